@@ -1,0 +1,1 @@
+"""A gateway between team chat and coding agents."""

@@ -1,0 +1,1 @@
+"""The shape of laneway.toml, and how it is read."""

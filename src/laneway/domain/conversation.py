@@ -1,0 +1,112 @@
+"""Where a message was said, by whom, and where its answer goes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from laneway.domain import keys
+
+TERMINAL_PLATFORM = "local"
+TERMINAL_ACCOUNT = "terminal"
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """Where an answer goes. Pinned when a message is admitted."""
+
+    platform: str
+    account: str
+    chat: str
+    thread: str | None = None
+
+    def __str__(self) -> str:
+        chat = keys.join(self.platform, self.account, self.chat)
+        return chat if self.thread is None else f"{chat}:{keys.encode(self.thread)}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        parts = keys.split(text)
+        if len(parts) not in (3, 4) or not all(parts):
+            raise ValueError(
+                f"{text!r} is not PLATFORM:ACCOUNT:CHAT or PLATFORM:ACCOUNT:CHAT:THREAD"
+            )
+        return cls(*parts)
+
+    @property
+    def whole_chat(self) -> "Address":
+        return Address(self.platform, self.account, self.chat)
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    """All that routing knows about the origin of a message, on any platform."""
+
+    platform: str
+    account: str
+    chat: str
+    """For a message in a thread, this is the channel that holds the thread."""
+    sender: str
+    direct: bool = False
+    """One person and the bot. A group DM is a channel."""
+    thread: str | None = None
+    opens: str | None = None
+    """For a top-level message: the thread that an answer would open, where one can."""
+    private: bool = False
+    """The thread has fewer readers than its chat."""
+    category: str | None = None
+    """A group of chats whose bindings this chat follows."""
+    former_chat: str | None = None
+    """The chat's first id, if the platform has changed it. Intake fills this in."""
+
+    @property
+    def address(self) -> Address:
+        thread = self.thread if self.direct else self.thread or self.opens
+        return Address(self.platform, self.account, self.chat, thread)
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A file that came with a message. It is fetched when the turn starts."""
+
+    name: str
+    """As the sender gave it, so not safe as a path."""
+    media_type: str
+    ref: str
+    """What the adapter needs to fetch it, days later too. It is stored, so it holds no token."""
+    size: int | None = None
+    voice: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """Something that a person or another bot said. The bot's own posts are never messages."""
+
+    conversation: Conversation
+    id: str
+    """Unique within the chat, and the same each time the platform delivers this message."""
+    text: str
+    """Plain text or Markdown, without the mention of the bot and without platform escapes."""
+    sent_at: float
+    sender_name: str = ""
+    mentions_bot: bool = False
+    """It mentions the bot, replies to it, or is one of its platform commands."""
+    mentioned: tuple[str, ...] = ()
+    """The ids, or else the handles, of everyone else that it mentions."""
+    from_bot: bool = False
+    anonymous: bool = False
+    """The sender id is a placeholder that several people share, so it authorises nothing."""
+    edited: bool = False
+    """A new text for an earlier message with this id."""
+    attachments: tuple[Attachment, ...] = ()
+    agent: str | None = None
+    """The terminal only: the agent that the operator asked for."""
+    session: keys.SessionKey | None = None
+    """The terminal only: another chat's session to continue."""
+
+
+@dataclass(frozen=True, slots=True)
+class Press:
+    """A press on one of the bot's buttons. Anyone who sees a button can press it."""
+
+    conversation: Conversation
+    data: str
+    sender_name: str = ""

@@ -1,0 +1,37 @@
+"""Expected failures. Each one's text is fit to show to a person."""
+
+
+class LanewayError(Exception):
+    """Something that the operator or the sender can fix. It is shown without a traceback."""
+
+
+class AgentError(LanewayError):
+    """The agent could not start, died, or reported that it failed."""
+
+
+class PlatformError(LanewayError):
+    """A platform call failed. The subclass says what to do next; the text never holds a token."""
+
+
+class UnreachableError(PlatformError):
+    """A timeout, a lost connection or a server fault: the call may have taken effect."""
+
+
+class RateLimitedError(PlatformError):
+    """The call did nothing, and the platform asks for a pause."""
+
+    def __init__(self, retry_after: float) -> None:
+        super().__init__(f"rate limited for {retry_after:g} s")
+        self.retry_after = retry_after
+
+
+class BadFormatError(PlatformError):
+    """The platform refused the markup. Plain text may still pass."""
+
+
+class RefusedError(PlatformError):
+    """The platform will never accept this call: the chat is gone, or the bot may not write."""
+
+
+class BadCredentialsError(PlatformError):
+    """The account can do nothing until the operator fixes its token or its app settings."""

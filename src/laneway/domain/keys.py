@@ -1,0 +1,40 @@
+"""Keys made of opaque ids, encoded so that different ids never give the same key."""
+
+import re
+from typing import NewType
+from urllib.parse import quote, unquote
+
+SessionKey = NewType("SessionKey", str)
+LaneKey = NewType("LaneKey", str)
+
+# The part of a session key after the agent's name. All who can read one session of an
+# audience can read the others, so history may flow inside it and never across.
+Audience = NewType("Audience", str)
+
+# Most ids need no encoding, and checking is several times cheaper than `quote`.
+_needs_encoding = re.compile(r"[^A-Za-z0-9_.~-]").search
+
+
+def encode(part: str) -> str:
+    return quote(part, safe="") if _needs_encoding(part) else part
+
+
+def join(*parts: str) -> str:
+    return ":".join(map(encode, parts))
+
+
+def split(key: str) -> list[str]:
+    return [unquote(part) for part in key.split(":")]
+
+
+def session_key(agent: str, audience: Audience) -> SessionKey:
+    return SessionKey(f"agent:{encode(agent)}:{audience}")
+
+
+def lane_key(agent: str, place: str) -> LaneKey:
+    return LaneKey(f"lane:{encode(agent)}:{place}")
+
+
+def parse_session_key(key: SessionKey) -> tuple[str, Audience]:
+    _, agent, audience = key.split(":", 2)
+    return unquote(agent), Audience(audience)

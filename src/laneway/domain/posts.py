@@ -1,0 +1,51 @@
+"""What the bot says, in the form that an adapter sends."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from laneway.domain.conversation import Address
+
+PostKind = Literal["answer", "notice", "failure", "question", "progress"]
+Action = Literal["send", "edit", "acknowledge"]
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """As much of a text as fits one platform message, with and without markup."""
+
+    rich: str
+    plain: str
+
+
+@dataclass(frozen=True, slots=True)
+class Button:
+    label: str
+    data: str
+    """At most 64 ASCII characters. It comes back in a `Press`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Post:
+    """One platform message."""
+
+    address: Address
+    part: Part
+    key: str
+    """At most 25 ASCII characters, and the same for every attempt at this post."""
+    kind: PostKind = "answer"
+    plain: bool = False
+    """Send `part.plain` with no markup, because the platform refused `part.rich`."""
+    reply_to: str | None = None
+    """The message that this answers. Equal to `address.thread` when the answer opens it."""
+    buttons: tuple[Button, ...] = ()
+    unsure_since: float | None = None
+    """An attempt made after this time may have taken effect: check before sending again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """A platform's limit. Calls whose rates have the same `bucket` share it, within an account."""
+
+    bucket: str
+    per_second: float
+    burst: int

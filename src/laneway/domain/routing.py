@@ -1,0 +1,189 @@
+"""One pure function from a conversation to its agent, session, lane and address."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from laneway.domain import keys
+from laneway.domain.conversation import Address, Conversation
+from laneway.domain.keys import Audience, LaneKey, SessionKey
+from laneway.domain.rules import Binding, DmScope, Rules, Split, Threads
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Where a conversation belongs, whichever agent serves it."""
+
+    audience: Audience
+    scope: DmScope | Threads
+    """The setting that shaped the session."""
+    place: str
+    """The part of the lane key after the agent's name."""
+    inherits: bool
+    """Its lane may read the finished turns of the session's other lanes."""
+    threaded: bool
+    """Its lane is one thread, not the whole chat."""
+    why_session: str
+    why_lane: str
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    agents: tuple[str, ...]
+    """Those that answer. Each has its own session and lane."""
+    offered: tuple[str, ...]
+    """Those that a sender may ask for by name."""
+    handed_over: bool
+    """The agent was chosen in the chat, not by the config."""
+    listens: bool
+    split: Split | None
+    placement: Placement
+    address: Address
+    why_agent: str
+    why_address: str
+
+    def session(self, agent: str) -> SessionKey:
+        return keys.session_key(agent, self.placement.audience)
+
+    def lane(self, agent: str) -> LaneKey:
+        return keys.lane_key(agent, self.placement.place)
+
+    def in_chapter(self, chapter: int) -> "Route":
+        """The same route after `new` has started the session afresh."""
+        if chapter == 1:
+            return self
+        audience = Audience(f"{self.placement.audience}:new:{chapter}")
+        return replace(self, placement=replace(self.placement, audience=audience))
+
+
+def route(
+    rules: Rules,
+    conversation: Conversation,
+    stored: Mapping[Address, str],
+    *,
+    overheard: bool = False,
+) -> Route:
+    """Route a conversation. `stored` holds the agents chosen in chats with the `agent` command.
+
+    `overheard` is for a message that doesn't address the bot, under `listen = "all"`.
+    """
+    bindings = rules.bindings_for(conversation)
+    address = conversation.address
+
+    naming = next((binding for binding in bindings if binding.agents), None)
+    agents = naming.agents if naming and naming.agents else rules.agents[:1]
+    why_agent = f"named by {naming}" if naming else "the default: the first agent in the config"
+    on_call = next((binding.on_call for binding in bindings if binding.on_call is not None), ())
+    offered = tuple(dict.fromkeys(agents + on_call))
+
+    # A thread that the config binds is more specific than a choice made for its whole chat.
+    places = [address] if naming and naming.thread else [address, address.whole_chat]
+    chosen = next((stored[place] for place in places if stored.get(place) in offered), None)
+    if chosen:
+        agents, why_agent = (chosen,), "chosen here with the agent command"
+
+    if conversation.direct:
+        placement = _place_direct(rules, conversation)
+    else:
+        placement = _place_in_chat(rules, conversation, bindings, overheard)
+
+    return Route(
+        agents=agents,
+        offered=offered,
+        handed_over=chosen is not None,
+        listens=next((binding.listen for binding in bindings if binding.listen), None) == "all",
+        split=next((binding.split for binding in bindings if binding.split), None),
+        placement=placement,
+        address=address,
+        why_agent=why_agent,
+        why_address=_why_address(conversation),
+    )
+
+
+def _place_direct(rules: Rules, conversation: Conversation) -> Placement:
+    own_scope = rules.account_of(conversation).dm_scope
+    scope = own_scope or rules.dm_scope
+    account = keys.join(conversation.platform, conversation.account)
+    peer = f"{account}:direct:{keys.encode(conversation.sender)}"
+    # An account's own scope stays inside the account, so it can't pull in another's sessions.
+    fence = f"{account}:" if own_scope else ""
+
+    if scope == "main":
+        audience = f"{fence}main"
+    elif scope == "per-peer":
+        audience = f"{fence}direct:{rules.person_of(conversation)}"
+    elif scope == "per-channel-peer" and not own_scope:
+        audience = rules.identity_of(conversation).replace(":", ":direct:")
+    else:
+        audience = peer
+
+    if conversation.thread is None:
+        place, why_lane = audience, "a direct message runs in its session's one lane"
+    else:
+        # Thread ids repeat across the chats that a wide scope joins.
+        origin = peer if audience == peer else f"{audience}:via:{peer}"
+        place = f"{origin}:thread:{keys.encode(conversation.thread)}"
+        why_lane = "a thread in a direct message has its own lane"
+
+    source = f"account {conversation.account}" if own_scope else "[sessions]"
+    return Placement(
+        audience=Audience(audience),
+        scope=scope,
+        place=place,
+        inherits=True,
+        threaded=conversation.thread is not None,
+        why_session=f'dm_scope = "{scope}", from {source}',
+        why_lane=why_lane,
+    )
+
+
+def _place_in_chat(
+    rules: Rules, conversation: Conversation, bindings: list[Binding], overheard: bool
+) -> Placement:
+    mode, source = _threads_mode(rules, conversation, bindings)
+    chat_id = conversation.former_chat or conversation.chat
+    chat = keys.join(conversation.platform, conversation.account, "chat", chat_id)
+    thread_id = conversation.thread or conversation.opens
+    thread = f"{chat}:thread:{keys.encode(thread_id)}" if thread_id else None
+    audience = thread if thread and conversation.thread and mode == "separate" else chat
+
+    if overheard:
+        place, why_lane = f"{audience}:listen", "overheard messages share one listening lane"
+    elif mode == "serial":
+        place, why_lane = chat, "serial: the whole channel is one lane"
+    elif thread is None:
+        place, why_lane = chat, "no thread can open here, so the lane is the chat"
+    elif conversation.thread is None:
+        place, why_lane = thread, "a top-level message runs in the thread that its answer opens"
+    else:
+        place, why_lane = thread, "each thread has its own lane"
+
+    return Placement(
+        audience=Audience(audience),
+        scope=mode,
+        place=place,
+        inherits=mode != "separate",
+        threaded=place == thread,
+        why_session=f'threads = "{mode}", {source}',
+        why_lane=why_lane,
+    )
+
+
+def _threads_mode(
+    rules: Rules, conversation: Conversation, bindings: list[Binding]
+) -> tuple[Threads, str]:
+    if conversation.private and conversation.thread:
+        return "separate", "because a private thread shares nothing"
+    for binding in bindings:
+        if binding.threads:
+            return binding.threads, f"from {binding}"
+    if mode := rules.account_of(conversation).threads:
+        return mode, f"from account {conversation.account}"
+    return rules.threads, "from [sessions]"
+
+
+def _why_address(conversation: Conversation) -> str:
+    if conversation.thread:
+        return "the thread that the message is in"
+    if conversation.address.thread:
+        return "a new thread under the message"
+    return "the chat that the message is in, unthreaded"

@@ -1,0 +1,144 @@
+"""The part of the config that routing and access read."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from functools import cached_property
+from typing import Literal
+
+from laneway.domain import keys
+from laneway.domain.conversation import Conversation
+
+DmScope = Literal["main", "per-peer", "per-channel-peer", "per-account-channel-peer"]
+Threads = Literal["shared", "separate", "serial"]
+Listen = Literal["mention", "all"]
+
+# Their user ids are unique only inside one team.
+PLATFORMS_WITH_TEAMS = frozenset({"slack"})
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    platform: str
+    team: str | None = None
+    dm_scope: DmScope | None = None
+    threads: Threads | None = None
+    allow: frozenset[str] = frozenset()
+    admins: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """Start a new session after `pause` seconds of silence, or else at midnight."""
+
+    pause: float | None = None
+    timezone: tzinfo | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """Settings for the conversations that it selects. What it leaves unset, a wider one gives."""
+
+    number: int
+    """Its place in the config, from 1."""
+    platform: str | None = None
+    account: str | None = None
+    chat: str | None = None
+    thread: str | None = None
+    peer: str | None = None
+
+    agents: tuple[str, ...] | None = None
+    on_call: tuple[str, ...] | None = None
+    threads: Threads | None = None
+    listen: Listen | None = None
+    split: Split | None = None
+    allow: frozenset[str] | None = None
+    admins: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        names = ("platform", "account", "chat", "thread", "peer")
+        selectors = ", ".join(f"{n} {getattr(self, n)}" for n in names if getattr(self, n))
+        return f"binding {self.number} ({selectors or 'everything'})"
+
+
+@dataclass(frozen=True)
+class Rules:
+    agents: tuple[str, ...]
+    """The first is the default."""
+    dm_scope: DmScope = "per-account-channel-peer"
+    threads: Threads = "shared"
+    share_main: bool = False
+    accounts: Mapping[str, Account] = field(default_factory=dict)
+    bindings: tuple[Binding, ...] = ()
+    people: Mapping[str, str] = field(default_factory=dict)
+    """The name of each linked `identity`."""
+
+    def account_of(self, conversation: Conversation) -> Account:
+        account = self.accounts.get(conversation.account)
+        if account and account.platform == conversation.platform:
+            return account
+        return Account(conversation.platform)
+
+    def identity_of(self, conversation: Conversation) -> str:
+        team = self.account_of(conversation).team or conversation.account
+        return identity(conversation.platform, team, conversation.sender)
+
+    def person_of(self, conversation: Conversation) -> str:
+        """The sender's name in `[people]`, or else their identity. Ready for use in a key."""
+        who = self.identity_of(conversation)
+        name = self.people.get(who)
+        return who if name is None else keys.encode(name)
+
+    def bindings_for(self, conversation: Conversation) -> list[Binding]:
+        """The bindings that select a conversation, most specific first."""
+        if not self.bindings:
+            return []
+        chats = {conversation.chat, conversation.former_chat, conversation.category, None}
+        peers = {None}.union(self._names_of(conversation) if conversation.direct else ())
+        found = [
+            binding
+            for chat in chats
+            for binding in self._bindings_by_chat.get(chat, ())
+            if binding.platform in (None, conversation.platform)
+            and binding.account in (None, conversation.account)
+            and binding.thread in (None, conversation.thread)
+            and binding.peer in peers
+        ]
+
+        def breadth(binding: Binding) -> tuple[int, ...]:
+            by_category = binding.chat is not None and binding.chat == conversation.category
+            by_chat_or_peer = bool(binding.chat or binding.peer) and not by_category
+            hits = (binding.thread, by_chat_or_peer, by_category, binding.account, binding.platform)
+            return (*(not hit for hit in hits), binding.number)
+
+        return sorted(found, key=breadth)
+
+    def is_listed(self, conversation: Conversation, entries: frozenset[str]) -> bool:
+        """Whether the sender is among the entries, by id or by name."""
+        return not entries.isdisjoint(self._names_of(conversation))
+
+    def _names_of(self, conversation: Conversation) -> list[str]:
+        # An entry that names a person means that person, never a stranger with the same id.
+        names = [] if conversation.sender in self._people_names else [conversation.sender]
+        if name := self.people.get(self.identity_of(conversation)):
+            names.append(name)
+        return names
+
+    @cached_property
+    def _people_names(self) -> frozenset[str]:
+        return frozenset(self.people.values())
+
+    @cached_property
+    def _bindings_by_chat(self) -> Mapping[str | None, list[Binding]]:
+        index = defaultdict(list)
+        for binding in self.bindings:
+            index[binding.chat].append(binding)
+        return index
+
+
+def identity(platform: str, team: str, sender: str) -> str:
+    """`PLATFORM:ID`, or `PLATFORM:TEAM/ID`: one user of one platform, whichever bot they use."""
+    if platform in PLATFORMS_WITH_TEAMS:
+        return f"{keys.encode(platform)}:{keys.encode(team)}/{keys.encode(sender)}"
+    return keys.join(platform, sender)

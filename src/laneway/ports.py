@@ -1,0 +1,168 @@
+"""What a platform and an agent must offer, and what the runtime offers them.
+
+Each has one small required protocol. The others are capabilities: the runtime checks for
+them, and decides what their absence means.
+"""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Literal, Protocol, runtime_checkable
+
+from laneway.domain.conversation import Address, Attachment, Message, Press
+from laneway.domain.posts import Action, Part, Post, Rate
+from laneway.domain.work import Choices, Ending, PermissionRequest, Prompt, Seat, Update
+
+
+class Inbox(Protocol):
+    """The runtime, as one account's adapter sees it."""
+
+    async def receive(self, message: Message) -> None:
+        """Return once the message is stored; only then may the platform be acknowledged.
+
+        Repeats are harmless. Messages are admitted in the order in which the calls start, so
+        start them in wire order and let them overlap: overlapping calls share one commit.
+        """
+
+    async def press(self, press: Press) -> str | None:
+        """Act on a button. Any text returned is for the presser's eyes alone."""
+
+    async def chat_moved(self, old_chat: str, new_chat: str) -> None:
+        """Record that the platform gave a chat a new id. Repeats are harmless."""
+
+    def connected(self) -> None:
+        """Say that messages are flowing, and that some may have been missed before now."""
+
+    async def adopt(self, address: Address) -> None:
+        """Take over what another process left at an address that it no longer serves."""
+
+    async def settled(self, address: Address) -> None:
+        """Return once no turn is open at the address and all its posts have gone out."""
+
+
+class Platform(Protocol):
+    """One account's adapter. It translates, and leaves queueing, pacing and retries to the runtime.
+
+    Calls fail with a `PlatformError`, are never repeated behind the runtime's back, and don't
+    depend on `listen` being connected.
+    """
+
+    async def listen(self, inbox: Inbox) -> None:
+        """Connect and pass messages on until cancelled, or until the connection is lost.
+
+        The runtime calls it again: at once if it returns, after a growing pause if it raises.
+        """
+
+    def split(self, markdown: str) -> Sequence[Part]:
+        """Render a text as messages that fit the platform and can't ping a crowd."""
+
+    def rates(self, address: Address, action: Action) -> Sequence[Rate]:
+        """The limits that this action at this address counts against."""
+
+    async def send(self, post: Post) -> str:
+        """Post one message, and return its id."""
+
+    async def edit(self, message_id: str, post: Post) -> None:
+        """Replace a message's text and buttons. Repeats are harmless."""
+
+    async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Acknowledges(Protocol):
+    async def acknowledge(self, address: Address, message_id: str) -> None:
+        """Show, without a post, that a message was seen."""
+
+
+@runtime_checkable
+class ReadsThreads(Protocol):
+    async def earlier(self, address: Address, before: str, limit: int) -> Sequence[Message]:
+        """A thread's first message and its latest `limit` before the given one, oldest first."""
+
+
+@runtime_checkable
+class CatchesUp(Protocol):
+    def missed(self, since: float, known: Sequence[Address]) -> AsyncIterator[Message]:
+        """What was said since then, oldest first in each thread, and a root before its replies.
+
+        `known` lists the chats and threads that the bot has lately been in, latest first. A
+        chat that can't be read is skipped, and a rate limit is waited out.
+        """
+
+
+@runtime_checkable
+class CarriesFiles(Protocol):
+    def download(self, attachment: Attachment) -> AsyncIterator[bytes]: ...
+
+    async def upload(self, address: Address, path: Path, name: str) -> None: ...
+
+
+class Listener(Protocol):
+    """One turn, as its agent sees it."""
+
+    def update(self, update: Update) -> None:
+        """Called in wire order. Replayed history never arrives here."""
+
+    async def permit(self, request: PermissionRequest) -> bool:
+        """Decide on one tool call. This may take hours, and is cancelled if the prompt ends."""
+
+
+class AgentContext(Protocol):
+    """The agent's memory of one lane, open and ready for one prompt."""
+
+    @property
+    def saved(self) -> str | None:
+        """What `Agent.open` needs to find this context again. None if the agent keeps none."""
+
+    @property
+    def origin(self) -> Literal["new", "kept", "lost"]:
+        """`lost`: the agent refused to resume the saved context, so this one is empty."""
+
+    async def prompt(self, prompt: Prompt, listener: Listener) -> Ending:
+        """Run one turn. Updates that come after it ends still go to `listener`, until the next.
+
+        If the calling task is cancelled, the agent is stopped before the cancellation goes on:
+        asked first, and ended by force if it doesn't comply within a few seconds.
+        """
+
+    async def steer(self, prompt: Prompt) -> bool:
+        """Add to the running prompt. False if the agent can't, or if the prompt has ended."""
+
+
+class Agent(Protocol):
+    """One configured agent. Calls fail with an `AgentError`."""
+
+    def open(self, seat: Seat, saved: str | None) -> AbstractAsyncContextManager[AgentContext]:
+        """Hold the lane's context for one turn. With nothing saved, start an empty one.
+
+        This never waits for another lane. A failure that may pass, such as a timeout, raises
+        and leaves the saved context as it is.
+        """
+
+    async def choices(self, seat: Seat) -> Choices:
+        """The models and modes on offer. Safe to call while the lane runs a turn."""
+
+    async def release(self, seat: Seat) -> None:
+        """Let go of an idle lane's context."""
+
+    async def close(self) -> None:
+        """End every process of this agent, with its children."""
+
+
+class Workspaces(Protocol):
+    """The folders in which one agent's lanes work. Calls fail with an `AgentError`."""
+
+    def home(self, seat: Seat) -> Path:
+        """The folder under which all private files of the seat's session lie."""
+
+    def files(self, seat: Seat) -> Path:
+        """Where the files sent to this lane go. It may not exist yet."""
+
+    async def prepare(self, seat: Seat) -> Path:
+        """The lane's working directory, made if it is missing."""
+
+    async def diff(self, seat: Seat) -> str:
+        """The lane's changes, committed or not, as Markdown for its thread."""
+
+    async def reclaim(self, seat: Seat) -> None:
+        """Remove what an idle lane no longer needs. Uncommitted or unmerged work stays."""

@@ -1,0 +1,1 @@
+"""Tables, and one function for each operation on both databases."""
