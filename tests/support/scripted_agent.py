@@ -178,7 +178,7 @@ class Session:
         if self.file:
             append(self.file, [speaker, text])
 
-    def update(self, kind, **fields):
+    def update(self, kind, /, **fields):
         update = {"sessionUpdate": kind, **fields}
         send(method="session/update", params={"sessionId": self.id, "update": update})
 
