@@ -1,120 +1,209 @@
 """The keys of laneway.toml, with their types and defaults."""
 
-from pathlib import Path
+from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr
+from platformdirs import user_state_path
+from pydantic import BaseModel, ConfigDict, Field
 
-from laneway.domain.rules import DmScope, Listen, Threads
+from laneway.config import values
+from laneway.config.rules import build_rules
+from laneway.domain.rules import DmScope, Listen, Rules, Threads
 from laneway.domain.turns import MidRun, Verbosity
 from laneway.domain.work import Permissions
 
-Seconds = float
+Preset = Literal["claude", "codex", "gemini", "opencode", "demo"]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True
+    )
 
 
 class Sessions(Section):
-    dm_scope: DmScope = "per-account-channel-peer"
-    threads: Threads = "shared"
-    history_chars: int = 12000
-    catch_up_chars: int = 1500
-    idle_after: Seconds = 72 * 3600
-    share_main: bool = False
+    dm_scope: DmScope = Field(
+        default="per-account-channel-peer", description="Which direct messages share a session."
+    )
+    threads: Threads = Field(default="shared", description="How a channel's threads share history.")
+    history_chars: values.Count = Field(
+        default=12000, description="History that a new lane starts with."
+    )
+    catch_up_chars: values.Count = Field(
+        default=1500, description="Digest of other threads' news on a later turn; 0 for none."
+    )
+    idle_after: values.Period = Field(
+        default=72 * 3600, description="A lane this idle gives up its agent context. History stays."
+    )
+    share_main: bool = Field(
+        default=False, description='Let several people share the "main" session.'
+    )
 
 
 class Turns(Section):
-    max_concurrent: int = 4
-    mid_run: MidRun = "followup"
-    progress: Verbosity = "normal"
-    timeout: Seconds = 4 * 3600
-    silence_timeout: Seconds = 15 * 60
-    approval_timeout: Seconds = 3600
-    drain_timeout: Seconds = 30
+    max_concurrent: values.Positive = Field(default=4, description="Turns that may run at once.")
+    mid_run: MidRun = Field(
+        default="followup", description="What a message does to its sender's turn."
+    )
+    progress: Verbosity = Field(default="normal", description="How much a running turn shows.")
+    timeout: values.Period = Field(default=4 * 3600, description="The longest that a turn may run.")
+    silence_timeout: values.Period = Field(
+        default=15 * 60, description="The longest that an agent may give no sign of life."
+    )
+    approval_timeout: values.Period = Field(
+        default=3600, description="An approval that nobody answers is refused after this."
+    )
+    drain_timeout: values.Seconds = Field(
+        default=30, description="How long running turns may go on once the gateway is told to stop."
+    )
 
 
 class Pool(Section):
-    max_idle: int = 4
-    close_after: Seconds = 15 * 60
-    spare: bool = True
+    max_idle: values.Count = Field(
+        default=4, description="Agent processes kept beyond max_concurrent."
+    )
+    close_after: values.Period = Field(default=15 * 60, description="An agent this idle is closed.")
+    spare: bool = Field(
+        default=True, description="Keep a started process ready for each agent in use."
+    )
 
 
 class Files(Section):
-    max_megabytes: int = 50
-    transcribe: tuple[str, ...] | None = None
+    max_megabytes: values.Positive = Field(
+        default=50, description="The largest file that is taken in."
+    )
+    transcribe: values.Command | None = Field(
+        default=None, description="A command that prints the words of a voice note."
+    )
 
 
 class DailyLimit(Section):
-    tokens: int | None = None
-    cost: float | None = None
+    tokens: values.Positive | None = Field(default=None, description="Tokens a day, in and out.")
+    cost: values.Dollars | None = Field(default=None, description="US dollars a day.")
 
 
 class Limits(Section):
-    person_daily: DailyLimit = DailyLimit()
+    person_daily: DailyLimit = Field(default_factory=DailyLimit, description="For each person.")
 
 
 class Agent(Section):
-    preset: Literal["claude", "codex", "gemini", "opencode", "demo"] | None = None
-    command: tuple[str, ...] | None = None
-    protocol: Literal["acp", "plain"] = "acp"
-    cwd: Path | None = None
-    workspace: Literal["worktree", "shared"] = "worktree"
-    env: dict[str, SecretStr] = {}
-    permissions: Permissions = "ask"
-    lanes_per_process: int | None = None
-    daily: DailyLimit = DailyLimit()
+    preset: Preset | None = Field(default=None, description="A known agent.")
+    command: values.Command | None = Field(
+        default=None, description="The program and its arguments."
+    )
+    protocol: Literal["acp", "plain"] = Field(
+        default="acp",
+        description='"plain": the prompt on standard input, the answer on standard output.',
+    )
+    cwd: values.Folder | None = Field(
+        default=None, description="Where it works. Unset, each session has a private folder."
+    )
+    workspace: Literal["worktree", "shared"] = Field(
+        default="worktree",
+        description="Whether each lane gets its own worktree of a git repository.",
+    )
+    env: dict[str, values.Secret] = Field(
+        default={}, description="Added to the agent's environment."
+    )
+    permissions: Permissions = Field(
+        default="ask", description="The answer to its permission requests."
+    )
+    lanes_per_process: values.Positive | None = Field(
+        default=None, description="Let this many lanes share a process, across sessions."
+    )
+    daily: DailyLimit = Field(default_factory=DailyLimit, description="For this agent.")
 
 
 class Account(Section):
-    allow: tuple[str, ...] = ()
-    admins: tuple[str, ...] = ()
-    dm_scope: DmScope | None = None
-    threads: Threads | None = None
-    api_url: str | None = None
-    pace: bool = True
+    allow: values.Ids = Field(
+        default=(), description='Sender ids or [people] names; "*" for everyone.'
+    )
+    admins: values.Ids = Field(default=(), description="Those who may also act on others' turns.")
+    dm_scope: DmScope | None = Field(default=None, description="Replaces sessions.dm_scope.")
+    threads: Threads | None = Field(default=None, description="Replaces sessions.threads.")
+    api_url: values.WebUrl | None = Field(
+        default=None, description="Replaces the platform's API address."
+    )
+    pace: bool = Field(
+        default=True, description="Keep under the platform's rate limits in advance."
+    )
 
 
 class SlackAccount(Account):
     platform: Literal["slack"]
-    bot_token: SecretStr
-    app_token: SecretStr
-    team: str | None = None
+    bot_token: values.Token = Field(description="The bot's token, which starts with xoxb-.")
+    app_token: values.Token = Field(description="The app-level token, which starts with xapp-.")
+    team: values.Id | None = Field(
+        default=None,
+        description="A name that accounts in one workspace share. Unset, the account's name.",
+    )
 
 
 class TokenAccount(Account):
     platform: Literal["telegram", "discord"]
-    token: SecretStr
+    token: values.Token = Field(description="The bot's token.")
 
 
 class Binding(Section):
-    platform: str | None = None
-    account: str | None = None
-    chat: str | None = None
-    thread: str | None = None
-    peer: str | None = None
-    agents: tuple[str, ...] | None = None
-    on_call: tuple[str, ...] | None = None
-    threads: Threads | None = None
-    listen: Listen | None = None
-    split: Literal["daily"] | Seconds | None = None
-    timezone: str | None = None
-    allow: tuple[str, ...] | None = None
-    admins: tuple[str, ...] = ()
+    platform: values.Id | None = Field(default=None, description="Selects a platform.")
+    account: values.Id | None = Field(default=None, description="Selects an account.")
+    chat: values.Id | None = Field(
+        default=None, description="Selects a chat, or a category of chats."
+    )
+    thread: values.Id | None = Field(default=None, description="Selects a thread of that chat.")
+    peer: values.Id | None = Field(
+        default=None, description="Selects one person's direct messages."
+    )
+    agents: values.Ids | None = Field(default=None, description="The agents that answer.")
+    on_call: values.Ids | None = Field(
+        default=None, description="More agents that may be asked for."
+    )
+    threads: Threads | None = Field(default=None, description="Replaces the account's threads.")
+    listen: Listen | None = Field(
+        default=None, description='"all" also hears unaddressed messages.'
+    )
+    split: values.DailyOrPause | None = Field(
+        default=None, description='Start a new session "daily", or after a pause this long.'
+    )
+    timezone: values.TimeZone | None = Field(
+        default=None, description="Whose midnight a daily split uses."
+    )
+    allow: values.Ids | None = Field(default=None, description="Replaces the account's allow.")
+    admins: values.Ids = Field(default=(), description="Adds to the account's admins.")
 
 
 class Config(Section):
-    state_dir: Path
-    database: SecretStr | None = None
-    sessions: Sessions = Sessions()
-    turns: Turns = Turns()
-    pool: Pool = Pool()
-    files: Files = Files()
-    limits: Limits = Limits()
-    agents: dict[str, Agent]
-    accounts: dict[
-        str, Annotated[SlackAccount | TokenAccount, Field(discriminator="platform")]
-    ] = {}
-    bindings: tuple[Binding, ...] = ()
-    people: dict[str, tuple[str, ...]] = {}
+    state_dir: values.Folder = Field(
+        default_factory=lambda: user_state_path("laneway"),
+        description="Holds the database, the workspaces and the terminals' socket.",
+    )
+    database: values.DatabaseUrl | None = Field(
+        default=None, description="A PostgreSQL URL. Unset, SQLite in state_dir."
+    )
+    sessions: Sessions = Field(default_factory=Sessions)
+    turns: Turns = Field(default_factory=Turns)
+    pool: Pool = Field(default_factory=Pool)
+    files: Files = Field(default_factory=Files)
+    limits: Limits = Field(default_factory=Limits)
+    agents: dict[str, Agent] = Field(default={}, description="The first is the default.")
+    accounts: dict[str, Annotated[SlackAccount | TokenAccount, Field(discriminator="platform")]] = (
+        Field(default={}, description="One bot login each.")
+    )
+    bindings: tuple[Binding, ...] = Field(default=(), description="The most specific one wins.")
+    people: dict[str, values.Ids] = Field(
+        default={}, description="Each person's ids, as PLATFORM:ID."
+    )
+
+    @cached_property
+    def rules(self) -> Rules:
+        """What routing and access read."""
+        return build_rules(self)
+
+    @property
+    def slack_teams(self) -> list[str]:
+        teams = (
+            account.team or name
+            for name, account in self.accounts.items()
+            if isinstance(account, SlackAccount)
+        )
+        return list(dict.fromkeys(teams))

@@ -1,0 +1,174 @@
+"""Faults that show only when one part of a config is held against another."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from pydantic import SecretStr
+
+from laneway.config.problems import Key, Problem, dotted, quoted, unknown
+from laneway.config.rules import parse_identity
+from laneway.config.schema import Binding, Config, SlackAccount
+from laneway.domain.access import EVERYONE
+from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
+from laneway.domain.rules import identity
+
+PLATFORMS = ("slack", "telegram", "discord", TERMINAL_PLATFORM)
+
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+# Each of these already means something at the place that such a name takes in a key.
+_RESERVED = {"agents": (), "accounts": ("direct", TERMINAL_ACCOUNT), "people": PLATFORMS}
+
+
+def cross_check(config: Config) -> Iterator[Problem]:
+    yield from _names(config)
+    yield from _agents(config)
+    yield from _tokens(config)
+    for index, binding in enumerate(config.bindings):
+        for field, text in _binding_faults(config, binding):
+            yield Problem(("bindings", index, field), text)
+    yield from _people(config)
+    yield from _senders(config)
+    yield from _shared_main(config)
+
+
+def listed_senders(config: Config) -> Iterator[tuple[Key, str]]:
+    """Every entry that should be a sender's id or a name in `[people]`."""
+    for name, account in config.accounts.items():
+        yield from ((("accounts", name, "allow"), entry) for entry in account.allow)
+        yield from ((("accounts", name, "admins"), entry) for entry in account.admins)
+    for index, binding in enumerate(config.bindings):
+        yield from ((("bindings", index, "allow"), entry) for entry in binding.allow or ())
+        yield from ((("bindings", index, "admins"), entry) for entry in binding.admins)
+        if binding.peer:
+            yield ("bindings", index, "peer"), binding.peer
+
+
+def _names(config: Config) -> Iterator[Problem]:
+    for table, reserved in _RESERVED.items():
+        for name in getattr(config, table):
+            if name in reserved:
+                yield Problem((table, name), "this name is reserved. Choose another")
+            elif not _NAME.fullmatch(name):
+                fix = "Use up to 64 letters, digits, dots, dashes and underscores"
+                yield Problem((table, name), f"this can't be a name. {fix}")
+
+
+def _agents(config: Config) -> Iterator[Problem]:
+    for name, agent in config.agents.items():
+        key = ("agents", name)
+        if agent.protocol == "plain" and (agent.preset or not agent.command):
+            yield Problem(key, 'protocol = "plain" takes a command, and no preset')
+        elif not agent.preset and not agent.command:
+            fix = 'Add preset = "claude" (or "codex", "gemini", "opencode"), or command = [...]'
+            yield Problem(key, f"names nothing to run. {fix}")
+        for variable in agent.env:
+            if not variable or "=" in variable or "\0" in variable:
+                yield Problem((*key, "env", variable), "this can't be a variable's name")
+
+
+def _tokens(config: Config) -> Iterator[Problem]:
+    first_use: dict[SecretStr, Key] = {}
+    for name, account in config.accounts.items():
+        for field, token in account:
+            if isinstance(token, SecretStr):
+                key = ("accounts", name, field)
+                if (other := first_use.setdefault(token, key)) != key:
+                    fix = "Each account needs a bot of its own, with its own tokens"
+                    yield Problem(key, f"is the same as {dotted(other)}. {fix}")
+        if isinstance(account, SlackAccount) and (
+            account.bot_token.get_secret_value().startswith("xapp-")
+            or account.app_token.get_secret_value().startswith("xoxb-")
+        ):
+            fix = "bot_token starts with xoxb- and app_token with xapp-"
+            yield Problem(("accounts", name), f"its tokens are mixed up: {fix}")
+
+
+def _binding_faults(config: Config, binding: Binding) -> Iterator[tuple[str, str]]:
+    account = config.rules.accounts.get(binding.account or "")
+    if binding.account and not account:
+        yield "account", unknown("account", binding.account, list(config.rules.accounts))
+    if binding.platform and binding.platform not in PLATFORMS:
+        yield "platform", unknown("platform", binding.platform, PLATFORMS)
+    elif account and binding.platform not in (None, account.platform):
+        yield "platform", f"account {binding.account} is on {account.platform}. Remove this key"
+    if binding.thread and not binding.chat:
+        yield "thread", "a thread's id means something only in its chat. Add chat"
+    for field in ("chat", "thread", "peer"):
+        if getattr(binding, field) == EVERYONE:
+            yield field, "takes one id. To select all, remove this key"
+    if binding.agents == ():
+        yield "agents", "is empty. Name an agent, or keep everyone out with allow = []"
+    for field, agents in (("agents", binding.agents or ()), ("on_call", binding.on_call or ())):
+        for agent in dict.fromkeys(agents):
+            if agent not in config.agents:
+                yield field, unknown("agent", agent, list(config.agents))
+            elif agents.count(agent) > 1:
+                yield field, f"names {agent} twice. Remove one"
+    if binding.timezone and binding.split != "daily":
+        yield "timezone", 'has no effect without split = "daily". Add that, or remove this key'
+    if binding.threads == "serial" and (
+        binding.account == TERMINAL_ACCOUNT or binding.platform == TERMINAL_PLATFORM
+    ):
+        yield "threads", 'terminals never share a lane. Use "shared" or "separate"'
+
+
+def _people(config: Config) -> Iterator[Problem]:
+    teams = config.slack_teams
+    owners: dict[str, str] = {}
+    for name, entries in config.people.items():
+        key = ("people", name)
+        for entry in entries:
+            platform, _, sender = entry.partition(":")
+            who = parse_identity(entry, teams)
+            if not re.fullmatch(r"\S*[^\s/]", sender):
+                yield Problem(key, f'{quoted(entry)} must be PLATFORM:ID, as in "telegram:42"')
+            elif platform not in PLATFORMS:
+                yield Problem(key, unknown("platform", platform, PLATFORMS))
+            elif who is None and teams:
+                fix = f'Write "{platform}:TEAM/{sender}", where TEAM is one of: {", ".join(teams)}'
+                yield Problem(key, f"{quoted(entry)} could be in any Slack team. {fix}")
+            elif (owner := owners.setdefault(who or entry, name)) != name:
+                yield Problem(key, f"{quoted(entry)} is also {owner}. Keep it under one name")
+
+
+def _senders(config: Config) -> Iterator[Problem]:
+    for key, entry in listed_senders(config):
+        platform, _, sender = entry.partition(":")
+        if sender and platform in PLATFORMS:
+            fix = f"Write {quoted(sender.rpartition('/')[2])}, or a name from [people]"
+            yield Problem(key, f"{quoted(entry)} would match nobody. {fix}")
+
+
+def _shared_main(config: Config) -> Iterator[Problem]:
+    if config.sessions.share_main:
+        return
+    writers: dict[Key, set[str]] = defaultdict(set)
+    for name, account in config.accounts.items():
+        if (account.dm_scope or config.sessions.dm_scope) == "main":
+            table = ("accounts", name) if account.dm_scope else ("sessions",)
+            writers[*table, "dm_scope"].update(_writers(config, name))
+    for key, people in writers.items():
+        if EVERYONE in people or len(people) > 1:
+            who = "everyone" if EVERYONE in people else ", ".join(sorted(people))
+            yield Problem(
+                key,
+                f'"main" would put the direct messages of {who} in one session. Choose another '
+                "scope, link one person's ids in [people], or set sessions.share_main = true",
+            )
+
+
+def _writers(config: Config, name: str) -> Iterator[str]:
+    """Who may write to an account. Ids are opaque, so any bound chat may be a direct one."""
+    account = config.rules.accounts[name]
+    entries = {*account.allow, *account.admins}
+    for binding in config.bindings:
+        if binding.account in (None, name) and binding.platform in (None, account.platform):
+            listed = {*(binding.allow or ()), *binding.admins}
+            entries |= {binding.peer} if binding.peer and listed else listed
+    for entry in entries:
+        if entry == EVERYONE or entry in config.people:
+            yield entry
+        else:
+            who = identity(account.platform, account.team or name, entry)
+            yield config.rules.people.get(who, who)

@@ -1,0 +1,115 @@
+"""Turns a config into the rules that routing and access read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from laneway.domain.access import EVERYONE
+from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
+from laneway.domain.rules import (
+    PLATFORMS_WITH_TEAMS,
+    Account,
+    Binding,
+    Rules,
+    Split,
+    Threads,
+    identity,
+)
+
+if TYPE_CHECKING:
+    from laneway.config import schema
+
+
+def build_rules(config: schema.Config, *, assumed_team: str | None = None) -> Rules:
+    """`assumed_team` owns the bare Slack ids in `[people]` while no Slack account is configured."""
+    teams = config.slack_teams or ([assumed_team] if assumed_team else [])
+    accounts = {name: _account(account) for name, account in config.accounts.items()}
+    # Each terminal serves its own threads, so two of them must never share a lane.
+    terminal_threads: Threads = "separate" if config.sessions.threads == "separate" else "shared"
+    accounts[TERMINAL_ACCOUNT] = Account(
+        TERMINAL_PLATFORM,
+        threads=terminal_threads if config.sessions.threads == "serial" else None,
+        # Only the owner of the state folder can reach the terminal.
+        admins=frozenset({EVERYONE}),
+    )
+    bindings = [_binding(number, binding) for number, binding in enumerate(config.bindings, 1)]
+    return Rules(
+        agents=tuple(config.agents),
+        dm_scope=config.sessions.dm_scope,
+        threads=config.sessions.threads,
+        share_main=config.sessions.share_main,
+        accounts=accounts,
+        bindings=(*_terminal_exceptions(bindings, terminal_threads), *bindings),
+        people={
+            who: name
+            for name, entries in config.people.items()
+            for entry in entries
+            if (who := parse_identity(entry, teams))
+        },
+    )
+
+
+def parse_identity(entry: str, teams: Sequence[str]) -> str | None:
+    """The identity that a `[people]` entry stands for. None if its team can't be told."""
+    platform, _, sender = entry.partition(":")
+    if platform not in PLATFORMS_WITH_TEAMS:
+        return identity(platform, "", sender)
+    team, _, sender = sender.rpartition("/")
+    if not team and len(teams) != 1:
+        return None
+    return identity(platform, team or teams[0], sender)
+
+
+def _account(account: schema.SlackAccount | schema.TokenAccount) -> Account:
+    return Account(
+        platform=account.platform,
+        team=account.team if account.platform == "slack" else None,
+        dm_scope=account.dm_scope,
+        threads=account.threads,
+        allow=frozenset(account.allow),
+        admins=frozenset(account.admins),
+    )
+
+
+def _binding(number: int, binding: schema.Binding) -> Binding:
+    split = None
+    if binding.split == "daily":
+        split = Split(timezone=ZoneInfo(binding.timezone) if binding.timezone else None)
+    elif binding.split is not None:
+        split = Split(pause=binding.split)
+    return Binding(
+        number=number,
+        platform=binding.platform,
+        account=binding.account,
+        chat=binding.chat,
+        thread=binding.thread,
+        peer=binding.peer,
+        agents=binding.agents,
+        on_call=binding.on_call,
+        threads=binding.threads,
+        listen=binding.listen,
+        split=split,
+        allow=None if binding.allow is None else frozenset(binding.allow),
+        admins=frozenset(binding.admins),
+    )
+
+
+def _terminal_exceptions(bindings: list[Binding], threads: Threads) -> Iterator[Binding]:
+    """For each serial binding that reaches the terminal, a narrower one that overrules it there."""
+    for binding in bindings:
+        if (
+            binding.threads == "serial"
+            and binding.platform in (None, TERMINAL_PLATFORM)
+            and binding.account in (None, TERMINAL_ACCOUNT)
+            and binding.peer is None
+        ):
+            yield Binding(
+                number=binding.number,
+                platform=TERMINAL_PLATFORM,
+                account=TERMINAL_ACCOUNT,
+                chat=binding.chat,
+                thread=binding.thread,
+                threads=threads,
+            )
