@@ -10,7 +10,7 @@ from laneway.config.problems import Key, Problem, did_you_mean, dotted
 from laneway.config.schema import Config, Section, SlackAccount, TokenAccount
 
 _STEPS: dict[object, Key] = {dict: ("NAME",), tuple: (0,)}
-_TABLE = "must be a table of keys, under a [heading] or in { braces }"
+_TABLE = "must be a table of keys, under a [heading] or in braces"
 _WHOLE_NUMBER = "must be a whole number"
 _TEXTS = {
     "missing": "is missing. Add it",
