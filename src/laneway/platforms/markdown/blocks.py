@@ -1,0 +1,197 @@
+"""A text as a flat list of blocks, each of which knows where it is best cut.
+
+A block is cut by position, so that taking one message from a huge block never copies the rest.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, groupby
+from typing import ClassVar, Literal
+from unicodedata import combining, east_asian_width
+
+Style = Literal["strong", "em", "s"]
+Alignment = Literal["left", "center", "right"]
+
+BULLET = "-"
+WIDEST_PADDED_COLUMN = 40
+
+# Besides white space, the characters that a platform refuses as a whole message.
+has_ink = re.compile(r"[^\s\u180e\u200b-\u200f\u202a-\u202e\u2060\u2800\ufeff\ufffc]").search
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    target: str
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    text: str
+    marks: tuple[Style | Link, ...] = ()
+    """Outermost first."""
+    code: bool = False
+
+    @property
+    def link(self) -> Link | None:
+        return next((mark for mark in self.marks if isinstance(mark, Link)), None)
+
+
+Spans = tuple[Span, ...]
+
+
+@dataclass(frozen=True)
+class Prose:
+    """A paragraph, a heading, or the first paragraph of a list item."""
+
+    spans: Spans
+    heading: int = 0
+    quoted: bool = False
+    depth: int = 0
+    """How many lists it is in."""
+    marker: str = ""
+    """`BULLET` or a number with its dot, if it starts a list item."""
+    tight: bool = False
+    """A list item with no blank line before it."""
+
+    usual_length: ClassVar[int] = 512
+
+    def __len__(self) -> int:
+        return self._offsets[-1]
+
+    def slice(self, start: int, end: int) -> "Prose":
+        first, last = self._span_at(start), self._span_at(end - 1)
+        spans = list(self.spans[first : last + 1])
+        spans[-1] = replace(spans[-1], text=self._text[max(start, self._offsets[last]) : end])
+        spans[0] = replace(spans[0], text=self._text[start : min(end, self._offsets[first + 1])])
+        return replace(self, spans=trimmed(spans), marker="" if start else self.marker)
+
+    def break_before(self, start: int, end: int) -> int:
+        """The last good place to cut, or `start` if there is none."""
+        middle = (start + end) // 2
+        after_line = self._text.rfind("\n", middle, end) + 1
+        position = after_line or self._text.rfind(" ", middle, end) + 1
+        index = self._span_at(position or end)
+        if self.spans[index].code or self.spans[index].link:
+            return max(start, self._offsets[index])
+        return position or start
+
+    def force_break(self, start: int, end: int) -> int:
+        return _break_line(self._text, start, end)
+
+    def _span_at(self, position: int) -> int:
+        return bisect_right(self._offsets, position) - 1
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        return list(accumulate((len(span.text) for span in self.spans), initial=0))
+
+    @cached_property
+    def _text(self) -> str:
+        return "".join(span.text for span in self.spans)
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    text: str
+    """Each line ends in a line feed, unless it was cut."""
+    language: str = ""
+
+    usual_length: ClassVar[int] = 2048
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    @property
+    def body(self) -> str:
+        return self.text.removesuffix("\n")
+
+    def slice(self, start: int, end: int) -> "Code":
+        return Code(self.text[start:end], self.language)
+
+    def break_before(self, start: int, end: int) -> int:
+        return self.text.rfind("\n", start, end) + 1 or start
+
+    def force_break(self, start: int, end: int) -> int:
+        return _break_line(self.text, start, end)
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """It is cut between rows. A row may be shorter than the header, but not longer."""
+
+    header: tuple[Spans, ...]
+    alignments: tuple[Alignment, ...]
+    rows: tuple[tuple[Spans, ...], ...]
+
+    usual_length: ClassVar[int] = 8
+
+    def __len__(self) -> int:
+        return len(self.rows) or 1
+
+    def slice(self, start: int, end: int) -> "Table":
+        return replace(self, rows=self.rows[start:end])
+
+    def break_before(self, start: int, end: int) -> int:
+        return end
+
+    force_break = break_before
+
+    def as_code(self) -> Code:
+        """The table in aligned columns. An outsize cell overflows, and widens no other row."""
+        rows = [[unmarked(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [1] * len(self.header)
+        for row in rows:
+            for column, cell in enumerate(row):
+                widths[column] = max(widths[column], min(_width(cell), WIDEST_PADDED_COLUMN))
+        lines = [" | ".join(map(_pad, row, widths, self.alignments)).rstrip() for row in rows]
+        lines.insert(1, "-+-".join("-" * width for width in widths))
+        return Code("\n".join(lines) + "\n")
+
+
+Block = Prose | Code | Table
+
+
+def unmarked(spans: Iterable[Span]) -> str:
+    """The text alone, with each link's target after its label."""
+    pieces = []
+    for link, group in groupby(spans, lambda span: span.link if span.marks else None):
+        label = "".join(span.text for span in group)
+        pieces.append(label if not link or label == link.target else f"{label} ({link.target})")
+    return "".join(pieces)
+
+
+def trimmed(spans: list[Span]) -> Spans:
+    """Without white space at either end. In code, white space is content."""
+    for edge, strip in (0, str.lstrip), (-1, str.rstrip):
+        while spans and not spans[edge].code and (text := strip(spans[edge].text)) == "":
+            del spans[edge]
+        if spans and not spans[edge].code:
+            spans[edge] = replace(spans[edge], text=text)
+    return tuple(spans)
+
+
+def _break_line(text: str, start: int, end: int) -> int:
+    """After a word if one ends nearby, or else between two user-perceived characters."""
+    if after_word := text.rfind(" ", (start + end) // 2, end) + 1:
+        return after_word
+    import regex  # type: ignore[import-untyped]  # Rarely needed, and slow to import.
+
+    last: str = regex.findall(r"\X", text[start : end + 1])[-1]
+    position = end + 1 - len(last)
+    # Only a pile of combining marks that is longer than a whole message has to be cut inside.
+    return position if position > start else end
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(2 if east_asian_width(char) in "WF" else 1 for char in text if not combining(char))
+
+
+def _pad(cell: str, width: int, alignment: Alignment) -> str:
+    spare = max(0, width - _width(cell))
+    before = {"left": 0, "center": spare // 2, "right": spare}[alignment]
+    return " " * before + cell + " " * (spare - before)
