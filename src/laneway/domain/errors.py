@@ -5,6 +5,10 @@ class LanewayError(Exception):
     """Something that the operator or the sender can fix. It is shown without a traceback."""
 
 
+class StoreError(LanewayError):
+    """The database can't be read or written."""
+
+
 class AgentError(LanewayError):
     """The agent could not start, died, or reported that it failed."""
 

@@ -1,0 +1,32 @@
+"""Which agents a message is meant for."""
+
+import re
+from collections.abc import Sequence
+
+from laneway.domain.conversation import Message
+from laneway.domain.routing import Route
+
+_LEADING_NAME = re.compile(r"\s*(?:@([\w.-]+)[:,]?|([\w.-]+)[:,])\s")
+
+
+def is_to_bot(message: Message) -> bool:
+    return message.mentions_bot or message.conversation.direct
+
+
+def may_be_follow_up(message: Message) -> bool:
+    return message.conversation.thread is not None and not message.mentioned
+
+
+def addressees(message: Message, route: Route, followed: Sequence[str]) -> tuple[str, ...]:
+    """The agents that should answer. `followed` are those that the sender last addressed here."""
+    if not (is_to_bot(message) or (followed and may_be_follow_up(message))):
+        return ()
+    if message.agent:
+        return (message.agent,)
+    if len(route.offered) > 1 and (match := _LEADING_NAME.match(message.text)):
+        name = (match[1] or match[2]).casefold()
+        if named := tuple(agent for agent in route.offered if agent.casefold() == name):
+            return named
+    if is_to_bot(message):
+        return route.agents
+    return tuple(agent for agent in followed if agent in route.offered) or route.agents

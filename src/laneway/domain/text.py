@@ -1,0 +1,51 @@
+"""Putting other people's text inside our own, where it must stay text."""
+
+import re
+
+_MARKUP = re.compile(r"([\\`*_~|\[\]<>#])")
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` characters. The middle goes, because conclusions come last."""
+    gap = " […] "
+    if len(text) <= limit:
+        return text
+    if limit <= 2 * len(gap):
+        return text[:limit]
+    tail = (limit - len(gap)) // 3
+    return text[: limit - len(gap) - tail] + gap + text[-tail:]
+
+
+def one_line(text: str, limit: int = 80) -> str:
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def literal(text: str, limit: int = 80) -> str:
+    """One line of Markdown that shows the text as it is."""
+    return _MARKUP.sub(r"\\\1", one_line(text, limit))
+
+
+def fenced(text: str, language: str = "") -> str:
+    """A code block that nothing in the text can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def quoted(text: str) -> str:
+    return "> " + "\n> ".join(text.splitlines())
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{round(seconds, 1):g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    units = [(days, "d"), (hours, "h"), (minutes, "min"), (rest, "s")]
+    first = next(index for index, (count, _) in enumerate(units) if count)
+    return " ".join(f"{count} {unit}" for count, unit in units[first : first + 2] if count)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,0 +1,154 @@
+"""One account's connection: kept up on its own, and caught up after every gap."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from time import monotonic
+
+from laneway.domain.access import Standing
+from laneway.domain.conversation import Address, Message, Press
+from laneway.domain.errors import BadCredentialsError, LanewayError, RateLimitedError
+from laneway.domain.history import speaker_label
+from laneway.ports import CatchesUp
+from laneway.runtime import directory
+from laneway.runtime.approvals import Approvals
+from laneway.runtime.core import Core
+from laneway.runtime.intake import Intake
+from laneway.runtime.runner import Runner
+from laneway.runtime.tasks import backoff
+from laneway.store import accounts, outbox, places, turns
+from laneway.store.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+LONGEST_CATCH_UP = 7 * 86400
+# Clocks differ, and a platform may deliver out of order. Reading a message twice is harmless.
+_OVERLAP = 300
+_KNOWN_FOR = 30 * 86400
+_MOST_KNOWN = 500
+_STEADY_AFTER = 30
+_BAD_CREDENTIALS_PAUSE = 300
+
+
+class Account:
+    """The `Inbox` of one account."""
+
+    def __init__(
+        self, name: str, core: Core, intake: Intake, runner: Runner, approvals: Approvals
+    ) -> None:
+        self.name = name
+        self.problem: str | None = "connecting"
+        self._core = core
+        self._intake = intake
+        self._runner = runner
+        self._approvals = approvals
+        self._platform = core.outlets[name].platform
+        self._catching_up: asyncio.Task[None] | None = None
+        self._caught_up = False
+        self._heard_until: float | None = None
+
+    async def stay_connected(self) -> None:
+        pauses = backoff(longest=120)
+        while True:
+            began, pause = monotonic(), 0.0
+            try:
+                await self._platform.listen(self)
+                self.problem = "reconnecting"
+            except Exception as error:
+                self.problem = str(error) or type(error).__name__
+                pause = _pause_after(error)
+                surprise = not isinstance(error, LanewayError)
+                log.error("account %s: %s", self.name, self.problem, exc_info=surprise)
+            finally:
+                self._stop_catching_up()
+            if monotonic() - began > _STEADY_AFTER:
+                pauses = backoff(longest=120)
+                await asyncio.sleep(pause)
+            else:
+                await asyncio.sleep(max(pause, next(pauses)))
+
+    async def receive(self, message: Message) -> None:
+        try:
+            await self._core.db.write(self._intake.admit, message)
+        except Exception:
+            # The platform may not offer this message again, so its history has to.
+            self._start_catching_up()
+            raise
+        if self._caught_up:
+            self._heard_until = self._core.db.clock()
+
+    async def press(self, press: Press) -> str | None:
+        rules = self._core.config.rules
+
+        def look_up(tx: Tx) -> Standing:
+            where = directory.resolve(tx, rules, press.conversation).conversation
+            return directory.standing_of(tx, rules, where)
+
+        standing, where = await self._core.db.write(look_up), press.conversation
+        if standing < Standing.MEMBER:
+            return "You aren't allowed to use this bot."
+        name, admin = speaker_label(press.sender_name, where.sender), standing is Standing.ADMIN
+        return self._approvals.press(press.data, where.address, rules.person_of(where), name, admin)
+
+    async def chat_moved(self, old_chat: str, new_chat: str) -> None:
+        old = Address(self._core.config.rules.accounts[self.name].platform, self.name, old_chat)
+        await self._core.db.write(places.move_chat, old, replace(old, chat=new_chat))
+
+    def connected(self) -> None:
+        self.problem = None
+        log.info("account %s is connected", self.name)
+        self._start_catching_up()
+
+    async def adopt(self, address: Address) -> None:
+        def take_over(tx: Tx) -> None:
+            self._core.delivery.resume(tx, outbox.adopt(tx, address, self._core.host))
+            self._runner.recover(tx, turns.adopt(tx, address, self._core.host))
+
+        await self._core.db.write(take_over)
+
+    async def settled(self, address: Address) -> None:
+        await self._core.tasks.settled(address)
+
+    async def save_mark(self) -> None:
+        """Store how far the account has been heard. An older mark only costs a longer read."""
+        until, self._heard_until = self._heard_until, None
+        if until is not None:
+            await self._core.db.write(accounts.set_heard, self.name, until)
+
+    def _start_catching_up(self) -> None:
+        self._stop_catching_up()
+        if isinstance(self._platform, CatchesUp):
+            self._catching_up = self._core.tasks.spawn(self._catch_up(self._platform))
+
+    def _stop_catching_up(self) -> None:
+        self._caught_up = False
+        if self._catching_up:
+            self._catching_up.cancel()
+
+    async def _catch_up(self, platform: CatchesUp) -> None:
+        db = self._core.db
+        for pause in backoff(2):
+            try:
+                await self.save_mark()
+                began = db.clock()
+                first_seen, heard_until = await db.write(accounts.heard, self.name)
+                if first_seen < began:
+                    since = max(first_seen, heard_until - _OVERLAP, began - LONGEST_CATCH_UP)
+                    known = await db.read(
+                        places.lately_active, self.name, began - _KNOWN_FOR, _MOST_KNOWN
+                    )
+                    async for message in platform.missed(since, known):
+                        # Never seen, it is a new message, whatever has been done to it since.
+                        await db.write(self._intake.admit, replace(message, edited=False))
+            except LanewayError as error:
+                log.warning("account %s can't catch up yet: %s", self.name, error)
+                await asyncio.sleep(pause)
+            else:
+                self._caught_up, self._heard_until = True, began
+                return
+
+
+def _pause_after(error: Exception) -> float:
+    if isinstance(error, BadCredentialsError):
+        return _BAD_CREDENTIALS_PAUSE
+    return error.retry_after if isinstance(error, RateLimitedError) else 0

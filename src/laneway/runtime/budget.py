@@ -1,0 +1,33 @@
+"""Daily limits on what a person or an agent may use."""
+
+from laneway.config.schema import Config, DailyLimit
+from laneway.domain.turns import Turn
+from laneway.store import usage
+from laneway.store.transaction import Tx
+from laneway.store.usage import Spent
+
+
+def exhausted(tx: Tx, config: Config, turn: Turn) -> str | None:
+    """Why the turn may not start, if a limit has been reached."""
+    mine, agent = config.limits.person_daily, config.agents.get(turn.agent)
+    if _is_set(mine) and (limit := _reached(mine, usage.by_person(tx, turn.owner))):
+        return f"You have reached your daily limit of {limit}. It resets at midnight."
+    if (
+        agent
+        and _is_set(agent.daily)
+        and (limit := _reached(agent.daily, usage.by_agent(tx, turn.agent)))
+    ):
+        return f"{turn.agent} has reached its daily limit of {limit}. It resets at midnight."
+    return None
+
+
+def _is_set(limit: DailyLimit) -> bool:
+    return limit.tokens is not None or limit.cost is not None
+
+
+def _reached(limit: DailyLimit, spent: Spent) -> str | None:
+    if limit.tokens is not None and spent.tokens >= limit.tokens:
+        return f"{limit.tokens:,} tokens"
+    if limit.cost is not None and spent.cost >= limit.cost:
+        return f"${limit.cost:,.2f}"
+    return None

@@ -1,0 +1,56 @@
+"""Commands that pick how later turns run, in one thread or in a whole chat."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from laneway.domain.text import literal
+from laneway.domain.turns import MidRun, Verbosity
+from laneway.runtime.commands.call import Call, CommandError
+from laneway.store import places
+from laneway.store.transaction import Tx
+
+_MOST_LISTED = 40
+
+
+def mid_run(tx: Tx, call: Call) -> str:
+    default = call.core.config.turns.mid_run
+    return _pick(tx, call, "queue mode", "mid_run", get_args(MidRun), default)
+
+
+def progress(tx: Tx, call: Call) -> str:
+    default = call.core.config.turns.progress
+    return _pick(tx, call, "progress", "progress", get_args(Verbosity), default)
+
+
+async def model(call: Call) -> str:
+    return await _pick_for_agent(call, "model")
+
+
+async def mode(call: Call) -> str:
+    return await _pick_for_agent(call, "mode")
+
+
+async def _pick_for_agent(call: Call, what: Literal["model", "mode"]) -> str:
+    if len(call.agents) > 1:
+        raise CommandError("Several agents answer here. Pick one first, with `!agent NAME`.")
+    (agent,) = call.agents
+    choices = await call.core.agent(agent).choices(call.seat(agent))
+    offered = choices.models if what == "model" else choices.modes
+    if not offered and call.argument != "default":
+        raise CommandError(f"{literal(agent)} offers no {what} to pick here.")
+    usual = "the agent's own"
+    return await call.core.db.write(_pick, call, what, f"{what}:{agent}", offered, usual)
+
+
+def _pick(tx: Tx, call: Call, what: str, name: str, offered: Sequence[str], usual: str) -> str:
+    listed = ", ".join(map(literal, offered[:_MOST_LISTED])) + ", …" * (len(offered) > _MOST_LISTED)
+    if not call.argument:
+        return (
+            f"The {what} here is {literal(call.found.choice(name) or usual)}. On offer: {listed}."
+        )
+    value = next((v for v in offered if v.casefold() == call.argument.casefold()), None)
+    if value is None and call.argument.lower() != "default":
+        raise CommandError(f"That isn't on offer. Pick one of: {listed}.")
+    call.require_admin_for_channel(f"the {what}", whole=not call.in_thread)
+    places.choose(tx, call.target, name, value)
+    return f"The {what} here is now {literal(value or usual)}."

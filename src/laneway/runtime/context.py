@@ -1,0 +1,103 @@
+"""Bringing a lane's agent context up to date before a turn."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from laneway.config.schema import Sessions
+from laneway.domain.access import Standing
+from laneway.domain.conversation import Message
+from laneway.domain.errors import PlatformError
+from laneway.domain.history import DIGEST_ENTRY_CHARS, Background, choose_background
+from laneway.domain.turns import Turn
+from laneway.ports import ReadsThreads
+from laneway.runtime import directory
+from laneway.runtime.core import Core
+from laneway.store import history, lanes, places
+from laneway.store.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+_MOST_FETCHED = 100
+_FETCH_SECONDS = 15
+_MOST_INHERITED = 60
+_MOST_IN_DIGEST = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    background: Background
+    saved: str | None
+    """The agent context that this continues. None asks for an empty one."""
+    seen_before: int | None
+    seen_after: int
+    """How much of the history the context knows of, once this turn has finished."""
+
+
+def brief(tx: Tx, settings: Sessions, turn: Turn) -> Briefing:
+    lane = lanes.find(tx, turn.lane)
+    if (
+        lane is None
+        or lane.chapter != turn.chapter
+        or lane.last_active < tx.now - settings.idle_after
+    ):
+        return rebuild(tx, settings, turn)
+    if lane.saved is None or lane.seen is None:
+        # A context whose first turn never finished may have lost its briefing with it.
+        return replace(rebuild(tx, settings, turn), saved=lane.saved)
+    return _gather(tx, settings, turn, lane.saved, lane.seen)
+
+
+def rebuild(tx: Tx, settings: Sessions, turn: Turn) -> Briefing:
+    """All that an empty context needs."""
+    return _gather(tx, settings, turn, None, None)
+
+
+def _gather(
+    tx: Tx, settings: Sessions, turn: Turn, saved: str | None, seen: int | None
+) -> Briefing:
+    fresh, chars = seen is None, max(settings.history_chars // 3, DIGEST_ENTRY_CHARS)
+    most = _MOST_INHERITED if fresh else _MOST_IN_DIGEST
+    background = choose_background(
+        turn,
+        own=history.own_turns(tx, turn, chars) if fresh else (),
+        around=history.around(tx, turn, seen or 0, chars),
+        elsewhere=history.elsewhere(tx, turn, seen or 0, chars, most),
+        fresh=fresh,
+        history_chars=settings.history_chars,
+        catch_up_chars=settings.catch_up_chars,
+    )
+    return Briefing(background, saved, seen, lanes.last_entry(tx))
+
+
+async def read_thread(core: Core, turn: Turn) -> list[str]:
+    """Store what was said in a thread before its first mention. Gives notes for the agent."""
+    outlet = core.outlets.get(turn.address.account)
+    here, _ = await core.db.read(places.find, turn.address)
+    if here.unread_before is None:
+        return []
+    earlier: Sequence[Message] = ()
+    if outlet and isinstance(outlet.platform, ReadsThreads):
+        try:
+            async with asyncio.timeout(_FETCH_SECONDS):
+                earlier = await outlet.platform.earlier(
+                    turn.address, here.unread_before, _MOST_FETCHED
+                )
+        except (PlatformError, TimeoutError) as error:
+            # The thread stays unread, so its next turn tries again.
+            log.warning("can't read the thread %s: %s", turn.address, str(error) or "timed out")
+            return ["This thread has earlier messages, but they could not be fetched."]
+    await core.db.insist(_keep_thread, core, turn, earlier)
+    return []
+
+
+def _keep_thread(tx: Tx, core: Core, turn: Turn, earlier: Sequence[Message]) -> None:
+    if not places.mark_read(tx, turn.address):
+        return
+    for message in earlier:
+        # The thread's first message was top-level when it was written.
+        where = replace(message.conversation, thread=turn.address.thread)
+        trusted = directory.standing_of(tx, core.config.rules, where, message) >= Standing.MEMBER
+        message = replace(message, conversation=where)
+        history.add_message(tx, message, turn.audience, turn.place, turn.chapter, trusted=trusted)

@@ -1,0 +1,116 @@
+"""The outbox at work: stored first, then sent in order for each address."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from laneway.domain.conversation import Address
+from laneway.domain.errors import RefusedError
+from laneway.domain.posts import Button, Post
+from laneway.runtime.outlet import Outlet
+from laneway.runtime.tasks import Tasks
+from laneway.store import outbox
+from laneway.store.database import Database
+from laneway.store.outbox import Letter
+from laneway.store.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+# An edit has a line of its own, so that no answer waits behind one.
+_Line = tuple[Address, str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class _Parcel:
+    letter: Letter
+    buttons: tuple[Button, ...] = ()
+    receipt: asyncio.Future[str | None] | None = None
+    unsure: bool = False
+
+
+class Delivery:
+    def __init__(
+        self, db: Database, outlets: Mapping[str, Outlet], tasks: Tasks, host: str
+    ) -> None:
+        self._db = db
+        self._outlets = outlets
+        self._tasks = tasks
+        self._host = host
+        self._lines: dict[_Line, deque[_Parcel]] = {}
+
+    def post(
+        self,
+        tx: Tx,
+        letter: Letter,
+        buttons: tuple[Button, ...] = (),
+        receipt: asyncio.Future[str | None] | None = None,
+    ) -> None:
+        """Store a letter with the rest of the transaction, and send it once that is durable.
+
+        `receipt` gets the id of its last message, or None if the platform refuses it.
+        """
+        tx.after(self._enqueue, _Parcel(outbox.add(tx, letter, self._host), buttons, receipt))
+
+    def resume(self, tx: Tx, letters: Iterable[Letter]) -> None:
+        """Send what an earlier process stored."""
+        begun: set[_Line] = set()
+        for letter in letters:
+            line = (letter.address, letter.replaces)
+            if letter.kind == "question":
+                # Its turn ended with that process, so no answer could be used.
+                outbox.remove(tx, letter)
+            else:
+                # Only the first in each line can have been on its way.
+                tx.after(self._enqueue, _Parcel(letter, unsure=line not in begun))
+                begun.add(line)
+
+    def _enqueue(self, parcel: _Parcel) -> None:
+        address = parcel.letter.address
+        if address.account not in self._outlets:
+            log.warning("a post to %s stays in the outbox: its account isn't configured", address)
+            return
+        line = (address, parcel.letter.replaces)
+        if line not in self._lines:
+            self._lines[line] = deque()
+            self._tasks.spawn(self._work_through(line), at=address)
+        self._lines[line].append(parcel)
+
+    async def _work_through(self, line: _Line) -> None:
+        parcels = self._lines[line]
+        try:
+            while parcels:
+                parcel = parcels.popleft()
+                message_id = await self._deliver(parcel)
+                if parcel.receipt and not parcel.receipt.done():
+                    parcel.receipt.set_result(message_id)
+        finally:
+            del self._lines[line]
+
+    async def _deliver(self, parcel: _Parcel) -> str | None:
+        letter = parcel.letter
+        outlet = self._outlets[letter.address.account]
+        parts = await outlet.split(letter.text)
+        message_id = None
+        for number in range(letter.parts_sent, len(parts)):
+            first, last = number == letter.parts_sent, number == len(parts) - 1
+            post = Post(
+                letter.address,
+                parts[number],
+                key=f"{letter.key}-{number}",
+                kind=letter.kind,
+                reply_to=letter.reply_to if number == 0 else None,
+                buttons=parcel.buttons if last else (),
+                unsure_since=letter.created_at if parcel.unsure and first else None,
+            )
+            try:
+                message_id = await outlet.put(post, letter.replaces if number == 0 else None)
+            except RefusedError as error:
+                log.error("%s refused a post, which stays stored: %s", letter.address, error)
+                await self._db.insist(outbox.mark_refused, letter, str(error))
+                return None
+            if not last:
+                await self._db.insist(outbox.advance, letter, number + 1)
+        await self._db.insist(outbox.remove, letter)
+        return message_id

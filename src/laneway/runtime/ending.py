@@ -1,0 +1,59 @@
+"""How a turn ends: one outcome, stored together with its history and its answer."""
+
+from dataclasses import replace
+
+from laneway.domain.turns import NO_REPLY, RETRYABLE, Outcome, Turn
+from laneway.domain.work import Ending, Usage
+from laneway.runtime.core import Core
+from laneway.runtime.transcript import Transcript
+from laneway.store import history, turns, usage
+from laneway.store.transaction import Tx
+
+INTERRUPTED = Outcome(
+    "interrupted",
+    "I was restarted while working on this. Part of it may be done, so I haven't run it again.",
+)
+_HOW_TO_RETRY = "`!retry` continues it."
+_NOTHING_USED = Usage()
+
+
+def outcome_of(ending: Ending, transcript: Transcript) -> Outcome:
+    """An agent can end its turn in good order and still have failed."""
+    answer = transcript.text.strip()
+    if ending.reason == "limit":
+        return Outcome("failed", "The agent reached its limit of tokens or steps.")
+    if ending.reason == "refusal":
+        return Outcome("failed", "The model declined to go on.")
+    if answer == NO_REPLY:
+        return Outcome("silent")
+    if answer:
+        return Outcome("answered")
+    if ending.reason == "cancelled":
+        return Outcome("cancelled", "The agent stopped without an answer.")
+    if transcript.tool_count:
+        return Outcome("silent", "The agent finished without an answer.")
+    return Outcome("failed", "The agent ended its turn without doing or saying anything.")
+
+
+def record_end(
+    tx: Tx, core: Core, turn: Turn, outcome: Outcome, said: str = "", used: Usage = _NOTHING_USED
+) -> bool:
+    """False if the turn had ended already."""
+    if not turns.end(tx, turn, outcome, used):
+        return False
+    answer = "" if said == NO_REPLY else said
+    usage.add(tx, turn, used)
+    if outcome.taken_by is None:
+        history.add_turn(tx, turn, outcome.state, answer)
+    # Half an answer is worth having after a failure, but not to someone who asked to stop it.
+    if answer and outcome.state != "cancelled":
+        core.tell(tx, turn, answer, "answer")
+    if outcome.state in ("failed", "interrupted"):
+        core.tell(tx, turn, f"{outcome.note}\n\n{_HOW_TO_RETRY}", "failure")
+    elif outcome.note and turn.shows_progress:
+        core.tell(tx, turn, outcome.note, "failure" if outcome.state in RETRYABLE else "notice")
+    return True
+
+
+def with_corrections(turn: Turn, corrections: list[str]) -> Turn:
+    return replace(turn, text="\n\n".join([turn.text, *corrections])) if corrections else turn

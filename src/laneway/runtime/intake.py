@@ -1,0 +1,176 @@
+"""Admission: one transaction decides what a message becomes, and stores it."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
+
+from laneway.domain import keys
+from laneway.domain.access import Standing
+from laneway.domain.addressing import addressees, is_to_bot, may_be_follow_up
+from laneway.domain.commands import parse_command
+from laneway.domain.conversation import Message
+from laneway.domain.history import speaker_label
+from laneway.domain.posts import PostKind
+from laneway.domain.turns import MidRun, Options, Origin, Turn, Verbosity
+from laneway.runtime import directory
+from laneway.runtime.commands import Commands
+from laneway.runtime.core import Core
+from laneway.runtime.directory import Resolution
+from laneway.runtime.runner import Runner
+from laneway.store import history, messages, pairing, places, sessions
+from laneway.store.messages import Verdict
+from laneway.store.outbox import Letter
+from laneway.store.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+LONGEST_MESSAGE = 1_000_000
+_HOUR = 3600
+
+
+class Intake:
+    def __init__(self, core: Core, runner: Runner, commands: Commands) -> None:
+        self._core = core
+        self._runner = runner
+        self._commands = commands
+
+    def admit(self, tx: Tx, message: Message) -> None:
+        earlier = messages.verdict_of(tx, message)
+        # An edit may add the mention that its sender forgot. It never runs anything twice.
+        mended = earlier == "not_addressed" and message.edited and message.mentions_bot
+        if mended or (earlier is None and not message.edited):
+            messages.record(tx, message, self._decide(tx, message))
+
+    def _decide(self, tx: Tx, message: Message) -> Verdict:
+        rules = self._core.config.rules
+        found = directory.resolve(tx, rules, message.conversation)
+        where = found.conversation
+        standing = directory.standing_of(tx, rules, where, message)
+        if standing < Standing.MEMBER:
+            self._turn_away(tx, message, found, standing)
+            return "denied"
+
+        followed: Sequence[str] = ()
+        if not is_to_bot(message) and may_be_follow_up(message):
+            followed = places.followed(tx, where.address, where.sender)
+        agents = addressees(message, found.base, followed)
+
+        command = parse_command(message.text)
+        if agents and not command:
+            command = self._commands.plain_answer(message, found)
+        if command and (agents or found.here.last_turn_at):
+            self._commands.run(tx, command, message, found, admin=standing is Standing.ADMIN)
+            return "command"
+
+        if len(message.text) > LONGEST_MESSAGE:
+            size = f"{len(message.text):,} characters, and the limit is {LONGEST_MESSAGE:,}"
+            self._reply(tx, message, f"That message has {size}. Send it as a file.", "failure")
+            return "too_large"
+        if agents:
+            self._note_addressed(tx, message, found, agents, followed)
+            self._start_turns(tx, message, found, agents, "message")
+            return "turn"
+
+        self._keep_as_background(tx, message, found, trusted=True)
+        if found.base.listens:
+            found = directory.resolve(tx, rules, where, overheard=True)
+            self._start_turns(tx, message, found, found.base.agents, "overheard")
+            return "turn"
+        return "not_addressed"
+
+    def _turn_away(self, tx: Tx, message: Message, found: Resolution, standing: Standing) -> None:
+        where = message.conversation
+        self._keep_as_background(tx, message, found, trusted=False)
+        if is_to_bot(message):
+            tx.after(log.info, "%s: ignored %s, who is not in `allow`", where.account, where.sender)
+        if not where.direct or standing is not Standing.STRANGER:
+            return
+        if code := pairing.request(tx, where.account, where.sender, message.sender_name):
+            minutes = pairing.CODE_LIFETIME // 60
+            text = (
+                "I don't know you yet, so I haven't read that. Ask my operator to run this within "
+                f"{minutes} minutes, and then write again:\n\n`laneway pair {code}`"
+            )
+            self._reply(tx, message, text, "notice")
+
+    def _keep_as_background(
+        self, tx: Tx, message: Message, found: Resolution, *, trusted: bool
+    ) -> None:
+        if message.conversation.thread and found.here.last_turn_at and not message.edited:
+            at = found.route.placement
+            chapter = found.chapters.current
+            history.add_message(tx, message, at.audience, at.place, chapter, trusted=trusted)
+
+    def _note_addressed(
+        self,
+        tx: Tx,
+        message: Message,
+        found: Resolution,
+        agents: Sequence[str],
+        followed: Sequence[str],
+    ) -> None:
+        where, here = found.conversation, found.here
+        address = where.address
+        if here.last_turn_at is None:
+            places.note_turn(tx, address, unread_before=message.id if where.thread else None)
+        elif here.last_turn_at < tx.now - _HOUR:
+            places.note_turn(tx, address, here.unread_before)
+        if address.thread and not where.direct and list(agents) != list(followed):
+            places.follow(tx, address, where.sender, agents)
+
+    def _start_turns(
+        self, tx: Tx, message: Message, found: Resolution, agents: Sequence[str], origin: Origin
+    ) -> None:
+        split = directory.split_if_due(tx, found)
+        if origin == "message" and split.chapters.current != found.chapters.current:
+            text = "This starts a new session, by this chat's rule. `!sessions` lists the old ones."
+            self._reply(tx, message, text, "notice")
+        for agent in agents:
+            turn = self._draft(message, split, agent, origin)
+            if message.session is None:
+                self._runner.submit(tx, turn, split.base.placement.scope)
+            elif scope := sessions.scope_of(tx, message.session):
+                self._runner.submit(tx, _visiting(turn, message.session), scope)
+                return
+            else:
+                text = "There is no such session. `laneway sessions list` shows the keys."
+                self._reply(tx, message, text, "failure")
+                return
+
+    def _draft(self, message: Message, found: Resolution, agent: str, origin: Origin) -> Turn:
+        config, route, where = self._core.config, found.route, found.conversation
+        return Turn(
+            agent=agent,
+            audience=route.placement.audience,
+            place=route.placement.place,
+            chapter=found.chapters.current,
+            address=route.address,
+            owner=config.rules.person_of(where),
+            speaker=speaker_label(message.sender_name, where.sender),
+            message_id=message.id,
+            text=message.text,
+            attachments=message.attachments,
+            origin=origin,
+            options=Options(
+                mid_run=cast("MidRun", found.choice("mid_run") or config.turns.mid_run),
+                progress=cast("Verbosity", found.choice("progress") or config.turns.progress),
+                model=found.choice(f"model:{agent}"),
+                mode=found.choice(f"mode:{agent}"),
+                inherits=route.placement.inherits,
+                unread=origin == "message" and found.is_unread,
+                takes_over=route.handed_over,
+                signed=len(route.agents) > 1,
+            ),
+        )
+
+    def _reply(self, tx: Tx, message: Message, text: str, kind: PostKind) -> None:
+        self._core.delivery.post(tx, Letter(message.conversation.address, text, kind, message.id))
+
+
+def _visiting(turn: Turn, session: keys.SessionKey) -> Turn:
+    """The same turn in another chat's session. It keeps a lane and an address of its own."""
+    agent, audience = keys.parse_session_key(session)
+    options = replace(turn.options, inherits=True, visiting=True, signed=False)
+    place = f"{audience}:via:{turn.place}"
+    return replace(turn, agent=agent, audience=audience, place=place, options=options)

@@ -1,0 +1,58 @@
+"""What a message does to the same person's earlier turn at the same address."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice, takewhile
+
+from laneway.domain.errors import AgentError
+from laneway.domain.turns import Outcome
+from laneway.domain.work import Prompt
+from laneway.runtime.ticket import Ticket
+
+
+async def cut_in(ticket: Ticket, lane: Sequence[Ticket]) -> None:
+    """Steer or interrupt the lane's running turn, if this one asks to and may."""
+    mode, head = ticket.turn.options.mid_run, lane[0]
+    if mode not in ("steer", "interrupt") or head is ticket or not head.started:
+        return
+    ahead = takewhile(lambda other: other is not ticket, lane)
+    if not all(ticket.turn.continues(other.turn) for other in ahead):
+        return
+    if mode == "interrupt":
+        head.stop(Outcome("cancelled", "I stopped that, and moved on to your new message."))
+    elif not ticket.turn.attachments and await _steer(head, ticket.turn.text):
+        ticket.stop(Outcome("steered", "I passed that to the running turn.", head.turn.id))
+
+
+async def _steer(head: Ticket, text: str) -> bool:
+    context = await asyncio.shield(head.context)
+    if context is None or head.outcome:
+        return False
+    # Noted first, because the turn may end and write its history before the agent confirms.
+    head.corrections.append(text)
+    try:
+        taken = await context.steer(Prompt(text))
+    except AgentError:
+        taken = False
+    if not taken:
+        head.corrections.remove(text)
+    return taken
+
+
+def collect(ticket: Ticket, lane: Sequence[Ticket]) -> list[Ticket]:
+    """Take in the messages that the same person queued straight behind this one."""
+
+    def belongs(other: Ticket) -> bool:
+        return other.turn.options.mid_run == "collect" and other.turn.continues(ticket.turn)
+
+    merged = Outcome("merged", "I'll answer this together with your last message.", ticket.turn.id)
+    taken = [other for other in takewhile(belongs, islice(lane, 1, None)) if other.stop(merged)]
+    if taken:
+        parts = [ticket.turn, *(other.turn for other in taken)]
+        ticket.turn = replace(
+            ticket.turn,
+            text="\n\n".join(part.text for part in parts),
+            attachments=tuple(file for part in parts for file in part.attachments),
+        )
+    return taken

@@ -1,0 +1,68 @@
+"""Keeping one account within its platform's limits."""
+
+import asyncio
+from collections.abc import Sequence
+from time import monotonic
+from typing import get_args
+
+from laneway.domain.conversation import Address
+from laneway.domain.posts import Action, Rate
+from laneway.ports import Platform
+
+
+class Pacer:
+    def __init__(self, platform: Platform, *, enabled: bool) -> None:
+        self._platform = platform
+        self._enabled = enabled
+        # A token bucket in one number: the time at which it will be full again.
+        self._full_at: dict[str, float] = {}
+        self._paused_until: dict[tuple[str, Action], float] = {}
+
+    async def take(self, address: Address, action: Action) -> None:
+        """Wait for this call's place in line."""
+        await self._sit_out_pause(address, action)
+        for rate in self._rates(address, action):
+            wait = self._wait_for(rate, tokens=1)
+            self._spend(rate)
+            if wait > 0:
+                await asyncio.sleep(wait)
+        await self._sit_out_pause(address, action)
+
+    async def wait_for_spare(self, address: Address, action: Action) -> None:
+        """Wait until a call would leave room for an answer too. `take` is then immediate."""
+        rates = self._rates(address, action)
+        while True:
+            await self._sit_out_pause(address, action)
+            wait = max((self._wait_for(rate, min(2, rate.burst)) for rate in rates), default=0)
+            if wait <= 0:
+                return
+            await asyncio.sleep(wait)
+
+    def pause(self, address: Address, action: Action, seconds: float) -> None:
+        """Obey a 429, in that chat alone. A refused preview holds answers up only if it must."""
+        refused = {rate.bucket for rate in self._platform.rates(address, action)}
+        for other in get_args(Action):
+            shares = any(rate.bucket in refused for rate in self._platform.rates(address, other))
+            if shares or action in (other, "send"):
+                key = (address.chat, other)
+                self._paused_until[key] = max(self._paused_until.get(key, 0), monotonic() + seconds)
+
+    def forget_idle(self) -> None:
+        now = monotonic()
+        self._full_at = {key: at for key, at in self._full_at.items() if at > now}
+        self._paused_until = {key: at for key, at in self._paused_until.items() if at > now}
+
+    def _rates(self, address: Address, action: Action) -> Sequence[Rate]:
+        return self._platform.rates(address, action) if self._enabled else ()
+
+    def _wait_for(self, rate: Rate, tokens: int) -> float:
+        ready_at = self._full_at.get(rate.bucket, 0) - (rate.burst - tokens) / rate.per_second
+        return ready_at - monotonic()
+
+    def _spend(self, rate: Rate) -> None:
+        full_at = max(self._full_at.get(rate.bucket, 0), monotonic())
+        self._full_at[rate.bucket] = full_at + 1 / rate.per_second
+
+    async def _sit_out_pause(self, address: Address, action: Action) -> None:
+        while (wait := self._paused_until.get((address.chat, action), 0) - monotonic()) > 0:
+            await asyncio.sleep(wait)

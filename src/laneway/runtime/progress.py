@@ -1,0 +1,160 @@
+"""One message that shows how a slow turn is getting on, and in the end how it went."""
+
+import asyncio
+import logging
+import secrets
+from contextlib import suppress
+
+from laneway.domain.errors import RefusedError
+from laneway.domain.posts import Post
+from laneway.domain.text import counted, duration, literal
+from laneway.domain.turns import State, Turn
+from laneway.runtime.core import Core, letter_from
+from laneway.runtime.outlet import Outlet
+from laneway.runtime.ticket import Ticket
+from laneway.runtime.transcript import Transcript
+from laneway.store import turns
+from laneway.store.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+# A turn that ends sooner costs one send.
+_FIRST_AFTER = 0.6
+_BETWEEN_EDITS = 1.5
+_QUEUE_RECOUNT = 3
+_TEXT_TAIL = 700
+_MARKS = {"pending": "○", "in_progress": "◐", "completed": "●", "failed": "✗"}
+_ENDINGS: dict[State, str] = {
+    "answered": "✓ Done",
+    "silent": "✓ Done, with no reply",
+    "failed": "✗ Failed",
+    "cancelled": "■ Stopped",
+    "interrupted": "■ Interrupted",
+    "merged": "→ Joined to your earlier message",
+    "steered": "→ Passed to the running turn",
+}
+
+
+class Progress:
+    def __init__(self, core: Core, ticket: Ticket) -> None:
+        self._core = core
+        self._ticket = ticket
+        self._message_id = ticket.turn.preview
+        self._changed = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._first_send: asyncio.Task[None] | None = None
+        self._timer = asyncio.get_running_loop().call_later(_FIRST_AFTER, self._begin)
+
+    def refresh(self) -> None:
+        self._changed.set()
+
+    def stop(self) -> None:
+        """Show nothing more, so that the answer has the platform to itself."""
+        self._timer.cancel()
+        for task in self._tasks:
+            task.cancel()
+
+    async def close(self, state: State) -> None:
+        if self._first_send:
+            await self._first_send
+        if self._message_id:
+            ticket = self._ticket
+            seconds = self._core.db.clock() - ticket.turn.created_at
+            details = [duration(seconds)]
+            if count := ticket.transcript.tool_count:
+                details.append(counted(count, "tool call"))
+            await self._core.db.insist(
+                close_preview, self._core, ticket.turn, self._message_id, state, details
+            )
+
+    def _begin(self) -> None:
+        turn, spawn = self._ticket.turn, self._core.tasks.spawn
+        outlet = self._core.outlets.get(turn.address.account)
+        if outlet is None or not turn.shows_progress:
+            return
+        if turn.message_id:
+            self._tasks.append(spawn(outlet.acknowledge(turn.address, turn.message_id)))
+        if turn.options.progress != "quiet":
+            self._tasks.append(spawn(self._keep_current(outlet)))
+
+    async def _keep_current(self, outlet: Outlet) -> None:
+        turn, shown = self._ticket.turn, None
+        while True:
+            await outlet.pacer.wait_for_spare(turn.address, "edit" if self._message_id else "send")
+            self._changed.clear()
+            if (text := self._render()) != shown:
+                part = outlet.platform.split(text)[0]
+                post = Post(
+                    turn.address, part, secrets.token_hex(8), "progress", False, turn.message_id
+                )
+                if self._message_id is None:
+                    # Once on its way it must be seen through, or it could never be closed.
+                    self._first_send = self._core.tasks.spawn(self._show(outlet, post))
+                    await asyncio.shield(self._first_send)
+                else:
+                    await self._show(outlet, post)
+                shown = text
+                await asyncio.sleep(_BETWEEN_EDITS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if self._ticket.started else _QUEUE_RECOUNT):
+                    await self._changed.wait()
+
+    async def _show(self, outlet: Outlet, post: Post) -> None:
+        try:
+            message_id = await outlet.put(post, self._message_id)
+        except RefusedError as error:
+            log.warning("no progress at %s: %s", post.address, error)
+            self.stop()
+            return
+        if self._message_id is None:
+            self._message_id = message_id
+            await self._core.db.insist(turns.set_preview, self._ticket.turn, message_id)
+
+    def _render(self) -> str:
+        ticket = self._ticket
+        name = f"{ticket.turn.agent}: " if ticket.turn.options.signed else ""
+        status = f"⏳ {literal(name)} {describe(self._core, ticket)}".replace("  ", " ")
+        verbose = ticket.turn.options.progress == "verbose"
+        return "\n\n".join([status, *_details(ticket.transcript, verbose)])
+
+
+def describe(core: Core, ticket: Ticket) -> str:
+    """Where a turn stands, in a few words."""
+    if ticket.phase == "running":
+        return "Working"
+    if ticket.phase == "waiting":
+        return f"Waiting for {ticket.waiting_for if ticket.waits else 'a free slot'}"
+    if ahead := core.scheduler.lane(ticket.lane).index(ticket):
+        return f"Queued behind {counted(ahead, 'turn')} here"
+    return f"Queued: number {core.scheduler.ahead_for_slot(ticket) + 1} in line for a free slot"
+
+
+def close_preview(
+    tx: Tx, core: Core, turn: Turn, message_id: str, state: State, details: list[str]
+) -> None:
+    text = " · ".join([_ENDINGS[state], *details])
+    core.delivery.post(tx, letter_from(turn, text, "progress", replaces=message_id))
+    turns.set_preview(tx, turn, None)
+
+
+def _details(transcript: Transcript, verbose: bool) -> list[str]:
+    blocks = []
+    if transcript.plan:
+        steps = transcript.plan.steps
+        done = next((n for n, (_, status) in enumerate(steps) if status != "completed"), len(steps))
+        shown = steps[max(0, done - 2) :][:7]
+        blocks.append("\n".join(f"{_MARKS[status]} {literal(step, 60)}" for step, status in shown))
+    calls = list(transcript.tools.values())[-5:] if verbose else [transcript.current_tool]
+    blocks.append("\n".join(f"{_MARKS[c.status]} 🔧 {literal(c.title, 70)}" for c in calls if c))
+    if verbose and transcript.thought:
+        blocks.append(f"💭 {literal(transcript.thought[-160:], 160)}")
+    if not transcript.may_be_no_reply:
+        blocks.append(_tail(transcript.text))
+    return list(filter(None, blocks))
+
+
+def _tail(text: str) -> str:
+    if len(text) <= _TEXT_TAIL:
+        return text
+    cut_inside_code = text.count("```", 0, -_TEXT_TAIL) % 2
+    return ("```\n…" if cut_inside_code else "…") + text[-_TEXT_TAIL:]

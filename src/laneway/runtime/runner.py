@@ -1,0 +1,175 @@
+"""One turn's life, from its place in the queue to its stored outcome."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from laneway.domain.errors import AgentError
+from laneway.domain.history import compose_prompt
+from laneway.domain.text import literal
+from laneway.domain.turns import FINISHED, Outcome, Turn
+from laneway.domain.work import Prompt, Seat
+from laneway.ports import AgentContext
+from laneway.runtime import budget, context, midrun
+from laneway.runtime.approvals import Approvals
+from laneway.runtime.attachments import Received, receive_files
+from laneway.runtime.context import Briefing
+from laneway.runtime.core import Core
+from laneway.runtime.ending import INTERRUPTED, outcome_of, record_end, with_corrections
+from laneway.runtime.listener import TurnListener
+from laneway.runtime.progress import Progress, close_preview
+from laneway.runtime.ticket import Ticket
+from laneway.store import lanes, sessions, turns
+from laneway.store.transaction import Tx
+from laneway.store.turns import Record
+
+log = logging.getLogger(__name__)
+
+_RETRY_NOTE = (
+    "An earlier attempt at the request below did not finish. "
+    "Check what it has already done, and continue from there."
+)
+_CONTEXT_LOST = "The agent couldn't resume its context, so I rebuilt it from our history."
+
+
+class Runner:
+    def __init__(self, core: Core, approvals: Approvals) -> None:
+        self._core = core
+        self._approvals = approvals
+
+    def submit(self, tx: Tx, turn: Turn, scope: str) -> Turn:
+        """Queue a turn with the rest of the transaction, and run it once that is durable."""
+        turn = turns.add(tx, turn, self._core.host)
+        sessions.count_turn(tx, turn, scope)
+        tx.after(self._launch, turn)
+        return turn
+
+    def recover(self, tx: Tx, records: Iterable[Record]) -> None:
+        """Pick up after a process that is gone. What was running may have had effects."""
+        for record in records:
+            turn, state = record.turn, record.state
+            if state == "queued":
+                tx.after(self._launch, turn)
+                continue
+            if record_end(tx, self._core, turn, INTERRUPTED):
+                state = INTERRUPTED.state
+            if turn.preview:
+                close_preview(tx, self._core, turn, turn.preview, state, [])
+
+    def _launch(self, turn: Turn) -> None:
+        ticket = Ticket(turn)
+        self._core.scheduler.join(ticket)
+        ticket.task = self._core.tasks.spawn(
+            _Run(self._core, self._approvals, ticket).live(), at=turn.address
+        )
+
+
+@dataclass(slots=True)
+class _Run:
+    core: Core
+    approvals: Approvals
+    ticket: Ticket
+    briefing: Briefing | None = None
+    """Set once the agent's context is open."""
+
+    async def live(self) -> None:
+        core, ticket = self.core, self.ticket
+        progress = Progress(core, ticket)
+        try:
+            outcome = await self._reach_outcome(progress)
+            progress.stop()
+            await core.db.insist(self._finish, outcome)
+        finally:
+            progress.stop()
+            core.scheduler.leave(ticket)
+        await progress.close(outcome.state)
+
+    async def _reach_outcome(self, progress: Progress) -> Outcome:
+        core, ticket = self.core, self.ticket
+        try:
+            async with ticket.stoppable():
+                await midrun.cut_in(ticket, core.scheduler.lane(ticket.lane))
+                await ticket.has_slot.wait()
+                if not ticket.outcome:
+                    progress.refresh()
+                    with TurnListener(core, self.approvals, ticket, progress.refresh) as listener:
+                        await self._work(listener)
+        except AgentError as error:
+            log.error("turn %d, agent %s: %s", ticket.turn.id, ticket.turn.agent, error)
+            ticket.stop(Outcome("failed", f"The agent failed: {literal(str(error), 1500)}"))
+        except Exception:
+            log.exception("turn %d failed inside laneway", ticket.turn.id)
+            ticket.stop(Outcome("failed", "Something went wrong inside laneway. Its log has more."))
+        assert ticket.outcome
+        return ticket.outcome
+
+    async def _work(self, listener: TurnListener) -> None:
+        core, ticket, settings = self.core, self.ticket, self.core.config.sessions
+        merged = midrun.collect(ticket, core.scheduler.lane(ticket.lane))
+        briefing = await core.db.insist(self._start, merged)
+        if isinstance(briefing, Outcome):
+            ticket.stop(briefing)
+            return
+
+        agent, seat = core.agent(ticket.turn.agent), Seat(ticket.session, ticket.lane)
+        notes = [_RETRY_NOTE] if ticket.turn.origin == "retry" else []
+        if ticket.turn.options.unread:
+            notes += await context.read_thread(core, ticket.turn)
+            briefing = await core.db.insist(context.brief, settings, ticket.turn)
+        files = await self._receive_files(seat)
+        if ticket.outcome:
+            return
+
+        async with agent.open(seat, briefing.saved) as opened:
+            if opened.saved != briefing.saved or opened.origin == "lost":
+                briefing = await core.db.insist(self._replace_context, opened, briefing)
+            self.briefing, turn = briefing, ticket.turn
+            text = compose_prompt(turn, briefing.background, notes + files.notes)
+            prompt = Prompt(text, tuple(files.images), turn.options.model, turn.options.mode)
+            ticket.context.set_result(opened)
+            ending = await opened.prompt(prompt, listener)
+            ticket.transcript.usage = ending.usage
+            ticket.conclude(outcome_of(ending, ticket.transcript))
+
+    async def _receive_files(self, seat: Seat) -> Received:
+        core, ticket = self.core, self.ticket
+        files = await receive_files(core, ticket.turn, seat)
+        ticket.turn = with_corrections(ticket.turn, files.spoken)
+        if problems := "\n\n".join(files.problems):
+            if not ticket.turn.text.strip() and not files.notes:
+                ticket.stop(Outcome("cancelled", problems))
+            elif ticket.turn.shows_progress:
+                await core.db.insist(core.tell, ticket.turn, problems)
+        return files
+
+    def _start(self, tx: Tx, merged: list[Ticket]) -> Briefing | Outcome:
+        core, turn = self.core, self.ticket.turn
+        if merged:
+            turns.rewrite(tx, turn)
+        for other in merged:
+            assert other.outcome
+            record_end(tx, core, other.turn, other.outcome)
+        if refusal := budget.exhausted(tx, core.config, turn):
+            return Outcome("cancelled", refusal)
+        if not turns.start(tx, turn):
+            return Outcome("cancelled")
+        return context.brief(tx, core.config.sessions, turn)
+
+    def _replace_context(self, tx: Tx, opened: AgentContext, briefing: Briefing) -> Briefing:
+        """Stored before the prompt, so that a retry after a crash finds the same context."""
+        core, turn = self.core, self.ticket.turn
+        if opened.origin != "kept" and briefing.seen_before is not None:
+            briefing = context.rebuild(tx, core.config.sessions, turn)
+        if opened.origin == "lost" and turn.shows_progress:
+            core.tell(tx, turn, _CONTEXT_LOST)
+        lanes.save(tx, turn, opened.saved, briefing.seen_before)
+        return replace(briefing, saved=opened.saved)
+
+    def _finish(self, tx: Tx, outcome: Outcome) -> None:
+        ticket, briefing = self.ticket, self.briefing
+        turn, transcript = with_corrections(ticket.turn, ticket.corrections), ticket.transcript
+        record_end(tx, self.core, turn, outcome, transcript.text.strip(), transcript.usage)
+        if briefing:
+            # Some agents forget a prompt that didn't finish, and its background with it.
+            seen = briefing.seen_after if outcome.state in FINISHED else briefing.seen_before
+            lanes.save(tx, turn, briefing.saved, seen)

@@ -1,0 +1,106 @@
+"""Who runs next: one turn at a time in each lane, and a fair share of the slots."""
+
+from collections import deque
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+
+from laneway.domain.fairness import FairQueue
+from laneway.domain.keys import LaneKey
+from laneway.runtime.ticket import Ticket
+
+
+class Scheduler:
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self.running = 0
+        self._lanes: dict[LaneKey, deque[Ticket]] = {}
+        self._closed_lanes: set[LaneKey] = set()
+        self._draining = False
+        # In order of precedence.
+        self._resumed: FairQueue[Ticket] = FairQueue()
+        self._addressed: FairQueue[Ticket] = FairQueue()
+        self._overheard: FairQueue[Ticket] = FairQueue()
+
+    def join(self, ticket: Ticket) -> None:
+        """Queue a turn. Its `has_slot` is set once it is first in its lane and may run."""
+        lane = self._lanes.setdefault(ticket.lane, deque())
+        lane.append(ticket)
+        if len(lane) == 1:
+            self._offer_head(ticket.lane)
+
+    def leave(self, ticket: Ticket) -> None:
+        lane = self._lanes[ticket.lane]
+        was_first = lane[0] is ticket
+        lane.remove(ticket)
+        if not lane:
+            del self._lanes[ticket.lane]
+        if was_first:
+            self._give_up_slot(ticket)
+            self._offer_head(ticket.lane)
+
+    @asynccontextmanager
+    async def waiting(self, ticket: Ticket) -> AsyncIterator[None]:
+        """Keep the lane but free the slot, and afterwards go ahead of all queued turns."""
+        ticket.waits += 1
+        self._give_up_slot(ticket)
+        self._dispatch()
+        try:
+            yield
+        finally:
+            ticket.waits -= 1
+            if resuming := not ticket.waits and not ticket.outcome:
+                self._resumed.add(ticket.session, ticket)
+                self._dispatch()
+        if resuming:
+            await ticket.has_slot.wait()
+
+    @contextmanager
+    def closed(self, lane: LaneKey) -> Iterator[None]:
+        """Hold back an idle lane's next turn while the lane is being reclaimed."""
+        self._closed_lanes.add(lane)
+        try:
+            yield
+        finally:
+            self._closed_lanes.discard(lane)
+            self._offer_head(lane)
+
+    def drain(self) -> None:
+        """Start no more turns. Those that have started may still resume."""
+        self._draining = True
+
+    def lane(self, key: LaneKey) -> Sequence[Ticket]:
+        return self._lanes.get(key, ())
+
+    def tickets(self) -> list[Ticket]:
+        return sorted((t for lane in self._lanes.values() for t in lane), key=lambda t: t.turn.id)
+
+    def ahead_for_slot(self, ticket: Ticket) -> int:
+        return self._queue_of(ticket).ahead_of(ticket.session, ticket)
+
+    def _queue_of(self, ticket: Ticket) -> FairQueue[Ticket]:
+        return self._overheard if ticket.turn.origin == "overheard" else self._addressed
+
+    def _offer_head(self, key: LaneKey) -> None:
+        if key in self._lanes and key not in self._closed_lanes:
+            head = self._lanes[key][0]
+            self._queue_of(head).add(head.session, head)
+        self._dispatch()
+
+    def _give_up_slot(self, ticket: Ticket) -> None:
+        queue = self._queue_of(ticket)
+        queue.discard(ticket.session, ticket)
+        self._resumed.discard(ticket.session, ticket)
+        if ticket.has_slot.is_set():
+            ticket.has_slot.clear()
+            self.running -= 1
+            queue.send_back(ticket.session)
+
+    def _dispatch(self) -> None:
+        while self.running < self.slots:
+            queue = self._resumed or (not self._draining and (self._addressed or self._overheard))
+            if not queue:
+                return
+            ticket = queue.pop()
+            ticket.started = True
+            ticket.has_slot.set()
+            self.running += 1

@@ -1,0 +1,59 @@
+"""The runtime's background tasks, each filed under the address that it works for."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine, Iterator
+from typing import Any
+
+from laneway.domain.conversation import Address
+
+log = logging.getLogger(__name__)
+
+
+class Tasks:
+    """Unlike in a task group, one task's fault is logged and ends no other."""
+
+    def __init__(self) -> None:
+        self._by_address: dict[Address | None, set[asyncio.Task[None]]] = {}
+        self._closed = False
+
+    def spawn(
+        self, work: Coroutine[Any, Any, None], at: Address | None = None
+    ) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._by_address.setdefault(at, set()).add(task)
+        task.add_done_callback(lambda _: self._forget(at, task))
+        if self._closed:
+            task.cancel()
+        return task
+
+    async def settled(self, address: Address) -> None:
+        while tasks := self._by_address.get(address):
+            await asyncio.wait(tasks)
+
+    async def all_settled(self) -> None:
+        while address := next(filter(None, self._by_address), None):
+            await self.settled(address)
+
+    async def close(self) -> None:
+        self._closed = True
+        for task in self._all():
+            task.cancel()
+        await asyncio.gather(*self._all(), return_exceptions=True)
+
+    def _all(self) -> list[asyncio.Task[None]]:
+        return [task for tasks in self._by_address.values() for task in tasks]
+
+    def _forget(self, at: Address | None, task: asyncio.Task[None]) -> None:
+        self._by_address[at].discard(task)
+        if not self._by_address[at]:
+            del self._by_address[at]
+        if not task.cancelled() and (error := task.exception()):
+            log.error("a background task failed", exc_info=error)
+
+
+def backoff(first: float = 0.5, longest: float = 60) -> Iterator[float]:
+    """Pauses that double, up to a ceiling."""
+    while True:
+        yield first
+        first = min(first * 2, longest)

@@ -1,0 +1,48 @@
+"""What an agent has reported during one turn."""
+
+from laneway.domain.turns import NO_REPLY
+from laneway.domain.work import Plan, Text, Thought, ToolCall, Update, Usage
+
+_MOST_TOOLS_KEPT = 200
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.size = 0
+        self.plan: Plan | None = None
+        self.thought = ""
+        self.tools: dict[str, ToolCall] = {}
+        """The latest calls, oldest first."""
+        self.tool_count = 0
+        self.usage = Usage()
+        self._pieces: list[str] = []
+
+    def add(self, update: Update) -> None:
+        match update:
+            case Text(text):
+                self._pieces.append(text)
+                self.size += len(text)
+                self.thought = ""
+            case Thought(text):
+                self.thought = (self.thought + text)[-300:]
+            case Plan():
+                self.plan = update
+            case ToolCall():
+                self.tool_count += update.id not in self.tools
+                self.tools[update.id] = update
+                if len(self.tools) > _MOST_TOOLS_KEPT:
+                    del self.tools[next(iter(self.tools))]
+
+    @property
+    def text(self) -> str:
+        self._pieces = ["".join(self._pieces)]
+        return self._pieces[0]
+
+    @property
+    def current_tool(self) -> ToolCall | None:
+        calls = reversed(self.tools.values())
+        return next((call for call in calls if call.status in ("pending", "in_progress")), None)
+
+    @property
+    def may_be_no_reply(self) -> bool:
+        return NO_REPLY.startswith(self.text.strip())

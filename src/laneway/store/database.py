@@ -1,0 +1,153 @@
+"""The open database: one writer thread that commits operations in groups."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar, TypeVarTuple
+
+from filelock import FileLock
+from sqlalchemy import Connection
+from sqlalchemy.exc import DatabaseError, IntegrityError, InterfaceError
+
+from laneway.domain.errors import StoreError
+from laneway.store import engines, migrate
+from laneway.store.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+_LARGEST_GROUP = 200
+
+
+@dataclass(slots=True)
+class _Job:
+    operation: Callable[..., Any]
+    args: tuple[Any, ...]
+    done: asyncio.Future[Any]
+    result: Any = None
+    effects: list[Callable[[], object]] | None = None
+    error: Exception | None = None
+
+
+class Database:
+    def __init__(
+        self, state_dir: Path, url: str | None, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.clock = clock
+        self._state_dir = state_dir
+        self._url = url
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._writer = threading.Thread(target=self._write_forever, name="store", daemon=True)
+
+    def __enter__(self) -> Self:
+        try:
+            self._state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._engine = engines.connect(self._state_dir, self._url)
+            # Terminals that start together must not each create the tables.
+            with FileLock(self._state_dir / "migrate.lock"), self._connect(writing=True) as link:
+                if not migrate.is_current(link):
+                    migrate.upgrade(link)
+        except OSError as error:
+            raise StoreError(f"can't use state_dir {self._state_dir}: {error.strerror}") from error
+        self._writer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._jobs.put(None)
+        self._writer.join()
+        self._engine.dispose()
+
+    @contextmanager
+    def transaction(self, *, writing: bool = True) -> Iterator[Tx]:
+        """A transaction in the calling thread, for commands that have no event loop."""
+        with self._connect(writing=writing) as connection:
+            yield Tx(connection, self.clock())
+
+    def write(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> asyncio.Future[T]:
+        """Run an operation after all those asked for earlier. The future ends once it is durable.
+
+        Cancelling the future stops neither the operation nor its effects.
+        """
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._jobs.put(_Job(operation, args, done))
+        return done
+
+    async def insist(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
+        """Write what must not be lost, however long the disk stays full or the server away."""
+        while True:
+            try:
+                return await self.write(operation, *args)
+            except StoreError as error:
+                log.error("%s; trying again", error)
+                await asyncio.sleep(2)
+
+    async def read(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
+        """Run a query beside the writer, so that a slow one holds up no message."""
+
+        def run() -> T:
+            with self.transaction(writing=False) as tx:
+                return operation(tx, *args)
+
+        return await asyncio.to_thread(run)
+
+    @contextmanager
+    def _connect(self, *, writing: bool) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                engines.begin(connection, writing=writing)
+                yield connection
+        except IntegrityError:
+            raise
+        except (DatabaseError, InterfaceError) as error:
+            where = self._engine.url.database
+            raise StoreError(f"the database {where} can't be used: {error.orig}") from error
+
+    def _write_forever(self) -> None:
+        closing = False
+        while not closing:
+            taken = [self._jobs.get()]
+            # On PostgreSQL a group would hold its row locks for too long.
+            while not self._url and len(taken) < _LARGEST_GROUP and not self._jobs.empty():
+                taken.append(self._jobs.get())
+            group = [job for job in taken if job]
+            closing = len(group) < len(taken)
+            if group:
+                self._commit(group)
+                if not (loop := group[0].done.get_loop()).is_closed():
+                    loop.call_soon_threadsafe(_settle, group)
+
+    def _commit(self, group: list[_Job]) -> None:
+        try:
+            with self._connect(writing=True) as connection:
+                for job in group:
+                    tx = Tx(connection, self.clock())
+                    job.result, job.effects = job.operation(tx, *job.args), tx.effects
+        except Exception as error:
+            if len(group) == 1:
+                group[0].error = error
+            else:
+                # Savepoints would tax every operation for the sake of this rare case.
+                for job in group:
+                    self._commit([job])
+
+
+def _settle(group: list[_Job]) -> None:
+    loop = asyncio.get_running_loop()
+    for job in group:
+        if job.error is None:
+            for effect in job.effects or ():
+                loop.call_soon(effect)
+        if job.done.cancelled():
+            continue
+        if job.error is None:
+            job.done.set_result(job.result)
+        else:
+            job.done.set_exception(job.error)

@@ -1,0 +1,59 @@
+"""Connecting to SQLite or PostgreSQL, with the settings that durability depends on."""
+
+import sqlite3
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from laneway.domain.errors import StoreError
+
+SQLITE_FILE = "laneway.db"
+
+_SQLITE_SETTINGS = (
+    # This one takes effect only before the first table exists.
+    "auto_vacuum = incremental",
+    "journal_mode = wal",
+    "synchronous = full",
+    "journal_size_limit = 8388608",
+)
+
+
+def connect(state_dir: Path, url: str | None) -> Engine:
+    return _postgresql(url) if url else _sqlite(state_dir / SQLITE_FILE)
+
+
+def _sqlite(path: Path) -> Engine:
+    # SQLite gives its log files the database's own permissions.
+    path.touch(mode=0o600)
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)),
+        connect_args={"timeout": 30, "isolation_level": None},
+        hide_parameters=True,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for setting in _SQLITE_SETTINGS:
+            connection.execute(f"PRAGMA {setting}")
+
+    return engine
+
+
+def begin(connection: Connection, *, writing: bool) -> None:
+    if connection.dialect.name == "sqlite":
+        # A read lock can't be upgraded once another process has written, so writers lock first.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+
+
+def _postgresql(url: str) -> Engine:
+    try:
+        return create_engine(
+            make_url(url).set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": 10},
+            hide_parameters=True,
+        )
+    except (ArgumentError, ValueError):
+        raise StoreError("database must look like postgresql://user@host/name") from None
+    except ImportError:
+        raise StoreError("PostgreSQL needs its driver: install laneway[postgres]") from None

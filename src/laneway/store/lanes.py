@@ -1,0 +1,62 @@
+"""Where each lane's agent context is, and how much of the history it has been told."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, delete, func, select
+
+from laneway.domain.keys import LaneKey
+from laneway.domain.turns import Turn
+from laneway.domain.work import Seat
+from laneway.store.tables import history, lanes
+from laneway.store.transaction import Tx, Upsert
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    session: str
+    chapter: int
+    saved: str | None
+    """The agent's own handle on the context."""
+    seen: int | None
+    """The last history entry that the context knows of. None until it has finished a turn."""
+    last_active: float
+
+
+_FIND = select(*lanes.c["session", "chapter", "saved", "seen", "last_active"]).where(
+    lanes.c.key == bindparam("key")
+)
+_SAVE = Upsert.updating(lanes, "session", "chapter", "saved", "seen", "last_active")
+_LAST_ENTRY = select(func.max(history.c.id))
+
+
+def find(tx: Tx, key: LaneKey) -> Lane | None:
+    row = tx.run(_FIND, key=key).first()
+    return Lane(*row) if row else None
+
+
+def last_entry(tx: Tx) -> int:
+    return tx.run(_LAST_ENTRY).scalar() or 0
+
+
+def save(tx: Tx, turn: Turn, saved: str | None, seen: int | None) -> None:
+    tx.run(
+        _SAVE,
+        key=turn.lane,
+        agent=turn.agent,
+        session=turn.session,
+        chapter=turn.chapter,
+        saved=saved,
+        seen=seen,
+        last_active=tx.now,
+    )
+
+
+def idle(tx: Tx, since: float) -> list[tuple[str, Seat]]:
+    """The agent and seat of each lane that has had no turn since then."""
+    query = select(*lanes.c["agent", "session", "key"]).where(lanes.c.last_active < since)
+    return [(agent, Seat(session, key)) for agent, session, key in tx.run(query)]
+
+
+def forget_if_idle(tx: Tx, key: LaneKey, since: float) -> bool:
+    gone = tx.run(delete(lanes).where(lanes.c.key == key, lanes.c.last_active < since))
+    return gone.rowcount == 1

@@ -1,0 +1,59 @@
+"""What became of each recent message."""
+
+from typing import Literal, cast
+
+from sqlalchemy import bindparam, delete, select
+
+from laneway.domain.conversation import Address, Message
+from laneway.store.tables import messages
+from laneway.store.transaction import Tx, Upsert
+
+Verdict = Literal["turn", "command", "denied", "not_addressed", "too_large"]
+
+_VERDICT = select(messages.c.verdict).where(
+    messages.c.account == bindparam("account"),
+    messages.c.chat == bindparam("chat"),
+    messages.c.id == bindparam("id"),
+)
+_RECORD = Upsert.updating(messages, "verdict")
+
+
+def verdict_of(tx: Tx, message: Message) -> Verdict | None:
+    where = message.conversation
+    found = tx.run(_VERDICT, account=where.account, chat=where.chat, id=message.id).scalar()
+    return cast("Verdict | None", found)
+
+
+def record(tx: Tx, message: Message, verdict: Verdict) -> None:
+    where = message.conversation
+    tx.run(
+        _RECORD,
+        account=where.account,
+        chat=where.chat,
+        id=message.id,
+        address=str(where.address),
+        sender=where.sender,
+        verdict=verdict,
+        received_at=tx.now,
+    )
+
+
+def last_verdict(tx: Tx, address: Address, sender: str) -> Verdict | None:
+    """What became of a person's last message at an address, commands aside."""
+    query = (
+        select(messages.c.verdict)
+        .where(
+            messages.c.account == address.account,
+            messages.c.chat == address.chat,
+            messages.c.address == str(address),
+            messages.c.sender == sender,
+            messages.c.verdict != "command",
+        )
+        .order_by(messages.c.received_at.desc())
+        .limit(1)
+    )
+    return cast("Verdict | None", tx.run(query).scalar())
+
+
+def forget_before(tx: Tx, time: float) -> None:
+    tx.run(delete(messages).where(messages.c.received_at < time))

@@ -1,0 +1,196 @@
+"""The first schema."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def _where(condition: str) -> dict[str, Any]:
+    return {"sqlite_where": sa.text(condition), "postgresql_where": sa.text(condition)}
+
+
+def upgrade() -> None:
+    op.create_table(
+        "accounts",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("first_seen", sa.Double(), nullable=False),
+        sa.Column("heard_until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "chapters",
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("current", sa.Integer(), nullable=False),
+        sa.Column("latest", sa.Integer(), nullable=False),
+        sa.Column("last_active", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("scope"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "followers",
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("sender", sa.Text(), nullable=False),
+        sa.Column("agents", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("address", "sender"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "grants",
+        sa.Column("place", sa.Text(), nullable=False),
+        sa.Column("chapter", sa.Integer(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("place", "chapter", "agent", "owner", "kind"),
+    )
+    op.create_table(
+        "history",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("audience", sa.Text(), nullable=False),
+        sa.Column("place", sa.Text(), nullable=False),
+        sa.Column("chapter", sa.Integer(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("speaker", sa.Text(), nullable=False),
+        sa.Column("trusted", sa.Boolean(), nullable=False),
+        sa.Column("visiting", sa.Boolean(), nullable=False),
+        sa.Column("agent", sa.Text()),
+        sa.Column("turn_id", sa.BigInteger()),
+        sa.Column("outcome", sa.Text()),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("answer", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("history_by_audience", "history", ["audience", "id"])
+    op.create_index("history_by_place", "history", ["place", "chapter", "id"])
+    op.create_table(
+        "lanes",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("chapter", sa.Integer(), nullable=False),
+        sa.Column("saved", sa.Text()),
+        sa.Column("seen", sa.BigInteger()),
+        sa.Column("last_active", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "messages",
+        sa.Column("account", sa.Text(), nullable=False),
+        sa.Column("chat", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("sender", sa.Text(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("account", "chat", "id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("messages_by_age", "messages", ["received_at"])
+    op.create_table(
+        "outbox",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("turn_id", sa.BigInteger()),
+        sa.Column("reply_to", sa.Text()),
+        sa.Column("replaces", sa.Text()),
+        sa.Column("parts_sent", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("refusal", sa.Text()),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "pairings",
+        sa.Column("account", sa.Text(), nullable=False),
+        sa.Column("sender", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("code", sa.Text(), nullable=False),
+        sa.Column("requested_at", sa.Double(), nullable=False),
+        sa.Column("accepted_at", sa.Double()),
+        sa.PrimaryKeyConstraint("account", "sender"),
+    )
+    op.create_table(
+        "places",
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("account", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text()),
+        sa.Column("choices", sa.JSON()),
+        sa.Column("former_chat", sa.Text()),
+        sa.Column("last_turn_at", sa.Double()),
+        sa.Column("unread_before", sa.Text()),
+        sa.PrimaryKeyConstraint("address"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "seats",
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("lane", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("turns", sa.BigInteger(), nullable=False),
+        sa.Column("last_active", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("session", "lane"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "turns",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("audience", sa.Text(), nullable=False),
+        sa.Column("place", sa.Text(), nullable=False),
+        sa.Column("chapter", sa.Integer(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("speaker", sa.Text(), nullable=False),
+        sa.Column("message_id", sa.Text()),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("attachments", sa.JSON(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("options", sa.JSON(), nullable=False),
+        sa.Column("preview", sa.Text()),
+        sa.Column("note", sa.Text()),
+        sa.Column("taken_by", sa.BigInteger()),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("started_at", sa.Double()),
+        sa.Column("ended_at", sa.Double()),
+        sa.Column("input_tokens", sa.BigInteger()),
+        sa.Column("output_tokens", sa.BigInteger()),
+        sa.Column("cost", sa.Double()),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "one_running_turn_per_lane",
+        "turns",
+        ["agent", "place"],
+        unique=True,
+        **_where("state IN ('running', 'waiting')"),
+    )
+    op.create_index(
+        "open_turns", "turns", ["host"], **_where("state IN ('queued', 'running', 'waiting')")
+    )
+    op.create_index("turns_by_address", "turns", ["address", "id"])
+    op.create_index("turns_with_previews", "turns", ["host"], **_where("preview IS NOT NULL"))
+    op.create_table(
+        "usage",
+        sa.Column("day", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cost", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("day", "agent", "owner"),
+    )

@@ -1,0 +1,96 @@
+"""What is still to be said. A row goes once all of it has been sent."""
+
+import secrets
+from dataclasses import dataclass, field, replace
+
+from sqlalchemy import bindparam, delete, insert, select, update
+
+from laneway.domain.conversation import Address
+from laneway.domain.posts import PostKind
+from laneway.store.tables import outbox
+from laneway.store.transaction import AnyRow, Tx
+
+
+@dataclass(frozen=True, slots=True)
+class Letter:
+    """A Markdown text of any length, for one address."""
+
+    address: Address
+    text: str
+    kind: PostKind = "notice"
+    reply_to: str | None = None
+    replaces: str | None = None
+    """The id of an earlier post to edit, instead of posting."""
+    turn_id: int | None = None
+    key: str = field(default_factory=lambda: secrets.token_hex(8))
+    id: int = 0
+    parts_sent: int = 0
+    created_at: float = 0.0
+
+
+_ADD = insert(outbox)
+_THIS = outbox.c.id == bindparam("letter")
+_CHANGE = update(outbox).where(_THIS)
+_REMOVE = delete(outbox).where(_THIS)
+_PENDING = outbox.c.refusal.is_(None)
+
+
+def add(tx: Tx, letter: Letter, host: str) -> Letter:
+    result = tx.run(
+        _ADD,
+        host=host,
+        address=str(letter.address),
+        key=letter.key,
+        kind=letter.kind,
+        turn_id=letter.turn_id,
+        reply_to=letter.reply_to,
+        replaces=letter.replaces,
+        parts_sent=0,
+        created_at=tx.now,
+        text=letter.text,
+    )
+    assert result.inserted_primary_key is not None
+    return replace(letter, id=result.inserted_primary_key[0], created_at=tx.now)
+
+
+def advance(tx: Tx, letter: Letter, parts_sent: int) -> None:
+    tx.run(_CHANGE, letter=letter.id, parts_sent=parts_sent)
+
+
+def remove(tx: Tx, letter: Letter) -> None:
+    tx.run(_REMOVE, letter=letter.id)
+
+
+def mark_refused(tx: Tx, letter: Letter, refusal: str) -> None:
+    tx.run(_CHANGE, letter=letter.id, refusal=refusal)
+
+
+def pending(tx: Tx, host: str) -> list[Letter]:
+    rows = tx.run(select(outbox).where(outbox.c.host == host, _PENDING).order_by(outbox.c.id))
+    return [_letter(row) for row in rows]
+
+
+def adopt(tx: Tx, address: Address, host: str) -> list[Letter]:
+    """Take over other hosts' pending letters to an address."""
+    theirs = (outbox.c.address == str(address), outbox.c.host != host, _PENDING)
+    rows = tx.run(update(outbox).where(*theirs).values(host=host).returning(outbox))
+    return [_letter(row) for row in sorted(rows, key=lambda row: row.id)]
+
+
+def forget_refused_before(tx: Tx, time: float) -> None:
+    tx.run(delete(outbox).where(~_PENDING, outbox.c.created_at < time))
+
+
+def _letter(row: AnyRow) -> Letter:
+    return Letter(
+        address=Address.parse(row.address),
+        text=row.text,
+        kind=row.kind,
+        reply_to=row.reply_to,
+        replaces=row.replaces,
+        turn_id=row.turn_id,
+        key=row.key,
+        id=row.id,
+        parts_sent=row.parts_sent,
+        created_at=row.created_at,
+    )

@@ -1,0 +1,252 @@
+"""The schema. Times are seconds since the epoch, and an address is stored as its text."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    literal_column,
+)
+
+from laneway.domain.turns import HOLDS_LANE, OPEN, RETRYABLE
+
+metadata = MetaData()
+
+# SQLite numbers rows by itself only where the key is declared INTEGER.
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+
+class Prose(TypeDecorator[str]):
+    """Text from outside. PostgreSQL refuses NUL, and both databases refuse lone surrogates."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def required(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def key(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, primary_key=True)
+
+
+def among(column: ColumnElement[str], words: tuple[str, ...]) -> ColumnElement[bool]:
+    """`IN`, with our own words written out: a partial index can't be matched to a parameter."""
+    return column.in_([literal_column(f"'{word}'") for word in words])
+
+
+def partial(
+    name: str, *columns: Column[Any], where: ColumnElement[bool], unique: bool = False
+) -> None:
+    Index(name, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
+
+
+# What became of each recent message. The key is what makes a second delivery harmless.
+messages = Table(
+    "messages",
+    metadata,
+    key("account"),
+    key("chat"),
+    key("id"),
+    required("address"),
+    required("sender"),
+    required("verdict"),
+    required("received_at", Double),
+    Index("messages_by_age", "received_at"),
+    sqlite_with_rowid=False,
+)
+
+turns = Table(
+    "turns",
+    metadata,
+    key("id", Serial),
+    required("state"),
+    required("host"),
+    required("agent"),
+    required("audience"),
+    required("place"),
+    required("chapter", Integer),
+    required("address"),
+    required("owner"),
+    required("speaker", Prose),
+    Column("message_id", Text),
+    required("text", Prose),
+    required("attachments", JSON),
+    required("origin"),
+    required("options", JSON),
+    Column("preview", Text),
+    Column("note", Prose),
+    Column("taken_by", BigInteger),
+    required("created_at", Double),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cost", Double),
+    Index("turns_by_address", "address", "id"),
+    sqlite_autoincrement=True,
+)
+_holds_lane = among(turns.c.state, HOLDS_LANE)
+is_open = among(turns.c.state, OPEN)
+is_retryable = among(turns.c.state, RETRYABLE) & turns.c.taken_by.is_(None)
+partial("one_running_turn_per_lane", turns.c.agent, turns.c.place, where=_holds_lane, unique=True)
+partial("open_turns", turns.c.host, where=is_open)
+partial("turns_with_previews", turns.c.host, where=turns.c.preview.is_not(None))
+
+# The conversation itself: ended turns and background messages. A running turn is not here,
+# so no other lane can see it.
+history = Table(
+    "history",
+    metadata,
+    key("id", Serial),
+    required("at", Double),
+    required("audience"),
+    required("place"),
+    required("chapter", Integer),
+    required("address"),
+    required("speaker", Prose),
+    required("trusted", Boolean),
+    required("visiting", Boolean),
+    Column("agent", Text),
+    Column("turn_id", BigInteger),
+    Column("outcome", Text),
+    required("text", Prose),
+    required("answer", Prose),
+    Index("history_by_audience", "audience", "id"),
+    Index("history_by_place", "place", "chapter", "id"),
+    sqlite_autoincrement=True,
+)
+
+# One row for each lane that has written to a session.
+seats = Table(
+    "seats",
+    metadata,
+    key("session"),
+    key("lane"),
+    required("agent"),
+    required("scope"),
+    required("turns", BigInteger),
+    required("last_active", Double),
+    sqlite_with_rowid=False,
+)
+
+# The lanes that hold an agent context. Reclaiming a lane deletes its row, and nothing else.
+lanes = Table(
+    "lanes",
+    metadata,
+    key("key"),
+    required("agent"),
+    required("session"),
+    required("chapter", Integer),
+    Column("saved", Text),
+    Column("seen", BigInteger),
+    required("last_active", Double),
+    sqlite_with_rowid=False,
+)
+
+# What is known of a chat or a thread, and what people have chosen there.
+places = Table(
+    "places",
+    metadata,
+    key("address"),
+    required("account"),
+    Column("agent", Text),
+    Column("choices", JSON),
+    Column("former_chat", Text),
+    Column("last_turn_at", Double),
+    Column("unread_before", Text),
+    sqlite_with_rowid=False,
+)
+
+# The agents that each person last addressed in a thread.
+followers = Table(
+    "followers",
+    metadata,
+    key("address"),
+    key("sender"),
+    required("agents", JSON),
+    sqlite_with_rowid=False,
+)
+
+# Only sessions and lanes that can have started afresh have a row.
+chapters = Table(
+    "chapters",
+    metadata,
+    key("scope"),
+    required("current", Integer),
+    required("latest", Integer),
+    required("last_active", Double),
+    sqlite_with_rowid=False,
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    key("id", Serial),
+    required("host"),
+    required("address"),
+    required("key"),
+    required("kind"),
+    Column("turn_id", BigInteger),
+    Column("reply_to", Text),
+    Column("replaces", Text),
+    required("parts_sent", Integer),
+    required("created_at", Double),
+    Column("refusal", Prose),
+    required("text", Prose),
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    key("place"),
+    key("chapter", Integer),
+    key("agent"),
+    key("owner"),
+    key("kind"),
+)
+
+pairings = Table(
+    "pairings",
+    metadata,
+    key("account"),
+    key("sender"),
+    required("name", Prose),
+    required("code"),
+    required("requested_at", Double),
+    Column("accepted_at", Double),
+)
+
+usage = Table(
+    "usage",
+    metadata,
+    key("day"),
+    key("agent"),
+    key("owner"),
+    required("tokens", BigInteger),
+    required("cost", Double),
+)
+
+# How far each account has been heard without a gap, for catching up after downtime.
+accounts = Table(
+    "accounts",
+    metadata,
+    key("name"),
+    required("first_seen", Double),
+    required("heard_until", Double),
+)

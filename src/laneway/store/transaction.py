@@ -1,0 +1,75 @@
+"""What every store function is given."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVarTuple
+
+from sqlalchemy import Connection, CursorResult, Executable, Row, Table
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects.sqlite import Insert
+
+Args = TypeVarTuple("Args")
+AnyRow = Row[*tuple[Any, ...]]
+
+
+class Upsert:
+    """An `INSERT … ON CONFLICT`. Both databases spell it alike, but each has its own builder."""
+
+    def __init__(self, table: Table, build: "Callable[[Insert], Executable]") -> None:
+        self._table = table
+        self._build = build
+        self._built: dict[str, Executable] = {}
+
+    def statement(self, dialect: str) -> Executable:
+        if dialect not in self._built:
+            insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(self._table)
+            self._built[dialect] = self._build(insert)
+        return self._built[dialect]
+
+    @classmethod
+    def ignoring(cls, table: Table) -> "Upsert":
+        """Keep the row that is there."""
+        return cls(table, lambda insert: insert.on_conflict_do_nothing())
+
+    @classmethod
+    def updating(cls, table: Table, *replace: str, add: tuple[str, ...] = ()) -> "Upsert":
+        """Replace some columns of the row that is there, and add to others."""
+
+        def build(insert: "Insert") -> Executable:
+            changes: dict[str, Any] = {name: insert.excluded[name] for name in replace}
+            changes |= {name: table.c[name] + insert.excluded[name] for name in add}
+            return insert.on_conflict_do_update(list(table.primary_key), set_=changes)
+
+        return cls(table, build)
+
+
+class Tx:
+    """One operation's share of a transaction.
+
+    An operation runs off the event loop, and runs again if a neighbour in its batch fails. So it
+    changes nothing but the database, and leaves all else to `after`.
+    """
+
+    __slots__ = ("_connection", "effects", "now")
+
+    def __init__(self, connection: Connection, now: float) -> None:
+        self._connection = connection
+        self.now = now
+        self.effects: list[Callable[[], object]] = []
+
+    def run(
+        self,
+        statement: Executable | Upsert,
+        values: Mapping[str, Any] | None = None,
+        /,
+        **more: Any,
+    ) -> CursorResult[*tuple[Any, ...]]:
+        if isinstance(statement, Upsert):
+            statement = statement.statement(self._connection.dialect.name)
+        return self._connection.execute(statement, {**values, **more} if values else more)
+
+    def after(self, effect: Callable[[*Args], object], *args: *Args) -> None:
+        """Call this on the event loop once the commit is durable, in the order of commits."""
+        self.effects.append(partial(effect, *args))
