@@ -1,24 +1,165 @@
 """What laneway knows about particular agents."""
 
+import json
+import re
 import shutil
 import sys
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Literal
+
+from laneway.agents.spec import AgentSpec
+from laneway.domain.work import Permissions
+
+Settings = Callable[[Permissions, Collection[str]], Mapping[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
 class Preset:
-    command: tuple[str, ...]
+    """The defaults describe an agent of which nothing is known."""
+
+    command: tuple[str, ...] = ()
+    package: str = ""
+    """The npm package that holds the command."""
+    login: str = "Log in with the agent's own command, or put its key in its `env`."
+    variables: tuple[str, ...] = ()
+    """Passed on from the gateway's environment, where they are set."""
+    passwords: tuple[str, ...] = ()
+    """Set to a new random value for each process."""
+    settings: Settings = lambda permissions, given: {}
+    """More variables, chosen by `permissions` and by the names of those that are already given."""
+    asking_modes: tuple[str, ...] = ()
+    """The modes in which the agent still asks."""
+    judging_modes: tuple[str, ...] = ()
+    """Modes in which a model, and not the client, decides what may run."""
+    shares: Literal["never", "always", "across folders"] = "never"
+    """Which lanes one process can serve without mixing up their tools."""
+    idle_lanes: int = 16
+    """How many idle lanes a shared process keeps open."""
+
+    def usual_mode(self, own: str | None, permissions: Permissions) -> str | None:
+        """The mode for a turn that names none: the agent's own, if that obeys `permissions`."""
+        if not self.asking_modes or own in self.asking_modes:
+            return own
+        if permissions == "allow" and own not in self.judging_modes:
+            return own
+        return self.asking_modes[0]
+
+
+def _codex_settings(permissions: Permissions, given: Collection[str]) -> Mapping[str, str]:
+    settings = {"INITIAL_AGENT_MODE": "workspace-write", "NO_BROWSER": "1"}
+    if "CODEX_API_KEY" in given or "OPENAI_API_KEY" in given:
+        settings["DEFAULT_AUTH_REQUEST"] = json.dumps({"methodId": "api-key"})
+    return settings
+
+
+def _gemini_settings(permissions: Permissions, given: Collection[str]) -> Mapping[str, str]:
+    # In a folder that it doesn't trust, Gemini drops the session's MCP servers. Its relaunch
+    # only adds a second process.
+    return {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"}
+
+
+def _opencode_settings(permissions: Permissions, given: Collection[str]) -> Mapping[str, str]:
+    # A subagent's request never reaches the client, and its turn hangs. So either nothing
+    # asks, or there are no subagents.
+    if permissions == "allow":
+        rules = dict.fromkeys(("read", "external_directory", "doom_loop"), "allow")
+    else:
+        rules = dict.fromkeys(("bash", "edit", "webfetch"), "ask") | {"task": "deny"}
+    return {"OPENCODE_PERMISSION": json.dumps(rules)}
 
 
 PRESETS = {
-    "claude": Preset(("claude-agent-acp",)),
-    "codex": Preset(("codex-acp",)),
-    "gemini": Preset(("gemini", "--acp")),
-    "opencode": Preset(("opencode", "acp")),
-    "demo": Preset((sys.executable, "-m", "laneway.agents.demo")),
+    "claude": Preset(
+        command=("claude-agent-acp",),
+        package="@agentclientprotocol/claude-agent-acp",
+        login="Set ANTHROPIC_API_KEY, or log in with `claude-agent-acp --cli auth login`.",
+        variables=(
+            "ANTHROPIC_API_KEY",
+            "ANTHROPIC_AUTH_TOKEN",
+            "ANTHROPIC_BASE_URL",
+            "CLAUDE_CODE_OAUTH_TOKEN",
+            "CLAUDE_CONFIG_DIR",
+        ),
+        asking_modes=("default", "plan"),
+        judging_modes=("auto",),
+        shares="always",
+        # Each open session is a child process of more than 100 MB.
+        idle_lanes=4,
+    ),
+    "codex": Preset(
+        command=("codex-acp",),
+        package="@agentclientprotocol/codex-acp",
+        login="Set CODEX_API_KEY or OPENAI_API_KEY, or log in with `codex-acp cli login`.",
+        variables=("CODEX_API_KEY", "CODEX_HOME", "OPENAI_API_KEY"),
+        settings=_codex_settings,
+        asking_modes=("workspace-write", "read-only"),
+        shares="always",
+    ),
+    "gemini": Preset(
+        command=("gemini", "--acp"),
+        package="@google/gemini-cli",
+        login="Set GEMINI_API_KEY, or run `gemini` once and log in.",
+        variables=(
+            "GEMINI_API_KEY",
+            "GEMINI_MODEL",
+            "GOOGLE_API_KEY",
+            "GOOGLE_CLOUD_LOCATION",
+            "GOOGLE_CLOUD_PROJECT",
+            "GOOGLE_GEMINI_BASE_URL",
+            "GOOGLE_GENAI_USE_VERTEXAI",
+        ),
+        settings=_gemini_settings,
+        asking_modes=("default", "plan"),
+        shares="always",
+    ),
+    "opencode": Preset(
+        command=("opencode", "acp"),
+        package="opencode-ai",
+        login="Set a provider's key, such as ANTHROPIC_API_KEY, or run `opencode auth login`.",
+        variables=(
+            "ANTHROPIC_API_KEY",
+            "GEMINI_API_KEY",
+            "OPENAI_API_KEY",
+            "OPENCODE_API_KEY",
+            "OPENCODE_CONFIG",
+            "OPENCODE_CONFIG_CONTENT",
+            "OPENROUTER_API_KEY",
+        ),
+        # It listens on a local port, and without a password shows its sessions to any caller.
+        passwords=("OPENCODE_SERVER_PASSWORD",),
+        settings=_opencode_settings,
+        asking_modes=("build", "plan"),
+        # Sessions in one folder all call MCP servers with the newest session's token.
+        shares="across folders",
+    ),
+    "demo": Preset(command=(sys.executable, "-m", "laneway.agents.demo"), shares="always"),
 }
+
+_REAL = {name: preset for name, preset in PRESETS.items() if preset.package}
+_LAUNCHERS = frozenset(
+    ["bun", "bunx", "env", "mise", "nice", "node", "npm", "npx", "pnpm", "pnpx", "yarn"]
+)
+_VERSION_OR_SUFFIX = re.compile(r"(?<=.)@[^/]*$|\.(exe|js|mjs)$")
 
 
 def installed() -> list[str]:
     """The presets of real agents whose command is on PATH."""
-    return [name for name, p in PRESETS.items() if name != "demo" and shutil.which(p.command[0])]
+    return [name for name, preset in _REAL.items() if shutil.which(preset.command[0])]
+
+
+def preset_for(spec: AgentSpec) -> Preset:
+    """The named preset, or else that of the known agent which the command runs."""
+    if spec.preset is not None:
+        return PRESETS[spec.preset]
+    command = spec.command or ()
+    # Elsewhere a later word is only an argument, as in `my-agent --model gemini`.
+    launched = command and PurePath(command[0]).name in _LAUNCHERS
+    for word in command if launched else command[:1]:
+        bare = _VERSION_OR_SUFFIX.sub("", word)
+        for preset in _REAL.values():
+            named = bare == preset.package or PurePath(bare).name == preset.command[0]
+            if named or f"node_modules/{preset.package}/" in word:
+                return preset
+    return Preset()

@@ -1,0 +1,153 @@
+"""One configured ACP agent: it finds each lane a process, and keeps a spare one warm."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+
+from laneway.agents.acp.host import Host
+from laneway.agents.acp.saved import Saved
+from laneway.agents.acp.session import Session
+from laneway.agents.pool import Pool
+from laneway.agents.presets import Preset
+from laneway.agents.spec import AgentSpec
+from laneway.domain.errors import AgentError
+from laneway.domain.keys import LaneKey
+from laneway.domain.work import Choices, Seat
+from laneway.ports import AgentContext, Workspaces
+
+
+class AcpAgent:
+    def __init__(self, spec: AgentSpec, preset: Preset, workspaces: Workspaces, pool: Pool) -> None:
+        self._spec = spec
+        self._preset = preset
+        self._workspaces = workspaces
+        self._pool = pool
+        self._hosts: dict[Host, asyncio.Task[None]] = {}
+        """Each process, oldest first, with the task that waits for its end."""
+        self._lanes: dict[LaneKey, tuple[Host, Session]] = {}
+        self._spare: Host | None = None
+        self._latest_choices: Choices | None = None
+        self._closed = False
+
+    @asynccontextmanager
+    async def open(self, seat: Seat, saved: str | None) -> AsyncIterator[AgentContext]:
+        cwd = str(await self._workspaces.prepare(seat))
+        host, session = self._held(seat, cwd, saved) or await self._reopen(seat, cwd, saved)
+        try:
+            if self._spare and not self._spare.closed:
+                self._pool.keep_spare(self._spare)
+            yield session
+        finally:
+            host.rest(session)
+
+    async def choices(self, seat: Seat) -> Choices:
+        if (place := self._lanes.get(seat.lane)) and place[1].opened:
+            return place[1].choices
+        if self._latest_choices is not None:
+            return self._latest_choices
+        # Only a session tells, and the lane's own is not ours to open here.
+        cwd = str(await self._workspaces.prepare(seat))
+        host, session, rivals = self._admit(replace(seat, tools=None), cwd, None)
+        await self._start(host, session, rivals, None)
+        host.drop(session)
+        host.rest(session)
+        return session.choices
+
+    async def release(self, seat: Seat) -> None:
+        if place := self._lanes.get(seat.lane):
+            host, session = place
+            await host.remove(session)
+
+    async def close(self) -> None:
+        self._closed = True
+        for host in self._hosts:
+            host.close()
+        await asyncio.gather(*map(asyncio.shield, self._hosts.values()))
+
+    def _held(self, seat: Seat, cwd: str, saved: str | None) -> tuple[Host, Session] | None:
+        """The lane's live session, if it is the one that is asked for. It is never reloaded."""
+        if saved is None or (place := self._lanes.get(seat.lane)) is None:
+            return None
+        host, session = place
+        if not host.has(session) or (session.seat, session.cwd) != (seat, cwd):
+            return None
+        if saved != session.saved and getattr(Saved.parse(saved), "id", None) != session.id:
+            return None
+        session.origin = "kept"
+        host.hold(session)
+        return place
+
+    async def _reopen(self, seat: Seat, cwd: str, text: str | None) -> tuple[Host, Session]:
+        saved = Saved.parse(text) if text else None
+        # The context would speak of files in a folder where the lane no longer works.
+        if saved and saved.cwd != cwd:
+            saved = None
+        if place := self._lanes.get(seat.lane):
+            host, session = place
+            await host.remove(session)
+            # It may still be writing its transcript, in a process that other lanes need.
+            if saved and saved.id == session.id and host.is_stuck(session):
+                saved = None
+
+        host, session, rivals = self._admit(seat, cwd, saved)
+        self._lanes[seat.lane] = host, session
+        await self._start(host, session, rivals, saved)
+        if text and not saved:
+            session.origin = "lost"
+        return host, session
+
+    def _admit(
+        self, seat: Seat, cwd: str, saved: Saved | None
+    ) -> tuple[Host, Session, list[Session]]:
+        """Nothing here waits, so lanes that open together find each other's starting process."""
+        host, rivals = self._place_for(seat, cwd, saved and saved.id)
+        # In this order, so that the process is never left empty and closed.
+        session = host.admit(seat, cwd)
+        for rival in rivals:
+            host.drop(rival)
+        return host, session, rivals
+
+    def _place_for(self, seat: Seat, cwd: str, saved_id: str | None) -> tuple[Host, list[Session]]:
+        crowded = None
+        for host in self._hosts:
+            rivals = None if host is self._spare else host.in_the_way(seat, cwd, saved_id)
+            if rivals == []:
+                return host, []
+            if rivals and crowded is None:
+                crowded = host, rivals
+        # In a full pool a new process would push out a whole other one.
+        if crowded and self._pool.full:
+            return crowded
+        spare, self._spare = self._spare, None
+        return (spare if spare and not spare.closed else self._launch()), []
+
+    async def _start(
+        self, host: Host, session: Session, rivals: list[Session], saved: Saved | None
+    ) -> None:
+        try:
+            for rival in rivals:
+                await host.remove(rival)
+            await session.open(saved)
+        except BaseException:
+            host.rest(session)
+            raise
+        self._latest_choices = session.choices
+        if self._pool.keeps_spares and (self._spare is None or self._spare.closed):
+            # If it can't start, the lane that needs it will hear why.
+            with suppress(AgentError):
+                self._spare = self._launch()
+                self._pool.keep_spare(self._spare)
+
+    def _launch(self) -> Host:
+        if self._closed:
+            raise AgentError(f"Agent {self._spec.name} was shut down.")
+        host = Host(self._spec, self._preset, self._pool, self._forget)
+        self._hosts[host] = asyncio.create_task(host.ended())
+        self._hosts[host].add_done_callback(lambda _: self._hosts.pop(host))
+        return host
+
+    def _forget(self, session: Session) -> None:
+        lane = session.seat.lane
+        if lane in self._lanes and self._lanes[lane][1] is session:
+            del self._lanes[lane]

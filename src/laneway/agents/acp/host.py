@@ -1,0 +1,157 @@
+"""One ACP process as a place for sessions: who fits, who is idle, and when it closes."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from laneway.agents.acp.connection import Connection
+from laneway.agents.acp.rpc import RpcError
+from laneway.agents.acp.session import Session
+from laneway.agents.idle import Idle
+from laneway.agents.pool import Pool
+from laneway.agents.presets import Preset
+from laneway.agents.program import program_for
+from laneway.agents.spec import AgentSpec
+from laneway.domain.errors import AgentError
+from laneway.domain.keys import SessionKey
+from laneway.domain.work import Seat
+
+CLOSE_TIMEOUT = 2.0
+_LANES_PER_PROCESS = 32
+
+
+class Host:
+    def __init__(
+        self, spec: AgentSpec, preset: Preset, pool: Pool, gone: Callable[[Session], None]
+    ) -> None:
+        """`gone` is told of each session once it may be loaded somewhere else."""
+        self.closed = False
+        self.serves: SessionKey | None = None
+        """The session of its first lane."""
+        self._spec, self._preset, self._pool, self._gone = spec, preset, pool, gone
+        self._capacity = spec.lanes_per_process or (
+            1 if preset.shares == "never" else _LANES_PER_PROCESS
+        )
+        self._sessions: set[Session] = set()
+        self._busy: set[Session] = set()
+        self._idle = Idle[Session](pool.close_after, self._expire)
+        self._leaving: dict[Session, asyncio.Task[None]] = {}
+        self._unclosed: list[str | None] = []
+        """Sessions that laneway is done with, but that the agent may still hold."""
+        self._stuck: set[Session] = set()
+        """Those that would not stop. The process ends as soon as no other lane needs it."""
+        process = pool.launch(program_for(spec, preset))
+        self.connection = Connection(process, preset.login, self._tokens, self.close)
+
+    def in_the_way(self, seat: Seat, cwd: str, saved_id: str | None) -> list[Session] | None:
+        """The idle sessions that must go before this lane fits. None if it can't fit."""
+        if self.closed or self._stuck or (saved_id is not None and saved_id in self._unclosed):
+            return None
+        if self._spec.lanes_per_process is None and self.serves != seat.session:
+            return None
+        rivals = []
+        if self._preset.shares == "across folders":
+            rivals = [session for session in self._sessions if session.cwd == cwd]
+        if not rivals and len(self._sessions) + len(self._unclosed) < self._capacity:
+            return []
+        if self._capacity == 1 or not self.connection.can.close or not self._idle:
+            return None
+        rivals = rivals or [next(iter(self._idle))]
+        return rivals if self._busy.isdisjoint(rivals) else None
+
+    def admit(self, seat: Seat, cwd: str) -> Session:
+        """Reserve a place, and hold it. The session is not open yet."""
+        self.serves = self.serves or seat.session
+        self.connection.mixed |= self.serves != seat.session
+        permissions = self._spec.permissions
+        session = Session(self.connection, seat, cwd, self._preset, permissions, self.remove)
+        self._sessions.add(session)
+        self.hold(session)
+        return session
+
+    def has(self, session: Session) -> bool:
+        return session in self._sessions
+
+    def is_stuck(self, session: Session) -> bool:
+        return session in self._stuck and not self.closed
+
+    def hold(self, session: Session) -> None:
+        self._idle.discard(session)
+        self._busy.add(session)
+        self._pool.hold(self)
+
+    def rest(self, session: Session) -> None:
+        self._busy.discard(session)
+        if session in self._sessions:
+            if self._stuck or session.prompting or not session.opened:
+                self.drop(session)
+            else:
+                self._idle.add(session)
+                if len(self._idle) > self._preset.idle_lanes:
+                    self._idle.expire_oldest()
+        if not self._busy and not self.closed:
+            self._pool.rest(self)
+
+    def drop(self, session: Session) -> None:
+        """Start getting rid of a session, and of the process too if no other needs it."""
+        if session not in self._sessions:
+            return
+        session.mute()
+        self._sessions.remove(session)
+        self._idle.discard(session)
+        task = self._leaving[session] = asyncio.create_task(self._see_off(session))
+        task.add_done_callback(lambda _: self._leaving.pop(session))
+        if not self._sessions:
+            self.close()
+
+    async def remove(self, session: Session) -> None:
+        """Drop a session, and wait until the agent has let go of it."""
+        self.drop(session)
+        if task := self._leaving.get(session):
+            await asyncio.shield(task)
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        self._pool.leave(self)
+        self._idle.clear()
+        self.connection.end(f"Agent {self._spec.name} was shut down.")
+        for session in list(self._sessions):
+            self.drop(session)
+
+    async def ended(self) -> None:
+        await self.connection.ended()
+        await asyncio.gather(*map(asyncio.shield, self._leaving.values()))
+        for session in self._stuck:
+            self._gone(session)
+
+    def _expire(self, session: Session) -> None:
+        # Dropping what the agent can't close frees nothing, and its lane would have to move.
+        if self.connection.can.close:
+            self.drop(session)
+
+    async def _see_off(self, session: Session) -> None:
+        if not self.closed and not await self._ask_to_close(session):
+            self._unclosed.append(session.id)
+        if session.prompting and not self.closed:
+            self._stuck.add(session)
+            for other in self._sessions - self._busy:
+                self.drop(other)
+        if self.closed:
+            await self.connection.ended()
+        if not self.is_stuck(session):
+            self._gone(session)
+
+    async def _ask_to_close(self, session: Session) -> bool:
+        # A load that was given up on could still finish after the close.
+        if session.opened and self.connection.can.close:
+            with suppress(RpcError, AgentError):
+                params = {"sessionId": session.id}
+                await self.connection.call("session/close", params, CLOSE_TIMEOUT)
+                return True
+        return False
+
+    def _tokens(self) -> list[str]:
+        sessions = (*self._sessions, *self._leaving)
+        return [session.seat.tools.token for session in sessions if session.seat.tools]

@@ -1,0 +1,24 @@
+"""What is stored between turns, so that a lane's context can be found again."""
+
+import json
+from typing import NamedTuple, Self
+
+
+class Saved(NamedTuple):
+    id: str
+    cwd: str
+    cost: float = 0.0
+    """How much of the session's running total has been reported as some turn's cost."""
+    model: str | None = None
+    """What the session began with. After a resume, an agent shows only the latest choice."""
+    mode: str | None = None
+
+    def __str__(self) -> str:
+        return json.dumps(self._asdict(), separators=(",", ":"))
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        try:
+            return cls(**json.loads(text))
+        except (ValueError, TypeError):
+            return None

@@ -1,0 +1,262 @@
+"""One lane's ACP session: opening it, and running its prompts."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Literal
+
+from laneway.agents.acp import failures
+from laneway.agents.acp.connection import Connection
+from laneway.agents.acp.content import blocks_for
+from laneway.agents.acp.permissions import Gate
+from laneway.agents.acp.rpc import (
+    METHOD_NOT_FOUND,
+    Json,
+    RequestId,
+    RpcError,
+    table,
+    tables,
+    text_of,
+)
+from laneway.agents.acp.saved import Saved
+from laneway.agents.acp.settings import Setting
+from laneway.agents.acp.updates import Translator
+from laneway.agents.presets import Preset
+from laneway.domain.errors import AgentError
+from laneway.domain.work import Choices, Ending, Permissions, Prompt, Seat, Usage
+from laneway.ports import Listener
+
+CANCEL_TIMEOUT = 3.0
+
+_REASONS: dict[str, Literal["cancelled", "limit", "refusal"]] = {
+    "cancelled": "cancelled",
+    "max_tokens": "limit",
+    "max_turn_requests": "limit",
+    "refusal": "refusal",
+}
+
+
+class Session:
+    def __init__(
+        self,
+        connection: Connection,
+        seat: Seat,
+        cwd: str,
+        preset: Preset,
+        permissions: Permissions,
+        force: "Callable[[Session], Awaitable[None]]",
+    ) -> None:
+        """`force` gets rid of a session that won't stop."""
+        self.seat = seat
+        self.cwd = cwd
+        self.origin: Literal["new", "kept", "lost"] = "new"
+        self.id: str | None = None
+        """Set as soon as the agent may hold a session of this id."""
+        self.opened = False
+        self.saved: str | None = None
+        self._connection = connection
+        self._preset = preset
+        self._permissions = permissions
+        self._force = force
+        self._facts = Saved("", cwd)
+        self._total_cost = 0.0
+        self._model, self._mode = Setting("model"), Setting("mode")
+        self._gate = Gate(permissions, seat.tools, connection.rpc.respond)
+        self._translator = Translator()
+        self._listener: Listener | None = None
+        self._reply: asyncio.Future[Json] | None = None
+
+    @property
+    def prompting(self) -> bool:
+        return self._reply is not None and not self._reply.done()
+
+    @property
+    def choices(self) -> Choices:
+        modes = self._mode.offered
+        if self._permissions != "allow":
+            modes = tuple(mode for mode in modes if mode in self._preset.asking_modes)
+        return Choices(self._model.offered, modes)
+
+    async def open(self, saved: Saved | None) -> None:
+        """Bring the saved session back, or else start one. No listener hears a replay."""
+        connection = self._connection
+        self.id = saved and saved.id
+        await connection.ready()
+        params = {"cwd": self.cwd, "mcpServers": self._tool_servers()}
+        try:
+            if saved and (state := await self._restore(saved, params)) is not None:
+                self.origin = "kept"
+            else:
+                saved = self.id = None
+                state = await connection.call("session/new", params)
+        except RpcError as error:
+            raise connection.failure(error) from None
+
+        self._learn(state)
+        model, mode = self._model.current, self._mode.current
+        self._remember(saved or Saved(text_of(state.get("sessionId")), self.cwd, 0, model, mode))
+        if not self._facts.id:
+            raise AgentError(f"Agent {connection.name} opened a session without an id.")
+        self._total_cost = self._facts.cost
+        self.id, self.opened = self._facts.id, True
+        connection.receivers[self.id] = self
+
+    def mute(self) -> None:
+        """Pass nothing on any more, and grant nothing."""
+        self._listener = None
+        self._gate.lock()
+        if self.opened and self._connection.receivers.get(self._facts.id) is self:
+            del self._connection.receivers[self._facts.id]
+
+    async def prompt(self, prompt: Prompt, listener: Listener) -> Ending:
+        blocks = await blocks_for(prompt, takes_images=self._connection.can.images)
+        try:
+            await self._apply(prompt)
+            self._translator, self._listener = Translator(), listener
+            self._gate.begin(listener)
+            params = {"sessionId": self.id, "prompt": blocks}
+            reply = self._reply = self._connection.rpc.request("session/prompt", params)
+            reply.add_done_callback(self._replied)
+            try:
+                result = await asyncio.shield(reply)
+            except asyncio.CancelledError:
+                await self._stop(reply)
+                raise
+        except RpcError as error:
+            raise self._connection.failure(error) from None
+        return self._ending(result)
+
+    async def steer(self, prompt: Prompt) -> bool:
+        can, reply = self._connection.can, self._reply
+        if not (can.steering and self.prompting):
+            return False
+        blocks = await blocks_for(prompt, takes_images=can.images)
+        if reply is not self._reply:
+            return False
+        # Without this, an agent that has just finished would start a turn that nobody awaits.
+        meta = {"steering": {"idleBehavior": "promptRequired"}}
+        params = {"sessionId": self.id, "prompt": blocks, "_meta": meta}
+        try:
+            result = await self._connection.call("_session/steering", params)
+        except (RpcError, AgentError):
+            return False
+        return result.get("outcome") in ("injected", "startedNewTurn")
+
+    def updated(self, update: Json) -> None:
+        match update.get("sessionUpdate"):
+            case "usage_update":
+                self._count(table(update, "cost"))
+            case "config_option_update":
+                self._learn(update)
+            case "current_mode_update":
+                self._mode.current = update.get("currentModeId")
+            case _ if self._listener and (translated := self._translator.translate(update)):
+                self._listener.update(translated)
+
+    def asked(self, request_id: RequestId, params: Json) -> None:
+        self._translator.end_message()
+        call = self._translator.known_about(table(params, "toolCall"))
+        self._gate.decide(request_id, call, tables(params.get("options")))
+
+    def withdrawn(self, request_id: RequestId) -> None:
+        self._gate.withdraw(request_id)
+
+    def _tool_servers(self) -> list[Json]:
+        tools = self.seat.tools
+        if tools is None or not self._connection.can.http_tools:
+            return []
+        bearer = {"name": "Authorization", "value": f"Bearer {tools.token}"}
+        return [{"type": "http", "name": tools.name, "url": tools.url, "headers": [bearer]}]
+
+    async def _restore(self, saved: Saved, params: Json) -> Json | None:
+        """None if the agent refuses. A timeout or a missing login is no refusal, and raises."""
+        self.origin = "lost"
+        if method := self._connection.can.restore:
+            try:
+                return await self._connection.call(method, {"sessionId": saved.id, **params})
+            except RpcError as error:
+                if failures.needs_login(error):
+                    raise
+        return None
+
+    def _learn(self, state: Json) -> None:
+        self._model.learn(state)
+        self._mode.learn(state)
+
+    def _remember(self, facts: Saved) -> None:
+        self._facts, self.saved = facts, str(facts)
+
+    async def _apply(self, prompt: Prompt) -> None:
+        """Checked before every prompt, since a resume or the agent itself can change either."""
+        if prompt.model is not None:
+            await self._set(self._model, prompt.model)
+        elif self._facts.model is not None:
+            # The agent may have dropped the model that this session began with.
+            with suppress(RpcError):
+                await self._set(self._model, self._facts.model)
+
+        if prompt.mode is not None and prompt.mode not in self.choices.modes:
+            name = self._connection.name
+            raise AgentError(f"Agent {name} has no mode `{prompt.mode}` here. Pick another.")
+        if mode := prompt.mode or self._preset.usual_mode(self._facts.mode, self._permissions):
+            try:
+                await self._set(self._mode, mode)
+            except RpcError as error:
+                if self._mode.offered or error.code != METHOD_NOT_FOUND:
+                    raise
+
+    async def _set(self, setting: Setting, value: str) -> None:
+        if setting.current == value:
+            return
+        method, params = setting.change_to(value)
+        # Some agents announce the change in the voice of an answer.
+        self._listener = setting.current = None
+        self._learn(await self._connection.call(method, {"sessionId": self.id, **params}))
+        setting.current = value
+
+    def _replied(self, reply: asyncio.Future[Json]) -> None:
+        reply.exception()  # After a cancellation nobody else looks at it.
+        self._gate.end()
+        self._translator.end_message()
+
+    async def _stop(self, reply: asyncio.Future[Json]) -> None:
+        if reply.done():
+            return
+        self._connection.rpc.notify("session/cancel", {"sessionId": self.id})
+        self._gate.lock()
+        await asyncio.wait([reply], timeout=CANCEL_TIMEOUT)
+        if not reply.done():
+            await self._force(self)
+
+    def _count(self, cost: Json) -> None:
+        total = cost.get("amount")
+        if cost.get("currency") != "USD" or not isinstance(total, int | float):
+            return
+        if math.isfinite(total) and total >= 0:
+            if total < self._facts.cost:  # The agent has begun to count afresh.
+                self._remember(self._facts._replace(cost=0))
+            self._total_cost = total
+
+    def _ending(self, result: Json) -> Ending:
+        if (failure := self._translator.failure) is not None:
+            self._translator.failure = None
+            raise self._connection.failure("".join(failure) or "the model reported an error")
+        # A turn that failed or was stopped reports no usage, so its cost lands on the next.
+        cost = self._total_cost - self._facts.cost
+        if cost:
+            self._remember(self._facts._replace(cost=self._total_cost))
+        tokens = table(result, "usage")
+        used_in, used_out = (_count_of(tokens, key) for key in ("inputTokens", "outputTokens"))
+        usage = Usage(used_in, used_out, round(cost, 9))
+
+        reason = _REASONS.get(str(result.get("stopReason")))
+        # Codex says `cancelled` when it ends a turn because a request was refused.
+        if reason is None or (reason == "cancelled" and self._gate.refused):
+            return Ending("done", usage)
+        return Ending(reason, usage)
+
+
+def _count_of(tokens: Json, key: str) -> int:
+    count = tokens.get(key)
+    return count if isinstance(count, int) and count > 0 else 0

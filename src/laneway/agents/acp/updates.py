@@ -1,0 +1,105 @@
+"""One turn's `session/update` notifications, as laneway's own updates. No I/O."""
+
+from typing import Any, cast, get_args
+
+from laneway.agents.acp.rpc import Json, table, tables, text_of
+from laneway.domain.work import Plan, Status, Text, Thought, ToolCall, Update
+
+_STATUSES = get_args(Status)
+_OVER = ("completed", "failed")
+# All that a finished call still needs. Its input and output can be large.
+_SUMMARY = ("title", "kind", "status")
+
+
+class Translator:
+    def __init__(self) -> None:
+        self.failure: list[str] | None = None
+        """The text of an error that Codex reports in place of an answer."""
+        self._calls: dict[str, Json] = {}
+        self._message_id: object = None
+        self._ending = ""
+        """The last two characters of the answer so far."""
+        self._new_message = False
+
+    def translate(self, update: Json) -> Update | None:
+        match update.get("sessionUpdate"):
+            case "agent_message_chunk":
+                return self._text(update)
+            case "agent_thought_chunk":
+                return Thought(_text_in(table(update, "content")))
+            case "tool_call":
+                self._new_message = True
+                return self._tool_call(update)
+            case "tool_call_update":
+                return self._tool_call(update)
+            case "plan":
+                entries = tables(update.get("entries"))
+                return Plan(tuple((text_of(e.get("content")), _status(e)) for e in entries))
+            case "notice":
+                parts = (text_of(update.get(key)) for key in ("title", "description"))
+                return Thought(": ".join(filter(None, parts)))
+            case "session_info_update" if status := table(update, "_meta", "codex", "threadStatus"):
+                if status.get("type") == "systemError":
+                    self.failure = self.failure or []
+                elif status.get("type") == "active":
+                    self.failure = None
+        return None
+
+    def end_message(self) -> None:
+        self._new_message = True
+
+    def known_about(self, call: Json) -> Json:
+        """A call's fields, with what earlier updates said of it filled in."""
+        given = {key: value for key, value in call.items() if value is not None}
+        earlier = self._calls.get(text_of(call.get("toolCallId")), {})
+        return earlier | given | {"_meta": table(earlier, "_meta") | table(given, "_meta")}
+
+    def _text(self, update: Json) -> Text | None:
+        text = _text_in(table(update, "content"))
+        if not text:
+            return None
+        if self.failure is not None:
+            self.failure.append(text)
+            return None
+        if (message_id := update.get("messageId")) not in (None, self._message_id):
+            self._message_id, self._new_message = message_id, True
+        if self._new_message and self._ending:
+            breaks = len(self._ending) - len(self._ending.rstrip("\n"))
+            breaks += len(text) - len(text.lstrip("\n"))
+            text = "\n" * (2 - breaks) + text
+        self._new_message = False
+        self._ending = (self._ending + text[-2:])[-2:]
+        return Text(text)
+
+    def _tool_call(self, update: Json) -> ToolCall | None:
+        call, call_id = self.known_about(update), text_of(update.get("toolCallId"))
+        status = _status(call)
+        if status in _OVER:
+            call = {key: call.get(key) for key in _SUMMARY}
+        self._calls[call_id] = call
+        # Without a title, this is news of a call from an earlier turn.
+        title = text_of(call.get("title"))
+        return ToolCall(call_id, title, kind_of(call), status) if title else None
+
+
+def kind_of(call: Json) -> str:
+    # Codex calls every MCP tool `execute`, which would let a rule for one cover the shell.
+    if table(call, "_meta").get("is_mcp_tool_call"):
+        return "other"
+    return text_of(call.get("kind")) or "other"
+
+
+def _status(entry: Json) -> Status:
+    status: Any = entry.get("status")
+    return cast(Status, status) if status in _STATUSES else "pending"
+
+
+def _text_in(block: Json) -> str:
+    match block.get("type"):
+        case "text":
+            return text_of(block.get("text"))
+        case "resource_link":
+            return text_of(block.get("uri"))
+        case "resource":
+            return text_of(table(block, "resource").get("text"))
+    return ""

@@ -1,0 +1,93 @@
+"""The agent processes of one gateway: how many stay, and for how long."""
+
+import asyncio
+from pathlib import Path
+from typing import Protocol
+
+from laneway.agents import leftovers
+from laneway.agents.idle import Idle
+from laneway.agents.process import Process
+from laneway.agents.program import Program
+from laneway.domain.errors import AgentError
+
+
+class Member(Protocol):
+    """Something that keeps a process between turns."""
+
+    def close(self) -> None:
+        """Start ending the process, and `leave` the pool."""
+
+
+class Pool:
+    """Above `size` processes, the least recently used idle ones are closed.
+
+    The pool never refuses a process and never makes anyone wait: the runtime's cap on turns is
+    what bounds the busy ones. Spares don't count, since each agent has at most one.
+    """
+
+    def __init__(self, state_dir: Path, *, size: int, close_after: float, spare: bool) -> None:
+        self.close_after = close_after
+        self.keeps_spares = spare
+        self._size = size
+        self._records = state_dir.absolute() / "processes"
+        self._processes: set[Process] = set()
+        self._members: set[Member] = set()
+        self._idle = Idle[Member](close_after, lambda member: member.close())
+        self._spares = Idle[Member](close_after, lambda member: member.close())
+        self._closed = False
+
+    async def start(self) -> None:
+        """End what a laneway process that died on this state has left running."""
+        await asyncio.to_thread(leftovers.reap, self._records)
+
+    async def close(self) -> None:
+        self._closed = True
+        for member in [*self._members, *self._spares]:
+            member.close()
+        self._idle.clear()
+        self._spares.clear()
+        for process in self._processes:
+            process.end()
+        await asyncio.gather(*(process.wait() for process in self._processes))
+
+    def launch(self, program: Program, cwd: Path | None = None) -> Process:
+        """Without a `cwd`, start in an empty folder: agents read `.env` files where they start."""
+        if self._closed:
+            raise AgentError(f"Agent {program.name} can't start: laneway is shutting down.")
+        lobby = self._records / "lobby"
+        try:
+            lobby.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise AgentError(f"Agent {program.name} can't start: {error}") from error
+        process = Process(program, cwd or lobby, self._records)
+        self._processes.add(process)
+        process.finished.add_done_callback(lambda _: self._processes.discard(process))
+        return process
+
+    @property
+    def full(self) -> bool:
+        return len(self._members) >= self._size
+
+    def hold(self, member: Member) -> None:
+        """The member is in use, and stays whatever the count."""
+        self._spares.discard(member)
+        self._idle.discard(member)
+        self._members.add(member)
+        self._trim()
+
+    def rest(self, member: Member) -> None:
+        self._idle.add(member)
+        self._trim()
+
+    def keep_spare(self, member: Member) -> None:
+        """Keep a process that serves nobody yet, for `close_after` from now."""
+        self._spares.add(member)
+
+    def leave(self, member: Member) -> None:
+        self._members.discard(member)
+        self._idle.discard(member)
+        self._spares.discard(member)
+
+    def _trim(self) -> None:
+        while len(self._members) > self._size and self._idle:
+            self._idle.expire_oldest()
