@@ -18,6 +18,10 @@ TAKES_JSON = {
     "reactions.add",
 }
 MASS_MENTION = re.compile(r"<!(channel|here|everyone|subteam\^)")
+BARE_MASS_MENTION = re.compile(r"(?<!\w)@(channel|here|everyone)\b")
+CODE = r"(?s:(?P<ticks>`++).*?(?<!`)(?P=ticks)(?!`))"
+ESCAPE_OR_CODE = re.compile(rf"\\(?P<escaped>[!-/:-@\[-`{{-~])|{CODE}")
+INVISIBLE = re.compile("[\u200b\u2060]")
 
 
 class SlackError(Exception):
@@ -67,10 +71,14 @@ def escape(text):
 
 def pings_a_crowd(args):
     """Rich text is left out: its text elements are never parsed."""
-    parsed = [args.get("text", ""), args.get("markdown_text", "")]
-    parsed += [b["text"] for b in nested(args.get("blocks", [])) if b["type"] == "markdown"]
-    links_names = is_set(args.get("link_names")) or args.get("parse") == "full"
-    return links_names or any(map(MASS_MENTION.search, parsed))
+    markdown = [b["text"] for b in nested(args.get("blocks", [])) if b["type"] == "markdown"]
+    markdown = "\n".join([args.get("markdown_text", ""), *markdown])
+    return bool(
+        is_set(args.get("link_names"))
+        or args.get("parse") == "full"
+        or MASS_MENTION.search(f"{args.get('text', '')}\n{markdown}")
+        or BARE_MASS_MENTION.search(ESCAPE_OR_CODE.sub(" ", markdown))
+    )
 
 
 def has_markdown(args):
@@ -90,7 +98,7 @@ def read_content(args):
     shown, buttons = _read_blocks(blocks) if blocks else (unescape(text), {})
     if not shown.strip():
         raise ViolationError("no_text")
-    return shown, buttons
+    return INVISIBLE.sub("", shown), buttons
 
 
 def _read_blocks(blocks):
@@ -102,13 +110,15 @@ def _read_blocks(blocks):
     for block in blocks:
         match block:
             case {"type": "markdown", "text": str(text)}:
-                texts.append(unescape(text))
+                texts.append(unescape(ESCAPE_OR_CODE.sub(lambda m: m["escaped"] or m[0], text)))
             case {"type": "rich_text", "elements": [{"type": "rich_text_section"} as section]}:
                 texts.extend(element["text"] for element in section["elements"])
             case {"type": "actions", "elements": [_, *_] as elements}:
                 buttons |= _read_buttons(elements)
             case _:
                 raise ViolationError("invalid_blocks", reason=f"a bad {block['type']} block")
+    if sum(map(len, texts)) > 13_000:
+        raise ViolationError("msg_blocks_too_long")
     return "\n".join(texts), buttons
 
 

@@ -1,0 +1,96 @@
+"""One Slack app, as a platform."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+from laneway.domain.conversation import Address, Attachment, Message
+from laneway.domain.posts import Action, Part, Post, Rate
+from laneway.platforms.slack import content, files, markup
+from laneway.platforms.slack.api import Api
+from laneway.platforms.slack.connection import Connection
+from laneway.platforms.slack.directory import Directory
+from laneway.platforms.slack.events import Reader
+from laneway.platforms.slack.failures import failure
+from laneway.platforms.slack.history import History
+from laneway.ports import Inbox
+
+# Slack counts these for the whole workspace, and posts for each channel.
+_WORKSPACE_RATES = {
+    "edit": Rate("chat.update", per_second=50 / 60, burst=5),
+    "acknowledge": Rate("reactions.add", per_second=50 / 60, burst=5),
+}
+
+
+class Slack:
+    def __init__(
+        self, account: str, *, bot_token: str, app_token: str, api_url: str | None = None
+    ) -> None:
+        self._account = account
+        self._api = Api(bot_token=bot_token, app_token=app_token, url=api_url)
+        self._directory = Directory(self._api)
+        self._reader: Reader | None = None
+
+    async def listen(self, inbox: Inbox) -> None:
+        reader, opened = await asyncio.gather(
+            self._identify(),
+            self._api.call("apps.connections.open", {}, token="app_token"),
+            return_exceptions=True,
+        )
+        if isinstance(reader, BaseException):
+            raise reader
+        if isinstance(opened, BaseException):
+            raise opened
+        await Connection(self._api, self._directory, reader, inbox).run(opened["url"])
+
+    def split(self, markdown: str) -> Sequence[Part]:
+        return markup.split(markdown)
+
+    def rates(self, address: Address, action: Action) -> Sequence[Rate]:
+        if action == "send":
+            return (Rate(f"chat.postMessage:{address.chat}", per_second=1, burst=3),)
+        return (_WORKSPACE_RATES[action],)
+
+    async def send(self, post: Post) -> str:
+        if post.unsure_since is not None:
+            history = await self._history()
+            if ts := await history.find(post, post.unsure_since):
+                return ts
+        return str((await self._api.call("chat.postMessage", content.new_message(post)))["ts"])
+
+    async def edit(self, message_id: str, post: Post) -> None:
+        await self._api.call("chat.update", content.update(message_id, post))
+
+    async def acknowledge(self, address: Address, message_id: str) -> None:
+        reaction = {"channel": address.chat, "timestamp": message_id, "name": "eyes"}
+        await self._api.call("reactions.add", reaction)
+
+    async def earlier(self, address: Address, before: str, limit: int) -> Sequence[Message]:
+        history = await self._history()
+        return await history.earlier(address, before, limit)
+
+    async def missed(self, since: float, known: Sequence[Address]) -> AsyncIterator[Message]:
+        history = await self._history()
+        async for message in history.missed(since, known):
+            yield message
+
+    def download(self, attachment: Attachment) -> AsyncIterator[bytes]:
+        return files.download(self._api, attachment)
+
+    async def upload(self, address: Address, path: Path, name: str) -> None:
+        await files.upload(self._api, address, path, name)
+
+    async def close(self) -> None:
+        await self._directory.close()
+        await self._api.close()
+
+    async def _history(self) -> History:
+        return History(self._api, self._directory, self._reader or await self._identify())
+
+    async def _identify(self) -> Reader:
+        me = await self._api.call("auth.test", {})
+        if "bot_id" not in me:
+            # With a person's token the gateway would speak as them, and ignore what they say.
+            raise failure("auth.test", "not a bot's token", token="bot_token")
+        self._reader = Reader(self._account, me["user_id"], me["bot_id"])
+        return self._reader

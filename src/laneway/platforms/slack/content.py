@@ -1,0 +1,65 @@
+"""From a post to the arguments of a Slack call. Nothing here does I/O."""
+
+from laneway.domain.conversation import Address
+from laneway.domain.posts import Button, Post
+from laneway.platforms.slack.events import Json
+from laneway.platforms.slack.mrkdwn import unescape
+
+_LABEL_LIMIT = 75
+_TEXT_LIMIT = 4000
+"""Slack cuts a longer `text` into several messages, of which we would know only one."""
+
+
+def new_message(post: Post) -> Json:
+    if post.buttons or (post.plain and len(post.part.plain.encode()) > _TEXT_LIMIT):
+        content = _blocks(post)
+    elif post.plain:
+        content = {"text": post.part.plain, "mrkdwn": False}
+    else:
+        content = {"markdown_text": post.part.rich}
+    # An unfurl makes Slack fetch any URL that an agent was talked into writing.
+    quiet = {"unfurl_links": False, "unfurl_media": False}
+    return {**_place(post.address), **content, **quiet, "metadata": metadata(post)}
+
+
+def update(ts: str, post: Post) -> Json:
+    # Always blocks: an update that names none can leave the old ones, buttons included.
+    return {"channel": post.address.chat, "ts": ts, "parse": "none", **_blocks(post)}
+
+
+def whisper(address: Address, user: str, plain: str) -> Json:
+    return {**_place(address), "user": user, "text": plain}
+
+
+def metadata(post: Post) -> Json:
+    """The mark by which a post is found again when the outcome of sending it is unknown."""
+    return {"event_type": "laneway_post", "event_payload": {"key": post.key}}
+
+
+def _place(address: Address) -> Json:
+    return {"channel": address.chat} | ({"thread_ts": address.thread} if address.thread else {})
+
+
+def _blocks(post: Post) -> Json:
+    blocks: list[Json]
+    if post.plain:
+        literal = {"type": "text", "text": unescape(post.part.plain)}
+        section = {"type": "rich_text_section", "elements": [literal]}
+        blocks = [{"type": "rich_text", "elements": [section]}]
+    else:
+        blocks = [{"type": "markdown", "text": post.part.rich}]
+    if post.buttons:
+        buttons = [_button(number, button) for number, button in enumerate(post.buttons)]
+        blocks.append({"type": "actions", "elements": buttons})
+    return {"blocks": blocks, "text": _notification(post.part.plain)}
+
+
+def _button(number: int, button: Button) -> Json:
+    label = {"type": "plain_text", "text": button.label[:_LABEL_LIMIT]}
+    return {"type": "button", "action_id": f"button-{number}", "text": label, "value": button.data}
+
+
+def _notification(plain: str) -> str:
+    """The start of the text, with no escape cut in two."""
+    start = plain[:300]
+    return start[: start.rfind("&")] if start.rfind("&") > start.rfind(";") else start

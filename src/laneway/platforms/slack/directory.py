@@ -1,0 +1,109 @@
+"""What Slack's events leave out: people's names, some files' details, and kinds of chat."""
+
+import asyncio
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Generic, TypeVar
+
+from laneway.domain.conversation import Attachment, Message
+from laneway.domain.errors import PlatformError
+from laneway.platforms.slack import events
+from laneway.platforms.slack.api import Api
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+CAPACITY = 5000
+PATIENCE = 0.75
+"""How long a lookup may hold a message up. Slack wants it stored and acked within 3 s."""
+KEEP_FOUND = 3600
+KEEP_FAILED = 60
+
+
+class Directory:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._names = _Lookups(self._fetch_name)
+        self._files = _Lookups(self._fetch_file)
+        self._direct: OrderedDict[str, bool] = OrderedDict()
+
+    async def complete(self, message: Message) -> Message:
+        """Add what can be found out in time. With all of it at hand, this never suspends."""
+        conversation = message.conversation
+        _keep(self._direct, conversation.chat, conversation.direct)
+        if not message.from_bot and (name := await self._names.get(conversation.sender)):
+            message = replace(message, sender_name=name)
+        if any(file.size is None for file in message.attachments):
+            files = await asyncio.gather(*map(self._described, message.attachments))
+            message = replace(message, attachments=tuple(files))
+        return message
+
+    async def is_direct(self, chat: str) -> bool:
+        if (direct := self._direct.get(chat)) is None:
+            answer = await self._api.query("conversations.info", channel=chat)
+            direct = bool(answer["channel"].get("is_im"))
+            _keep(self._direct, chat, direct)
+        return direct
+
+    async def close(self) -> None:
+        await self._names.close()
+        await self._files.close()
+
+    async def _described(self, file: Attachment) -> Attachment:
+        return (await self._files.get(file.ref) or file) if file.size is None else file
+
+    async def _fetch_name(self, user_id: str) -> str:
+        user = (await self._api.query("users.info", user=user_id))["user"]
+        profile = user.get("profile", {})
+        return str(profile.get("display_name") or profile.get("real_name") or user.get("name", ""))
+
+    async def _fetch_file(self, file_id: str) -> Attachment:
+        return events.attachment((await self._api.query("files.info", file=file_id))["file"])
+
+
+class _Lookups(Generic[T]):
+    """A cache whose callers share one call, and go on without the answer if it is slow."""
+
+    def __init__(self, fetch: Callable[[str], Awaitable[T]]) -> None:
+        self._fetch = fetch
+        self._entries: OrderedDict[str, tuple[asyncio.Task[T | None], float]] = OrderedDict()
+        self._running: set[asyncio.Task[T | None]] = set()
+
+    async def get(self, key: str) -> T | None:
+        now = time.monotonic()
+        task, started = self._entries.get(key, (None, now))
+        if task is None or now - started > (KEEP_FOUND if _answer(task) else KEEP_FAILED):
+            task, started = asyncio.create_task(self._try(key)), now
+            self._running.add(task)
+            task.add_done_callback(self._running.discard)
+        _keep(self._entries, key, (task, started))
+        if not task.done() and (patience := started + PATIENCE - now) > 0:
+            await asyncio.wait([task], timeout=patience)
+        return _answer(task)
+
+    async def close(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def _try(self, key: str) -> T | None:
+        try:
+            return await self._fetch(key)
+        except PlatformError as error:
+            log.warning("could not look up %s: %s", key, error)
+            return None
+
+
+def _answer(task: asyncio.Task[T | None]) -> T | None:
+    return task.result() if task.done() and not task.cancelled() else None
+
+
+def _keep(cache: OrderedDict[str, T], key: str, value: T) -> None:
+    cache[key] = value
+    cache.move_to_end(key)
+    if len(cache) > CAPACITY:
+        cache.popitem(last=False)
