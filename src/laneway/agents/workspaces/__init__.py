@@ -1,0 +1,5 @@
+"""The folders and git worktrees in which lanes work."""
+
+from laneway.agents.workspaces.folders import Folders
+
+__all__ = ["Folders"]

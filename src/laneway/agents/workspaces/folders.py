@@ -1,0 +1,130 @@
+"""The `Workspaces` port: a private folder, a shared folder or a worktree for each lane."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from laneway.agents.git import GitError, Repository
+from laneway.agents.workspaces import changes, layout
+from laneway.agents.workspaces.worktree import Worktree
+from laneway.domain.errors import AgentError
+from laneway.domain.keys import LaneKey
+from laneway.domain.work import Seat
+
+T = TypeVar("T")
+
+_LANES_REMEMBERED = 2048
+# Threads of its own, and enough of them that a few long checkouts hold up no other lane.
+_workers = ThreadPoolExecutor(32, "laneway-git")
+
+
+@dataclass(slots=True)
+class _Lane:
+    folder: Path
+    home: Path
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    cwd: Path | None = None
+    needs: tuple[Path, ...] = ()
+    """While all of these exist, `cwd` is still good."""
+
+
+class Folders:
+    def __init__(self, state_dir: Path, agent: str, cwd: Path | None, worktrees: bool) -> None:
+        self._state_dir = state_dir.resolve()
+        self._agent = agent
+        self._cwd = cwd.resolve() if cwd else None
+        self._worktrees = worktrees
+        self._lanes: OrderedDict[LaneKey, _Lane] = OrderedDict()
+
+    def home(self, seat: Seat) -> Path:
+        """A lane that has changed session keeps its first home, since its files lie there."""
+        return self._lane(seat).home
+
+    def files(self, seat: Seat) -> Path:
+        return self._lane(seat).folder / "files"
+
+    async def prepare(self, seat: Seat) -> Path:
+        lane = self._lane(seat)
+        async with lane.lock:
+            with self._explained():
+                if lane.cwd is None or not all(path.exists() for path in lane.needs):
+                    lane.cwd, lane.needs = await _in_thread(self._prepare, lane)
+            return lane.cwd
+
+    async def diff(self, seat: Seat) -> str:
+        lane = self._lane(seat)
+        async with lane.lock:
+            with self._explained():
+                return await _in_thread(self._diff, lane)
+
+    async def reclaim(self, seat: Seat) -> None:
+        lane = self._lane(seat)
+        async with lane.lock:
+            lane.cwd = None
+            with self._explained():
+                await _in_thread(self._reclaim, lane)
+
+    def _lane(self, seat: Seat) -> _Lane:
+        if seat.lane not in self._lanes:
+            with self._explained():
+                folder = layout.lane_folder(self._state_dir, seat.session, seat.lane)
+            self._lanes[seat.lane] = _Lane(folder, layout.home_of(folder))
+            if len(self._lanes) > _LANES_REMEMBERED:
+                self._lanes.popitem(last=False)
+        self._lanes.move_to_end(seat.lane)
+        return self._lanes[seat.lane]
+
+    def _prepare(self, lane: _Lane) -> tuple[Path, tuple[Path, ...]]:
+        layout.make_lane_folder(lane.folder)
+        if self._cwd is None:
+            work = lane.home / "work"
+            layout.refuse_links(work)
+            work.mkdir(exist_ok=True)
+            return work, (work,)
+        if worktree := self._worktree(lane):
+            worktree.restore()
+            return worktree.cwd, worktree.needs
+        return self._shared_folder(), (self._cwd, lane.home)
+
+    def _diff(self, lane: _Lane) -> str:
+        if worktree := self._worktree(lane):
+            return worktree.diff()
+        if self._cwd and self._repository:
+            return changes.of_shared_folder(self._repository, self._cwd)
+        return "The working folder is not a git repository, so there is no diff to show."
+
+    def _reclaim(self, lane: _Lane) -> None:
+        if worktree := self._worktree(lane):
+            worktree.reclaim()
+
+    def _worktree(self, lane: _Lane) -> Worktree | None:
+        if not (self._cwd and self._worktrees and self._repository):
+            return None
+        within = self._cwd.relative_to(self._repository.root)
+        return Worktree(self._repository, within, lane.folder, locks=self._state_dir / "lanes")
+
+    @cached_property
+    def _repository(self) -> Repository | None:
+        return Repository.around(self._shared_folder())
+
+    def _shared_folder(self) -> Path:
+        if self._cwd is None or not self._cwd.is_dir():
+            raise OSError(f"its cwd, {self._cwd}, is not a folder")
+        return self._cwd
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, GitError) as error:
+            raise AgentError(f"Can't use the workspace of agent {self._agent}: {error}") from error
+
+
+async def _in_thread(work: Callable[[_Lane], T], lane: _Lane) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_workers, work, lane)

@@ -1,0 +1,75 @@
+"""Where a session's and a lane's files lie in the state folder.
+
+sessions/SESSION/                  one session's home, open to its owner alone
+    work/                          the working directory, for an agent with no cwd
+    lanes/LANE/files/              what was sent to the lane
+    lanes/LANE/REPOSITORY/         the lane's worktree
+lanes/DIGEST                       a link to the lane's folder, out of the agents' reach
+"""
+
+import hashlib
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from laneway.domain import keys
+from laneway.domain.keys import LaneKey, SessionKey
+
+_WORD = re.compile(r"[a-z0-9]+")
+_FILLERS = frozenset({"chat", "thread"})
+
+
+def digest(text: str, length: int = 24) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:length]
+
+
+def slug(text: str, length: int) -> str:
+    """The end of a text, in characters that any file system and any branch name can hold."""
+    return "-".join(_WORD.findall(text.lower()))[-length:].lstrip("-") or "x"
+
+
+def _label(key: SessionKey | LaneKey) -> str:
+    """For people to read. It takes a digest to tell all keys apart."""
+    _, agent, *place = keys.split(key)
+    ids = [part for part in place if part not in _FILLERS][-2:]
+    return f"{slug(agent, 16)}-{slug(' '.join(ids), 32)}"
+
+
+def lane_folder(state_dir: Path, session: SessionKey, lane: LaneKey) -> Path:
+    """The lane's folder. It lies in the home of the lane's first session, for good."""
+    link = state_dir / "lanes" / digest(lane)
+    if not link.is_symlink():
+        home = f"{_label(session)}-{digest(session)}"
+        # The name also goes into the repository, which another gateway may be using.
+        name = f"{_label(lane)}-{digest(f'{state_dir} {lane}', 12)}"
+        _make_top_folder(link.parent)
+        with suppress(FileExistsError):
+            link.symlink_to(f"../sessions/{home}/lanes/{name}")
+    folder = Path(os.path.normpath(link.parent / link.readlink()))
+    make_lane_folder(folder)
+    return folder
+
+
+def home_of(lane_folder: Path) -> Path:
+    return lane_folder.parents[1]
+
+
+def make_lane_folder(folder: Path) -> None:
+    home = home_of(folder)
+    _make_top_folder(home.parent)
+    home.mkdir(0o700, exist_ok=True)
+    refuse_links(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def refuse_links(path: Path) -> None:
+    """An agent could replace one of its folders with a link to files that aren't its own."""
+    if os.path.realpath(path) != str(path):
+        raise OSError(f"{path} leads through a symbolic link")
+
+
+def _make_top_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)
