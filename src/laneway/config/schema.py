@@ -200,6 +200,10 @@ class Config(Section):
         return build_rules(self)
 
     @property
+    def database_url(self) -> str | None:
+        return self.database.get_secret_value() if self.database else None
+
+    @property
     def slack_teams(self) -> list[str]:
         teams = (
             account.team or name

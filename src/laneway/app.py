@@ -1,0 +1,149 @@
+"""Joins the parts that a config names into a running gateway."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from laneway.domain.conversation import TERMINAL_ACCOUNT
+from laneway.domain.errors import LanewayError
+
+# A terminal beside a running gateway needs none of the heavy parts, so each is imported late.
+if TYPE_CHECKING:
+    from laneway.agents.spec import AgentSpec
+    from laneway.config import schema
+    from laneway.platforms.local.adapter import Terminals
+    from laneway.platforms.local.folder import Folder
+    from laneway.ports import Platform
+    from laneway.runtime.gateway import Gateway
+
+log = logging.getLogger(__name__)
+
+
+def prepare_state(state_dir: Path) -> Folder:
+    """Make the state folder, for its owner alone, and in it the place where terminals meet."""
+    from laneway.platforms.local.folder import Folder
+
+    try:
+        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if state_dir.stat().st_mode & 0o077:
+            # A folder that holds other things, such as a home, isn't ours to close.
+            if any(state_dir.iterdir()):
+                log.warning("other users can look into %s; `chmod 700` closes it", state_dir)
+            else:
+                state_dir.chmod(0o700)
+        return Folder(state_dir)
+    except OSError as error:
+        raise LanewayError(
+            f"Can't use {state_dir} as state_dir: {error.strerror}. "
+            "Set state_dir to a folder of your own."
+        ) from error
+
+
+@asynccontextmanager
+async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
+    """The one gateway of a state folder, with every account. It drains on leaving."""
+    from laneway.platforms.local.adapter import Terminals
+
+    folder = prepare_state(config.state_dir)
+    # Listening comes first, so that a terminal that starts meanwhile waits for this gateway.
+    with _alone_in(config.state_dir), folder.listening() as listener:
+        platforms = {name: _platform(name, account) for name, account in config.accounts.items()}
+        platforms[TERMINAL_ACCOUNT] = Terminals(listener)
+        async with _gateway(config, platforms, host=None, spare=config.pool.spare) as gateway:
+            yield gateway
+
+
+@asynccontextmanager
+async def standalone(config: schema.Config, *, one_shot: bool) -> AsyncIterator[Terminals]:
+    """A gateway for this process's own terminal. It interrupts its turns on leaving."""
+    from laneway.platforms.local.adapter import Terminals
+
+    terminals, host = Terminals(), f"terminal-{secrets.token_hex(8)}"
+    spare = config.pool.spare and not one_shot
+    async with _gateway(config, {TERMINAL_ACCOUNT: terminals}, host=host, spare=spare) as gateway:
+        gateway.hurry()
+        yield terminals
+
+
+def agent_spec(name: str, agent: schema.Agent) -> AgentSpec:
+    from laneway.agents.spec import AgentSpec
+
+    return AgentSpec(
+        name=name,
+        preset=agent.preset,
+        command=agent.command,
+        protocol=agent.protocol,
+        env={variable: value.get_secret_value() for variable, value in agent.env.items()},
+        permissions=agent.permissions,
+        lanes_per_process=agent.lanes_per_process,
+    )
+
+
+@asynccontextmanager
+async def _gateway(
+    config: schema.Config, platforms: dict[str, Platform], *, host: str | None, spare: bool
+) -> AsyncIterator[Gateway]:
+    from laneway.agents.build import build_agent
+    from laneway.agents.pool import Pool
+    from laneway.agents.workspaces import Folders
+    from laneway.runtime.gateway import Gateway
+    from laneway.store.database import Database
+
+    size = config.turns.max_concurrent + config.pool.max_idle
+    pool = Pool(config.state_dir, size=size, close_after=config.pool.close_after, spare=spare)
+    workspaces = {
+        name: Folders(config.state_dir, name, agent.cwd, agent.workspace == "worktree")
+        for name, agent in config.agents.items()
+    }
+    agents = {
+        name: build_agent(agent_spec(name, agent), workspaces[name], pool)
+        for name, agent in config.agents.items()
+    }
+    with Database(config.state_dir, config.database_url) as db:
+        await pool.start()
+        try:
+            async with Gateway(
+                config, db, platforms=platforms, agents=agents, workspaces=workspaces, host=host
+            ) as gateway:
+                yield gateway
+        finally:
+            await pool.close()
+
+
+def _platform(name: str, account: schema.SlackAccount | schema.TokenAccount) -> Platform:
+    if account.platform == "slack":
+        from laneway.platforms.slack.adapter import Slack
+
+        return Slack(
+            name,
+            bot_token=account.bot_token.get_secret_value(),
+            app_token=account.app_token.get_secret_value(),
+            api_url=account.api_url,
+        )
+    if account.platform == "telegram":
+        from laneway.platforms.telegram.adapter import Telegram
+
+        return Telegram(name, token=account.token.get_secret_value(), api_url=account.api_url)
+    from laneway.platforms.discord.adapter import Discord
+
+    return Discord(name, token=account.token.get_secret_value(), api_url=account.api_url)
+
+
+@contextmanager
+def _alone_in(state_dir: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    try:
+        held = FileLock(state_dir / "serve.lock", mode=0o600).acquire(blocking=False)
+    except Timeout:
+        raise LanewayError(
+            f"Another `laneway serve` is running on {state_dir}. "
+            "Stop it first, or give this one its own state_dir."
+        ) from None
+    with held:
+        yield

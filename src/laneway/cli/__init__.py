@@ -1,0 +1,46 @@
+"""The `laneway` command. Each command imports what is heavy only when it runs."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from laneway.cli import config, output, pair, serve, sessions, talk
+from laneway.domain.errors import LanewayError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(serve.serve)
+app.command()(talk.chat)
+app.command()(talk.ask)
+app.command()(pair.pair)
+app.add_typer(sessions.app, name="sessions")
+app.add_typer(config.app, name="config")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        output.say(f"laneway {version('laneway')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _laneway(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """A gateway between team chat and coding agents."""
+
+
+def main() -> None:
+    """An expected failure is a message and an exit code. Only a surprise shows a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        app(prog_name="laneway")
+    except LanewayError as error:
+        output.warn(f"error: {error}")
+        sys.exit(output.exit_code(error))

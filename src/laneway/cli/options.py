@@ -1,0 +1,71 @@
+"""What every command shares: its options, its config and its database."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from laneway.config.load import Secrets
+    from laneway.config.schema import Config
+    from laneway.store.transaction import Tx
+
+_LONGEST_ID = 200
+ID_RULE = f"must be 1 to {_LONGEST_ID} printable characters"
+
+ConfigPath = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        metavar="PATH",
+        readable=False,
+        help="The config. Default: LANEWAY_CONFIG, ./laneway.toml, then your config folder.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def is_id(value: str) -> bool:
+    return 0 < len(value) <= _LONGEST_ID and value.isprintable()
+
+
+def checked_id(value: str | None) -> str | None:
+    if value is not None and not is_id(value):
+        raise typer.BadParameter(ID_RULE)
+    return value
+
+
+def read_config(path: Path | None, *unused_secrets: Secrets) -> Config:
+    from laneway.config.load import load_config
+
+    return load_config(path, default_preset=_default_preset, unused_secrets=unused_secrets)
+
+
+def read_config_offline(path: Path | None) -> Config:
+    """For commands that log in nowhere and start no agent."""
+    return read_config(path, "accounts", "agents")
+
+
+@contextmanager
+def existing_state(config: Config, *, writing: bool = False) -> Iterator[Tx | None]:
+    """A transaction, or None where no gateway has run yet. Looking creates nothing."""
+    if config.database or config.state_dir.is_dir():
+        from laneway.store.database import Database
+        from laneway.store.engines import SQLITE_FILE
+
+        if config.database or (config.state_dir / SQLITE_FILE).exists():
+            database = Database(config.state_dir, config.database_url)
+            with database as db, db.transaction(writing=writing) as tx:
+                yield tx
+            return
+    yield None
+
+
+def _default_preset() -> str:
+    from laneway.agents.presets import installed
+
+    return next(iter(installed()), "demo")

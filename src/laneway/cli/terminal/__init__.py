@@ -1,0 +1,1 @@
+"""The three ways to talk from a terminal: one message, piped lines, or a live prompt."""

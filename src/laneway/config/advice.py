@@ -1,0 +1,37 @@
+"""What a valid config probably doesn't mean. None of this stops the gateway."""
+
+import re
+from collections.abc import Iterator
+
+from laneway.config.checks import listed_senders
+from laneway.config.problems import Problem, did_you_mean, quoted, unknown
+from laneway.config.schema import Config
+from laneway.domain.access import EVERYONE
+
+# Telegram's and Discord's ids are numbers, and Slack's are capitals and digits.
+_LOOKS_LIKE_AN_ID = re.compile(r"-?[A-Z0-9]+")
+
+
+def advise(config: Config) -> Iterator[Problem]:
+    for name, agent in config.agents.items():
+        if agent.cwd and not agent.cwd.is_dir():
+            yield Problem(("agents", name, "cwd"), f"there is no folder {agent.cwd}")
+
+    lets_in = [binding for binding in config.bindings if binding.allow or binding.admins]
+    for name, account in config.accounts.items():
+        bound = any(binding.account in (None, name) for binding in lets_in)
+        if not (account.allow or account.admins or bound):
+            fix = "Add ids, or write to the bot and accept its code with `laneway pair`"
+            yield Problem(("accounts", name, "allow"), f"lets nobody in. {fix}")
+
+    for key, entry in listed_senders(config):
+        if entry not in (EVERYONE, *config.people) and not _LOOKS_LIKE_AN_ID.fullmatch(entry):
+            fix = did_you_mean(entry, config.people) or "`!whoami` in a chat shows an id"
+            yield Problem(key, f"{quoted(entry)} is neither in [people] nor like an id. {fix}")
+
+    teams = config.slack_teams
+    for name, entries in config.people.items():
+        for entry in entries:
+            team = entry.removeprefix("slack:").rpartition("/")[0]
+            if entry.startswith("slack:") and team and teams and team not in teams:
+                yield Problem(("people", name), unknown("Slack team", team, teams))
