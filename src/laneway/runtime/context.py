@@ -59,11 +59,16 @@ def _gather(
 ) -> Briefing:
     fresh, chars = seen is None, max(settings.history_chars // 3, DIGEST_ENTRY_CHARS)
     most = _MOST_INHERITED if fresh else _MOST_IN_DIGEST
+    elsewhere = history.elsewhere(tx, turn, seen or 0, chars, most)
+    if fresh and turn.options.visiting:
+        # Under `separate`, a thread's first turn belongs to the channel's session.
+        thread = history.own_turns(tx, replace(turn, place=turn.audience, chapter=1), chars)
+        elsewhere = sorted({*elsewhere, *thread}, reverse=True)
     background = choose_background(
         turn,
         own=history.own_turns(tx, turn, chars) if fresh else (),
         around=history.around(tx, turn, seen or 0, chars),
-        elsewhere=history.elsewhere(tx, turn, seen or 0, chars, most),
+        elsewhere=elsewhere,
         fresh=fresh,
         history_chars=settings.history_chars,
         catch_up_chars=settings.catch_up_chars,

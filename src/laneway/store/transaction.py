@@ -40,7 +40,7 @@ class Upsert:
         def build(insert: "Insert") -> Executable:
             changes: dict[str, Any] = {name: insert.excluded[name] for name in replace}
             changes |= {name: table.c[name] + insert.excluded[name] for name in add}
-            return insert.on_conflict_do_update(list(table.primary_key), set_=changes)
+            return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
 
         return cls(table, build)
 
