@@ -1,0 +1,104 @@
+"""One Discord bot as a `Platform`.
+
+It speaks to Discord through aiohttp, because discord.py 2.7 repeats a post after a 5xx, sleeps
+through any 429 under 30 s, and has one base URL for the whole process. It also took 0.23 s to
+import, and 0.63 ms of CPU for a turn that opens a thread, against 0.23 ms here.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
+from pathlib import Path
+from urllib.parse import quote
+
+from laneway.domain.conversation import Address, Attachment, Message
+from laneway.domain.errors import RefusedError
+from laneway.domain.posts import Action, Part, Post, Rate
+from laneway.platforms.discord import files, markup
+from laneway.platforms.discord.api import Api
+from laneway.platforms.discord.directory import Directory
+from laneway.platforms.discord.events import Events
+from laneway.platforms.discord.gateway import Gateway
+from laneway.platforms.discord.history import History
+from laneway.platforms.discord.posting import Posting, channel_of
+from laneway.platforms.discord.threads import Threads
+from laneway.platforms.discord.translate import FORUMS
+from laneway.ports import Inbox
+
+# With their bursts, these two stay within Discord's 50 calls in any one second.
+_ALL_CALLS = Rate("calls", per_second=30, burst=10)
+_NEW_THREADS = Rate("new threads", per_second=5, burst=5)
+_SEEN = quote("👀")
+
+
+class Discord:
+    def __init__(self, account: str, *, token: str, api_url: str | None) -> None:
+        self._api = Api(token, api_url)
+        self._gateway = Gateway(account, self._api)
+        self._directory = Directory(account, self._api)
+        self._history = History(self._api, self._directory)
+        self._threads = Threads(self._api, self._directory)
+        self._posting = Posting(self._api, self._directory, self._threads, self._history)
+        self._events = Events(account, self._api, self._directory, self._threads.remember)
+
+    async def listen(self, inbox: Inbox) -> None:
+        try:
+            await self._gateway.run(partial(self._events.dispatch, inbox))
+        except asyncio.CancelledError:
+            await self._events.stop()
+            raise
+        finally:
+            self._events.disconnected()
+
+    def split(self, markdown: str) -> Sequence[Part]:
+        return markup.split(markdown)
+
+    def rates(self, address: Address, action: Action) -> Sequence[Rate]:
+        opening = address.thread is not None and not self._threads.is_open(address.thread)
+        if action == "acknowledge":
+            channel = address.chat if opening else channel_of(address)
+            return _ALL_CALLS, Rate(f"react:{channel}", per_second=3, burst=1)
+        # Discord allows about five in five seconds. A burst of four leaves room for jitter.
+        own = Rate(f"{action}:{channel_of(address)}", per_second=1, burst=4)
+        return (
+            (_ALL_CALLS, own, _NEW_THREADS) if opening and action == "send" else (_ALL_CALLS, own)
+        )
+
+    async def send(self, post: Post) -> str:
+        return await self._posting.send(post)
+
+    async def edit(self, message_id: str, post: Post) -> None:
+        await self._posting.edit(message_id, post)
+
+    async def acknowledge(self, address: Address, message_id: str) -> None:
+        channel = channel_of(address)
+        # A thread's first message lies in the channel, except in a forum.
+        if (
+            channel == message_id
+            and (await self._directory.channel(address.chat)).kind not in FORUMS
+        ):
+            channel = address.chat
+        try:
+            reaction = f"/channels/{channel}/messages/{message_id}/reactions/{_SEEN}/@me"
+            await self._api.call("PUT", reaction)
+        except RefusedError:
+            # The bot may not react here, or this is a slash command, which left no message.
+            await self._api.call("POST", f"/channels/{channel}/typing")
+
+    async def earlier(self, address: Address, before: str, limit: int) -> Sequence[Message]:
+        return await self._history.earlier(address, before, limit)
+
+    async def missed(self, since: float, known: Sequence[Address]) -> AsyncIterator[Message]:
+        async for message in self._history.missed(since, known):
+            self._threads.remember(message)
+            yield message
+
+    def download(self, attachment: Attachment) -> AsyncIterator[bytes]:
+        return files.download(self._api, attachment)
+
+    async def upload(self, address: Address, path: Path, name: str) -> None:
+        await self._threads.deliver(address, partial(files.upload, self._api, path, name))
+
+    async def close(self) -> None:
+        await self._events.stop()
+        await self._api.close()

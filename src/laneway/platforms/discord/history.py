@@ -1,0 +1,121 @@
+"""Reading what was said before: a thread's earlier messages, and what the gateway missed."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from laneway.domain.conversation import Address, Message
+from laneway.domain.errors import RefusedError, UnreachableError
+from laneway.platforms.discord.api import Api, Json
+from laneway.platforms.discord.directory import Directory
+from laneway.platforms.discord.patience import patiently
+from laneway.platforms.discord.translate import FORUMS, THREADS, Channel, Place, last_id_before
+
+PAGE = 100
+# In a thread that is mostly the bot's own posts, the search for people's messages ends here.
+EXTRA_PAGES = 5
+FAILURES = 3
+
+
+class History:
+    def __init__(self, api: Api, directory: Directory) -> None:
+        self._api = api
+        self._directory = directory
+        self._translator = directory.translator
+
+    async def earlier(self, address: Address, before: str, limit: int) -> list[Message]:
+        if address.thread is None or address.thread == before:
+            return []
+        await self._directory.bot()
+        place = await self._directory.place(address.thread)
+        latest = await self._latest(address.thread, before, limit)
+        messages = [self._translator.message(data, place) for data in latest]
+        first = await self._first(place, address.thread)
+        if (
+            first
+            and int(first.id) < int(before)
+            and all(first.id != message.id for message in messages)
+        ):
+            messages.insert(0, first)
+        return messages
+
+    async def missed(self, since: float, known: Sequence[Address]) -> AsyncIterator[Message]:
+        """If Discord keeps failing in one channel, the others are read before that is raised."""
+        await patiently(self._directory.bot, FAILURES)
+        trouble = None
+        for channel_id in self._worth_reading(known):
+            try:
+                async for message in self._missed_in(channel_id, since):
+                    yield message
+            except RefusedError:
+                continue
+            except UnreachableError as error:
+                trouble = error
+        if trouble:
+            raise trouble
+
+    async def since(
+        self, channel: str, moment: float, *, patient: bool = False
+    ) -> AsyncIterator[Json]:
+        """A channel's messages from that moment on, oldest first."""
+        after = str(last_id_before(moment))
+        while True:
+            read = partial(self._page, channel, after=after)
+            page = await (patiently(read, FAILURES) if patient else read())
+            for data in page:
+                yield data
+            if len(page) < PAGE:
+                return
+            after = page[-1]["id"]
+
+    def _worth_reading(self, known: Sequence[Address]) -> list[str]:
+        """Channels come before threads, so that a root comes before its replies."""
+        listed = list(self._directory.channels.values())
+        chats = [address.chat for address in known]
+        chats += [channel.id for channel in listed if channel.kind not in THREADS]
+        threads = [address.thread for address in known if address.thread]
+        threads += [channel.id for channel in listed if channel.kind in THREADS]
+        return list(dict.fromkeys(chats + threads))
+
+    async def _missed_in(self, channel_id: str, since: float) -> AsyncIterator[Message]:
+        channel = self._directory.get(channel_id) if self._directory.live else None
+        if channel is None:
+            channel = await patiently(partial(self._directory.fetch, channel_id), FAILURES)
+        if not _has_news(channel, since):
+            return
+        place = await patiently(partial(self._directory.place, channel_id), FAILURES)
+        async for data in self.since(channel_id, since, patient=True):
+            if self._translator.is_for_us(data):
+                yield self._translator.message(data, place)
+
+    async def _latest(self, thread: str, before: str, limit: int) -> list[Json]:
+        found: list[Json] = []
+        for _ in range(limit // PAGE + EXTRA_PAGES):
+            page = await self._page(thread, before=before)
+            found[:0] = filter(self._translator.is_for_us, page)
+            if len(found) >= limit or len(page) < PAGE:
+                break
+            before = page[0]["id"]
+        return found[max(0, len(found) - limit) :]
+
+    async def _first(self, place: Place, thread: str) -> Message | None:
+        """The message in the channel at which the thread starts, or else its own first one."""
+        candidates: list[Json] = []
+        if place.chat.kind not in FORUMS:
+            with suppress(RefusedError):
+                path = f"/channels/{place.chat.id}/messages/{thread}"
+                candidates, place = [await self._api.call("GET", path)], Place(place.chat)
+        candidates = candidates or await self._page(thread, after="0")
+        first = next(filter(self._translator.is_for_us, candidates), None)
+        return self._translator.message(first, place) if first else None
+
+    async def _page(self, channel: str, **bound: str) -> list[Json]:
+        """Oldest first."""
+        query = {"limit": PAGE, **bound}
+        page = await self._api.call("GET", f"/channels/{channel}/messages", params=query)
+        return sorted(page, key=lambda data: int(data["id"]))
+
+
+def _has_news(channel: Channel, since: float) -> bool:
+    # A forum's last message is its last post, which is read as a thread.
+    return channel.kind not in FORUMS and int(channel.last_message or 0) > last_id_before(since)

@@ -1,0 +1,76 @@
+"""Getting a post to its address, where that is a thread that may not exist yet."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from cachetools import LRUCache
+
+from laneway.domain.conversation import Address, Message
+from laneway.domain.errors import RefusedError
+from laneway.domain.text import one_line
+from laneway.platforms.discord.api import Api, Code, DiscordRefusedError
+from laneway.platforms.discord.directory import REMEMBERED, Directory
+
+T = TypeVar("T")
+
+DEFAULT_NAME = "Conversation"
+
+_FORBIDDEN = (Code.MISSING_ACCESS, Code.MISSING_PERMISSIONS)
+
+
+class Threads:
+    def __init__(self, api: Api, directory: Directory) -> None:
+        self._api = api
+        self._directory = directory
+        self._names: LRUCache[str, str] = LRUCache(REMEMBERED)
+        """For recent top-level messages: the name of the thread that an answer would open."""
+        self._found: LRUCache[str, bool] = LRUCache(REMEMBERED)
+        """Threads that turned out to exist, though the directory doesn't list them."""
+
+    def remember(self, message: Message) -> None:
+        if thread := message.conversation.opens:
+            self._names[thread] = one_line(message.text) or DEFAULT_NAME
+
+    def is_open(self, thread: str) -> bool:
+        return self._directory.get(thread) is not None or thread in self._found
+
+    async def deliver(self, address: Address, post_in: Callable[[str], Awaitable[T]]) -> T:
+        """Post in the address's thread, opened if need be, or else beside its first message."""
+        thread = address.thread
+        if thread is None:
+            return await post_in(address.chat)
+        exists = self.is_open(thread) or await self._open(address.chat, thread)
+        try:
+            result = await post_in(thread)
+        except DiscordRefusedError as error:
+            barred = error.code in _FORBIDDEN or (error.code == Code.UNKNOWN_CHANNEL and not exists)
+            if barred and await self._starts_in(address.chat, thread):
+                return await post_in(address.chat)
+            raise
+        if not self.is_open(thread):
+            self._found[thread] = True
+        return result
+
+    async def _open(self, chat: str, thread: str) -> bool:
+        """Whether the thread is sure to exist now. After a refusal it still may."""
+        body = {"name": self._names.get(thread, DEFAULT_NAME)}
+        path = f"/channels/{chat}/messages/{thread}/threads"
+        try:
+            self._directory.add(await self._api.call("POST", path, json=body))
+        except DiscordRefusedError as error:
+            if error.code == Code.UNKNOWN_MESSAGE:
+                self._names.pop(thread, None)
+            return error.code == Code.THREAD_EXISTS
+        return True
+
+    async def _starts_in(self, chat: str, thread: str) -> bool:
+        """A thread that starts at a message in the channel has the channel's readers.
+
+        A private thread has no such message, so its posts never spill into the channel.
+        """
+        if thread not in self._names:
+            try:
+                await self._api.call("GET", f"/channels/{chat}/messages/{thread}")
+            except RefusedError:
+                return False
+        return True

@@ -1,0 +1,216 @@
+"""Discord's payloads as laneway's values. Nothing here does I/O."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import IntEnum
+from typing import NamedTuple
+
+from laneway.domain.conversation import Attachment, Conversation, Message, Press
+from laneway.domain.text import quoted
+from laneway.platforms.discord.api import Json
+
+PLATFORM = "discord"
+
+_EPOCH = 1_420_070_400
+_VOICE_MESSAGE = 1 << 13
+# A message, a reply, and a bot's answers to its two kinds of command. The rest are notices.
+_WRITTEN = frozenset({0, 19, 20, 23})
+_CODE_OR_TAG = re.compile(
+    r"```.*?```|`[^`]+`|<(?P<sign>@[!&]?|#)(?P<id>\d+)>(?P<gap> ?)|<a?(?P<emoji>:\w+:)\d+>",
+    re.DOTALL,
+)
+
+
+class Kind(IntEnum):
+    TEXT = 0
+    DM = 1
+    CATEGORY = 4
+    ANNOUNCEMENT = 5
+    ANNOUNCEMENT_THREAD = 10
+    PUBLIC_THREAD = 11
+    PRIVATE_THREAD = 12
+    FORUM = 15
+    MEDIA = 16
+
+
+THREADS = frozenset({Kind.ANNOUNCEMENT_THREAD, Kind.PUBLIC_THREAD, Kind.PRIVATE_THREAD})
+FORUMS = frozenset({Kind.FORUM, Kind.MEDIA})
+
+
+@dataclass(slots=True)
+class Channel:
+    """A channel of any kind: also a thread, a category or a direct chat."""
+
+    id: str
+    kind: int
+    parent: str | None = None
+    """A thread's channel, or a channel's category."""
+    name: str = ""
+    last_message: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    chat: Channel
+    thread: Channel | None = None
+
+
+class FileRef(NamedTuple):
+    """An attachment's URL, and where to get a new one when it has expired."""
+
+    channel: str
+    message: str
+    id: str
+    url: str
+
+
+@dataclass(slots=True)
+class Translator:
+    """Reads payloads as one bot sees them."""
+
+    account: str
+    channels: Mapping[str, Channel]
+    bot: str = ""
+    roles: dict[str, Json] = field(default_factory=dict)
+
+    def is_for_us(self, data: Json) -> bool:
+        """False for the bot's own posts, and for Discord's notices."""
+        return data.get("type") in _WRITTEN and data["author"]["id"] != self.bot
+
+    def message(self, data: Json, place: Place, *, edited: bool = False) -> Message:
+        author = data["author"]
+        threadable = place.thread is None and place.chat.kind in (Kind.TEXT, Kind.ANNOUNCEMENT)
+        addressed = [user["id"] for user in data["mentions"]] + data["mention_roles"]
+        if replied_to := data.get("referenced_message"):
+            addressed.append(replied_to["author"]["id"])
+        if data.get("mention_everyone"):
+            addressed.append("everyone")
+        others = (who for who in addressed if who != author["id"] and not self._is_us(who))
+        return Message(
+            self._conversation(place, author["id"], opens=data["id"] if threadable else None),
+            id=data["id"],
+            text=self._text(data),
+            sent_at=datetime.fromisoformat(data["timestamp"]).timestamp(),
+            sender_name=_name(author, data.get("member")),
+            mentions_bot=any(map(self._is_us, addressed)),
+            mentioned=tuple(dict.fromkeys(others)),
+            from_bot=author.get("bot", False) or "webhook_id" in data,
+            edited=edited,
+            attachments=attachments(data),
+        )
+
+    def command(self, interaction: Json, place: Place) -> Message:
+        """A slash command. No message in the channel has its id, so no thread can open on it."""
+        user, data = _user(interaction), interaction["data"]
+        arguments = (str(option["value"]) for option in data.get("options", ()))
+        return Message(
+            self._conversation(place, user["id"]),
+            id=interaction["id"],
+            text=" ".join([f"/{data['name']}", *arguments]),
+            sent_at=time_of(interaction["id"]),
+            sender_name=_name(user, interaction.get("member")),
+            mentions_bot=True,
+        )
+
+    def press(self, interaction: Json, place: Place) -> Press:
+        user = _user(interaction)
+        name = _name(user, interaction.get("member"))
+        return Press(self._conversation(place, user["id"]), interaction["data"]["custom_id"], name)
+
+    def _conversation(self, place: Place, sender: str, opens: str | None = None) -> Conversation:
+        chat, thread = place.chat, place.thread
+        return Conversation(
+            PLATFORM,
+            self.account,
+            chat.id,
+            sender,
+            direct=chat.kind == Kind.DM,
+            thread=thread.id if thread else None,
+            opens=opens,
+            private=thread is not None and thread.kind == Kind.PRIVATE_THREAD,
+            category=chat.parent,
+        )
+
+    def _is_us(self, who: str) -> bool:
+        """The bot, or the role that Discord made for it. Not a role that it shares with people."""
+        role = self.roles.get(who)
+        return self.bot == ((role.get("tags") or {}).get("bot_id") if role else who)
+
+    def _text(self, data: Json) -> str:
+        forwarded = (quoted(self._body(message)) for message in _forwarded(data))
+        return "\n\n".join([self._body(data), *forwarded]).strip()
+
+    def _body(self, data: Json) -> str:
+        # Alerts from other programs often say everything in a card. Link previews aren't "rich".
+        cards = (_card(embed) for embed in data.get("embeds", ()) if embed.get("type") == "rich")
+        text = "\n\n".join([data["content"], *cards])
+        return _CODE_OR_TAG.sub(lambda match: self._readable(match, data), text)
+
+    def _readable(self, match: re.Match[str], data: Json) -> str:
+        who = match["id"]
+        if who is None:
+            return match["emoji"] or match[0]
+        if self._is_us(who):
+            return ""
+        if match["sign"] == "#":
+            name = self.channels[who].name if who in self.channels else who
+        elif match["sign"] == "@&":
+            name = self.roles[who]["name"] if who in self.roles else who
+        else:
+            users = (user for user in data.get("mentions", ()) if user["id"] == who)
+            name = next((_name(user, user.get("member")) for user in users), who)
+        return f"{match['sign'][0]}{name}{match['gap']}"
+
+
+def channel(data: Json) -> Channel:
+    name = data.get("name") or ""
+    return Channel(
+        data["id"], data["type"], data.get("parent_id"), name, data.get("last_message_id")
+    )
+
+
+def attachments(data: Json) -> tuple[Attachment, ...]:
+    return tuple(
+        Attachment(
+            name=file["filename"],
+            media_type=file.get("content_type", "application/octet-stream").partition(";")[0],
+            ref=" ".join(FileRef(data["channel_id"], data["id"], file["id"], file["url"])),
+            size=file.get("size"),
+            voice=bool(message.get("flags", 0) & _VOICE_MESSAGE),
+        )
+        for message in (data, *_forwarded(data))
+        for file in message.get("attachments", ())
+    )
+
+
+def file_ref(attachment: Attachment) -> FileRef:
+    return FileRef(*attachment.ref.split(" ", 3))
+
+
+def time_of(snowflake: str) -> float:
+    return (int(snowflake) >> 22) / 1000 + _EPOCH
+
+
+def last_id_before(moment: float) -> int:
+    """Ids are ordered by time, so everything from this moment on has a larger one."""
+    return max(0, (int((moment - _EPOCH) * 1000) << 22) - 1)
+
+
+def _forwarded(data: Json) -> list[Json]:
+    return [snapshot["message"] for snapshot in data.get("message_snapshots") or ()]
+
+
+def _card(embed: Json) -> str:
+    fields = (f"{entry['name']}: {entry['value']}" for entry in embed.get("fields", ()))
+    return "\n".join(filter(None, [embed.get("title"), embed.get("description"), *fields]))
+
+
+def _user(interaction: Json) -> Json:
+    user: Json = interaction.get("member", interaction)["user"]
+    return user
+
+
+def _name(user: Json, member: Json | None) -> str:
+    return str((member or {}).get("nick") or user.get("global_name") or user["username"])
