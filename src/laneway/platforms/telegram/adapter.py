@@ -1,0 +1,127 @@
+"""One Telegram bot."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import aiohttp
+
+from laneway.domain.conversation import Address, Attachment
+from laneway.domain.errors import RefusedError
+from laneway.domain.posts import Action, Part, Post, Rate
+from laneway.platforms.telegram import markup
+from laneway.platforms.telegram.api import BotApi, ChatMovedError, Json, NotModifiedError
+from laneway.platforms.telegram.polling import Poller
+from laneway.ports import Inbox
+
+GENERAL_TOPIC = "1"
+MAX_UPLOAD_BYTES = 50 * 2**20
+SEEN = [{"type": "emoji", "emoji": "👀"}]
+
+# A burst and the steady rate together stay within 30 a second, and 20 a minute in a group.
+_BURST = 3
+_WHOLE_BOT = Rate("bot", per_second=24, burst=5)
+_GROUP_PER_SECOND = (20 - _BURST) / 60
+_DIRECT_PER_SECOND = 1
+
+
+class Telegram:
+    def __init__(self, account: str, *, token: str, api_url: str | None) -> None:
+        self._account = account
+        self._api = BotApi(token, api_url)
+
+    async def listen(self, inbox: Inbox) -> None:
+        await Poller(self._account, self._api, inbox).run()
+
+    def split(self, markdown: str) -> Sequence[Part]:
+        return markup.split(markdown)
+
+    def rates(self, address: Address, action: Action) -> Sequence[Rate]:
+        if action == "acknowledge":
+            return (_WHOLE_BOT,)
+        per_second = _GROUP_PER_SECOND if _is_group(address) else _DIRECT_PER_SECOND
+        return Rate(f"chat:{address.chat}", per_second, _BURST), _WHOLE_BOT
+
+    async def send(self, post: Post) -> str:
+        """Telegram can't tell whether an unsure attempt arrived. A repeat beats a loss."""
+        try:
+            return await self._send(post)
+        except ChatMovedError as moved:
+            # Message ids don't carry over, so this one's id has to name its chat.
+            address = replace(post.address, chat=moved.new_chat)
+            message_id = await self._send(replace(post, address=address, reply_to=None))
+            return f"{moved.new_chat}/{message_id}"
+
+    async def edit(self, message_id: str, post: Post) -> None:
+        chat, _, number = message_id.rpartition("/")
+        target = {"chat_id": chat or post.address.chat, "message_id": _number(number)}
+        with suppress(NotModifiedError):
+            await self._api.call("editMessageText", target | _content(post))
+
+    async def acknowledge(self, address: Address, message_id: str) -> None:
+        target = {"chat_id": address.chat, "message_id": _number(message_id)}
+        try:
+            await self._api.call("setMessageReaction", {**target, "reaction": SEEN})
+        except RefusedError:  # A group can switch reactions off.
+            await self._api.call("sendChatAction", {**_place(address), "action": "typing"})
+
+    async def download(self, attachment: Attachment) -> AsyncIterator[bytes]:
+        file = await self._api.call("getFile", {"file_id": attachment.ref})
+        async for chunk in self._api.download(file.get("file_path", "")):
+            yield chunk
+
+    async def upload(self, address: Address, path: Path, name: str) -> None:
+        if path.stat().st_size > MAX_UPLOAD_BYTES:
+            raise RefusedError("Telegram lets a bot send files of up to 50 MB.")
+        try:
+            await self._upload(address, path, name)
+        except ChatMovedError as moved:
+            await self._upload(replace(address, chat=moved.new_chat), path, name)
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def _send(self, post: Post) -> str:
+        parameters = _place(post.address) | _content(post)
+        if post.reply_to and _is_group(post.address):
+            reply = {"message_id": _number(post.reply_to), "allow_sending_without_reply": True}
+            parameters["reply_parameters"] = reply
+        if post.kind == "progress":
+            parameters["disable_notification"] = True
+        return str((await self._api.call("sendMessage", parameters))["message_id"])
+
+    async def _upload(self, address: Address, path: Path, name: str) -> None:
+        fields = {key: str(value) for key, value in _place(address).items()}
+        form = aiohttp.FormData(fields, quote_fields=False)
+        with path.open("rb") as file:
+            # The name goes into a header, which can't hold a control character.
+            form.add_field("document", file, filename="".join(filter(str.isprintable, name)))
+            await self._api.upload("sendDocument", form)
+
+
+def _is_group(address: Address) -> bool:
+    return not address.chat.isdecimal()
+
+
+def _place(address: Address) -> Json:
+    if address.thread is None or (address.thread == GENERAL_TOPIC and _is_group(address)):
+        return {"chat_id": address.chat}
+    return {"chat_id": address.chat, "message_thread_id": _number(address.thread)}
+
+
+def _content(post: Post) -> Json:
+    # For a preview, Telegram would fetch any URL that an agent was talked into writing.
+    content: Json = {"text": post.part.plain, "link_preview_options": {"is_disabled": True}}
+    if not post.plain:
+        content |= {"text": post.part.rich, "parse_mode": "HTML"}
+    if post.buttons:
+        rows = [[{"text": button.label, "callback_data": button.data}] for button in post.buttons]
+        content["reply_markup"] = {"inline_keyboard": rows}
+    return content
+
+
+def _number(text: str) -> int:
+    if not text.isdecimal():
+        raise RefusedError(f"Telegram's topics and messages have numbers, and {text!r} is none.")
+    return int(text)
