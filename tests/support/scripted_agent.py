@@ -38,6 +38,13 @@ In TEXT, `\\n` stands for a line break.
     mcp TOOL JSON       Call TOOL with these arguments on the session's first HTTP MCP server,
                         and say the result's text, or `mcp error: ` and the cause.
     update JSON         Send this object as a session update.
+    daemon              Like `child`, but an orphan in a session of its own that ignores SIGTERM.
+    stderr TEXT         Write TEXT to stderr.
+    fail CODE TEXT      Like `error`, with this code.
+    permit JSON         Ask for permission with these parameters, by default with the usual
+                        options. Say the id of the chosen option, or `cancelled`.
+    withdraw PATH       Ask for permission, withdraw the request once the file exists, and say
+                        the outcome.
     raw TEXT            Write TEXT to stdout as a line of its own.
 
 Flags:
@@ -50,6 +57,8 @@ Flags:
     --no-load           Don't offer `session/load`.
     --no-close          Don't offer `session/close`.
     --refuse-load       Answer every load and resume with "not found" (-32002).
+    --load-error CODE   Answer every load and resume with this error code.
+    --null-load         Answer load and resume with a null result.
     --slow-load S       Take S seconds over each load and resume.
     --slow-start S      Take S seconds over `initialize`.
     --replay-on-resume  Replay the history on resume, as on load.
@@ -361,6 +370,29 @@ class Turn:
         update = json.loads(update)
         self.session.update(update.pop("sessionUpdate"), **update)
 
+    async def do_daemon(self, _):
+        script = f"trap '' TERM; sleep {LONGEST_LIFE} <&- >&- 2>&- & echo $!"
+        self.say(str(int(subprocess.check_output(["sh", "-c", script], start_new_session=True))))
+
+    async def do_stderr(self, text):
+        print(unescape(text), file=sys.stderr, flush=True)
+
+    async def do_fail(self, rest):
+        code, _, text = rest.partition(" ")
+        raise RpcError(int(code), text)
+
+    async def do_permit(self, params):
+        params = {"sessionId": self.session.id, "options": OPTIONS, **json.loads(params)}
+        reply = await self.session.agent.request("session/request_permission", params)
+        outcome = reply["result"]["outcome"]
+        self.say(outcome.get("optionId", outcome["outcome"]))
+
+    async def do_withdraw(self, path):
+        asking = asyncio.create_task(self.do_permit('{"toolCall": {"toolCallId": "1"}}'))
+        await self.do_wait(path)
+        send(method="$/cancel_request", params={"requestId": max(self.session.agent.replies)})
+        await asking
+
     async def do_raw(self, text):
         write_line(text)
 
@@ -473,6 +505,8 @@ class Agent:
         session = Session(self, params["sessionId"], params)
         if self.flags.refuse_load:
             raise RpcError(NOT_FOUND, "Session not found")
+        if self.flags.load_error:
+            raise RpcError(self.flags.load_error, "Can't load")
         if session.file and session.file.exists():
             session.history = list(map(json.loads, session.file.read_text().split("\n")[:-1]))
         else:
@@ -480,7 +514,7 @@ class Agent:
         self.sessions[session.id] = session
         for speaker, text in session.history if replay else ():
             session.chunk(f"{speaker}_message", text)
-        return session.settings()
+        return None if self.flags.null_load else session.settings()
 
     async def resume(self, params):
         return await self.load(params, replay=self.flags.replay_on_resume)
@@ -537,8 +571,9 @@ def main():
         parser.add_argument(flag, type=lambda names: names.split(","), default=[])
     for flag in ("--no-resume", "--no-load", "--no-close", "--refuse-load", "--replay-on-resume"):
         parser.add_argument(flag, action="store_true")
-    for flag in ("--steering", "--images", "--linger"):
+    for flag in ("--steering", "--images", "--linger", "--null-load"):
         parser.add_argument(flag, action="store_true")
+    parser.add_argument("--load-error", type=int)
     flags = parser.parse_args()
     if flags.state:
         flags.state.mkdir(parents=True, exist_ok=True)

@@ -37,6 +37,10 @@ class Preset:
     """Which lanes one process can serve without mixing up their tools."""
     idle_lanes: int = 16
     """How many idle lanes a shared process keeps open."""
+    lanes_in_life: int = 1000
+    """How many lanes one process takes in all. Few agents free everything that a session took."""
+    cancel_leaves_commands: bool = False
+    """A running command survives `session/cancel`, and only closing the session ends it."""
 
     def usual_mode(self, own: str | None, permissions: Permissions) -> str | None:
         """The mode for a turn that names none: the agent's own, if that obeys `permissions`."""
@@ -96,6 +100,8 @@ PRESETS = {
         settings=_codex_settings,
         asking_modes=("workspace-write", "read-only"),
         shares="always",
+        lanes_in_life=100,
+        cancel_leaves_commands=True,
     ),
     "gemini": Preset(
         command=("gemini", "--acp"),
@@ -133,14 +139,15 @@ PRESETS = {
         asking_modes=("build", "plan"),
         # Sessions in one folder all call MCP servers with the newest session's token.
         shares="across folders",
+        # It keeps about 50 MB for each folder that it has worked in.
+        lanes_in_life=24,
     ),
     "demo": Preset(command=(sys.executable, "-m", "laneway.agents.demo"), shares="always"),
 }
 
 _REAL = {name: preset for name, preset in PRESETS.items() if preset.package}
-_LAUNCHERS = frozenset(
-    ["bun", "bunx", "env", "mise", "nice", "node", "npm", "npx", "pnpm", "pnpx", "yarn"]
-)
+_LAUNCHERS = ("bun", "bunx", "env", "nice", "node", "npm", "npx", "pnpm", "pnpx", "yarn")
+_LAUNCHER_ARGUMENT = re.compile(r"-|\w+=|(\d+|dlx|exec|x)$")
 _VERSION_OR_SUFFIX = re.compile(r"(?<=.)@[^/]*$|\.(exe|js|mjs)$")
 
 
@@ -153,13 +160,18 @@ def preset_for(spec: AgentSpec) -> Preset:
     """The named preset, or else that of the known agent which the command runs."""
     if spec.preset is not None:
         return PRESETS[spec.preset]
-    command = spec.command or ()
-    # Elsewhere a later word is only an argument, as in `my-agent --model gemini`.
-    launched = command and PurePath(command[0]).name in _LAUNCHERS
-    for word in command if launched else command[:1]:
-        bare = _VERSION_OR_SUFFIX.sub("", word)
-        for preset in _REAL.values():
-            named = bare == preset.package or PurePath(bare).name == preset.command[0]
-            if named or f"node_modules/{preset.package}/" in word:
-                return preset
+    word = _program_in(spec.command or ())
+    bare = _VERSION_OR_SUFFIX.sub("", word)
+    for preset in _REAL.values():
+        named = bare == preset.package or PurePath(bare).name == preset.command[0]
+        if named or f"node_modules/{preset.package}/" in word:
+            return preset
     return Preset()
+
+
+def _program_in(command: tuple[str, ...]) -> str:
+    """The first word that is not a launcher, or a launcher's option or variable."""
+    for word in command:
+        if PurePath(word).name not in _LAUNCHERS and not _LAUNCHER_ARGUMENT.match(word):
+            return word
+    return ""

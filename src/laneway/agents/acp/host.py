@@ -13,7 +13,7 @@ from laneway.agents.presets import Preset
 from laneway.agents.program import program_for
 from laneway.agents.spec import AgentSpec
 from laneway.domain.errors import AgentError
-from laneway.domain.keys import SessionKey
+from laneway.domain.keys import LaneKey, SessionKey
 from laneway.domain.work import Seat
 
 CLOSE_TIMEOUT = 2.0
@@ -32,6 +32,8 @@ class Host:
         self._capacity = spec.lanes_per_process or (
             1 if preset.shares == "never" else _LANES_PER_PROCESS
         )
+        self._life = max(preset.lanes_in_life, spec.lanes_per_process or 0)
+        self._served: set[LaneKey] = set()
         self._sessions: set[Session] = set()
         self._busy: set[Session] = set()
         self._idle = Idle[Session](pool.close_after, self._expire)
@@ -49,6 +51,8 @@ class Host:
             return None
         if self._spec.lanes_per_process is None and self.serves != seat.session:
             return None
+        if len(self._served) >= self._life and seat.lane not in self._served:
+            return None
         rivals = []
         if self._preset.shares == "across folders":
             rivals = [session for session in self._sessions if session.cwd == cwd]
@@ -65,6 +69,7 @@ class Host:
         self.connection.mixed |= self.serves != seat.session
         permissions = self._spec.permissions
         session = Session(self.connection, seat, cwd, self._preset, permissions, self.remove)
+        self._served.add(seat.lane)
         self._sessions.add(session)
         self.hold(session)
         return session

@@ -7,11 +7,13 @@ from typing import NamedTuple, Self
 class Saved(NamedTuple):
     id: str
     cwd: str
-    cost: float = 0.0
-    """How much of the session's running total has been reported as some turn's cost."""
     model: str | None = None
     """What the session began with. After a resume, an agent shows only the latest choice."""
     mode: str | None = None
+    billed: float = 0.0
+    """How much of the session's running cost has been reported as some turn's."""
+    banked: float = 0.0
+    """The running cost when the session was last loaded."""
 
     def __str__(self) -> str:
         return json.dumps(self._asdict(), separators=(",", ":"))

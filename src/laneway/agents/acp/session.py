@@ -1,7 +1,6 @@
 """One lane's ACP session: opening it, and running its prompts."""
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Literal
@@ -9,6 +8,7 @@ from typing import Literal
 from laneway.agents.acp import failures
 from laneway.agents.acp.connection import Connection
 from laneway.agents.acp.content import blocks_for
+from laneway.agents.acp.meter import Meter
 from laneway.agents.acp.permissions import Gate
 from laneway.agents.acp.rpc import (
     METHOD_NOT_FOUND,
@@ -24,7 +24,7 @@ from laneway.agents.acp.settings import Setting
 from laneway.agents.acp.updates import Translator
 from laneway.agents.presets import Preset
 from laneway.domain.errors import AgentError
-from laneway.domain.work import Choices, Ending, Permissions, Prompt, Seat, Usage
+from laneway.domain.work import Choices, Ending, Permissions, Prompt, Seat
 from laneway.ports import Listener
 
 CANCEL_TIMEOUT = 3.0
@@ -60,7 +60,7 @@ class Session:
         self._permissions = permissions
         self._force = force
         self._facts = Saved("", cwd)
-        self._total_cost = 0.0
+        self._meter = Meter()
         self._model, self._mode = Setting("model"), Setting("mode")
         self._gate = Gate(permissions, seat.tools, connection.rpc.respond)
         self._translator = Translator()
@@ -95,10 +95,10 @@ class Session:
 
         self._learn(state)
         model, mode = self._model.current, self._mode.current
-        self._remember(saved or Saved(text_of(state.get("sessionId")), self.cwd, 0, model, mode))
+        self._remember(saved or Saved(text_of(state.get("sessionId")), self.cwd, model, mode))
         if not self._facts.id:
             raise AgentError(f"Agent {connection.name} opened a session without an id.")
-        self._total_cost = self._facts.cost
+        self._meter = Meter(self._facts.billed, self._facts.banked)
         self.id, self.opened = self._facts.id, True
         connection.receivers[self.id] = self
 
@@ -146,7 +146,7 @@ class Session:
     def updated(self, update: Json) -> None:
         match update.get("sessionUpdate"):
             case "usage_update":
-                self._count(table(update, "cost"))
+                self._meter.count(table(update, "cost"))
             case "config_option_update":
                 self._learn(update)
             case "current_mode_update":
@@ -226,37 +226,20 @@ class Session:
         self._connection.rpc.notify("session/cancel", {"sessionId": self.id})
         self._gate.lock()
         await asyncio.wait([reply], timeout=CANCEL_TIMEOUT)
-        if not reply.done():
+        if not reply.done() or self._preset.cancel_leaves_commands:
             await self._force(self)
-
-    def _count(self, cost: Json) -> None:
-        total = cost.get("amount")
-        if cost.get("currency") != "USD" or not isinstance(total, int | float):
-            return
-        if math.isfinite(total) and total >= 0:
-            if total < self._facts.cost:  # The agent has begun to count afresh.
-                self._remember(self._facts._replace(cost=0))
-            self._total_cost = total
 
     def _ending(self, result: Json) -> Ending:
         if (failure := self._translator.failure) is not None:
             self._translator.failure = None
             raise self._connection.failure("".join(failure) or "the model reported an error")
-        # A turn that failed or was stopped reports no usage, so its cost lands on the next.
-        cost = self._total_cost - self._facts.cost
-        if cost:
-            self._remember(self._facts._replace(cost=self._total_cost))
-        tokens = table(result, "usage")
-        used_in, used_out = (_count_of(tokens, key) for key in ("inputTokens", "outputTokens"))
-        usage = Usage(used_in, used_out, round(cost, 9))
+        meter = self._meter
+        usage = meter.bill(result)
+        if meter.billed != self._facts.billed:
+            self._remember(self._facts._replace(billed=meter.billed, banked=meter.banked))
 
         reason = _REASONS.get(str(result.get("stopReason")))
         # Codex says `cancelled` when it ends a turn because a request was refused.
         if reason is None or (reason == "cancelled" and self._gate.refused):
             return Ending("done", usage)
         return Ending(reason, usage)
-
-
-def _count_of(tokens: Json, key: str) -> int:
-    count = tokens.get(key)
-    return count if isinstance(count, int) and count > 0 else 0

@@ -1,0 +1,1 @@
+from tests.agents.rig import rig  # noqa: F401

@@ -1,0 +1,145 @@
+"""Real agents of the scripted kind, in a real pool, for the tests of the agent side."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import psutil
+import pytest
+
+from laneway.agents.build import build_agent
+from laneway.agents.pool import Pool
+from laneway.agents.spec import AgentSpec
+from laneway.domain.work import Prompt, Seat, Text
+from tests.support import scripted_agent
+
+
+class Folders:
+    """A folder for each lane, or one for all."""
+
+    def __init__(self, root, shared):
+        self.root, self.shared = root, shared
+
+    async def prepare(self, seat):
+        folder = self.root / ("all" if self.shared else seat.lane)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+
+@dataclass
+class Ears:
+    """A listener. With `allow=None` it never decides."""
+
+    allow: bool | None = True
+    updates: list = field(default_factory=list)
+    requests: list = field(default_factory=list)
+    withdrawn: int = 0
+
+    @property
+    def text(self):
+        return "".join(update.text for update in self.updates if isinstance(update, Text))
+
+    def update(self, update):
+        self.updates.append(update)
+
+    async def permit(self, request):
+        self.requests.append(request)
+        if self.allow is None:
+            try:
+                await asyncio.Event().wait()
+            finally:
+                self.withdrawn += 1
+        return self.allow
+
+
+class Lane:
+    """Runs turns as the runtime does, and keeps what the runtime would store."""
+
+    def __init__(self, agent, name="a", session="s", tools=None, saved=None):
+        self.agent, self.seat, self.saved = agent, Seat(session, name, tools), saved
+        self.ears = self.origin = self.ending = self.context = None
+
+    async def run(self, script, ears=None, **fields):
+        self.ears = ears = ears or Ears()
+        async with self.agent.open(self.seat, self.saved) as self.context:
+            self.origin = self.context.origin
+            try:
+                self.ending = await self.context.prompt(Prompt(f"do: {script}", **fields), ears)
+            finally:
+                self.saved = self.context.saved
+        return ears.text
+
+    async def pid(self):
+        return int(await self.run("pid"))
+
+    async def begin(self, script, ears=None):
+        """Start a turn, and return its task once the agent is at work."""
+        ears = ears or Ears()
+        task = asyncio.create_task(self.run(f"think started ; {script}", ears))
+        await until(lambda: ears.updates or task.done())
+        return task
+
+
+class Rig:
+    def __init__(self, root):
+        self.root = root
+        self.log = root / "log.jsonl"
+        self.pool = None
+        self._open = []
+
+    def new_pool(self, size=8, close_after=600, spare=False):
+        self.pool = Pool(self.root / "state", size=size, close_after=close_after, spare=spare)
+        self._open.append(self.pool)
+        return self.pool
+
+    def agent(self, *flags, shared_folder=False, **spec):
+        memory = ("--state", self.root / "memory", "--log", self.log)
+        spec.setdefault("command", tuple(scripted_agent.command(*memory, *flags)))
+        folders = Folders(self.root / "work", shared_folder)
+        agent = build_agent(AgentSpec("coder", **spec), folders, self.pool or self.new_pool())
+        self._open.append(agent)
+        return agent
+
+    def seen(self, method=None):
+        return scripted_agent.requests(self.log, method)
+
+    def started(self):
+        return [entry["pid"] for entry in self.seen("initialize")]
+
+    async def close(self):
+        for part in reversed(self._open):
+            await part.close()
+
+
+@pytest.fixture
+async def rig(tmp_path):
+    """Also fails a test that leaves a process behind, or an error that nobody handled."""
+    unhandled = []
+    asyncio.get_running_loop().set_exception_handler(lambda _, error: unhandled.append(error))
+    rig = Rig(tmp_path)
+    yield rig
+    await rig.close()
+    assert not [pid for pid in rig.started() if alive(pid)]
+    assert not unhandled
+
+
+def alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+async def until(condition, seconds=15):
+    async with asyncio.timeout(seconds):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+async def gone(*pids):
+    await until(lambda: not any(map(alive, pids)))
+
+
+async def stop(task):
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task

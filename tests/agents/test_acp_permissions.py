@@ -1,0 +1,149 @@
+import json
+
+import pytest
+
+from laneway.agents.acp.permissions import describe
+from laneway.domain.errors import AgentError
+from laneway.domain.work import PermissionRequest, ToolServer
+from tests.agents.rig import Ears, Lane, stop, until
+
+TOOLS = ToolServer("laneway", "http://127.0.0.1:1/mcp", "token")
+
+
+def permit(options=None, **call):
+    params = {"toolCall": {"toolCallId": "1", **call}} | ({"options": options} if options else {})
+    return f"permit {json.dumps(params)}"
+
+
+def announce(**call):
+    return f"update {json.dumps({'sessionUpdate': 'tool_call', 'toolCallId': '1', **call})}"
+
+
+def claude_call(name, source="dynamic"):
+    return permit(_meta={"claudeCode": {"mcpServer": {"name": name, "source": source}}})
+
+
+def gemini_call(name):
+    return permit(_meta={"gemini-cli": {"mcp": {"server_name": name}}})
+
+
+def codex_call(name):
+    earlier = announce(title="t", rawInput={"server": name}, _meta={"is_mcp_tool_call": True})
+    return f"{earlier} ; {permit(kind='execute')}"
+
+
+@pytest.mark.parametrize(
+    ("policy", "allow", "option", "asked"),
+    [
+        ("allow", False, "yes", 0),
+        ("deny", True, "no", 0),
+        ("ask", True, "yes", 1),
+        ("ask", False, "no", 1),
+    ],
+)
+async def test_the_policy_decides_and_the_option_is_for_once(rig, policy, allow, option, asked):
+    lane = Lane(rig.agent(permissions=policy))
+    assert await lane.run(permit(), Ears(allow)) == option
+    assert len(lane.ears.requests) == asked
+
+
+async def test_always_is_not_taken_even_when_nothing_else_allows(rig):
+    options = [{"optionId": "always", "name": "Always", "kind": "allow_always"}]
+    assert await Lane(rig.agent(permissions="allow")).run(permit(options)) == "cancelled"
+
+
+async def test_a_request_is_merged_with_the_call_that_it_names(rig):
+    lane = Lane(rig.agent())
+    earlier = announce(title="Clean up", kind="execute", rawInput={"command": "rm  -rf 'a b'"})
+    await lane.run(f"{earlier} ; {permit(title=None)} ; ask edit a.py")
+    assert lane.ears.requests == [
+        PermissionRequest("Clean up", "execute", "rm  -rf 'a b'", "sh"),
+        PermissionRequest("a.py", "edit", "--- a.py\n+++ a.py\n@@ -1 +1 @@\n-old\n+new", "diff"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("call", "shown"),
+    [
+        ({"kind": "execute", "title": "ls -l"}, ("execute", "ls -l", "sh")),
+        ({"kind": "execute", "rawInput": {"command": ["a", "b c"]}}, ("execute", "a 'b c'", "sh")),
+        ({"kind": "fetch", "rawInput": {"url": "한"}}, ("fetch", '{\n  "url": "한"\n}', "json")),
+        ({"kind": "execute", "_meta": {"is_mcp_tool_call": True}}, ("other", "{}", "json")),
+        (
+            {"kind": "edit", "content": [{"type": "diff", "path": "a", "newText": "x\n"}]},
+            ("edit", "--- /dev/null\n+++ a\n@@ -0,0 +1 @@\n+x", "diff"),
+        ),
+    ],
+)
+def test_what_a_person_is_shown(call, shown):
+    request = describe(call)
+    assert (request.kind, request.detail, request.language) == shown
+
+
+@pytest.mark.parametrize("call", [claude_call, codex_call, gemini_call])
+async def test_only_the_gateways_own_tools_need_no_approval(rig, call):
+    lane = Lane(rig.agent(permissions="deny"), tools=TOOLS)
+    assert await lane.run(call("laneway")) == "yes"
+    assert await lane.run(call("another")) == "no"
+    assert await Lane(lane.agent, "no-tools").run(call("laneway")) == "no"
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        permit(kind="execute", title="laneway: sessions_send"),
+        permit(kind="execute", title="mcp__laneway__sessions_send"),
+        permit(kind="execute", rawInput={"command": "ls", "server": "laneway"}),
+        claude_call("laneway", source="project"),
+    ],
+)
+async def test_a_call_that_only_looks_like_one_of_them_is_put_to_a_person(rig, step):
+    assert await Lane(rig.agent(), tools=TOOLS).run(step, Ears(allow=False)) == "no"
+
+
+async def test_a_cancel_withdraws_the_open_question(rig):
+    lane, ears = Lane(rig.agent()), Ears(allow=None)
+    task = await lane.begin(permit(), ears)
+    await until(lambda: ears.requests)
+    await stop(task)
+    assert ears.withdrawn == 1
+    assert await lane.run(permit()) == "yes"
+
+
+async def test_the_agent_can_withdraw_its_question(rig):
+    lane, ears = Lane(rig.agent()), Ears(allow=None)
+    task = await lane.begin("withdraw go", ears)
+    await until(lambda: ears.requests)
+    (rig.root / "work/a/go").touch()
+    assert (await task, ears.withdrawn) == ("cancelled", 1)
+
+
+async def test_the_question_ends_with_the_agent(rig):
+    lane, ears = Lane(rig.agent()), Ears(allow=None)
+    task = await lane.begin(permit(), ears)
+    await until(lambda: ears.requests)
+    await lane.agent.close()
+    with pytest.raises(AgentError, match="was shut down"):
+        await task
+    assert ears.withdrawn == 1
+
+
+async def test_a_listener_that_fails_refuses(rig):
+    class Broken(Ears):
+        async def permit(self, request):
+            raise RuntimeError
+
+    assert await Lane(rig.agent()).run(permit(), Broken()) == "no"
+
+
+async def test_a_request_for_an_unknown_session_is_never_granted(rig):
+    step = 'permit {"sessionId": "another", "toolCall": {"toolCallId": "1"}}'
+    assert await Lane(rig.agent(permissions="allow")).run(step) == "cancelled"
+
+
+async def test_a_turn_that_a_refusal_ends_was_not_cancelled_by_anyone(rig):
+    lane = Lane(rig.agent(permissions="deny"))
+    await lane.run(f"{permit()} ; stop cancelled")
+    assert lane.ending.reason == "done"
+    await lane.run("stop cancelled")
+    assert lane.ending.reason == "cancelled"

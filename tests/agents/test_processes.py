@@ -1,0 +1,165 @@
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from laneway.domain.errors import AgentError
+from tests.agents.rig import Lane, alive, gone
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux adopts orphans")
+
+GATEWAY = """
+import asyncio, pathlib, sys, uvloop
+from tests.agents.rig import Lane, Rig
+
+async def main(root, script, *flags):
+    print(await Lane(Rig(pathlib.Path(root)).agent(*flags)).run(script), flush=True)
+    await asyncio.sleep(120)
+
+uvloop.run(main(*sys.argv[1:]))
+"""
+
+
+def family(*steps):
+    return " ; say , ; ".join(steps)
+
+
+def numbers(text):
+    return [int(number) for number in text.split(",")]
+
+
+@pytest.fixture
+async def gateway(rig):
+    """Starts another process on the same state, and gives it with the pids that its agent said."""
+    started = []
+
+    async def start(script, *flags):
+        process = subprocess.Popen(
+            [sys.executable, "-c", GATEWAY, rig.root, script, *flags],
+            cwd=Path(__file__).parents[2],
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        started.append(process)
+        return process, numbers(await asyncio.to_thread(process.stdout.readline))
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+    await gone(*rig.started())
+
+
+@linux_only
+async def test_closing_an_agent_ends_its_whole_tree(rig):
+    lane = Lane(rig.agent("--linger"))
+    tree = numbers(await lane.run(family("pid", "child", "daemon")))
+    assert all(map(alive, tree))
+    await lane.agent.release(lane.seat)
+    assert not any(map(alive, tree))
+
+
+@linux_only
+async def test_an_agent_that_dies_takes_its_children_along(rig):
+    lane = Lane(rig.agent())
+    with pytest.raises(AgentError, match="status 3"):
+        await lane.run(family("child", "daemon") + " ; exit")
+    assert not any(map(alive, numbers(lane.ears.text)))
+
+
+@linux_only
+async def test_nothing_outlives_a_gateway_whose_process_group_is_killed(gateway):
+    process, tree = await gateway(family("pid", "child", "daemon"), "--linger")
+    warden = psutil.Process(tree[0]).ppid()
+    os.killpg(process.pid, signal.SIGKILL)
+    await gone(warden, *tree)
+
+
+async def test_a_tree_whose_warden_is_killed_is_ended_by_the_gateway(rig):
+    lane = Lane(rig.agent("--linger"))
+    tree = numbers(await lane.run(family("pid", "child")))
+    task = await lane.begin("hang")
+    psutil.Process(tree[0]).parent().kill()
+    with pytest.raises(AgentError, match="was killed"):
+        await task
+    await gone(*tree)
+
+
+@pytest.mark.parametrize("flags", [(), ("--linger",)])
+async def test_a_start_reaps_the_leftovers_of_the_dead_and_spares_the_living(rig, gateway, flags):
+    _, living = await gateway(family("pid", "child"))
+    dead, leftovers = await gateway(family("pid", "child"), *flags)
+    warden = psutil.Process(leftovers[0]).parent()
+    warden.suspend()
+    dead.kill()
+    dead.wait()
+    warden.kill()
+    await gone(warden.pid)
+    assert alive(leftovers[1])
+
+    await rig.new_pool().start()
+    await gone(*leftovers)
+    assert all(map(alive, living))
+    assert len(list((rig.root / "state/processes").glob("*.json"))) == 1
+
+
+async def test_a_stale_record_kills_no_stranger_that_has_its_pid(rig):
+    records = rig.root / "state/processes"
+    records.mkdir(parents=True)
+    with subprocess.Popen(["sleep", "60"], cwd=records, start_new_session=True) as stranger:
+        facts = [stranger.pid, time.time() - 3600, [str(records)]]
+        (records / "stale.json").write_text(json.dumps(facts))
+        (records / "torn.json").write_text("[1")
+        await rig.new_pool().start()
+        stranger.terminate()
+    assert stranger.returncode == -signal.SIGTERM
+    assert not list(records.iterdir())
+
+
+async def test_the_environment_is_an_allowlist(rig, monkeypatch):
+    for name in list(os.environ):
+        if name != "PATH":
+            monkeypatch.delenv(name)
+    passed = {"HOME": str(rig.root), "LC_ALL": "C.UTF-8", "https_proxy": "http://proxy.invalid"}
+    passed["ANTHROPIC_API_KEY"] = "for-claude"
+    withheld = {"DISCORD_BOT_TOKEN": "bot", "OPENAI_API_KEY": "for-codex", "PYTHONPATH": "x"}
+    for name, value in (passed | withheld).items():
+        monkeypatch.setenv(name, value)
+
+    env = json.loads(await Lane(rig.agent(preset="claude", env={"MINE": "1"})).run("env"))
+    env.pop("__CF_USER_TEXT_ENCODING", None)  # macOS adds it to every process.
+    assert env == passed | {"PATH": os.environ["PATH"], "MINE": "1"}
+
+
+async def test_an_acp_agent_starts_in_an_empty_folder(rig):
+    assert not os.listdir(psutil.Process(await Lane(rig.agent()).pid()).cwd())  # noqa: PTH208
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ({"command": ("no-such-agent",)}, "no program `no-such-agent` was found. Check its"),
+        ({"command": None, "preset": "opencode"}, "npm install -g opencode-ai"),
+        ({"command": ("/bin/sh", "-c", "echo usage >&2; exit 2")}, "status 2.\n```\nusage"),
+        ({"command": ("/bin/sh", "a\0b")}, "can't start: embedded null"),
+    ],
+)
+async def test_an_agent_that_cannot_start_says_why(rig, spec, message):
+    with pytest.raises(AgentError, match=message):
+        await Lane(rig.agent(env={"PATH": str(rig.root)}, **spec)).run("nothing")
+
+
+async def test_a_script_whose_interpreter_is_missing_says_so(rig):
+    script = rig.root / "agent"
+    script.write_text("#!/no/such/shell\n")
+    script.chmod(0o755)
+    with pytest.raises(AgentError, match="agent: No such file or directory"):
+        await Lane(rig.agent(command=(str(script),))).run("nothing")
