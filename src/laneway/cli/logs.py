@@ -12,7 +12,7 @@ from laneway.config.schema import Config
 _SHORTEST_SECRET = 8
 
 
-class _Formatter(logging.Formatter):
+class LogFormatter(logging.Formatter):
     """The last guard: a library's error text may hold a token, and an id anything at all."""
 
     def __init__(self, config: Config) -> None:
@@ -42,7 +42,7 @@ def log_for_terminal(config: Config) -> None:
 
 def _handle(config: Config) -> logging.Handler:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(config))
+    handler.setFormatter(LogFormatter(config))
     logging.basicConfig(handlers=[handler])
     return handler
 

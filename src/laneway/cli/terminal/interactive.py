@@ -1,7 +1,7 @@
 """A chat at a live prompt. Answers appear above it, while the person goes on typing."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import NoReturn
 
 from prompt_toolkit import PromptSession
@@ -15,10 +15,10 @@ from rich.cells import set_cell_size
 
 from laneway.cli import output
 from laneway.cli.output import Exit
-from laneway.cli.terminal.moves import OWN_COMMANDS, enter, is_quit
+from laneway.cli.terminal.moves import OWN_COMMANDS, enter, is_move, is_quit
 from laneway.cli.terminal.screen import status_of, write_post
 from laneway.cli.terminal.visit import Line, first_of
-from laneway.domain.commands import COMMANDS
+from laneway.domain.commands import COMMANDS, parse_command
 from laneway.domain.errors import LanewayError
 from laneway.domain.posts import PostKind
 from laneway.domain.text import literal
@@ -26,14 +26,27 @@ from laneway.platforms.local.client import Thread
 from laneway.platforms.local.wire import Posted
 
 _KEYS = "/help lists commands · /thread begins another thread · Ctrl-C stops · Ctrl-D leaves"
+_HELP = "In the terminal, Tab completes and Alt-Enter adds a line.\n\n" + "\n".join(
+    f"- `/{name}`: {purpose}" for name, purpose in OWN_COMMANDS.items()
+)
 
 
-class _Commands(Completer):
+class _Completions(Completer):
+    """Commands, and after `/thread` the threads that are open here."""
+
+    def __init__(self, threads: Collection[str]) -> None:
+        self._threads = threads
+
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
-        typed = document.text
-        for name, purpose in (COMMANDS | OWN_COMMANDS).items():
-            if typed.startswith(("/", "!")) and name.startswith(typed[1:]):
-                yield Completion(name, 1 - len(typed), display_meta=purpose)
+        command, space, typed = document.text.partition(" ")
+        choices: Mapping[str, str] = {}
+        if space and is_move(command):
+            choices = dict.fromkeys(self._threads, "")
+        elif not space and command.startswith(("/", "!")):
+            choices, typed = COMMANDS | OWN_COMMANDS, command[1:]
+        for name, purpose in choices.items():
+            if name.startswith(typed):
+                yield Completion(name, -len(typed), display_meta=purpose)
 
 
 class Interactive:
@@ -47,7 +60,7 @@ class Interactive:
         self._session = PromptSession[str](
             self._prompt,
             key_bindings=keys,
-            completer=_Commands(),
+            completer=_Completions(line.client.threads),
             complete_while_typing=False,
         )
 
@@ -93,11 +106,16 @@ class Interactive:
                     return
                 self._aside = "Leaving stops the turns that are running. Do it again to leave."
             elif text.strip():
-                try:
-                    enter(self._line, text)
-                except LanewayError as error:
-                    await self._write(literal(str(error), 500), "failure")
+                await self._enter(text)
             warned = is_quit(text)
+
+    async def _enter(self, text: str) -> None:
+        if (command := parse_command(text)) and command.name == "help":
+            await self._write(_HELP, "notice")
+        try:
+            enter(self._line, text)
+        except LanewayError as error:
+            await self._write(literal(str(error), 500), "failure")
 
     async def _write(self, markdown: str, kind: PostKind, label: str | None = None) -> None:
         with set_app(self._session.app):

@@ -1,0 +1,51 @@
+# Everything is installed inside this folder: Python's packages in .venv, the agents in .tools.
+
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$python && break; done)
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: run test test-agents lint bench tools
+
+run: .venv/.runtime
+	@$(BIN)/laneway chat $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+test-agents: .venv/.dev tools
+	$(BIN)/pytest -m real_agent $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m bench $(ARGS)
+
+tools: .tools/.installed
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "laneway needs Python 3.11 or later." >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml | $(BIN)/pip
+	$(PIP) --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(PIP) --editable '.[dev]'
+	@touch $@ .venv/.runtime
+
+# Under an older Node, npm picks older parts for the agents without saying so.
+NPM := npm install --prefix .tools --save-exact --no-audit --no-fund
+.tools/.installed: Makefile
+	$(NPM) node@24 opencode-ai@1.19.5
+	PATH="$(CURDIR)/.tools/node_modules/.bin:$$PATH" $(NPM) \
+		@agentclientprotocol/claude-agent-acp@0.117.1 \
+		@agentclientprotocol/codex-acp@2.14.1 \
+		@google/gemini-cli@0.72.0
+	@touch $@
