@@ -15,7 +15,7 @@ from laneway.config.problems import dotted
 MANUAL = (Path(__file__).resolve().parents[2] / "docs/config.md").read_text()
 TABLES = defaultdict(list)
 for key, model in tables():
-    TABLES[dotted(key).removesuffix("[1]")].append(model)
+    TABLES[dotted(key).replace("[1]", "")].append(model)
 
 
 def documented(table):
