@@ -1,6 +1,6 @@
 """Calls to Slack's Web API, over one pool of kept-alive connections.
 
-This is plain aiohttp, because slack_sdk measured 130 ms more to import, 13 MiB more memory and
+This is plain aiohttp, because slack_sdk measured 0.14 s more to import, 13 MiB more memory and
 a third more CPU a turn, and its socket client reconnects by itself, which is the runtime's job.
 """
 
