@@ -54,7 +54,7 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
     with _alone_in(config.state_dir), folder.listening() as listener:
         platforms = {name: _platform(name, account) for name, account in config.accounts.items()}
         platforms[TERMINAL_ACCOUNT] = Terminals(listener)
-        async with _gateway(config, platforms, host=None, spare=config.pool.spare) as gateway:
+        async with running(config, platforms, host=None, spare=config.pool.spare) as gateway:
             yield gateway
 
 
@@ -65,7 +65,7 @@ async def standalone(config: schema.Config, *, one_shot: bool) -> AsyncIterator[
 
     terminals, host = Terminals(), f"terminal-{secrets.token_hex(8)}"
     spare = config.pool.spare and not one_shot
-    async with _gateway(config, {TERMINAL_ACCOUNT: terminals}, host=host, spare=spare) as gateway:
+    async with running(config, {TERMINAL_ACCOUNT: terminals}, host=host, spare=spare) as gateway:
         gateway.hurry()
         yield terminals
 
@@ -85,9 +85,10 @@ def agent_spec(name: str, agent: schema.Agent) -> AgentSpec:
 
 
 @asynccontextmanager
-async def _gateway(
+async def running(
     config: schema.Config, platforms: dict[str, Platform], *, host: str | None, spare: bool
 ) -> AsyncIterator[Gateway]:
+    """The store, the agents and the runtime, around the given platforms."""
     from laneway.agents.build import build_agent
     from laneway.agents.pool import Pool
     from laneway.agents.workspaces import Folders

@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
-from laneway.domain.conversation import Address, Attachment, Message, Press
+from laneway.domain.conversation import Address, Attachment, Conversation, Message, Press
 from laneway.domain.posts import Action, Part, Post, Rate
 from laneway.domain.work import Choices, Ending, PermissionRequest, Prompt, Seat, Update
 
@@ -91,6 +91,18 @@ class CatchesUp(Protocol):
 
 
 @runtime_checkable
+class Locates(Protocol):
+    async def locate(self, address: Address) -> Conversation:
+        """The conversation at an address, with `opens` unset. Refused if it is gone.
+
+        `sender` is the other person in a direct chat, and empty anywhere else.
+        """
+
+    async def direct_chat(self, person: str) -> str:
+        """The id of the bot's direct chat with someone."""
+
+
+@runtime_checkable
 class CarriesFiles(Protocol):
     def download(self, attachment: Attachment) -> AsyncIterator[bytes]: ...
 
@@ -157,6 +169,9 @@ class Workspaces(Protocol):
 
     def files(self, seat: Seat) -> Path:
         """Where the files sent to this lane go. It may not exist yet."""
+
+    async def worktree(self, seat: Seat) -> Path | None:
+        """The lane's own worktree, if it has one now."""
 
     async def prepare(self, seat: Seat) -> Path:
         """The lane's working directory, made if it is missing."""

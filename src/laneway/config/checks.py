@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from pydantic import SecretStr
 
+from laneway.config.automation import check_automation
 from laneway.config.problems import Key, Problem, dotted, quoted, unknown
 from laneway.config.rules import parse_identity
 from laneway.config.schema import Binding, Config, SlackAccount
@@ -17,7 +18,12 @@ PLATFORMS = ("slack", "telegram", "discord", TERMINAL_PLATFORM)
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 # Each of these already means something at the place that such a name takes in a key.
-_RESERVED = {"agents": (), "accounts": ("direct", TERMINAL_ACCOUNT), "people": PLATFORMS}
+_RESERVED = {
+    "agents": (),
+    "accounts": ("direct", TERMINAL_ACCOUNT),
+    "people": PLATFORMS,
+    "webhooks": (),
+}
 
 
 def cross_check(config: Config) -> Iterator[Problem]:
@@ -30,6 +36,7 @@ def cross_check(config: Config) -> Iterator[Problem]:
     yield from _people(config)
     yield from _senders(config)
     yield from _shared_main(config)
+    yield from check_automation(config)
 
 
 def listed_senders(config: Config) -> Iterator[tuple[Key, str]]:

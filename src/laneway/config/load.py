@@ -54,7 +54,7 @@ def parse_config(
 ) -> Config:
     """Check a document as if it were the file at `path`, and report all its faults at once."""
     document, problems = expand(document, lambda key: key[0] in unused_secrets and _is_secret(key))
-    context = {"folder": path.parent}
+    context = {"folder": path.parent, "file": path}
     config = None
     try:
         config = Config.model_validate(document, context=context)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
@@ -15,6 +16,7 @@ from laneway.domain.rules import (
     Rules,
     Split,
     Threads,
+    Watch,
     identity,
 )
 
@@ -91,9 +93,15 @@ def _binding(number: int, binding: schema.Binding) -> Binding:
         threads=binding.threads,
         listen=binding.listen,
         split=split,
+        watch=_watch(binding.watch) if binding.watch else None,
         allow=None if binding.allow is None else frozenset(binding.allow),
         admins=frozenset(binding.admins),
     )
+
+
+def _watch(watch: schema.Watch) -> Watch:
+    pattern = re.compile(watch.pattern) if watch.pattern else None
+    return Watch(frozenset(watch.mentions), pattern, watch.agent, watch.prompt)
 
 
 def _terminal_exceptions(bindings: list[Binding], threads: Threads) -> Iterator[Binding]:

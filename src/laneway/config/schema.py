@@ -1,14 +1,17 @@
 """The keys of laneway.toml, with their types and defaults."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_state_path
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from laneway.config import values
 from laneway.config.rules import build_rules
+from laneway.domain.conversation import Address
 from laneway.domain.rules import DmScope, Listen, Rules, Threads
+from laneway.domain.timetable import Timetable
 from laneway.domain.turns import MidRun, Verbosity
 from laneway.domain.work import Permissions
 
@@ -112,6 +115,15 @@ class Agent(Section):
         default=None, description="Let this many lanes share a process, across sessions."
     )
     daily: DailyLimit = Field(default_factory=DailyLimit, description="For this agent.")
+    forward_to: values.Id | None = Field(
+        default=None, description="The agent that gets this one's answer, in place of the chat."
+    )
+    send_to: values.Ids | None = Field(
+        default=None, description="The only agents that it may pass work to."
+    )
+    reads: values.Ids = Field(
+        default=(), description="Patterns of more session keys that its tools may read."
+    )
 
 
 class Account(Section):
@@ -144,6 +156,16 @@ class TokenAccount(Account):
     token: values.Token = Field(description="The bot's token.")
 
 
+class Watch(Section):
+    mentions: values.Ids = Field(default=(), description="Ids, handles or [people] names.")
+    pattern: values.Pattern | None = Field(default=None, description="A regular expression.")
+    agent: values.Id | None = Field(default=None, description="Unset, the chat's own agent.")
+    prompt: values.Id = Field(
+        default="Help with this message if you can. If you can't, answer exactly NO_REPLY.",
+        description="What the agent is asked to do with the message.",
+    )
+
+
 class Binding(Section):
     platform: values.Id | None = Field(default=None, description="Selects a platform.")
     account: values.Id | None = Field(default=None, description="Selects an account.")
@@ -168,8 +190,47 @@ class Binding(Section):
     timezone: values.TimeZone | None = Field(
         default=None, description="Whose midnight a daily split uses."
     )
+    watch: Watch | None = Field(default=None, description="Starts a turn on certain messages.")
     allow: values.Ids | None = Field(default=None, description="Replaces the account's allow.")
     admins: values.Ids = Field(default=(), description="Adds to the account's admins.")
+
+
+class Chains(Section):
+    max_hops: values.Positive = Field(default=8, description="How far work may be passed on.")
+    max_turns: values.Positive = Field(
+        default=30, description="Turns that agents may start for one request."
+    )
+
+
+class Trigger(Section):
+    to: values.AddressText = Field(description="PLATFORM:ACCOUNT:CHAT, with :THREAD if wanted.")
+    prompt: values.Id = Field(description="What the agent is asked.")
+    agent: values.Id | None = Field(default=None, description="Unset, the chat's own agent.")
+
+    @property
+    def address(self) -> Address:
+        return Address.parse(self.to)
+
+
+class Schedule(Trigger):
+    name: values.Id = Field(description="Names it in reports, and keeps its lane.")
+    cron: values.Id | None = Field(default=None, description='Five fields, as in "0 9 * * 1-5".')
+    every: values.Period | None = Field(default=None, description="An interval, in place of cron.")
+    timezone: values.TimeZone | None = Field(default=None, description="Whose clock cron reads.")
+
+    @property
+    def timetable(self) -> Timetable:
+        return Timetable(self.cron, self.every, None, self.timezone)
+
+
+class Webhook(Trigger):
+    secret: values.Token = Field(description="The key that requests are signed with.")
+
+
+class Server(Section):
+    listen: values.HostAndPort = Field(
+        default="127.0.0.1:7677", description="For the console, API, metrics, webhooks and tools."
+    )
 
 
 class Config(Section):
@@ -180,8 +241,10 @@ class Config(Section):
     database: values.DatabaseUrl | None = Field(
         default=None, description="A PostgreSQL URL. Unset, SQLite in state_dir."
     )
+    server: Server = Field(default_factory=Server)
     sessions: Sessions = Field(default_factory=Sessions)
     turns: Turns = Field(default_factory=Turns)
+    chains: Chains = Field(default_factory=Chains)
     pool: Pool = Field(default_factory=Pool)
     files: Files = Field(default_factory=Files)
     limits: Limits = Field(default_factory=Limits)
@@ -193,6 +256,24 @@ class Config(Section):
     people: dict[str, values.Ids] = Field(
         default={}, description="Each person's ids, as PLATFORM:ID."
     )
+    schedules: tuple[Schedule, ...] = Field(
+        default=(), description="Turns that start by the clock."
+    )
+    webhooks: dict[str, Webhook] = Field(default={}, description="Turns that a request starts.")
+    _source: Path | None = PrivateAttr(default=None)
+
+    def model_post_init(self, context: dict[str, Path] | None) -> None:
+        self._source = context.get("file") if context else None
+
+    @property
+    def source(self) -> Path | None:
+        """The file that this was read from."""
+        return self._source
+
+    @property
+    def private_paths(self) -> list[Path]:
+        """What no agent may read."""
+        return [path.resolve() for path in (self.state_dir, self._source) if path]
 
     @cached_property
     def rules(self) -> Rules:

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo
 
 from laneway.config.problems import did_you_mean
+from laneway.domain.conversation import Address
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) *(ms|[smhdw]) *")
@@ -112,6 +113,29 @@ def _time_zone(name: str) -> str:
     return name
 
 
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error.msg}") from None
+    return text
+
+
+def _address(text: str) -> str:
+    try:
+        Address.parse(text)
+    except ValueError:
+        raise ValueError('must be PLATFORM:ACCOUNT:CHAT, as in "slack:work:C123"') from None
+    return text
+
+
+def _host_and_port(text: str) -> str:
+    match = re.fullmatch(r"(?:[\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", text)
+    if not match or int(match[1]) > 65535:
+        raise ValueError('must be HOST:PORT, as in "127.0.0.1:7677"')
+    return text
+
+
 Seconds = Annotated[float, BeforeValidator(lambda value: _seconds(value))]
 Period = Annotated[Seconds, Field(gt=0)]
 DailyOrPause = Annotated[Literal["daily"] | float, BeforeValidator(_daily_or_pause)]
@@ -131,3 +155,6 @@ Token = Annotated[SecretStr, AfterValidator(_token)]
 WebUrl = Annotated[str, AfterValidator(_web_url)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_url)]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
+Pattern = Annotated[str, Field(min_length=1), AfterValidator(_pattern)]
+AddressText = Annotated[Id, AfterValidator(_address)]
+HostAndPort = Annotated[Id, AfterValidator(_host_and_port)]

@@ -1,9 +1,11 @@
 """Who may talk to the agents, and who may act for others."""
 
+from dataclasses import replace
 from enum import IntEnum
+from urllib.parse import unquote
 
 from laneway.domain.conversation import Conversation
-from laneway.domain.rules import Rules
+from laneway.domain.rules import Rules, identity
 
 EVERYONE = "*"
 
@@ -39,3 +41,31 @@ def standing(
     if bot or narrowed is not None or (joins_main and not rules.share_main):
         return Standing.BARRED
     return Standing.STRANGER
+
+
+def may_use(rules: Rules, owner: Conversation, agent: str) -> bool:
+    """Whether an allowed person's turn may reach an agent.
+
+    An agent that bindings name is kept for those whom one of them lets in.
+    """
+    naming = [b for b in rules.bindings if agent in (b.agents or ()) + (b.on_call or ())]
+    for binding in naming:
+        there = replace(owner, chat=binding.chat or owner.chat, thread=binding.thread)
+        there = replace(there, direct=binding.peer is not None)
+        # A stranger to the config whose turn is running has been paired.
+        if binding in rules.bindings_for(there) and standing(rules, there) > Standing.BARRED:
+            return True
+    return not naming
+
+
+def admin_ids(rules: Rules, account: str) -> list[str]:
+    """The ids, on an account, of its admins."""
+    if (found := rules.accounts.get(account)) is None:
+        return []
+    prefix = identity(found.platform, found.team or account, "")
+    linked = [
+        unquote(who.removeprefix(prefix))
+        for who, name in rules.people.items()
+        if name in found.admins and who.startswith(prefix)
+    ]
+    return sorted({*linked, *found.admins.difference(rules.people.values(), [EVERYONE])})

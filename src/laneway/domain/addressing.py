@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from laneway.domain.conversation import Message
 from laneway.domain.routing import Route
+from laneway.domain.rules import Rules, Watch
 
+# The pattern is the operator's own, and may be a slow one.
+_SEARCHED_CHARS = 20_000
 _LEADING_NAME = re.compile(r"\s*(?:@([\w.-]+)[:,]?|([\w.-]+)[:,])\s")
 
 
@@ -30,3 +34,10 @@ def addressees(message: Message, route: Route, followed: Sequence[str]) -> tuple
     if is_to_bot(message):
         return route.agents
     return tuple(agent for agent in followed if agent in route.offered) or route.agents
+
+
+def is_watched(rules: Rules, watch: Watch, message: Message) -> bool:
+    if watch.pattern and watch.pattern.search(message.text, 0, _SEARCHED_CHARS):
+        return True
+    named = (replace(message.conversation, sender=other) for other in message.mentioned)
+    return any(rules.is_listed(other, watch.mentions) for other in named)

@@ -74,6 +74,8 @@ class Attachment:
     """What the adapter needs to fetch it, days later too. It is stored, so it holds no token."""
     size: int | None = None
     voice: bool = False
+    stored: int | None = None
+    """For a file from an agent: its id in the store, which takes the place of `ref`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from laneway.domain import keys
 from laneway.domain.conversation import Address, Conversation
 from laneway.domain.keys import Audience, LaneKey, SessionKey
-from laneway.domain.rules import Binding, DmScope, Rules, Split, Threads
+from laneway.domain.rules import Binding, DmScope, Rules, Split, Threads, Watch
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +36,7 @@ class Route:
     """The agent was chosen in the chat, not by the config."""
     listens: bool
     split: Split | None
+    watch: Watch | None
     placement: Placement
     address: Address
     why_agent: str
@@ -92,6 +93,7 @@ def route(
         handed_over=chosen is not None,
         listens=next((binding.listen for binding in bindings if binding.listen), None) == "all",
         split=next((binding.split for binding in bindings if binding.split), None),
+        watch=next((binding.watch for binding in bindings if binding.watch), None),
         placement=placement,
         address=address,
         why_agent=why_agent,

@@ -1,5 +1,6 @@
 """The part of the config that routing and access read."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -37,6 +38,17 @@ class Split:
 
 
 @dataclass(frozen=True, slots=True)
+class Watch:
+    """What makes a message worth a turn although it doesn't address the bot."""
+
+    mentions: frozenset[str]
+    """Ids, handles and names from `[people]`."""
+    pattern: re.Pattern[str] | None
+    agent: str | None
+    prompt: str
+
+
+@dataclass(frozen=True, slots=True)
 class Binding:
     """Settings for the conversations that it selects. What it leaves unset, a wider one gives."""
 
@@ -53,6 +65,7 @@ class Binding:
     threads: Threads | None = None
     listen: Listen | None = None
     split: Split | None = None
+    watch: Watch | None = None
     allow: frozenset[str] | None = None
     admins: frozenset[str] = frozenset()
 

@@ -1,7 +1,7 @@
 """A turn, its states, and the moves between them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from laneway.domain import keys
@@ -24,10 +24,13 @@ OPEN = tuple(MOVES)
 HOLDS_LANE: tuple[State, ...] = ("running", "waiting")
 FINISHED: tuple[State, ...] = ("answered", "silent")
 RETRYABLE: tuple[State, ...] = ("failed", "cancelled", "interrupted")
+RETRY_WITHIN = 7 * 86400
 
 NO_REPLY = "NO_REPLY"
 
-Origin = Literal["message", "overheard", "retry"]
+Origin = Literal[
+    "message", "overheard", "retry", "forward", "send", "spawn", "schedule", "watch", "webhook"
+]
 
 
 def states_before(state: State) -> tuple[State, ...]:
@@ -52,6 +55,16 @@ class Options:
     """It continues a chat's session from the terminal."""
     signed: bool = False
     """Several agents answer here, so its answer names the agent."""
+    quiet: bool = False
+    """Nobody is waiting for it, so it posts only an answer or a failure."""
+    caller: str | None = None
+    """The agent that it works for."""
+    awaited: bool = False
+    """Its caller asked to be handed the answer."""
+    home: str | None = None
+    """For a turn on a lane of its own: the place of the conversation's usual lane."""
+    home_chapter: int = 1
+    schedule: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,18 +73,24 @@ class Turn:
 
     agent: str
     audience: Audience
+    scope: str
     place: str
     chapter: int
     """How many fresh starts the lane has had, from 1. Each chapter has its own agent context."""
     address: Address
     owner: str
-    """The person who asked, as `Rules.person_of` names them."""
+    """The person who asked, as `Rules.person_of` names them. Empty for the account's admins."""
+    sender: str
     speaker: str
     message_id: str | None
     text: str
     attachments: tuple[Attachment, ...] = ()
     origin: Origin = "message"
     options: Options = Options()
+    chain: int | None = None
+    """For a turn that an agent started: the turn that began it all."""
+    parent: int | None = None
+    hops: int = 0
     id: int = 0
     created_at: float = 0.0
     preview: str | None = None
@@ -86,9 +105,22 @@ class Turn:
         return keys.lane_key(self.agent, self.place)
 
     @property
-    def shows_progress(self) -> bool:
-        """Whether someone is waiting for it. Other turns post only an answer or a failure."""
-        return self.origin != "overheard"
+    def asker(self) -> str:
+        caller = self.options.caller
+        return f"agent {caller}, for {self.speaker}" if caller else self.speaker
+
+    @property
+    def usual_lane(self) -> tuple[str, int]:
+        """The place and chapter in which the people at its address talk."""
+        home = self.options.home
+        return (home, self.options.home_chapter) if home else (self.place, self.chapter)
+
+    def aside(self, *name: str) -> "Turn":
+        """The same turn on a lane of its own, so that it neither blocks nor steers people."""
+        options = self.options
+        if options.home is None:
+            options = replace(options, home=self.place, home_chapter=self.chapter)
+        return replace(self, place=f"{options.home}:{keys.join(*name)}", options=options)
 
     def continues(self, earlier: "Turn") -> bool:
         """Whether this may be collected into, steer or interrupt the earlier turn."""

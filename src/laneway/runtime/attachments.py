@@ -15,6 +15,7 @@ from laneway.domain.work import Image, Seat
 from laneway.ports import CarriesFiles
 from laneway.runtime.core import Core
 from laneway.runtime.transcription import transcribe
+from laneway.store import files
 
 # What every model takes as an image. Larger or other pictures go as files.
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -61,6 +62,11 @@ def safe_name(name: str) -> str:
 
 
 async def _fetch(core: Core, turn: Turn, attachment: Attachment, path: Path) -> Path:
+    if attachment.stored is not None:
+        content = await core.db.read(files.content, attachment.stored)
+        path.parent.mkdir(parents=True)
+        await asyncio.to_thread(path.write_bytes, content)
+        return path
     outlet, megabytes = core.outlets.get(turn.address.account), core.config.files.max_megabytes
     if outlet is None or not isinstance(outlet.platform, CarriesFiles):
         raise PlatformError("this account can't fetch files")

@@ -10,7 +10,9 @@ from laneway.domain.access import Standing
 from laneway.domain.conversation import Message
 from laneway.domain.errors import PlatformError
 from laneway.domain.history import DIGEST_ENTRY_CHARS, Background, choose_background
+from laneway.domain.keys import lane_key, session_key
 from laneway.domain.turns import Turn
+from laneway.domain.work import Seat
 from laneway.ports import ReadsThreads
 from laneway.runtime import directory
 from laneway.runtime.core import Core
@@ -64,16 +66,37 @@ def _gather(
         # Under `separate`, a thread's first turn belongs to the channel's session.
         thread = history.own_turns(tx, replace(turn, place=turn.audience, chapter=1), chars)
         elsewhere = sorted({*elsewhere, *thread}, reverse=True)
+    around = history.around(tx, turn, seen or 0, chars)
+    if turn.options.home:
+        place, chapter = turn.usual_lane
+        usual = replace(turn, agent="", place=place, chapter=chapter)
+        around += history.around(tx, usual, seen or 0, chars)
+        shown = {entry.id for entry in around}
+        elsewhere = [entry for entry in elsewhere if entry.id not in shown]
+    if not fresh and turn.origin != "retry":
+        around = [entry for entry in around if entry.returned_to != turn.agent]
     background = choose_background(
         turn,
         own=history.own_turns(tx, turn, chars) if fresh else (),
-        around=history.around(tx, turn, seen or 0, chars),
+        around=around,
         elsewhere=elsewhere,
         fresh=fresh,
         history_chars=settings.history_chars,
         catch_up_chars=settings.catch_up_chars,
     )
     return Briefing(background, saved, seen, lanes.last_entry(tx))
+
+
+async def colleagues(core: Core, turn: Turn) -> list[str]:
+    """Notes on where the other agents in this thread keep their copy of the same repository."""
+    notes, agents = [], core.config.agents
+    for name, agent in agents.items():
+        if agent.cwd and agent.cwd == agents[turn.agent].cwd:
+            for place in dict.fromkeys([turn.place, turn.usual_lane[0]]):
+                seat = Seat(session_key(name, turn.audience), lane_key(name, place))
+                if seat.lane != turn.lane and (path := await core.workspaces[name].worktree(seat)):
+                    notes.append(f"Agent {name}'s worktree here, which you may read: {path}")
+    return notes
 
 
 async def read_thread(core: Core, turn: Turn) -> list[str]:
@@ -100,9 +123,10 @@ async def read_thread(core: Core, turn: Turn) -> list[str]:
 def _keep_thread(tx: Tx, core: Core, turn: Turn, earlier: Sequence[Message]) -> None:
     if not places.mark_read(tx, turn.address):
         return
+    place, chapter = turn.usual_lane
     for message in earlier:
         # The thread's first message was top-level when it was written.
         where = replace(message.conversation, thread=turn.address.thread)
         trusted = directory.standing_of(tx, core.config.rules, where, message) >= Standing.MEMBER
         message = replace(message, conversation=where)
-        history.add_message(tx, message, turn.audience, turn.place, turn.chapter, trusted=trusted)
+        history.add_message(tx, message, turn.audience, place, chapter, trusted=trusted)

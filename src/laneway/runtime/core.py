@@ -1,20 +1,26 @@
 """What the parts of the runtime share."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from laneway.config.schema import Config
 from laneway.domain.errors import AgentError
 from laneway.domain.posts import PostKind
-from laneway.domain.turns import Turn
+from laneway.domain.text import literal
+from laneway.domain.turns import Outcome, Turn
 from laneway.ports import Agent, Workspaces
 from laneway.runtime.delivery import Delivery
 from laneway.runtime.outlet import Outlet
 from laneway.runtime.scheduler import Scheduler
 from laneway.runtime.tasks import Tasks
+from laneway.runtime.tools.tokens import Tokens
+from laneway.store import sessions, turns
 from laneway.store.database import Database
 from laneway.store.outbox import Letter
 from laneway.store.transaction import Tx
+
+Result = tuple[Outcome, str]
 
 
 @dataclass(slots=True)
@@ -29,18 +35,47 @@ class Core:
     tasks: Tasks
     scheduler: Scheduler
     delivery: Delivery
+    tokens: Tokens
+    launch: Callable[[Turn], None] = field(init=False)
+    awaited: dict[int, asyncio.Future[Result]] = field(default_factory=dict)
+    """Where the result of each turn goes that another agent is waiting for."""
+    schedules_changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def submit(self, tx: Tx, turn: Turn) -> Turn:
+        """Queue a turn with the rest of the transaction, and run it once that is durable."""
+        turn = turns.add(tx, turn, self.host)
+        sessions.count_turn(tx, turn)
+        tx.after(self.launch, turn)
+        return turn
+
+    def hand_back(self, turn: Turn, outcome: Outcome, answer: str) -> None:
+        if waiter := self.awaited.pop(turn.id, None):
+            waiter.set_result((outcome, answer))
+
+    def next_stage(self, turn: Turn) -> str | None:
+        """The agent that gets this turn's answer in place of the thread."""
+        agent = self.config.agents.get(turn.agent)
+        return agent.forward_to if agent and not turn.options.awaited else None
 
     def agent(self, name: str) -> Agent:
         if name not in self.agents:
             raise AgentError(f"the config has no agent named {name}")
         return self.agents[name]
 
-    def tell(self, tx: Tx, turn: Turn, text: str, kind: PostKind = "notice") -> None:
+    def tell(
+        self, tx: Tx, turn: Turn, text: str, kind: PostKind = "notice", signed: bool = True
+    ) -> None:
         """Say something at a turn's own address."""
-        self.delivery.post(tx, letter_from(turn, text, kind))
+        self.delivery.post(tx, letter_from(turn, sign(turn, text) if signed else text, kind))
 
 
 def letter_from(turn: Turn, text: str, kind: PostKind, replaces: str | None = None) -> Letter:
-    if turn.options.signed:
-        text = f"**{turn.agent}**\n\n{text}"
     return Letter(turn.address, text, kind, turn.message_id, replaces, turn.id)
+
+
+def sign(turn: Turn, text: str) -> str:
+    """Say which agent is speaking, and for whom, where several work in one thread."""
+    if not turn.options.signed:
+        return text
+    caller = turn.options.caller
+    return f"**{literal(turn.agent)}**{f' (for {literal(caller)})' if caller else ''}\n\n{text}"

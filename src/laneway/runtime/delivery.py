@@ -4,19 +4,25 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from laneway.domain import keys
 from laneway.domain.conversation import Address
 from laneway.domain.errors import RefusedError
 from laneway.domain.posts import Button, Post
+from laneway.domain.text import clip, literal
 from laneway.runtime.outlet import Outlet
 from laneway.runtime.tasks import Tasks
-from laneway.store import outbox
+from laneway.store import files, history, outbox, turns
 from laneway.store.database import Database
 from laneway.store.outbox import Letter
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)
+
+_ROOT_CHARS = 8000
 
 # An edit has a line of its own, so that no answer waits behind one.
 _Line = tuple[Address, str | None]
@@ -82,7 +88,12 @@ class Delivery:
         try:
             while parcels:
                 parcel = parcels.popleft()
-                message_id = await self._deliver(parcel)
+                try:
+                    message_id = await self._deliver(parcel)
+                except RefusedError as error:
+                    log.error("%s refused a post, which stays stored: %s", line[0], error)
+                    await self._db.insist(outbox.mark_refused, parcel.letter, str(error))
+                    message_id = None
                 if parcel.receipt and not parcel.receipt.done():
                     parcel.receipt.set_result(message_id)
         finally:
@@ -91,6 +102,9 @@ class Delivery:
     async def _deliver(self, parcel: _Parcel) -> str | None:
         letter = parcel.letter
         outlet = self._outlets[letter.address.account]
+        if letter.file_id is not None:
+            await self._upload(outlet, letter, letter.file_id)
+            return None
         parts = await outlet.split(letter.text)
         message_id = None
         for number in range(letter.parts_sent, len(parts)):
@@ -104,13 +118,32 @@ class Delivery:
                 buttons=parcel.buttons if last else (),
                 unsure_since=letter.created_at if parcel.unsure and first else None,
             )
-            try:
-                message_id = await outlet.put(post, letter.replaces if number == 0 else None)
-            except RefusedError as error:
-                log.error("%s refused a post, which stays stored: %s", letter.address, error)
-                await self._db.insist(outbox.mark_refused, letter, str(error))
-                return None
-            if not last:
-                await self._db.insist(outbox.advance, letter, number + 1)
-        await self._db.insist(outbox.remove, letter)
+            message_id = await outlet.put(post, letter.replaces if number == 0 else None)
+            await self._db.insist(_note_sent, letter, message_id, None if last else number + 1)
+        if message_id is None:
+            await self._db.insist(outbox.remove, letter)
         return message_id
+
+    async def _upload(self, outlet: Outlet, letter: Letter, file_id: int) -> None:
+        with TemporaryDirectory(prefix="laneway-") as folder:
+            path = Path(folder, "upload")
+            await asyncio.to_thread(path.write_bytes, await self._db.insist(files.content, file_id))
+            try:
+                await outlet.upload(letter.address, path, letter.text)
+            except RefusedError as error:
+                text = f"I couldn't send {literal(letter.text)}: {literal(str(error), 300)}"
+                await self._db.insist(self.post, Letter(letter.address, text, "failure"))
+        await self._db.insist(outbox.remove, letter)
+
+
+def _note_sent(tx: Tx, letter: Letter, message_id: str, next_part: int | None) -> None:
+    if next_part is None:
+        outbox.remove(tx, letter)
+    else:
+        outbox.advance(tx, letter, next_part)
+    # A post that answers no message can become a thread's root, whose lane must know of it.
+    unprompted = letter.kind == "answer" and not (letter.reply_to or letter.address.thread)
+    if unprompted and letter.turn_id and (record := turns.find(tx, letter.turn_id)):
+        turn = replace(record.turn, address=replace(letter.address, thread=message_id))
+        place = f"{turn.usual_lane[0]}:thread:{keys.encode(message_id)}"
+        history.add_post(tx, turn, place, 1, clip(letter.text, _ROOT_CHARS))

@@ -1,9 +1,10 @@
-"""How a turn ends: one outcome, stored together with its history and its answer."""
+"""How a turn ends: one outcome, stored together with its history and whatever follows from it."""
 
 from dataclasses import replace
 
 from laneway.domain.turns import NO_REPLY, RETRYABLE, Outcome, Turn
 from laneway.domain.work import Ending, Usage
+from laneway.runtime import chains, schedule_health
 from laneway.runtime.core import Core
 from laneway.runtime.transcript import Transcript
 from laneway.store import history, turns, usage
@@ -42,17 +43,37 @@ def record_end(
     if not turns.end(tx, turn, outcome, used):
         return False
     answer = "" if said == NO_REPLY else said
+    awaited = turn.options.awaited and turns.is_awaited(tx, turn)
     usage.add(tx, turn, used)
     if outcome.taken_by is None:
-        history.add_turn(tx, turn, outcome.state, answer)
+        history.add_turn(tx, turn, outcome.state, answer, turn.options.caller if awaited else None)
+
+    if awaited:
+        tx.after(core.hand_back, turn, outcome, answer)
+    elif outcome.state == "answered" and (next_stage := core.next_stage(turn)):
+        chains.forward(tx, core, turn, next_stage, answer)
+    else:
+        announce(tx, core, turn, outcome, answer)
+    if turn.options.schedule:
+        schedule_health.note_outcome(tx, core, turn.options.schedule, outcome)
+    return True
+
+
+def announce(tx: Tx, core: Core, turn: Turn, outcome: Outcome, answer: str) -> None:
+    """Tell the thread how a turn ended."""
     # Half an answer is worth having after a failure, but not to someone who asked to stop it.
-    if answer and outcome.state != "cancelled":
+    if answer and outcome.state != "cancelled" and not core.next_stage(turn):
         core.tell(tx, turn, answer, "answer")
+        if turn.options.home:
+            history.add_post(tx, turn, *turn.usual_lane, answer)
+    # A schedule reports its own failures. A caller that ended with its callee speaks for both.
+    with_caller = turn.options.awaited and outcome.state in ("interrupted", "cancelled")
+    if turn.options.schedule or with_caller:
+        return
     if outcome.state in ("failed", "interrupted"):
         core.tell(tx, turn, f"{outcome.note}\n\n{_HOW_TO_RETRY}", "failure")
-    elif outcome.note and turn.shows_progress:
+    elif outcome.note and not turn.options.quiet:
         core.tell(tx, turn, outcome.note, "failure" if outcome.state in RETRYABLE else "notice")
-    return True
 
 
 def with_corrections(turn: Turn, corrections: list[str]) -> Turn:

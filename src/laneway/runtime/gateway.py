@@ -20,7 +20,9 @@ from laneway.runtime.intake import Intake
 from laneway.runtime.outlet import Outlet
 from laneway.runtime.runner import Runner
 from laneway.runtime.scheduler import Scheduler
+from laneway.runtime.schedules import Schedules
 from laneway.runtime.tasks import Tasks
+from laneway.runtime.tools.tokens import Tokens
 from laneway.runtime.upkeep import keep_up
 from laneway.store import outbox, turns
 from laneway.store.database import Database
@@ -48,6 +50,7 @@ class Gateway:
         agents: Mapping[str, Agent],
         workspaces: Mapping[str, Workspaces],
         host: str | None = None,
+        tools_url: str | None = None,
     ) -> None:
         host, tasks = host or _THE_GATEWAY, Tasks()
         outlets = {
@@ -57,11 +60,22 @@ class Gateway:
         scheduler = Scheduler(config.turns.max_concurrent)
         delivery = Delivery(db, outlets, tasks, host)
         self.core = core = Core(
-            config, db, host, outlets, agents, workspaces, tasks, scheduler, delivery
+            config,
+            db,
+            host,
+            outlets,
+            agents,
+            workspaces,
+            tasks,
+            scheduler,
+            delivery,
+            Tokens(tools_url),
         )
         approvals = Approvals(core)
         self._runner = Runner(core, approvals)
-        intake = Intake(core, self._runner, Commands(core, self._runner, approvals))
+        core.launch = self._runner.launch
+        self._schedules = Schedules(core)
+        intake = Intake(core, Commands(core, approvals))
         self.accounts = [Account(name, core, intake, self._runner, approvals) for name in platforms]
         self._hurry = asyncio.Event()
 
@@ -69,6 +83,7 @@ class Gateway:
         core = self.core
         if core.host == _THE_GATEWAY:
             await core.db.write(self._recover)
+            core.tasks.spawn(self._schedules.keep_time())
             core.tasks.spawn(keep_up(core, self.accounts))
         for account in self.accounts:
             core.tasks.spawn(account.stay_connected())
@@ -107,6 +122,7 @@ class Gateway:
     def _recover(self, tx: Tx) -> None:
         self.core.delivery.resume(tx, outbox.pending(tx, self.core.host))
         self._runner.recover(tx, turns.unfinished(tx, self.core.host))
+        self._schedules.follow_config(tx)
 
     async def _started_turns(self) -> None:
         if tasks := [ticket.task for ticket in self.core.scheduler.tickets() if ticket.started]:

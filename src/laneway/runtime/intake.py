@@ -7,17 +7,18 @@ from typing import cast
 
 from laneway.domain import keys
 from laneway.domain.access import Standing
-from laneway.domain.addressing import addressees, is_to_bot, may_be_follow_up
+from laneway.domain.addressing import addressees, is_to_bot, is_watched, may_be_follow_up
 from laneway.domain.commands import parse_command
 from laneway.domain.conversation import Message
 from laneway.domain.history import speaker_label
 from laneway.domain.posts import PostKind
+from laneway.domain.rules import Watch
+from laneway.domain.text import quoted
 from laneway.domain.turns import MidRun, Options, Origin, Turn, Verbosity
-from laneway.runtime import directory
+from laneway.runtime import directory, unprompted
 from laneway.runtime.commands import Commands
 from laneway.runtime.core import Core
 from laneway.runtime.directory import Resolution
-from laneway.runtime.runner import Runner
 from laneway.store import history, messages, pairing, places, sessions
 from laneway.store.messages import Verdict
 from laneway.store.outbox import Letter
@@ -30,9 +31,8 @@ _HOUR = 3600
 
 
 class Intake:
-    def __init__(self, core: Core, runner: Runner, commands: Commands) -> None:
+    def __init__(self, core: Core, commands: Commands) -> None:
         self._core = core
-        self._runner = runner
         self._commands = commands
 
     def admit(self, tx: Tx, message: Message) -> None:
@@ -73,11 +73,15 @@ class Intake:
             return "turn"
 
         self._keep_as_background(tx, message, found, trusted=True)
+        verdict: Verdict = "not_addressed"
+        if (watch := found.base.watch) and is_watched(rules, watch, message):
+            self._start_watch(tx, message, found, watch)
+            verdict = "turn"
         if found.base.listens:
             found = directory.resolve(tx, rules, where, overheard=True)
             self._start_turns(tx, message, found, found.base.agents, "overheard")
-            return "turn"
-        return "not_addressed"
+            verdict = "turn"
+        return verdict
 
     def _turn_away(self, tx: Tx, message: Message, found: Resolution, standing: Standing) -> None:
         where = message.conversation
@@ -98,9 +102,11 @@ class Intake:
         self, tx: Tx, message: Message, found: Resolution, *, trusted: bool
     ) -> None:
         if message.conversation.thread and found.here.last_turn_at and not message.edited:
-            at = found.route.placement
-            chapter = found.chapters.current
-            history.add_message(tx, message, at.audience, at.place, chapter, trusted=trusted)
+            self._keep(tx, message, found, trusted=trusted)
+
+    def _keep(self, tx: Tx, message: Message, found: Resolution, *, trusted: bool) -> None:
+        at, chapter = found.route.placement, found.chapters.current
+        history.add_message(tx, message, at.audience, at.place, chapter, trusted=trusted)
 
     def _note_addressed(
         self,
@@ -129,24 +135,43 @@ class Intake:
         for agent in agents:
             turn = self._draft(message, split, agent, origin)
             if message.session is None:
-                self._runner.submit(tx, turn, split.base.placement.scope)
+                self._core.submit(tx, turn)
             elif scope := sessions.scope_of(tx, message.session):
-                self._runner.submit(tx, _visiting(turn, message.session), scope)
+                self._core.submit(tx, _visiting(replace(turn, scope=scope), message.session))
                 return
             else:
                 text = "There is no such session. `laneway sessions list` shows the keys."
                 self._reply(tx, message, text, "failure")
                 return
 
+    def _start_watch(self, tx: Tx, message: Message, found: Resolution, watch: Watch) -> None:
+        where, speaker = (
+            found.conversation,
+            speaker_label(message.sender_name, message.conversation.sender),
+        )
+        if found.here.last_turn_at is None:
+            # From here on the agent is in the thread, whose own lane should know this message too.
+            self._note_addressed(tx, message, found, (), ())
+            self._keep(tx, message, found, trusted=True)
+        text = f"{watch.prompt}\n\nThe message, from {speaker}:\n{quoted(message.text)}"
+        turn = unprompted.draft(tx, found, "watch", "", watch.agent, text)
+        options = replace(turn.options, unread=found.is_unread)
+        turn = replace(
+            turn, message_id=message.id, attachments=message.attachments, options=options
+        )
+        self._core.submit(tx, unprompted.owned(turn, self._core, where))
+
     def _draft(self, message: Message, found: Resolution, agent: str, origin: Origin) -> Turn:
         config, route, where = self._core.config, found.route, found.conversation
         return Turn(
             agent=agent,
             audience=route.placement.audience,
+            scope=route.placement.scope,
             place=route.placement.place,
             chapter=found.chapters.current,
             address=route.address,
             owner=config.rules.person_of(where),
+            sender=where.sender,
             speaker=speaker_label(message.sender_name, where.sender),
             message_id=message.id,
             text=message.text,
@@ -160,6 +185,7 @@ class Intake:
                 inherits=route.placement.inherits,
                 unread=origin == "message" and found.is_unread,
                 takes_over=route.handed_over,
+                quiet=origin == "overheard",
                 signed=len(route.agents) > 1,
             ),
         )

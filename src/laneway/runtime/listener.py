@@ -10,12 +10,14 @@ from laneway.domain.turns import NO_REPLY, Outcome
 from laneway.domain.work import PermissionRequest, Text, Update
 from laneway.runtime.approvals import Approvals
 from laneway.runtime.core import Core
+from laneway.runtime.ending import announce
 from laneway.runtime.ticket import Ticket
 from laneway.runtime.transcript import Transcript
 from laneway.store import turns
 
 LONGEST_ANSWER = 4_000_000
 _LATE_OUTPUT_GATHERS_FOR = 1.5
+_LATE = Outcome("answered")
 
 
 class TurnListener:
@@ -114,4 +116,4 @@ class TurnListener:
         await asyncio.sleep(_LATE_OUTPUT_GATHERS_FOR)
         self._late = None
         if (text := late.text.strip()) not in ("", NO_REPLY):
-            await self._core.db.insist(self._core.tell, self._ticket.turn, text, "answer")
+            await self._core.db.insist(announce, self._core, self._ticket.turn, _LATE, text)

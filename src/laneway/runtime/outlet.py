@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
 
 from laneway.domain.conversation import Address
 from laneway.domain.errors import (
@@ -14,11 +16,13 @@ from laneway.domain.errors import (
     RefusedError,
 )
 from laneway.domain.posts import Action, Part, Post
-from laneway.ports import Acknowledges, Platform
+from laneway.ports import Acknowledges, CarriesFiles, Platform
 from laneway.runtime.pacing import Pacer
 from laneway.runtime.tasks import backoff
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 # Rendering more than this would hold up the event loop noticeably.
 _RENDER_INLINE_CHARS = 10_000
@@ -36,31 +40,30 @@ class Outlet:
 
     async def put(self, post: Post, replaces: str | None = None) -> str:
         """Send a post, or edit it into an earlier one, until that works or is refused for good."""
-        action: Action = "edit" if replaces else "send"
-        pauses = backoff()
-        while True:
-            if post.kind == "progress":
-                await self.pacer.wait_for_spare(post.address, action)
-            await self.pacer.take(post.address, action)
-            attempted_at = time.time()
-            try:
-                if replaces is None:
-                    return await self.platform.send(post)
+
+        async def attempt(unsure_since: float | None) -> str:
+            if replaces:
                 await self.platform.edit(replaces, post)
                 return replaces
-            except RateLimitedError as error:
-                self.pacer.pause(post.address, action, error.retry_after)
-            except BadFormatError as error:
-                if post.plain:
-                    raise RefusedError(str(error)) from error
-                post = replace(post, plain=True)
-            except RefusedError:
-                raise
-            except Exception as error:
-                surprise = not isinstance(error, PlatformError)
-                log.warning("can't post to %s yet: %s", post.address, error, exc_info=surprise)
-                post = replace(post, unsure_since=post.unsure_since or attempted_at)
-                await asyncio.sleep(next(pauses))
+            return await self.platform.send(
+                replace(post, unsure_since=post.unsure_since or unsure_since)
+                if unsure_since
+                else post
+            )
+
+        action: Action = "edit" if replaces else "send"
+        try:
+            return await self._persist(post.address, action, attempt, post.kind == "progress")
+        except BadFormatError as error:
+            if post.plain:
+                raise RefusedError(str(error)) from error
+            return await self.put(replace(post, plain=True), replaces)
+
+    async def upload(self, address: Address, path: Path, name: str) -> None:
+        platform = self.platform
+        if not isinstance(platform, CarriesFiles):
+            raise RefusedError("this account can't send files")
+        await self._persist(address, "send", lambda _: platform.upload(address, path, name), False)
 
     async def acknowledge(self, address: Address, message_id: str) -> None:
         """One attempt only: a late sign of life is worth nothing."""
@@ -74,3 +77,29 @@ class Outlet:
             self.pacer.pause(address, "acknowledge", error.retry_after)
         except PlatformError as error:
             log.debug("no sign of life at %s: %s", address, error)
+
+    async def _persist(
+        self,
+        address: Address,
+        action: Action,
+        attempt: Callable[[float | None], Awaitable[T]],
+        yielding: bool,
+    ) -> T:
+        """Each attempt is told since when an earlier one may have taken effect."""
+        pauses, unsure_since = backoff(), None
+        while True:
+            if yielding:
+                await self.pacer.wait_for_spare(address, action)
+            await self.pacer.take(address, action)
+            attempted_at = time.time()
+            try:
+                return await attempt(unsure_since)
+            except RateLimitedError as error:
+                self.pacer.pause(address, action, error.retry_after)
+            except (BadFormatError, RefusedError):
+                raise
+            except Exception as error:
+                surprise = not isinstance(error, PlatformError)
+                log.warning("can't post to %s yet: %s", address, error, exc_info=surprise)
+                unsure_since = unsure_since or attempted_at
+                await asyncio.sleep(next(pauses))

@@ -9,7 +9,7 @@ from laneway.domain.errors import RefusedError
 from laneway.domain.posts import Post
 from laneway.domain.text import counted, duration, literal
 from laneway.domain.turns import State, Turn
-from laneway.runtime.core import Core, letter_from
+from laneway.runtime.core import Core, letter_from, sign
 from laneway.runtime.outlet import Outlet
 from laneway.runtime.ticket import Ticket
 from laneway.runtime.transcript import Transcript
@@ -70,7 +70,7 @@ class Progress:
     def _begin(self) -> None:
         turn, spawn = self._ticket.turn, self._core.tasks.spawn
         outlet = self._core.outlets.get(turn.address.account)
-        if outlet is None or not turn.shows_progress:
+        if outlet is None or turn.options.quiet:
             return
         if turn.message_id:
             self._tasks.append(spawn(outlet.acknowledge(turn.address, turn.message_id)))
@@ -112,10 +112,13 @@ class Progress:
 
     def _render(self) -> str:
         ticket = self._ticket
-        name = f"{ticket.turn.agent}: " if ticket.turn.options.signed else ""
-        status = f"⏳ {literal(name)} {describe(self._core, ticket)}".replace("  ", " ")
-        verbose = ticket.turn.options.progress == "verbose"
-        return "\n\n".join([status, *_details(ticket.transcript, verbose)])
+        turn, transcript = ticket.turn, ticket.transcript
+        blocks = [f"⏳ {describe(self._core, ticket)}"]
+        blocks += _details(transcript, verbose=turn.options.progress == "verbose")
+        # An answer that is meant for another agent, or for nobody, isn't shown on its way.
+        if not (transcript.may_be_no_reply or turn.options.awaited or self._core.next_stage(turn)):
+            blocks.append(_tail(transcript.text))
+        return sign(turn, "\n\n".join(blocks))
 
 
 def describe(core: Core, ticket: Ticket) -> str:
@@ -123,7 +126,7 @@ def describe(core: Core, ticket: Ticket) -> str:
     if ticket.phase == "running":
         return "Working"
     if ticket.phase == "waiting":
-        return f"Waiting for {ticket.waiting_for if ticket.waits else 'a free slot'}"
+        return f"Waiting for {literal(ticket.waiting_for) if ticket.waits else 'a free slot'}"
     if ahead := core.scheduler.lane(ticket.lane).index(ticket):
         return f"Queued behind {counted(ahead, 'turn')} here"
     return f"Queued: number {core.scheduler.ahead_for_slot(ticket) + 1} in line for a free slot"
@@ -133,7 +136,7 @@ def close_preview(
     tx: Tx, core: Core, turn: Turn, message_id: str, state: State, details: list[str]
 ) -> None:
     text = " · ".join([_ENDINGS[state], *details])
-    core.delivery.post(tx, letter_from(turn, text, "progress", replaces=message_id))
+    core.delivery.post(tx, letter_from(turn, sign(turn, text), "progress", replaces=message_id))
     turns.set_preview(tx, turn, None)
 
 
@@ -148,8 +151,6 @@ def _details(transcript: Transcript, verbose: bool) -> list[str]:
     blocks.append("\n".join(f"{_MARKS[c.status]} 🔧 {literal(c.title, 70)}" for c in calls if c))
     if verbose and transcript.thought:
         blocks.append(f"💭 {literal(transcript.thought[-160:], 160)}")
-    if not transcript.may_be_no_reply:
-        blocks.append(_tail(transcript.text))
     return list(filter(None, blocks))
 
 

@@ -19,7 +19,7 @@ from laneway.runtime.ending import INTERRUPTED, outcome_of, record_end, with_cor
 from laneway.runtime.listener import TurnListener
 from laneway.runtime.progress import Progress, close_preview
 from laneway.runtime.ticket import Ticket
-from laneway.store import lanes, sessions, turns
+from laneway.store import lanes, turns
 from laneway.store.transaction import Tx
 from laneway.store.turns import Record
 
@@ -37,27 +37,24 @@ class Runner:
         self._core = core
         self._approvals = approvals
 
-    def submit(self, tx: Tx, turn: Turn, scope: str) -> Turn:
-        """Queue a turn with the rest of the transaction, and run it once that is durable."""
-        turn = turns.add(tx, turn, self._core.host)
-        sessions.count_turn(tx, turn, scope)
-        tx.after(self._launch, turn)
-        return turn
-
     def recover(self, tx: Tx, records: Iterable[Record]) -> None:
         """Pick up after a process that is gone. What was running may have had effects."""
         for record in records:
             turn, state = record.turn, record.state
             if state == "queued":
-                tx.after(self._launch, turn)
+                tx.after(self.launch, turn)
                 continue
             if record_end(tx, self._core, turn, INTERRUPTED):
                 state = INTERRUPTED.state
             if turn.preview:
                 close_preview(tx, self._core, turn, turn.preview, state, [])
 
-    def _launch(self, turn: Turn) -> None:
+    def launch(self, turn: Turn) -> None:
         ticket = Ticket(turn)
+        # The order to stop a chain may have come while this turn was being stored.
+        parent = self._core.scheduler.find(turn.parent) if turn.parent else None
+        if parent and parent.halted:
+            ticket.halt(parent.halted)
         self._core.scheduler.join(ticket)
         ticket.task = self._core.tasks.spawn(
             _Run(self._core, self._approvals, ticket).live(), at=turn.address
@@ -111,8 +108,9 @@ class _Run:
             ticket.stop(briefing)
             return
 
-        agent, seat = core.agent(ticket.turn.agent), Seat(ticket.session, ticket.lane)
+        agent, seat = core.agent(ticket.turn.agent), self._seat()
         notes = [_RETRY_NOTE] if ticket.turn.origin == "retry" else []
+        notes += await context.colleagues(core, ticket.turn)
         if ticket.turn.options.unread:
             notes += await context.read_thread(core, ticket.turn)
             briefing = await core.db.insist(context.brief, settings, ticket.turn)
@@ -126,10 +124,15 @@ class _Run:
             self.briefing, turn = briefing, ticket.turn
             text = compose_prompt(turn, briefing.background, notes + files.notes)
             prompt = Prompt(text, tuple(files.images), turn.options.model, turn.options.mode)
+            ticket.waiting = listener.waiting
             ticket.context.set_result(opened)
             ending = await opened.prompt(prompt, listener)
             ticket.transcript.usage = ending.usage
             ticket.conclude(outcome_of(ending, ticket.transcript))
+
+    def _seat(self) -> Seat:
+        lane = self.ticket.lane
+        return Seat(self.ticket.session, lane, self.core.tokens.server_for(lane))
 
     async def _receive_files(self, seat: Seat) -> Received:
         core, ticket = self.core, self.ticket
@@ -138,7 +141,7 @@ class _Run:
         if problems := "\n\n".join(files.problems):
             if not ticket.turn.text.strip() and not files.notes:
                 ticket.stop(Outcome("cancelled", problems))
-            elif ticket.turn.shows_progress:
+            elif not ticket.turn.options.quiet:
                 await core.db.insist(core.tell, ticket.turn, problems)
         return files
 
@@ -160,7 +163,7 @@ class _Run:
         core, turn = self.core, self.ticket.turn
         if opened.origin != "kept" and briefing.seen_before is not None:
             briefing = context.rebuild(tx, core.config.sessions, turn)
-        if opened.origin == "lost" and turn.shows_progress:
+        if opened.origin == "lost" and not turn.options.quiet:
             core.tell(tx, turn, _CONTEXT_LOST)
         lanes.save(tx, turn, opened.saved, briefing.seen_before)
         return replace(briefing, saved=opened.saved)

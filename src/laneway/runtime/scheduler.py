@@ -14,6 +14,7 @@ class Scheduler:
         self.slots = slots
         self.running = 0
         self._lanes: dict[LaneKey, deque[Ticket]] = {}
+        self._tickets: dict[int, Ticket] = {}
         self._closed_lanes: set[LaneKey] = set()
         self._draining = False
         # In order of precedence.
@@ -23,12 +24,14 @@ class Scheduler:
 
     def join(self, ticket: Ticket) -> None:
         """Queue a turn. Its `has_slot` is set once it is first in its lane and may run."""
+        self._tickets[ticket.turn.id] = ticket
         lane = self._lanes.setdefault(ticket.lane, deque())
         lane.append(ticket)
         if len(lane) == 1:
             self._offer_head(ticket.lane)
 
     def leave(self, ticket: Ticket) -> None:
+        del self._tickets[ticket.turn.id]
         lane = self._lanes[ticket.lane]
         was_first = lane[0] is ticket
         lane.remove(ticket)
@@ -72,7 +75,10 @@ class Scheduler:
         return self._lanes.get(key, ())
 
     def tickets(self) -> list[Ticket]:
-        return sorted((t for lane in self._lanes.values() for t in lane), key=lambda t: t.turn.id)
+        return list(self._tickets.values())
+
+    def find(self, turn_id: int) -> Ticket | None:
+        return self._tickets.get(turn_id)
 
     def ahead_for_slot(self, ticket: Ticket) -> int:
         return self._queue_of(ticket).ahead_of(ticket.session, ticket)

@@ -1,8 +1,8 @@
 """An open turn, as this process holds it in memory."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Literal
 
 from laneway.domain.turns import Outcome, Turn
@@ -12,6 +12,8 @@ from laneway.runtime.transcript import Transcript
 
 class Ticket:
     task: asyncio.Task[None]
+    waiting: Callable[[str], AbstractAsyncContextManager[None]]
+    """Once the agent is prompted: how to wait for someone else without holding a slot."""
 
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
@@ -25,6 +27,7 @@ class Ticket:
         self.waiting_for = ""
         self.outcome: Outcome | None = None
         """The first outcome to be decided stands."""
+        self.halted: Outcome | None = None
         self.context: asyncio.Future[AgentContext | None] = asyncio.Future()
         """Set when the agent is prompted, or to None if the turn ends before that."""
         self.corrections: list[str] = []
@@ -44,6 +47,11 @@ class Ticket:
         if self._scope:
             self._scope.reschedule(0)
         return True
+
+    def halt(self, outcome: Outcome) -> bool:
+        """Stop the turn, and with it any turn that it is still about to start."""
+        self.halted = outcome
+        return self.stop(outcome)
 
     def conclude(self, outcome: Outcome) -> None:
         """Note the outcome of a turn that has come to its end by itself."""

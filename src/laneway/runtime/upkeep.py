@@ -5,9 +5,10 @@ import logging
 from collections.abc import Iterable
 
 from laneway.domain.errors import LanewayError
+from laneway.domain.turns import RETRY_WITHIN
 from laneway.runtime.account import LONGEST_CATCH_UP, Account
 from laneway.runtime.core import Core
-from laneway.store import lanes, messages, outbox
+from laneway.store import files, lanes, messages, outbox
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)
@@ -38,10 +39,12 @@ async def reclaim_idle_lanes(core: Core) -> None:
             continue
         with core.scheduler.closed(seat.lane):
             if await core.db.write(lanes.forget_if_idle, seat.lane, since) and agent in core.agents:
+                core.tokens.revoke(seat.lane)
                 await core.agents[agent].release(seat)
                 await core.workspaces[agent].reclaim(seat)
 
 
 def _forget_old(tx: Tx) -> None:
     messages.forget_before(tx, tx.now - _VERDICTS_KEPT)
+    files.forget_before(tx, tx.now - RETRY_WITHIN)
     outbox.forget_refused_before(tx, tx.now - _VERDICTS_KEPT)

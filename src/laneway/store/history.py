@@ -90,7 +90,9 @@ class Summary:
     opening: str
 
 
-def add_turn(tx: Tx, turn: Turn, outcome: EndState, answer: str) -> None:
+def add_turn(
+    tx: Tx, turn: Turn, outcome: EndState, answer: str, returned_to: str | None = None
+) -> None:
     tx.run(
         _ADD,
         at=turn.created_at,
@@ -98,14 +100,33 @@ def add_turn(tx: Tx, turn: Turn, outcome: EndState, answer: str) -> None:
         place=turn.place,
         chapter=turn.chapter,
         address=str(turn.address),
-        speaker=turn.speaker,
+        speaker=turn.asker,
         trusted=True,
         visiting=turn.options.visiting,
         agent=turn.agent,
         turn_id=turn.id,
         outcome=outcome,
+        returned_to=returned_to,
         text=turn.text,
         answer=answer,
+    )
+
+
+def add_post(tx: Tx, turn: Turn, place: str, chapter: int, text: str) -> None:
+    """Let a lane know what was posted among its people by a turn on another lane."""
+    tx.run(
+        _ADD,
+        at=tx.now,
+        audience=turn.audience,
+        place=place,
+        chapter=chapter,
+        address=str(turn.address),
+        speaker=f"Agent {turn.agent}, answering {turn.asker}",
+        trusted=True,
+        visiting=False,
+        turn_id=turn.id,
+        text=text,
+        answer="",
     )
 
 

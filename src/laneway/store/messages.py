@@ -38,6 +38,15 @@ def record(tx: Tx, message: Message, verdict: Verdict) -> None:
     )
 
 
+def claim_delivery(tx: Tx, webhook: str, delivery: str, address: Address) -> bool:
+    """False if a webhook has brought this delivery before. No account has an empty name."""
+    key = {"account": "", "chat": webhook, "id": delivery}
+    if tx.run(_VERDICT, key).first():
+        return False
+    tx.run(_RECORD, key, address=str(address), sender="", verdict="turn", received_at=tx.now)
+    return True
+
+
 def last_verdict(tx: Tx, address: Address, sender: str) -> Verdict | None:
     """What became of a person's last message at an address, commands aside."""
     query = (

@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, delete, insert, select, update
 
 from laneway.domain.conversation import Address
 from laneway.domain.posts import PostKind
+from laneway.store import files
 from laneway.store.tables import outbox
 from laneway.store.transaction import AnyRow, Tx
 
@@ -22,6 +23,8 @@ class Letter:
     replaces: str | None = None
     """The id of an earlier post to edit, instead of posting."""
     turn_id: int | None = None
+    file_id: int | None = None
+    """A stored file to upload. The text is then its name."""
     key: str = field(default_factory=lambda: secrets.token_hex(8))
     id: int = 0
     parts_sent: int = 0
@@ -36,7 +39,7 @@ _PENDING = outbox.c.refusal.is_(None)
 
 
 def add(tx: Tx, letter: Letter, host: str) -> Letter:
-    result = tx.run(
+    new_id = tx.insert(
         _ADD,
         host=host,
         address=str(letter.address),
@@ -45,12 +48,12 @@ def add(tx: Tx, letter: Letter, host: str) -> Letter:
         turn_id=letter.turn_id,
         reply_to=letter.reply_to,
         replaces=letter.replaces,
+        file_id=letter.file_id,
         parts_sent=0,
         created_at=tx.now,
         text=letter.text,
     )
-    assert result.inserted_primary_key is not None
-    return replace(letter, id=result.inserted_primary_key[0], created_at=tx.now)
+    return replace(letter, id=new_id, created_at=tx.now)
 
 
 def advance(tx: Tx, letter: Letter, parts_sent: int) -> None:
@@ -59,6 +62,8 @@ def advance(tx: Tx, letter: Letter, parts_sent: int) -> None:
 
 def remove(tx: Tx, letter: Letter) -> None:
     tx.run(_REMOVE, letter=letter.id)
+    if letter.file_id is not None:
+        files.remove(tx, letter.file_id)
 
 
 def mark_refused(tx: Tx, letter: Letter, refusal: str) -> None:
@@ -89,6 +94,7 @@ def _letter(row: AnyRow) -> Letter:
         reply_to=row.reply_to,
         replaces=row.replaces,
         turn_id=row.turn_id,
+        file_id=row.file_id,
         key=row.key,
         id=row.id,
         parts_sent=row.parts_sent,

@@ -23,13 +23,13 @@ class Session:
     last_active: float
 
 
-def count_turn(tx: Tx, turn: Turn, scope: str) -> None:
+def count_turn(tx: Tx, turn: Turn) -> None:
     tx.run(
         _COUNT_TURN,
         session=turn.session,
         lane=turn.lane,
         agent=turn.agent,
-        scope=scope,
+        scope=turn.scope,
         turns=1,
         last_active=tx.now,
     )

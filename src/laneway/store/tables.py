@@ -12,6 +12,7 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -79,16 +80,22 @@ turns = Table(
     required("host"),
     required("agent"),
     required("audience"),
+    required("scope"),
     required("place"),
     required("chapter", Integer),
     required("address"),
     required("owner"),
+    required("sender"),
     required("speaker", Prose),
     Column("message_id", Text),
     required("text", Prose),
     required("attachments", JSON),
     required("origin"),
     required("options", JSON),
+    Column("chain", BigInteger),
+    Column("parent", BigInteger),
+    required("hops", Integer),
+    Column("awaited_by", Text),
     Column("preview", Text),
     Column("note", Prose),
     Column("taken_by", BigInteger),
@@ -106,6 +113,8 @@ is_open = among(turns.c.state, OPEN)
 is_retryable = among(turns.c.state, RETRYABLE) & turns.c.taken_by.is_(None)
 partial("one_running_turn_per_lane", turns.c.agent, turns.c.place, where=_holds_lane, unique=True)
 partial("open_turns", turns.c.host, where=is_open)
+partial("turns_by_chain", turns.c.chain, where=turns.c.chain.is_not(None))
+partial("awaited_turns", turns.c.place, where=turns.c.awaited_by.is_not(None) & is_open)
 partial("turns_with_previews", turns.c.host, where=turns.c.preview.is_not(None))
 
 # The conversation itself: ended turns and background messages. A running turn is not here,
@@ -125,6 +134,7 @@ history = Table(
     Column("agent", Text),
     Column("turn_id", BigInteger),
     Column("outcome", Text),
+    Column("returned_to", Text),
     required("text", Prose),
     required("answer", Prose),
     Index("history_by_audience", "audience", "id"),
@@ -205,10 +215,37 @@ outbox = Table(
     Column("turn_id", BigInteger),
     Column("reply_to", Text),
     Column("replaces", Text),
+    Column("file_id", BigInteger),
     required("parts_sent", Integer),
     required("created_at", Double),
     Column("refusal", Prose),
     required("text", Prose),
+)
+
+files = Table(
+    "files",
+    metadata,
+    key("id", Serial),
+    required("created_at", Double),
+    required("content", LargeBinary),
+    sqlite_autoincrement=True,
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    key("name"),
+    required("source"),
+    required("agent"),
+    required("prompt", Prose),
+    required("address"),
+    required("timetable", JSON),
+    required("sender"),
+    required("audience"),
+    Column("next_at", Double),
+    Column("last_turn", BigInteger),
+    required("failures", Integer),
+    Index("schedules_by_time", "next_at"),
 )
 
 grants = Table(

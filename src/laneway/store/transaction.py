@@ -70,6 +70,12 @@ class Tx:
             statement = statement.statement(self._connection.dialect.name)
         return self._connection.execute(statement, {**values, **more} if values else more)
 
+    def insert(self, statement: Executable, /, **values: Any) -> int:
+        """Add one row, and give its id."""
+        key = self._connection.execute(statement, values).inserted_primary_key
+        assert key is not None
+        return int(key[0])
+
     def after(self, effect: Callable[[*Args], object], *args: *Args) -> None:
         """Call this on the event loop once the commit is durable, in the order of commits."""
         self.effects.append(partial(effect, *args))

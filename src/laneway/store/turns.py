@@ -2,12 +2,13 @@
 
 from dataclasses import asdict, dataclass, fields, replace
 
-from sqlalchemy import ColumnElement, Update, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Update, bindparam, func, insert, select, update
 
 from laneway.domain.conversation import Address, Attachment
 from laneway.domain.turns import (
     FINISHED,
     MOVES,
+    OPEN,
     Options,
     Outcome,
     State,
@@ -26,6 +27,19 @@ _MOVE: dict[State, Update] = {
     for targets in MOVES.values()
     for state in targets
 }
+_parent = turns.alias("parent")
+_AWAITED = (
+    turns.c.awaited_by.is_not(None),
+    _parent.c.id == turns.c.parent,
+    among(_parent.c.state, OPEN),
+)
+_IS_AWAITED = select(turns.c.id).where(_THIS, *_AWAITED)
+_WAITS = select(turns.c.awaited_by, turns.c.agent).where(
+    turns.c.place == bindparam("place"), is_open, *_AWAITED
+)
+_COUNT_IN_CHAIN = select(func.count()).where(
+    turns.c.chain == bindparam("chain"), turns.c.origin != "forward"
+)
 _DEFAULT_OPTIONS = [(field.name, field.default) for field in fields(Options)]
 
 
@@ -46,26 +60,31 @@ def add(tx: Tx, turn: Turn, host: str) -> Turn:
     options = {
         n: v for n, default in _DEFAULT_OPTIONS if (v := getattr(turn.options, n)) != default
     }
-    result = tx.run(
+    new_id = tx.insert(
         _ADD,
         state="queued",
         host=host,
         agent=turn.agent,
         audience=turn.audience,
+        scope=turn.scope,
         place=turn.place,
         chapter=turn.chapter,
         address=str(turn.address),
         owner=turn.owner,
+        sender=turn.sender,
         speaker=turn.speaker,
         message_id=turn.message_id,
         text=turn.text,
         attachments=[asdict(attachment) for attachment in turn.attachments],
         origin=turn.origin,
         options=options,
+        chain=turn.chain,
+        parent=turn.parent,
+        hops=turn.hops,
+        awaited_by=turn.options.caller if turn.options.awaited else None,
         created_at=tx.now,
     )
-    assert result.inserted_primary_key is not None
-    return replace(turn, id=result.inserted_primary_key[0], created_at=tx.now, preview=None)
+    return replace(turn, id=new_id, created_at=tx.now, preview=None)
 
 
 def start(tx: Tx, turn: Turn) -> bool:
@@ -108,6 +127,30 @@ def mark_retried(tx: Tx, turn: Turn, by: Turn) -> None:
     tx.run(_CHANGE, turn=turn.id, taken_by=by.id)
 
 
+def is_awaited(tx: Tx, turn: Turn) -> bool:
+    """Whether its caller is still there to be handed the answer."""
+    return tx.run(_IS_AWAITED, turn=turn.id).first() is not None
+
+
+def stop_awaiting(tx: Tx, turn: Turn) -> None:
+    tx.run(_CHANGE, turn=turn.id, awaited_by=None)
+
+
+def waits_at(tx: Tx, place: str) -> list[tuple[str, str]]:
+    """Each agent that is waiting at a place, with the agent that it waits for."""
+    return [(caller, agent) for caller, agent in tx.run(_WAITS, place=place)]
+
+
+def count_in_chain(tx: Tx, chain: int) -> int:
+    """How many turns agents have asked for. A pipeline's stages are the config's doing."""
+    return int(tx.run(_COUNT_IN_CHAIN, chain=chain).scalar_one())
+
+
+def find(tx: Tx, turn_id: int) -> Record | None:
+    row = tx.run(select(turns).where(turns.c.id == turn_id)).first()
+    return _record(row) if row else None
+
+
 def unfinished(tx: Tx, host: str) -> list[Record]:
     """A host's open turns, and its ended ones whose progress message is still open."""
     mine = turns.c.host == host
@@ -132,7 +175,8 @@ def latest(tx: Tx, address: Address) -> Record | None:
 def retryable(tx: Tx, address: Address, since: float) -> list[Turn]:
     """The recent turns at an address that didn't finish and weren't retried, newest first."""
     records = _latest(tx, address, 20, is_retryable, turns.c.ended_at > since)
-    return [record.turn for record in records]
+    # Retrying the caller is what continues a turn that was awaited.
+    return [record.turn for record in records if not record.turn.options.awaited]
 
 
 def _latest(tx: Tx, address: Address, limit: int, *where: ColumnElement[bool]) -> list[Record]:
@@ -144,16 +188,21 @@ def _record(row: AnyRow) -> Record:
     turn = Turn(
         agent=row.agent,
         audience=row.audience,
+        scope=row.scope,
         place=row.place,
         chapter=row.chapter,
         address=Address.parse(row.address),
         owner=row.owner,
+        sender=row.sender,
         speaker=row.speaker,
         message_id=row.message_id,
         text=row.text,
         attachments=tuple(Attachment(**attachment) for attachment in row.attachments),
         origin=row.origin,
         options=Options(**row.options),
+        chain=row.chain,
+        parent=row.parent,
+        hops=row.hops,
         id=row.id,
         created_at=row.created_at,
         preview=row.preview,

@@ -49,6 +49,13 @@ class Folders:
     def files(self, seat: Seat) -> Path:
         return self._lane(seat).folder / "files"
 
+    async def worktree(self, seat: Seat) -> Path | None:
+        if not layout.has_folder(self._state_dir, seat.lane):
+            return None
+        with self._explained():
+            worktree = await _in_thread(self._worktree, self._lane(seat))
+        return worktree.cwd if worktree and worktree.cwd.exists() else None
+
     async def prepare(self, seat: Seat) -> Path:
         lane = self._lane(seat)
         async with lane.lock:

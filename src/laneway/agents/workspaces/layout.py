@@ -38,7 +38,7 @@ def _label(key: SessionKey | LaneKey) -> str:
 
 def lane_folder(state_dir: Path, session: SessionKey, lane: LaneKey) -> Path:
     """The lane's folder. It lies in the home of the lane's first session, for good."""
-    link = state_dir / "lanes" / digest(lane)
+    link = _link(state_dir, lane)
     if not link.is_symlink():
         home = f"{_label(session)}-{digest(session)}"
         # The name also goes into the repository, which another gateway may be using.
@@ -49,6 +49,14 @@ def lane_folder(state_dir: Path, session: SessionKey, lane: LaneKey) -> Path:
     folder = Path(os.path.normpath(link.parent / link.readlink()))
     make_lane_folder(folder)
     return folder
+
+
+def has_folder(state_dir: Path, lane: LaneKey) -> bool:
+    return _link(state_dir, lane).is_symlink()
+
+
+def _link(state_dir: Path, lane: LaneKey) -> Path:
+    return state_dir / "lanes" / digest(lane)
 
 
 def home_of(lane_folder: Path) -> Path:

@@ -12,7 +12,6 @@ from laneway.runtime.commands import choices, control, reports, sessions
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.core import Core
 from laneway.runtime.directory import Resolution
-from laneway.runtime.runner import Runner
 from laneway.store.outbox import Letter
 from laneway.store.transaction import Tx
 
@@ -46,16 +45,15 @@ _PLAIN_ANSWERS = {"allow": "allow", "yes": "allow", "deny": "deny", "no": "deny"
 
 
 class Commands:
-    def __init__(self, core: Core, runner: Runner, approvals: Approvals) -> None:
+    def __init__(self, core: Core, approvals: Approvals) -> None:
         self._core = core
-        self._runner = runner
         self._approvals = approvals
 
     def run(
         self, tx: Tx, command: Command, message: Message, found: Resolution, *, admin: bool
     ) -> None:
         core, name, argument = self._core, command.name, command.argument
-        call = Call(core, self._runner, self._approvals, message, found, argument, admin, tx.now)
+        call = Call(core, self._approvals, message, found, argument, admin, tx.now)
         # One that stands in both tables shows without an argument, and sets with one.
         if name in _LIVE and not (argument and name in _STORED):
             tx.after(lambda: core.tasks.spawn(self._run_live(name, call), at=call.address))

@@ -9,7 +9,6 @@ from laneway.domain.work import Seat
 from laneway.runtime.approvals import Approvals
 from laneway.runtime.core import Core
 from laneway.runtime.directory import Resolution
-from laneway.runtime.runner import Runner
 from laneway.runtime.ticket import Ticket
 
 
@@ -20,7 +19,6 @@ class CommandError(LanewayError):
 @dataclass(frozen=True, slots=True)
 class Call:
     core: Core
-    runner: Runner
     approvals: Approvals
     message: Message
     found: Resolution
@@ -70,7 +68,7 @@ class Call:
 
         tickets = self.core.scheduler.tickets()
         return [
-            t for t in tickets if t.turn.created_at <= self.at and not t.outcome and concerns(t)
+            t for t in tickets if (t.turn.chain or t.turn.created_at <= self.at) and concerns(t)
         ]
 
     def require_admin_for_channel(self, what: str, *, whole: bool) -> None:

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
+from laneway.domain.access import may_use
 from laneway.domain.text import counted, literal
-from laneway.domain.turns import Outcome
+from laneway.domain.turns import RETRY_WITHIN, Outcome
 from laneway.runtime.approvals import Choice
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.store import turns
 from laneway.store.transaction import Tx
-
-_RETRY_WITHIN = 7 * 86400
 
 
 async def stop(call: Call) -> str | None:
@@ -18,30 +17,31 @@ async def stop(call: Call) -> str | None:
     mine = [ticket for ticket in here if ticket.turn.owner == call.person]
     # In a thread there is no doubt whose turn an admin means.
     chosen = here if call.admin and (everyone or (call.in_thread and not mine)) else mine
-    if not here:
-        return "Nothing is running here."
-    if not chosen or (everyone and not call.admin):
+    if any(not t.outcome for t in here) and (not chosen or (everyone and not call.admin)):
         hint = " `!stop all` stops everyone's." if call.admin else ""
         raise CommandError(f"Only a turn's owner, or an admin, can stop it.{hint}")
-    for ticket in chosen:
-        ticket.stop(Outcome("cancelled", f"Stopped by {literal(call.speaker)}."))
+    outcome = Outcome("cancelled", f"Stopped by {literal(call.speaker)}.")
+    if not (chosen := [ticket for ticket in chosen if ticket.halt(outcome)]):
+        return "Nothing is running here."
     # Each turn says so at its own address.
-    if all(t.turn.address == call.address and t.turn.shows_progress for t in chosen):
+    if all(t.turn.address == call.address and not t.turn.options.quiet for t in chosen):
         return None
     return f"Stopped {counted(len(chosen), 'turn')}."
 
 
 def retry(tx: Tx, call: Call) -> str | None:
-    unfinished = turns.retryable(tx, call.address, tx.now - _RETRY_WITHIN)
+    unfinished = turns.retryable(tx, call.address, tx.now - RETRY_WITHIN)
     if not unfinished:
         return "There is nothing to retry here."
     turn = next((turn for turn in unfinished if turn.owner == call.person), unfinished[0])
     if turn.owner != call.person and not call.admin:
         raise CommandError("Only a turn's owner, or an admin, can retry it.")
-    if turn.agent not in (*call.found.route.offered, *call.agents) and not turn.options.visiting:
-        raise CommandError(f"That turn's agent, {literal(turn.agent)}, no longer serves this chat.")
-    again = replace(turn, origin="retry", message_id=call.message.id)
-    turns.mark_retried(tx, turn, call.runner.submit(tx, again, call.found.route.placement.scope))
+    if not may_use(call.core.config.rules, call.found.conversation, turn.agent) and not (
+        call.admin or turn.agent in call.found.route.offered
+    ):
+        raise CommandError(f"That turn's agent, {literal(turn.agent)}, is no longer yours to use.")
+    again = replace(turn, origin="retry", message_id=turn.message_id and call.message.id)
+    turns.mark_retried(tx, turn, call.core.submit(tx, again))
     return None
 
 

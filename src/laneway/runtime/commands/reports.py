@@ -50,9 +50,9 @@ async def status(call: Call) -> str:
 
 
 async def queue(call: Call) -> str:
-    tickets = call.tickets()
+    tickets = [ticket for ticket in call.tickets() if not ticket.outcome]
     lines = [
-        f"{number}. {literal(t.turn.agent)} for {literal(t.turn.speaker)}: {describe(call.core, t)}"
+        f"{number}. {literal(t.turn.agent)} for {literal(t.turn.asker)}: {describe(call.core, t)}"
         f" ({duration(call.at - t.turn.created_at)})"
         for number, t in enumerate(tickets[:_MOST_LISTED], 1)
     ]

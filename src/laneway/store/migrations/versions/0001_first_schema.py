@@ -33,6 +33,14 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "files",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "followers",
         sa.Column("address", sa.Text(), nullable=False),
         sa.Column("sender", sa.Text(), nullable=False),
@@ -63,6 +71,7 @@ def upgrade() -> None:
         sa.Column("agent", sa.Text()),
         sa.Column("turn_id", sa.BigInteger()),
         sa.Column("outcome", sa.Text()),
+        sa.Column("returned_to", sa.Text()),
         sa.Column("text", sa.Text(), nullable=False),
         sa.Column("answer", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -105,6 +114,7 @@ def upgrade() -> None:
         sa.Column("turn_id", sa.BigInteger()),
         sa.Column("reply_to", sa.Text()),
         sa.Column("replaces", sa.Text()),
+        sa.Column("file_id", sa.BigInteger()),
         sa.Column("parts_sent", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("refusal", sa.Text()),
@@ -134,6 +144,22 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "schedules",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("prompt", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("timetable", sa.JSON(), nullable=False),
+        sa.Column("sender", sa.Text(), nullable=False),
+        sa.Column("audience", sa.Text(), nullable=False),
+        sa.Column("next_at", sa.Double()),
+        sa.Column("last_turn", sa.BigInteger()),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_index("schedules_by_time", "schedules", ["next_at"])
+    op.create_table(
         "seats",
         sa.Column("session", sa.Text(), nullable=False),
         sa.Column("lane", sa.Text(), nullable=False),
@@ -151,16 +177,22 @@ def upgrade() -> None:
         sa.Column("host", sa.Text(), nullable=False),
         sa.Column("agent", sa.Text(), nullable=False),
         sa.Column("audience", sa.Text(), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
         sa.Column("place", sa.Text(), nullable=False),
         sa.Column("chapter", sa.Integer(), nullable=False),
         sa.Column("address", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("sender", sa.Text(), nullable=False),
         sa.Column("speaker", sa.Text(), nullable=False),
         sa.Column("message_id", sa.Text()),
         sa.Column("text", sa.Text(), nullable=False),
         sa.Column("attachments", sa.JSON(), nullable=False),
         sa.Column("origin", sa.Text(), nullable=False),
         sa.Column("options", sa.JSON(), nullable=False),
+        sa.Column("chain", sa.BigInteger()),
+        sa.Column("parent", sa.BigInteger()),
+        sa.Column("hops", sa.Integer(), nullable=False),
+        sa.Column("awaited_by", sa.Text()),
         sa.Column("preview", sa.Text()),
         sa.Column("note", sa.Text()),
         sa.Column("taken_by", sa.BigInteger()),
@@ -174,6 +206,12 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(
+        "awaited_turns",
+        "turns",
+        ["place"],
+        **_where("awaited_by IS NOT NULL AND state IN ('queued', 'running', 'waiting')"),
+    )
+    op.create_index(
         "one_running_turn_per_lane",
         "turns",
         ["agent", "place"],
@@ -184,6 +222,7 @@ def upgrade() -> None:
         "open_turns", "turns", ["host"], **_where("state IN ('queued', 'running', 'waiting')")
     )
     op.create_index("turns_by_address", "turns", ["address", "id"])
+    op.create_index("turns_by_chain", "turns", ["chain"], **_where("chain IS NOT NULL"))
     op.create_index("turns_with_previews", "turns", ["host"], **_where("preview IS NOT NULL"))
     op.create_table(
         "usage",

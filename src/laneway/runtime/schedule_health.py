@@ -1,0 +1,61 @@
+"""Telling people when a schedule fails, without one message for every failure."""
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+
+from laneway.domain.access import admin_ids
+from laneway.domain.conversation import Address
+from laneway.domain.errors import PlatformError
+from laneway.domain.text import literal
+from laneway.domain.turns import FINISHED, Outcome
+from laneway.ports import Locates
+from laneway.runtime.core import Core
+from laneway.store import schedules
+from laneway.store.outbox import Letter
+from laneway.store.schedules import Schedule
+from laneway.store.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+_REPEATED = 3
+
+
+def note_outcome(
+    tx: Tx, core: Core, name: str, outcome: Outcome, *, reachable: bool = True
+) -> None:
+    """The address hears of the first failure in a row, and the owner of the third."""
+    schedule = schedules.find(tx, name)
+    if schedule is None:
+        return
+    failures = 0 if outcome.state in FINISHED else schedule.failures + 1
+    if over := schedule.next_at is None:
+        schedules.remove(tx, name)
+    elif failures != schedule.failures:
+        schedules.set_failures(tx, name, failures)
+    if not failures:
+        return
+
+    tx.after(log.error, "schedule %s failed: %s", name, outcome.note)
+    what = f"The schedule {literal(name)}"
+    if failures == 1 and reachable:
+        text = f"{what} didn't finish. {outcome.note}"
+        core.delivery.post(tx, Letter(schedule.address, text, "failure"))
+    elif failures == _REPEATED or over:
+        how = "couldn't run" if over else f"has failed {failures} times in a row"
+        text = f"{what}, for {literal(str(schedule.address))}, {how}. {outcome.note}"
+        tx.after(lambda: core.tasks.spawn(_tell_owners(core, schedule, text, reachable)))
+
+
+async def _tell_owners(core: Core, schedule: Schedule, text: str, reachable: bool) -> None:
+    at = schedule.address
+    outlet = core.outlets.get(at.account)
+    owners = [schedule.sender] if schedule.sender else admin_ids(core.config.rules, at.account)
+    addresses: list[Address] = []
+    if outlet and isinstance(outlet.platform, Locates):
+        for owner in owners:
+            with suppress(PlatformError):
+                chat = await outlet.platform.direct_chat(owner)
+                addresses.append(replace(at.whole_chat, chat=chat))
+    for address in addresses or [at] * reachable:
+        await core.db.insist(core.delivery.post, Letter(address, text, "failure"))

@@ -1,0 +1,107 @@
+"""Firing schedules. One timer serves them all, so ten thousand cost as little as one."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import replace
+
+from laneway.domain.access import Standing
+from laneway.domain.conversation import Address, Conversation
+from laneway.domain.errors import PlatformError, RefusedError, StoreError
+from laneway.domain.text import literal
+from laneway.domain.turns import Outcome
+from laneway.runtime import directory, schedule_health, unprompted
+from laneway.runtime.core import Core
+from laneway.runtime.tasks import backoff
+from laneway.store import schedules
+from laneway.store.schedules import Schedule
+from laneway.store.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+# A timer stands still while the machine sleeps, and knows nothing of a clock that was set.
+_LONGEST_SLEEP = 60
+
+
+class Schedules:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._changed = core.schedules_changed
+        self._firing: set[str] = set()
+
+    def follow_config(self, tx: Tx) -> None:
+        """Make the stored schedules from the config match it. Unchanged ones keep their time."""
+        stored = {found.name: found for found in schedules.listing(tx) if found.source == "config"}
+        for entry in self._core.config.schedules:
+            wanted = Schedule(
+                entry.name,
+                "config",
+                entry.agent or "",
+                entry.prompt,
+                entry.address,
+                entry.timetable,
+            )
+            old = stored.pop(entry.name, None)
+            if old is None or old.timetable != wanted.timetable:
+                schedules.save(tx, wanted)
+            elif replace(old, next_at=None, failures=0) != wanted:
+                schedules.save(tx, replace(wanted, next_at=old.next_at))
+        for name in stored:
+            schedules.remove(tx, name)
+        tx.after(self._changed.set)
+
+    async def keep_time(self) -> None:
+        db = self._core.db
+        while True:
+            self._changed.clear()
+            due, next_at = await db.insist(lambda tx: (schedules.due(tx), schedules.next_due(tx)))
+            for schedule in due:
+                if schedule.name not in self._firing:
+                    self._firing.add(schedule.name)
+                    self._core.tasks.spawn(self._fire(schedule), at=schedule.address)
+            wait = _LONGEST_SLEEP if next_at is None else next_at - db.clock()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(wait, _LONGEST_SLEEP)):
+                    await self._changed.wait()
+
+    async def _fire(self, schedule: Schedule) -> None:
+        try:
+            where = await self._locate(schedule.address)
+            await self._core.db.write(self._start, schedule, where)
+        except StoreError as error:
+            log.error("schedule %s: %s", schedule.name, error)
+            await asyncio.sleep(2)
+        finally:
+            self._firing.discard(schedule.name)
+        self._changed.set()
+
+    async def _locate(self, address: Address) -> Conversation | RefusedError:
+        pauses = backoff()
+        while True:
+            try:
+                return await unprompted.locate(self._core, address)
+            except RefusedError as error:
+                return error
+            except PlatformError as error:
+                log.warning("a schedule waits for %s: %s", address, error)
+                await asyncio.sleep(getattr(error, "retry_after", None) or next(pauses))
+
+    def _start(self, tx: Tx, schedule: Schedule, where: Conversation | RefusedError) -> None:
+        core, name = self._core, schedule.name
+        if not schedules.advance(tx, schedule) or schedules.is_running(tx, name):
+            return None
+
+        def fail(why: str) -> None:
+            schedule_health.note_outcome(tx, core, name, Outcome("failed", why), reachable=False)
+
+        if isinstance(where, RefusedError):
+            return fail(f"Its address can't be reached: {literal(str(where), 300)}")
+        found = directory.resolve(tx, core.config.rules, where)
+        turn = unprompted.draft(tx, found, "schedule", name, schedule.agent, schedule.prompt)
+        if schedule.sender:
+            owner = replace(found.conversation, sender=schedule.sender)
+            if directory.standing_of(tx, core.config.rules, owner) < Standing.MEMBER:
+                return fail("Its owner is no longer allowed there.")
+            turn = unprompted.owned(turn, core, owner)
+        turn = core.submit(tx, replace(turn, options=replace(turn.options, schedule=name)))
+        return schedules.set_last_turn(tx, name, turn.id)

@@ -1,0 +1,95 @@
+"""Passing work to another agent: `sessions_send` and `sessions_spawn`."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from laneway.domain.text import literal
+from laneway.domain.turns import FINISHED, Outcome, Turn
+from laneway.runtime import chains
+from laneway.runtime.core import Result
+from laneway.runtime.ending import announce
+from laneway.runtime.intake import LONGEST_MESSAGE
+from laneway.runtime.tools.caller import Caller, ToolError
+from laneway.runtime.tools.files import read_files, store_files
+from laneway.store import turns
+from laneway.store.transaction import Tx
+
+
+async def send(caller: Caller, agent: str, message: str, files: Sequence[str], wait: bool) -> str:
+    core = caller.core
+    _check(caller, agent, message)
+    contents = await read_files(caller, files)
+    result: asyncio.Future[Result] = asyncio.Future()
+
+    def submit(tx: Tx) -> Turn:
+        stored = store_files(tx, contents)
+        turn = chains.send(tx, core, caller.turn, agent, message, stored, wait=wait)
+        _show(tx, caller, f"asks **{literal(agent)}**", message)
+        if wait:
+            tx.after(core.awaited.__setitem__, turn.id, result)
+        return turn
+
+    # Shielded, so that a caller who hangs up here is still known to have stopped waiting.
+    submitted = core.db.write(submit)
+    if not wait:
+        await submitted
+        return f"Sent. {agent} will answer in the thread, not to you."
+    taken = False
+    try:
+        await asyncio.shield(submitted)
+        async with caller.ticket.waiting(agent):
+            either: list[asyncio.Future[Any]] = [result, caller.ticket.task]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if caller.ticket.outcome:
+            raise ToolError("Your turn has ended.")
+        taken = True
+    finally:
+        if not taken:
+            core.tasks.spawn(_stop_waiting(caller, submitted, result), at=caller.turn.address)
+    outcome, answer = result.result()
+    if outcome.state not in FINISHED:
+        raise ToolError(f"{agent} didn't finish. {outcome.note}")
+    return answer or f"{agent} finished, and had nothing to say."
+
+
+async def spawn(caller: Caller, task: str, agent: str | None) -> str:
+    agent = agent or caller.turn.agent
+    _check(caller, agent, task)
+
+    def submit(tx: Tx) -> None:
+        chains.spawn(tx, caller.core, caller.turn, agent, task)
+        _show(tx, caller, f"gives **{literal(agent)}** a background task", task)
+
+    await caller.core.db.write(submit)
+    return "Started. It will report to the thread when it is done."
+
+
+def _check(caller: Caller, agent: str, text: str) -> None:
+    caller.require_reachable(agent)
+    if not text.strip() or len(text) > LONGEST_MESSAGE:
+        raise ToolError(f"The text must have between 1 and {LONGEST_MESSAGE:,} characters.")
+
+
+def _show(tx: Tx, caller: Caller, does: str, text: str) -> None:
+    turn = caller.turn
+    if not turn.options.quiet and turn.options.progress != "quiet":
+        line = f"**{literal(turn.agent)}** {does}: {literal(text, 120)}"
+        caller.core.tell(tx, turn, line, signed=False)
+
+
+async def _stop_waiting(
+    caller: Caller, submitted: asyncio.Future[Turn], result: asyncio.Future[Result]
+) -> None:
+    """The caller will never read the result, so it goes to the thread instead."""
+    core = caller.core
+    await asyncio.wait([submitted])
+    if submitted.exception():
+        return
+    turn, ended = submitted.result(), caller.ticket.outcome
+    if ended and ended.state == "cancelled" and (callee := core.scheduler.find(turn.id)):
+        callee.halt(Outcome("cancelled", ended.note))
+    await core.db.insist(turns.stop_awaiting, turn)
+    core.awaited.pop(turn.id, None)
+    if result.done():
+        await core.db.insist(announce, core, turn, *result.result())

@@ -1,0 +1,97 @@
+"""Files out of a lane's workspace, and from nowhere else: `send_file`."""
+
+import asyncio
+import mimetypes
+import os
+import stat
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from laneway.domain.conversation import Attachment
+from laneway.domain.work import Seat
+from laneway.ports import CarriesFiles
+from laneway.runtime.tools.caller import Caller, ToolError
+from laneway.store import files
+from laneway.store.outbox import Letter
+from laneway.store.transaction import Tx
+
+_MOST_FILES = 20
+
+NamedBytes = tuple[str, bytes]
+
+
+async def send_file(caller: Caller, path: str) -> str:
+    core, ticket, turn = caller.core, caller.ticket, caller.turn
+    contents = await read_files(caller, [path])
+    if next_stage := core.next_stage(turn):
+        stored = await core.db.write(store_files, contents)
+        ticket.turn = replace(ticket.turn, attachments=ticket.turn.attachments + stored)
+        return f"It will go to {next_stage} with your answer."
+    outlet = core.outlets.get(turn.address.account)
+    if outlet is None or not isinstance(outlet.platform, CarriesFiles):
+        raise ToolError("This chat takes no files. Give the file's full path in your answer.")
+
+    def post(tx: Tx) -> None:
+        (file,) = store_files(tx, contents)
+        letter = Letter(turn.address, file.name, "answer", turn_id=turn.id, file_id=file.stored)
+        core.delivery.post(tx, letter)
+
+    await core.db.write(post)
+    return "It is on its way to the thread."
+
+
+async def read_files(caller: Caller, paths: Sequence[str]) -> list[NamedBytes]:
+    if not paths:
+        return []
+    if len(paths) > _MOST_FILES:
+        raise ToolError(f"Send at most {_MOST_FILES} files at once.")
+    workspaces = caller.core.workspaces[caller.turn.agent]
+    seat = Seat(caller.ticket.session, caller.ticket.lane)
+    roots = (await workspaces.prepare(seat), workspaces.files(seat))
+    megabytes = caller.core.config.files.max_megabytes
+    # A workspace such as a home folder may hold the gateway's own state and config.
+    hidden = caller.core.config.private_paths
+    room, contents = megabytes * 1_000_000, []
+    for path in paths:
+        try:
+            name, content = await asyncio.to_thread(_read_inside, roots, hidden, path, room + 1)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise ToolError(f"Can't read {path!r}: {getattr(error, 'strerror', error)}.") from error
+        if (room := room - len(content)) < 0:
+            raise ToolError(f"That is more than the limit of {megabytes} MB.")
+        contents.append((name, content))
+    return contents
+
+
+def store_files(tx: Tx, contents: Sequence[NamedBytes]) -> tuple[Attachment, ...]:
+    def kind(name: str) -> str:
+        return mimetypes.guess_type(name)[0] or "application/octet-stream"
+
+    return tuple(
+        Attachment(name, kind(name), "", len(content), stored=files.add(tx, content))
+        for name, content in contents
+    )
+
+
+def _read_inside(roots: Sequence[Path], hidden: Sequence[Path], path: str, most: int) -> NamedBytes:
+    real = (roots[0] / path).resolve(strict=True)
+    root = next((root for root in roots if real.is_relative_to(root)), None)
+    if root is None or any(real.is_relative_to(h) and h.is_relative_to(root) for h in hidden):
+        raise ToolError(f"{path!r} is outside your workspace.")
+    with open(_open_without_links(real), "rb") as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise ToolError(f"{path!r} is not a regular file.")
+        return real.name, file.read(most)
+
+
+def _open_without_links(path: Path) -> int:
+    """Step by step, so that a link put in since the path was checked leads nowhere."""
+    descriptor = os.open(path.anchor, os.O_RDONLY)
+    for name in path.parts[1:]:
+        parent = descriptor
+        try:
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+        finally:
+            os.close(parent)
+    return descriptor

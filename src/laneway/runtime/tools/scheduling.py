@@ -1,0 +1,73 @@
+"""The `schedule` tool. What it makes belongs to the turn's owner, at the turn's address."""
+
+import secrets
+from datetime import datetime
+
+from laneway.domain.text import literal, one_line
+from laneway.domain.timetable import Timetable
+from laneway.runtime.tools.caller import Caller, ToolError
+from laneway.store import schedules
+from laneway.store.schedules import Schedule
+from laneway.store.transaction import Tx
+
+_MOST_FOR_ONE_PERSON = 50
+_LONGEST_PROMPT = 20_000
+
+
+async def add(caller: Caller, prompt: str, timetable: Timetable) -> str:
+    core, turn = caller.core, caller.turn
+    # Or a schedule could breed, and a webhook's payload could plant one, outside any budget.
+    if turn.message_id is None:
+        raise ToolError("Only a turn that a person started can add a schedule.")
+    if not prompt.strip() or len(prompt) > _LONGEST_PROMPT:
+        raise ToolError(f"The prompt must have between 1 and {_LONGEST_PROMPT:,} characters.")
+    if timetable.at is not None and timetable.at < core.db.clock() - 60:
+        raise ToolError(f"That time has passed. It is now {_moment(core.db.clock())}.")
+    name = f"job-{secrets.token_hex(4)}"
+    schedule = Schedule(
+        name, "tool", turn.agent, prompt, turn.address, timetable, turn.sender, turn.audience
+    )
+
+    def save(tx: Tx) -> str:
+        if len(schedules.owned_by(tx, turn.sender, turn.address.account)) >= _MOST_FOR_ONE_PERSON:
+            raise ToolError(f"One person can have {_MOST_FOR_ONE_PERSON} schedules. Remove one.")
+        first = _moment(schedules.save(tx, schedule))
+        # Nothing that will run unattended is set up behind the thread's back.
+        core.tell(tx, turn, f"Scheduled {name}, first at {first}: {literal(prompt, 200)}")
+        tx.after(core.schedules_changed.set)
+        return f"Scheduled as {name}, first at {first}."
+
+    return await core.db.write(save)
+
+
+async def listing(caller: Caller) -> str:
+    lines = [
+        f"{found.name}: next at {_moment(found.next_at)}: {one_line(found.prompt, 200)}"
+        for found in await caller.core.db.read(_own, caller)
+    ]
+    return "\n".join(lines) or "The person who asked has no schedules in this chat."
+
+
+async def remove(caller: Caller, name: str) -> str:
+    def delete(tx: Tx) -> bool:
+        return any(found.name == name for found in _own(tx, caller)) and schedules.remove(tx, name)
+
+    if not await caller.core.db.write(delete):
+        raise ToolError(f"The person who asked has no schedule {name!r} in this chat.")
+    return "Removed."
+
+
+def _own(tx: Tx, caller: Caller) -> list[Schedule]:
+    """Another thread's are left out where it may have other readers."""
+    turn = caller.turn
+    return [
+        found
+        for found in schedules.owned_by(tx, turn.sender, turn.address.account)
+        if found.source == "tool"
+        and found.address.whole_chat == turn.address.whole_chat
+        and (found.address == turn.address or found.audience == turn.audience)
+    ]
+
+
+def _moment(at: float | None) -> str:
+    return datetime.fromtimestamp(at).astimezone().isoformat(" ", "seconds") if at else "no time"

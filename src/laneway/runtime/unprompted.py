@@ -1,0 +1,53 @@
+"""Turns that nobody addressed to the bot: from a schedule, a webhook or a watch."""
+
+from dataclasses import replace
+
+from laneway.domain.conversation import Address, Conversation
+from laneway.domain.errors import RefusedError
+from laneway.domain.turns import Options, Origin, Turn
+from laneway.ports import Locates
+from laneway.runtime import directory
+from laneway.runtime.core import Core
+from laneway.runtime.directory import Resolution
+from laneway.store.transaction import Tx
+
+
+async def locate(core: Core, address: Address) -> Conversation:
+    """Only the platform knows whether an address is direct or private, and so whose it is."""
+    account = core.config.rules.accounts.get(address.account)
+    outlet = core.outlets.get(address.account)
+    if outlet is None or account is None or account.platform != address.platform:
+        raise RefusedError(f"there is no {address.platform} account {address.account}")
+    if isinstance(outlet.platform, Locates):
+        return await outlet.platform.locate(address)
+    return Conversation(address.platform, address.account, address.chat, "", thread=address.thread)
+
+
+def draft(
+    tx: Tx, found: Resolution, origin: Origin, name: str, agent: str | None, text: str
+) -> Turn:
+    """A turn in the conversation's session, on a lane of its own. The admins own it."""
+    found = directory.split_if_due(tx, found)
+    route = found.route
+    turn = Turn(
+        agent=agent or route.agents[0],
+        audience=route.placement.audience,
+        scope=route.placement.scope,
+        place=route.placement.place,
+        chapter=found.chapters.current,
+        address=route.address,
+        owner="",
+        sender="",
+        speaker=f"the {origin} {name}".strip(),
+        message_id=None,
+        text=text,
+        origin=origin,
+        options=Options(inherits=route.placement.inherits, quiet=True),
+    )
+    return turn.aside(origin, name) if name else turn.aside(origin)
+
+
+def owned(turn: Turn, core: Core, conversation: Conversation) -> Turn:
+    return replace(
+        turn, owner=core.config.rules.person_of(conversation), sender=conversation.sender
+    )
