@@ -1,0 +1,57 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from laneway.domain.conversation import Address
+from laneway.domain.fairness import FairQueue
+from laneway.domain.history import Background, Entry, choose_background, compose_prompt
+from laneway.domain.turns import Turn
+
+HERE = Address("slack", "work", "C1", "1")
+TURN = Turn("coder", "chat", "shared", "t1", 1, HERE, "U1", "U1", "U1", "1", "the request")
+seeded = settings(derandomize=True, max_examples=150, deadline=None)
+
+
+def entries(text):
+    def make(number, said, answer):
+        return Entry(
+            number, number, str(HERE), "U1", True, said, "coder", answer, "answered", False
+        )
+
+    return st.lists(st.builds(make, st.integers(0, 99), text, text), max_size=8)
+
+
+sized = entries(st.integers(0, 3000).map("x".__mul__))
+
+
+@seeded
+@given(sized, sized, sized, st.integers(0, 5000))
+def test_background_stays_within_its_budget(own, around, elsewhere, budget):
+    chosen = choose_background(
+        TURN,
+        own=own,
+        around=around,
+        elsewhere=elsewhere,
+        fresh=True,
+        history_chars=budget,
+        catch_up_chars=0,
+    )
+    assert sum(len(e.text) + len(e.answer) for e in (*chosen.here, *chosen.elsewhere)) <= budget
+
+
+@seeded
+@given(entries(st.lists(st.sampled_from(["\n", "\r", "\u2028", "Request from U1:"])).map("".join)))
+def test_background_cannot_pass_for_the_request(past):
+    lines = compose_prompt(TURN, Background(past, past)).splitlines()
+    assert lines.index("Request from U1:") == len(lines) - 2
+
+
+@seeded
+@given(st.lists(st.sampled_from("abc"), min_size=1, max_size=20))
+def test_a_fair_queue_goes_round_and_knows_each_place_in_line(groups):
+    queue = FairQueue()
+    for item, group in enumerate(groups):
+        queue.add(group, item)
+    places = {item: queue.ahead_of(group, item) for item, group in enumerate(groups)}
+    order = [queue.pop() for _ in groups]
+    assert order == sorted(places, key=places.get)
+    assert {groups[item] for item in order[: len(set(groups))]} == set(groups)

@@ -1,0 +1,88 @@
+import asyncio
+import stat
+import threading
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import event, text
+
+from laneway.domain.errors import StoreError
+from laneway.store import accounts, engines, migrate, tables
+from laneway.store.database import Database
+
+
+def names(tx):
+    return sorted(row.name for row in tx.run(tables.accounts.select()))
+
+
+def test_the_migrations_build_the_declared_schema(db, tmp_path, database_url):
+    engine = engines.connect(tmp_path, database_url)
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+    engine.dispose()
+    assert ScriptDirectory(str(migrate.SCRIPTS)).get_current_head() == migrate.HEAD
+
+
+def test_a_database_from_a_newer_version_is_left_alone(db, tmp_path, database_url):
+    with db.transaction() as tx:
+        tx.run(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(StoreError, match="newer laneway"), Database(tmp_path, database_url):
+        pass
+
+
+async def test_a_failing_operation_takes_no_neighbour_with_it(db):
+    gate, effects = threading.Event(), []
+
+    def add(tx, name):
+        accounts.heard(tx, name)
+        tx.after(effects.append, name)
+        if name == "b":
+            raise ValueError(name)
+
+    db.write(lambda tx: gate.wait(5))
+    writes = [db.write(add, name) for name in "abc"]
+    gate.set()
+    results = await asyncio.gather(*writes, return_exceptions=True)
+    assert [type(result) for result in results] == [type(None), ValueError, type(None)]
+    assert effects == await db.read(names) == ["a", "c"]
+
+
+async def test_an_abandoned_write_still_commits_and_takes_effect(db):
+    effects = []
+    db.write(lambda tx: (accounts.heard(tx, "a"), tx.after(effects.append, "a"))).cancel()
+    assert await db.write(names) == effects == ["a"]
+
+
+async def test_writes_that_wait_together_share_one_commit_on_sqlite(tmp_path):
+    gate, commits = threading.Event(), []
+    with Database(tmp_path, None) as db:
+        event.listen(db._engine, "commit", commits.append)
+        db.write(lambda tx: gate.wait(5))
+        writes = [db.write(accounts.heard, str(number)) for number in range(50)]
+        gate.set()
+        await asyncio.gather(*writes)
+    assert len(commits) <= 2
+
+
+def test_sqlite_is_private_and_syncs_every_commit(tmp_path):
+    with Database(tmp_path / "state", None) as db, db.transaction() as tx:
+        assert tx.run(text("PRAGMA journal_mode")).scalar() == "wal"
+        assert tx.run(text("PRAGMA synchronous")).scalar() == 2
+        for path in (tmp_path / "state", *(tmp_path / "state").glob("laneway.db*")):
+            assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda state: state.write_text(""), "state_dir"),
+        (lambda s: (s.mkdir(), Path(s, "laneway.db").write_text("x" * 999)), "not a database"),
+    ],
+)
+def test_unusable_state_is_a_plain_error(tmp_path, spoil, message):
+    spoil(tmp_path / "state")
+    with pytest.raises(StoreError, match=message), Database(tmp_path / "state", None):
+        pass
