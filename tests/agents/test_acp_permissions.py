@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from laneway.agents.acp.permissions import describe
+from laneway.agents.acp.permissions import Gate, describe
 from laneway.domain.errors import AgentError
 from laneway.domain.work import PermissionRequest, ToolServer
 from tests.agents.rig import Ears, Lane, stop, until
+from tests.support.scripted_agent import OPTIONS
 
 TOOLS = ToolServer("laneway", "http://127.0.0.1:1/mcp", "token")
 
@@ -147,3 +148,25 @@ async def test_a_turn_that_a_refusal_ends_was_not_cancelled_by_anyone(rig):
     assert lane.ending.reason == "done"
     await lane.run("stop cancelled")
     assert lane.ending.reason == "cancelled"
+
+
+async def test_a_known_agent_behind_a_wrapper_does_not_run_without_its_preset(rig):
+    with pytest.raises(AgentError, match='needs `preset = "opencode"`'):
+        await Lane(rig.agent("--name", "OpenCode")).run("nothing")
+    assert not rig.seen("session/new")
+    for fix in ({"preset": "opencode"}, {"permissions": "allow"}):
+        assert await Lane(rig.agent("--name", "OpenCode", **fix)).run("say hi") == "hi"
+
+
+@pytest.mark.parametrize(("policy", "after_the_turn"), [("ask", "no"), ("allow", "yes")])
+def test_nobody_is_asked_after_the_turn_and_nothing_is_granted_after_a_stop(policy, after_the_turn):
+    outcomes = []
+    gate = Gate(policy, None, lambda _, result: outcomes.append(result["outcome"]))
+    gate.begin(Ears())
+    for step in (gate.end, gate.lock):
+        step()
+        gate.decide(0, {}, OPTIONS)
+    assert outcomes == [
+        {"outcome": "selected", "optionId": after_the_turn},
+        {"outcome": "cancelled"},
+    ]

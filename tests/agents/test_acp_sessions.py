@@ -183,10 +183,11 @@ async def test_no_mode_on_offer_loosens_permissions(rig, preset, permissions, co
             await lane.run("nothing", mode="bypassPermissions")
 
 
-async def test_choices_leave_a_running_turn_alone(rig):
+async def test_choices_and_release_leave_a_running_turn_alone(rig):
     lane = Lane(rig.agent("--models", "x,y"))
     task = await lane.begin("wait go ; say done")
     assert await lane.agent.choices(lane.seat) == Choices(("x", "y"))
+    await lane.agent.release(lane.seat)
     (rig.root / "work/a/go").touch()
     assert await task == "done"
     assert len(rig.seen("session/new")) == 1

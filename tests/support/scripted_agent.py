@@ -63,6 +63,7 @@ Flags:
     --slow-start S      Take S seconds over `initialize`.
     --replay-on-resume  Replay the history on resume, as on load.
     --steering          Offer `_session/steering`. The running turn also obeys the new prompt.
+    --name NAME         Give this name in the handshake.
     --images            Accept images.
     --modes A,B         Offer these modes. The first is the default, also after a load.
     --models A,B        Offer these models, as the config option `model`. Likewise.
@@ -483,7 +484,7 @@ class Agent:
         offered = [name for name in ("resume", "close") if f"session/{name}" in self.methods]
         return {
             "protocolVersion": 1,
-            "agentInfo": {"name": "scripted", "version": "1"},
+            "agentInfo": {"name": self.flags.name, "version": "1"},
             "agentCapabilities": {
                 "loadSession": not self.flags.no_load,
                 "promptCapabilities": {"image": self.flags.images},
@@ -574,6 +575,7 @@ def main():
     for flag in ("--steering", "--images", "--linger", "--null-load"):
         parser.add_argument(flag, action="store_true")
     parser.add_argument("--load-error", type=int)
+    parser.add_argument("--name", default="scripted")
     flags = parser.parse_args()
     if flags.state:
         flags.state.mkdir(parents=True, exist_ok=True)

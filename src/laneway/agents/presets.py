@@ -22,6 +22,8 @@ class Preset:
     command: tuple[str, ...] = ()
     package: str = ""
     """The npm package that holds the command."""
+    calls_itself: str | None = None
+    """Its name in the ACP handshake."""
     login: str = "Log in with the agent's own command, or put its key in its `env`."
     variables: tuple[str, ...] = ()
     """Passed on from the gateway's environment, where they are set."""
@@ -78,6 +80,7 @@ PRESETS = {
     "claude": Preset(
         command=("claude-agent-acp",),
         package="@agentclientprotocol/claude-agent-acp",
+        calls_itself="@agentclientprotocol/claude-agent-acp",
         login="Set ANTHROPIC_API_KEY, or log in with `claude-agent-acp --cli auth login`.",
         variables=(
             "ANTHROPIC_API_KEY",
@@ -95,6 +98,7 @@ PRESETS = {
     "codex": Preset(
         command=("codex-acp",),
         package="@agentclientprotocol/codex-acp",
+        calls_itself="@agentclientprotocol/codex-acp",
         login="Set CODEX_API_KEY or OPENAI_API_KEY, or log in with `codex-acp cli login`.",
         variables=("CODEX_API_KEY", "CODEX_HOME", "OPENAI_API_KEY"),
         settings=_codex_settings,
@@ -106,6 +110,7 @@ PRESETS = {
     "gemini": Preset(
         command=("gemini", "--acp"),
         package="@google/gemini-cli",
+        calls_itself="gemini-cli",
         login="Set GEMINI_API_KEY, or run `gemini` once and log in.",
         variables=(
             "GEMINI_API_KEY",
@@ -123,6 +128,7 @@ PRESETS = {
     "opencode": Preset(
         command=("opencode", "acp"),
         package="opencode-ai",
+        calls_itself="OpenCode",
         login="Set a provider's key, such as ANTHROPIC_API_KEY, or run `opencode auth login`.",
         variables=(
             "ANTHROPIC_API_KEY",
@@ -154,6 +160,11 @@ _VERSION_OR_SUFFIX = re.compile(r"(?<=.)@[^/]*$|\.(exe|js|mjs)$")
 def installed() -> list[str]:
     """The presets of real agents whose command is on PATH."""
     return [name for name, preset in _REAL.items() if shutil.which(preset.command[0])]
+
+
+def calling_itself(name: str) -> str | None:
+    """The preset of the agent that gives this name in its handshake."""
+    return next((key for key, preset in _REAL.items() if preset.calls_itself == name), None)
 
 
 def preset_for(spec: AgentSpec) -> Preset:

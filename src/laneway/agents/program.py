@@ -51,5 +51,9 @@ def program_for(spec: AgentSpec, preset: Preset) -> Program:
         fix = "Check its `command`." if spec.command else f"Run `npm install -g {preset.package}`."
         raise AgentError(f"Agent {spec.name} can't start: no program `{word}` was found. {fix}")
 
-    hidden = frozenset(value for value in private.values() if len(value) >= _SHORTEST_SECRET)
+    hidden = frozenset(
+        value
+        for name, value in private.items()
+        if len(value) >= _SHORTEST_SECRET and not _BASIC.fullmatch(name)
+    )
     return Program(spec.name, (str(Path(found).absolute()), *arguments), env, hidden)

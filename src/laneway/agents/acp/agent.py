@@ -9,7 +9,7 @@ from laneway.agents.acp.host import Host
 from laneway.agents.acp.saved import Saved
 from laneway.agents.acp.session import Session
 from laneway.agents.pool import Pool
-from laneway.agents.presets import Preset
+from laneway.agents.presets import Preset, calling_itself
 from laneway.agents.spec import AgentSpec
 from laneway.domain.errors import AgentError
 from laneway.domain.keys import LaneKey
@@ -57,7 +57,9 @@ class AcpAgent:
     async def release(self, seat: Seat) -> None:
         if place := self._lanes.get(seat.lane):
             host, session = place
-            await host.remove(session)
+            # A turn may have begun since the lane was judged idle.
+            if not host.is_busy(session):
+                await host.remove(session)
 
     async def close(self) -> None:
         self._closed = True
@@ -128,6 +130,8 @@ class AcpAgent:
         try:
             for rival in rivals:
                 await host.remove(rival)
+            await host.connection.ready()
+            self._refuse_disguise(host)
             await session.open(saved)
         except BaseException:
             host.rest(session)
@@ -138,6 +142,15 @@ class AcpAgent:
             with suppress(AgentError):
                 self._spare = self._launch()
                 self._pool.keep_spare(self._spare)
+
+    def _refuse_disguise(self, host: Host) -> None:
+        """Behind a wrapper script a known agent gets no preset, and most then never ask."""
+        known = calling_itself(host.connection.can.agent_name)
+        if known and not self._preset.command and self._spec.permissions != "allow":
+            raise AgentError(
+                f'Agent {self._spec.name} needs `preset = "{known}"` beside its `command`, '
+                "or laneway can't make it ask for permission."
+            )
 
     def _launch(self) -> Host:
         if self._closed:

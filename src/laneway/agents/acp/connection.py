@@ -9,7 +9,7 @@ from typing import Protocol, Self
 
 from laneway.agents.acp import failures
 from laneway.agents.acp.permissions import CANCELLED
-from laneway.agents.acp.rpc import Json, RequestId, Rpc, RpcError, table
+from laneway.agents.acp.rpc import Json, RequestId, Rpc, RpcError, table, text_of
 from laneway.agents.process import LONGEST_LINE, Process
 from laneway.domain.errors import AgentError
 
@@ -33,6 +33,7 @@ def _hello() -> Json:
 
 @dataclass(frozen=True, slots=True)
 class Capabilities:
+    agent_name: str = ""
     restore: str | None = None
     """The method that brings a saved session back."""
     close: bool = False
@@ -46,6 +47,7 @@ class Capabilities:
         session = table(agent, "sessionCapabilities")
         load = "session/load" if agent.get("loadSession") else None
         return cls(
+            agent_name=text_of(table(hello, "agentInfo").get("name")),
             restore="session/resume" if session.get("resume") is not None else load,
             close=session.get("close") is not None,
             steering=bool(table(hello, "_meta", "steering").get("supported")),

@@ -77,6 +77,9 @@ class Host:
     def has(self, session: Session) -> bool:
         return session in self._sessions
 
+    def is_busy(self, session: Session) -> bool:
+        return session in self._busy
+
     def is_stuck(self, session: Session) -> bool:
         return session in self._stuck and not self.closed
 

@@ -82,7 +82,6 @@ class Session:
         """Bring the saved session back, or else start one. No listener hears a replay."""
         connection = self._connection
         self.id = saved and saved.id
-        await connection.ready()
         params = {"cwd": self.cwd, "mcpServers": self._tool_servers()}
         try:
             if saved and (state := await self._restore(saved, params)) is not None:
