@@ -88,12 +88,14 @@ def agent_spec(name: str, agent: schema.Agent) -> AgentSpec:
 async def running(
     config: schema.Config, platforms: dict[str, Platform], *, host: str | None, spare: bool
 ) -> AsyncIterator[Gateway]:
-    """The store, the agents and the runtime, around the given platforms."""
+    """The store, the agents, the runtime and the web server, around the given platforms."""
     from laneway.agents.build import build_agent
     from laneway.agents.pool import Pool
     from laneway.agents.workspaces import Folders
     from laneway.runtime.gateway import Gateway
     from laneway.store.database import Database
+    from laneway.web.door import front_door, tools_door
+    from laneway.web.server import TOOLS_PATH, Server
 
     size = config.turns.max_concurrent + config.pool.max_idle
     pool = Pool(config.state_dir, size=size, close_after=config.pool.close_after, spare=spare)
@@ -105,12 +107,23 @@ async def running(
         name: build_agent(agent_spec(name, agent), workspaces[name], pool)
         for name, agent in config.agents.items()
     }
-    with Database(config.state_dir, config.database_url) as db:
+    with (
+        tools_door() if host else front_door(config) as door,
+        Database(config.state_dir, config.database_url) as db,
+    ):
         await pool.start()
         try:
-            async with Gateway(
-                config, db, platforms=platforms, agents=agents, workspaces=workspaces, host=host
-            ) as gateway:
+            gateway = Gateway(
+                config,
+                db,
+                platforms=platforms,
+                agents=agents,
+                workspaces=workspaces,
+                host=host,
+                tools_url=door.url + TOOLS_PATH,
+            )
+            async with Server(door, gateway) as server, gateway:
+                server.open()
                 yield gateway
         finally:
             await pool.close()

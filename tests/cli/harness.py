@@ -36,7 +36,7 @@ class Home:
     def configure(self, more=""):
         agent = scripted_agent.command("--state", self.path / "agent", "--log", self.path / "log")
         (self.path / "laneway.toml").write_text(
-            f'state_dir = "{self.state}"\npool.spare = false\n'
+            f'state_dir = "{self.state}"\npool.spare = false\nserver.listen = "127.0.0.1:0"\n'
             f"agents.coder.command = {json.dumps(agent)}\n{more}"
         )
 

@@ -15,6 +15,7 @@ from laneway.config.schema import Config
 from laneway.domain.conversation import Conversation, Message, Press
 from laneway.domain.errors import UnreachableError
 from laneway.domain.posts import Part, Post, Rate
+from laneway.web.door import published_url
 from tests.support import scripted_agent
 
 
@@ -126,6 +127,7 @@ class Rig:
         self._settings = {
             "state_dir": self.folder / "state",
             "database": self._url,
+            "server": {"listen": "127.0.0.1:0"},
             "agents": {"coder": self.agent()},
             "accounts": {name: {**access, "token": name} for name in self.rooms},
             **settings,
@@ -135,7 +137,7 @@ class Rig:
         self.gateway = await stack.enter_async_context(
             running(config, self.rooms, host=None, spare=False)
         )
-        self.db = self.gateway.core.db
+        self.db, self.url = self.gateway.core.db, published_url(config.state_dir)
         await until(lambda: all(room.inbox for room in self.rooms.values()))
 
     async def stop(self, *, crash=False):

@@ -231,6 +231,12 @@ class Server(Section):
     listen: values.HostAndPort = Field(
         default="127.0.0.1:7677", description="For the console, API, metrics, webhooks and tools."
     )
+    token: values.ApiToken | None = Field(
+        default=None, description="What the API asks for. Unset, one is made in state_dir."
+    )
+    hosts: values.Ids = Field(
+        default=(), description="More names that the console may be reached by, as behind a proxy."
+    )
 
 
 class Config(Section):

@@ -16,6 +16,7 @@ _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 8
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) *(ms|[smhdw]) *")
 _DURATION = re.compile(f"(?:{_AMOUNT.pattern})+")
 _LONGEST_DAYS = 36500
+_SHORTEST_API_TOKEN = 16
 _A_DURATION = 'a duration such as "30s", "15m", "1.5h" or "3d"'
 
 
@@ -92,6 +93,12 @@ def _token(secret: SecretStr) -> SecretStr:
     return SecretStr(token)
 
 
+def _hard_to_guess(secret: SecretStr) -> SecretStr:
+    if len(secret) < _SHORTEST_API_TOKEN:
+        raise ValueError(f"is too easy to guess. Use {_SHORTEST_API_TOKEN} characters or more")
+    return secret
+
+
 def _web_url(url: str) -> str:
     if not re.fullmatch(r"https?://\S+", url) or not urlsplit(url).hostname:
         raise ValueError("must be a URL that starts with https:// or http://")
@@ -152,6 +159,7 @@ Command = Annotated[
 ]
 Secret = Annotated[SecretStr, BeforeValidator(_text)]
 Token = Annotated[SecretStr, AfterValidator(_token)]
+ApiToken = Annotated[Token, AfterValidator(_hard_to_guess)]
 WebUrl = Annotated[str, AfterValidator(_web_url)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_url)]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]

@@ -1,0 +1,1 @@
+from tests.runtime.conftest import rig  # noqa: F401
