@@ -38,6 +38,10 @@ class Span:
     def link(self) -> Link | None:
         return next((mark for mark in self.marks if isinstance(mark, Link)), None)
 
+    @property
+    def is_bare_url(self) -> bool:
+        return bool(self.marks) and not self.code and self.marks[-1] == Link(self.text)
+
 
 Spans = tuple[Span, ...]
 
@@ -64,8 +68,12 @@ class Prose:
     def slice(self, start: int, end: int) -> "Prose":
         first, last = self._span_at(start), self._span_at(end - 1)
         spans = list(self.spans[first : last + 1])
-        spans[-1] = replace(spans[-1], text=self._text[max(start, self._offsets[last]) : end])
-        spans[0] = replace(spans[0], text=self._text[start : min(end, self._offsets[first + 1])])
+        for edge, index in (0, first), (-1, last):
+            if not spans[edge].is_bare_url:
+                left, right = self._offsets[index : index + 2]
+                spans[edge] = replace(
+                    spans[edge], text=self._text[max(left, start) : min(right, end)]
+                )
         return replace(self, spans=trimmed(spans), marker="" if start else self.marker)
 
     def break_before(self, start: int, end: int) -> int:
@@ -86,11 +94,16 @@ class Prose:
 
     @cached_property
     def _offsets(self) -> list[int]:
-        return list(accumulate((len(span.text) for span in self.spans), initial=0))
+        return list(accumulate(map(len, self._pieces), initial=0))
 
     @cached_property
     def _text(self) -> str:
-        return "".join(span.text for span in self.spans)
+        return "".join(self._pieces)
+
+    @cached_property
+    def _pieces(self) -> list[str]:
+        """A bare URL takes one position, so that it is never cut."""
+        return ["_" if span.is_bare_url else span.text for span in self.spans]
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +165,12 @@ class Table:
 
 
 Block = Prose | Code | Table
+
+
+def is_visible(block: Block) -> bool:
+    if isinstance(block, Prose):
+        return any(has_ink(span.text) or span.link for span in block.spans)
+    return isinstance(block, Table) or bool(has_ink(block.text))
 
 
 def unmarked(spans: Iterable[Span]) -> str:

@@ -12,8 +12,9 @@ from markdown_it.rules_inline import StateInline
 # markdown-it drops what is nested past its `maxNesting`. Deeper markers than this stay as text.
 DEEPEST_LEVEL = 16
 
-_URL_CHARACTER = r"[\w!#-'*-/:;=?@^~]"
-_AFTER_SCHEME = re.compile(rf"://(?:{_URL_CHARACTER}|\({_URL_CHARACTER}*+\))++")
+_IN_PATH = r"(?:[\w!#-'+-/:;=?@^~]|\*(?!\*))"
+# The host is ASCII, because Korean and Chinese text goes on after it without a space.
+_AFTER_SCHEME = re.compile(rf"://[A-Za-z0-9._:@-]++(?:[/?#](?:{_IN_PATH}|\({_IN_PATH}*+\))*+)?")
 _SENTENCE_END = "*_~.,:;!?'"
 
 

@@ -79,7 +79,8 @@ def _link(token: Token, label: Sequence[Span], marks: Marks) -> Iterator[Span]:
 def _linked(label: Sequence[Span], target: str, marks: Marks) -> Iterator[Span]:
     text = unmarked(label).strip()
     encoded = quote(target, safe="%/:?#@!$&'*+,;=")
-    is_link = bool(_is_web_address(target)) and len(encoded) <= LONGEST_TARGET
+    escaped_length = len(encoded) + sum(map(encoded.count, "_*~@"))
+    is_link = bool(_is_web_address(target)) and escaped_length <= LONGEST_TARGET
     inside = (*marks, Link(encoded)) if is_link else marks
     if not text:
         yield Span(target, inside)

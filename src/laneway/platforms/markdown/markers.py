@@ -68,7 +68,7 @@ class MarkerDialect(Dialect):
                 pieces.append("".join(map(self._leaf, group)))
             elif not isinstance(marks[0], Link):
                 pieces.append(_emphasise(self.inline(group, depth + 1), _MARKERS[marks[0]]))
-            elif [span.text for span in group] == [marks[0].target]:
+            elif len(group) == 1 and group[0].is_bare_url:
                 pieces.append(f"<{marks[0].target}>")
             else:
                 if pieces[-1].endswith("!"):  # It would turn the link into an image.

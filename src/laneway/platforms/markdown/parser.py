@@ -16,6 +16,7 @@ from laneway.platforms.markdown.blocks import (
     Spans,
     Table,
     has_ink,
+    is_visible,
 )
 from laneway.platforms.markdown.grammar import GRAMMAR
 from laneway.platforms.markdown.inline import exposed, parse_inline
@@ -32,7 +33,7 @@ def parse(markdown: str) -> list[Block]:
     source = _UNPRINTABLE.sub(_picture, markdown.replace("\r\n", "\n"))
     tokens: list[Token] = []
     GRAMMAR.block.parse(source, GRAMMAR, {}, tokens)
-    blocks = list(_Flattener(source).blocks(tokens))
+    blocks = list(filter(is_visible, _Flattener(source).blocks(tokens)))
     # An answer such as `#` or `>` is all markup and no content, but it is still the answer.
     return blocks or [Prose((Span("\n".join(source.split())),))]
 

@@ -7,7 +7,7 @@ from operator import add, le
 from typing import NamedTuple
 
 from laneway.domain.posts import Part
-from laneway.platforms.markdown.blocks import Block, Prose, Table, has_ink
+from laneway.platforms.markdown.blocks import Block, Prose, Table, has_ink, is_visible
 from laneway.platforms.markdown.dialect import Dialect, Load
 
 # This much fits any platform's message, however it is escaped.
@@ -80,10 +80,10 @@ class _Draft:
                 if self.pieces:
                     return start
                 cut = block.force_break(start, end)
-            # Less text can take more room: half of a URL needs the whole as its target.
+            # Less text can take more room: a character at the new end may need an escape.
             if shorter := self._try(block, start, cut):
                 end, piece = cut, shorter
-        if _shows(piece.block):
+        if is_visible(piece.block):
             self.pieces.append(piece)
         return end
 
@@ -137,9 +137,3 @@ class _Draft:
     def _runs_on(self, block: Prose) -> bool:
         previous = self.pieces[-1].block if self.pieces else None
         return isinstance(previous, Prose) and previous.quoted == block.quoted
-
-
-def _shows(block: Block) -> bool:
-    if isinstance(block, Prose):
-        return any(has_ink(span.text) or span.link for span in block.spans)
-    return isinstance(block, Table) or bool(has_ink(block.text))

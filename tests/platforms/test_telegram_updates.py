@@ -1,0 +1,212 @@
+"""Telegram's payloads, recorded and made up, and what each is translated to."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from laneway.domain.conversation import Attachment, Conversation, Message
+from laneway.platforms.telegram.entities import Bot
+from laneway.platforms.telegram.updates import AlbumItem, Moved, Translator, merge_album
+from tests.standins.telegram_rules import FIXTURES, utf16_length
+
+BOT = Bot(8765336106, "vercelchatsdkbot")
+translate = Translator("tg", BOT).event
+
+
+def recorded():
+    if not FIXTURES.exists():
+        pytest.skip("the recorded Telegram payloads are absent")
+    basic, photo, samples = (
+        json.loads((FIXTURES / f"{name}.json").read_text())
+        for name in ("chat-basic", "chat-photo", "teloxide-samples")
+    )
+    updates = {"mention": basic["mention"], "followUp": basic["followUp"], "photo": photo}
+    for name, payload in samples.items():
+        kind = name.split(".")[0]
+        updates[name] = payload if kind == "update" else {kind: payload}
+    return updates
+
+
+def direct(user, message_id, text, date, name="Test", **fields):
+    conversation = Conversation("telegram", "tg", str(user), str(user), direct=True)
+    return Message(conversation, str(message_id), text, date, name, **fields)
+
+
+def group(chat, user, message_id, text, date, name="Test", thread=None, **fields):
+    conversation = Conversation("telegram", "tg", str(chat), str(user), thread=thread)
+    return Message(conversation, str(message_id), text, date, name, **fields)
+
+
+def photo(size):
+    return {"attachments": (Attachment("photo.jpg", "image/jpeg", "FILE_ID", size),)}
+
+
+VIDEO = replace(
+    direct(250918540, 198283, "", 1567927221, "Test User"),
+    attachments=(Attachment("video.mp4", "video/mp4", "FILE_ID", 1381334),),
+)
+STORY = "[a story, which can't be shown here]"
+EXPECTED = {
+    "mention": direct(7527593, 133, "hi", 1767224888, "Test User", mentions_bot=True),
+    "followUp": direct(7527593, 134, "how are you", 1767224901, "Test User"),
+    "photo": direct(100000001, 17, "", 1753164384, "Test User", **photo(173215)),
+    "message.de_media_forwarded": VIDEO,
+    "message.de_media_group_forwarded": AlbumItem("12543417770506682", VIDEO),
+    "message.de_text": direct(250918540, 199785, "Лол кек 😂", 1568289890, "Test User"),
+    "message.de_sticker": direct(250918540, 199787, "😡", 1568290188, "Test User"),
+    "message.de_image": direct(250918540, 199791, "", 1568290622, "Test User", **photo(75245)),
+    "message.issue_419": group(
+        -1001160242915, -1001160242915, 1, "text", 1640359576, "a", anonymous=True
+    ),
+    "message.issue_427": Moved("-599075523", "-1001555296434"),
+    "message.issue_427_": Moved("-599075523", "-1001555296434"),
+    "message.issue_475": None,
+    "message.parse_caption_entities": direct(
+        27433968, 3460, "www.example.com", 1655671349, **photo(162061)
+    ),
+    "message.topic_created": None,
+    "message.topic_message": group(-1001847508954, 1253681278, 5, "blah", 1675229140, thread="4"),
+    "message.issue_874": None,
+    "message.effect_id": direct(1459074222, 139, "El Psy Kongroo", 1739038521),
+    "message.show_caption_above_media": direct(
+        1459074222, 140, "El Psy Kongroo", 1739041615, **photo(358)
+    ),
+    "callback_query.deserialize": None,  # On an inline message, which laneway never sends.
+    "update.message": direct(218485655, 6557, "hello there", 1569518342),
+    "update.issue_1107": group(-1001293752024, 6962620676, 134545, STORY, 1721592028),
+    "update.issue_1107_": group(
+        -1001293752024, 5964236329, 134546, "/report", 1721592580, mentioned=("6962620676",)
+    ),
+    "update.de_private_chat_text_message": direct(408258968, 154, "4", 1581448857),
+    "update.pinned_message_works": None,
+    "update.issue_523": None,
+    "update.message_reaction_updated": None,
+    "update.message_reaction_updated_": None,
+    "update.message_reaction_count_updated": None,
+}
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_recorded_payload(name):
+    assert translate(recorded()[name]) == EXPECTED[name]
+
+
+def test_every_recorded_payload_is_covered():
+    assert recorded().keys() == EXPECTED.keys()
+
+
+ME = f"@{BOT.username}"
+THE_BOT = {"id": BOT.id, "is_bot": True, "first_name": "Laneway"}
+ALICE = {"id": 1, "is_bot": False, "first_name": "alice"}
+BOB = {"id": 2, "is_bot": False, "first_name": "bob"}
+
+
+def raw(text, *marked, sender=ALICE, **fields):
+    """Each of `marked` is an entity's type, the text that it covers, and any further fields."""
+    entities = [
+        {
+            "type": kind,
+            "offset": utf16_length(text[: text.index(covered)]),
+            "length": utf16_length(covered),
+            **dict(*more),
+        }
+        for kind, covered, *more in marked
+    ]
+    message = {"message_id": 9, "date": 1, "chat": {"id": -5, "type": "supergroup"}}
+    return message | {"from": sender, "text": text, "entities": entities} | fields
+
+
+def read(*arguments, **fields):
+    return translate({"message": raw(*arguments, **fields)})
+
+
+@pytest.mark.parametrize(
+    ("typed", "text", "mentions_bot"),
+    [
+        (f"/stop{ME} all", "/stop all", True),
+        (f"/stop{ME.upper()}", "/stop", True),
+        (f"/review{ME}", "/review", True),
+        ("/status", "/status", True),
+        ("/start", "/help", True),
+        (f"/start{ME}", "/help", True),
+        ("/roll", "/roll", False),
+        ("/stop@other_bot", "/stop@other_bot", False),
+    ],
+)
+def test_commands(typed, text, mentions_bot):
+    message = read(typed, ("bot_command", typed.split()[0]))
+    assert (message.text, message.mentions_bot) == (text, mentions_bot)
+
+
+def test_a_command_counts_after_a_mention_but_not_after_words():
+    assert read(f"{ME} /start", ("mention", ME), ("bot_command", "/start")).text == "/help"
+    message = read("try /start", ("bot_command", "/start"))
+    assert (message.text, message.mentions_bot) == ("try /start", False)
+
+
+def test_mentions_are_found_by_utf16_offsets():
+    message = read(
+        f"😀😀 ask {ME} and @carol, bob",
+        ("mention", ME),
+        ("mention", "@carol"),
+        ("text_mention", "bob", {"user": BOB}),
+    )
+    assert message.text == "😀😀 ask and @carol, bob"
+    assert (message.mentions_bot, message.mentioned) == (True, ("carol", "2"))
+
+
+def test_code_and_hidden_links_become_markdown():
+    message = read(
+        "see this: a_b x = 1",
+        ("bold", "see this"),
+        ("text_link", "this", {"url": "https://x.org"}),
+        ("code", "a_b"),
+        ("pre", "x = 1", {"language": "py"}),
+    )
+    assert message.text == "see [this](https://x.org): `a_b` \n```py\nx = 1\n```"
+
+
+def test_a_reply_to_the_bot_addresses_it_and_quotes_it_briefly():
+    message = read("why?", reply_to_message=raw("one\ntwo " + "x" * 999, sender=THE_BOT))
+    assert message.mentions_bot
+    assert message.text == f"> Laneway wrote: one two {'x' * 292}…\n\nwhy?"
+
+
+def test_a_reply_to_a_person_names_them_and_quotes_the_chosen_passage():
+    message = read("no", reply_to_message=raw("a b c", sender=BOB), quote={"text": "b"})
+    assert message.text == "> bob wrote: b\n\nno"
+    assert (message.mentions_bot, message.mentioned) == (False, ("2",))
+
+
+@pytest.mark.parametrize("command", ["/allow", "!deny"])
+def test_a_command_in_a_reply_gets_no_quote(command):
+    message = read(command, reply_to_message=raw("Run this?", sender=THE_BOT))
+    assert (message.text, message.mentions_bot) == (command, True)
+
+
+def test_another_bots_command_is_not_ours_even_in_a_reply_to_us():
+    command = "/ban@other_bot"
+    message = read(command, ("bot_command", command), reply_to_message=raw("x", sender=THE_BOT))
+    assert (message.mentions_bot, message.mentioned) == (False, ("other_bot",))
+
+
+def test_the_notice_of_a_topic_that_the_bot_opened_is_no_reply_to_it():
+    notice = raw("", sender=THE_BOT, forum_topic_created={"name": "x"})
+    message = read("hi", reply_to_message=notice, message_thread_id=4, is_topic_message=True)
+    assert (message.text, message.mentions_bot, message.conversation.thread) == ("hi", False, "4")
+
+
+def test_a_linked_channel_is_anonymous():
+    message = read(
+        "news",
+        sender={"id": 777000, "is_bot": False, "first_name": "Telegram"},
+        sender_chat={"id": -9, "type": "channel", "title": "News"},
+    )
+    assert (message.anonymous, message.conversation.sender) == (True, "-9")
+
+
+def test_an_album_that_replies_quotes_once():
+    reply = {"reply_to_message": raw("look", sender=BOB), "document": {"file_id": "f"}}
+    album = merge_album([read("", **reply), read("these", **reply), read("", **reply)])
+    assert (album.text, len(album.attachments)) == ("> bob wrote: look\n\nthese", 3)
