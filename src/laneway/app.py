@@ -62,8 +62,9 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
 async def standalone(config: schema.Config, *, one_shot: bool) -> AsyncIterator[Terminals]:
     """A gateway for this process's own terminal. It interrupts its turns on leaving."""
     from laneway.platforms.local.adapter import Terminals
+    from laneway.runtime.peers import TERMINAL_PREFIX
 
-    terminals, host = Terminals(), f"terminal-{secrets.token_hex(8)}"
+    terminals, host = Terminals(), TERMINAL_PREFIX + secrets.token_hex(8)
     spare = config.pool.spare and not one_shot
     async with running(config, {TERMINAL_ACCOUNT: terminals}, host=host, spare=spare) as gateway:
         gateway.hurry()
@@ -97,7 +98,7 @@ async def running(
     from laneway.web.door import front_door, tools_door
     from laneway.web.server import TOOLS_PATH, Server
 
-    size = config.turns.max_concurrent + config.pool.max_idle
+    size = config.slots_here + config.pool.max_idle
     pool = Pool(config.state_dir, size=size, close_after=config.pool.close_after, spare=spare)
     workspaces = {
         name: Folders(config.state_dir, name, agent.cwd, agent.workspace == "worktree")

@@ -165,7 +165,7 @@ class Workspaces(Protocol):
     """The folders in which one agent's lanes work. Calls fail with an `AgentError`."""
 
     def home(self, seat: Seat) -> Path:
-        """The folder under which all private files of the seat's session lie."""
+        """The folder that holds all private files of the lane's first session."""
 
     def files(self, seat: Seat) -> Path:
         """Where the files sent to this lane go. It may not exist yet."""

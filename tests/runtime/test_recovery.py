@@ -126,4 +126,4 @@ async def test_a_refused_post_is_logged_and_blocks_nothing(rig, caplog):
     await rig.ask("two", message)
     assert rig.texts(message) == ["echo: two"]
     assert "not in the channel" in caplog.text
-    assert await rig.db.read(outbox.pending, "gateway") == []
+    assert await rig.db.read(outbox.pending, rig.gateway.core.host) == []

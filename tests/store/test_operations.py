@@ -48,7 +48,8 @@ def test_a_turn_comes_back_as_it_was_stored_and_only_to_its_host(db):
         mine = turns.add(tx, draft(attachments=files, options=Options("steer", model="m")), "h")
         theirs = turns.add(tx, draft("t2"), "terminal")
         assert [record.turn for record in turns.unfinished(tx, "h")] == [mine]
-        assert [record.turn for record in turns.adopt(tx, HERE, "h")] == [theirs]
+        turns.move(tx, theirs, "h")
+        assert [record.turn for record in turns.open_at(tx, HERE)] == [mine, theirs]
         assert turns.unfinished(tx, "terminal") == []
 
 

@@ -29,6 +29,7 @@ def _triggers(config: Config) -> Iterator[tuple[Key, Trigger]]:
 
 
 def _named_agents(config: Config) -> Iterator[tuple[Key, str | None]]:
+    yield from ((("node", "agents"), name) for name in config.node.agents or ())
     for name, agent in config.agents.items():
         yield ("agents", name, "forward_to"), agent.forward_to
         yield from ((("agents", name, "send_to"), other) for other in agent.send_to or ())

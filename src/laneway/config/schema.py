@@ -115,6 +115,9 @@ class Agent(Section):
         default=None, description="Let this many lanes share a process, across sessions."
     )
     daily: DailyLimit = Field(default_factory=DailyLimit, description="For this agent.")
+    description: values.Id | None = Field(
+        default=None, description="What other agents are told that this one is for."
+    )
     forward_to: values.Id | None = Field(
         default=None, description="The agent that gets this one's answer, in place of the chat."
     )
@@ -227,6 +230,16 @@ class Webhook(Trigger):
     secret: values.Token = Field(description="The key that requests are signed with.")
 
 
+class Node(Section):
+    name: values.Id | None = Field(
+        default=None, description="Unique among the nodes. Unset, one is made up and kept."
+    )
+    max_concurrent: values.Positive | None = Field(
+        default=None, description="Turns that this machine may run at once."
+    )
+    agents: values.Ids | None = Field(default=None, description="The agents that it can run.")
+
+
 class Server(Section):
     listen: values.HostAndPort = Field(
         default="127.0.0.1:7677", description="For the console, API, metrics, webhooks and tools."
@@ -248,6 +261,7 @@ class Config(Section):
         default=None, description="A PostgreSQL URL. Unset, SQLite in state_dir."
     )
     server: Server = Field(default_factory=Server)
+    node: Node = Field(default_factory=Node)
     sessions: Sessions = Field(default_factory=Sessions)
     turns: Turns = Field(default_factory=Turns)
     chains: Chains = Field(default_factory=Chains)
@@ -285,6 +299,14 @@ class Config(Section):
     def rules(self) -> Rules:
         """What routing and access read."""
         return build_rules(self)
+
+    @property
+    def agents_here(self) -> tuple[str, ...]:
+        return tuple(self.agents) if self.node.agents is None else self.node.agents
+
+    @property
+    def slots_here(self) -> int:
+        return min(self.node.max_concurrent or self.turns.max_concurrent, self.turns.max_concurrent)
 
     @property
     def database_url(self) -> str | None:

@@ -69,3 +69,9 @@ def admin_ids(rules: Rules, account: str) -> list[str]:
         if name in found.admins and who.startswith(prefix)
     ]
     return sorted({*linked, *found.admins.difference(rules.people.values(), [EVERYONE])})
+
+
+def source_of_allow(rules: Rules, conversation: Conversation) -> str:
+    """Which `allow` list decides for a conversation."""
+    narrowing = (b for b in rules.bindings_for(conversation) if b.allow is not None)
+    return str(next(narrowing, None) or f"account {conversation.account}")

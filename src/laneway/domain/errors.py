@@ -9,8 +9,12 @@ class StoreError(LanewayError):
     """The database can't be read or written."""
 
 
+class FencedError(StoreError):
+    """This node has lost its lease, and its work now belongs to the others."""
+
+
 class AgentError(LanewayError):
-    """The agent could not start, died, or reported that it failed."""
+    """The agent could not start, died, or reported that it failed. The text is Markdown."""
 
 
 class PlatformError(LanewayError):

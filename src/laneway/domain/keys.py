@@ -31,6 +31,15 @@ def session_key(agent: str, audience: Audience) -> SessionKey:
     return SessionKey(f"agent:{encode(agent)}:{audience}")
 
 
+def in_chapter(first: Audience, chapter: int) -> Audience:
+    """The same readers, after `new` has started their session afresh."""
+    return first if chapter == 1 else Audience(f"{first}:new:{chapter}")
+
+
+def first_chapter(audience: Audience) -> Audience:
+    return Audience(re.sub(r":new:\d+$", "", audience))
+
+
 def lane_key(agent: str, place: str) -> LaneKey:
     return LaneKey(f"lane:{encode(agent)}:{place}")
 

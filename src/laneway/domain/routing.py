@@ -7,6 +7,7 @@ from laneway.domain import keys
 from laneway.domain.conversation import Address, Conversation
 from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.rules import Binding, DmScope, Rules, Split, Threads, Watch
+from laneway.domain.trace import Trace
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +49,15 @@ class Route:
     def lane(self, agent: str) -> LaneKey:
         return keys.lane_key(agent, self.placement.place)
 
+    def trace(self) -> Trace:
+        at = self.placement
+        return Trace(agent=self.why_agent, session=at.why_session, lane=at.why_lane)
+
     def in_chapter(self, chapter: int) -> "Route":
         """The same route after `new` has started the session afresh."""
         if chapter == 1:
             return self
-        audience = Audience(f"{self.placement.audience}:new:{chapter}")
+        audience = keys.in_chapter(self.placement.audience, chapter)
         return replace(self, placement=replace(self.placement, audience=audience))
 
 

@@ -1,12 +1,13 @@
 """A turn, its states, and the moves between them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address, Attachment
 from laneway.domain.keys import Audience, LaneKey, SessionKey
+from laneway.domain.trace import Trace
 
 MidRun = Literal["followup", "collect", "steer", "interrupt"]
 Verbosity = Literal["quiet", "normal", "verbose"]
@@ -91,6 +92,7 @@ class Turn:
     """For a turn that an agent started: the turn that began it all."""
     parent: int | None = None
     hops: int = 0
+    trace: Trace = field(default_factory=Trace, compare=False)
     id: int = 0
     created_at: float = 0.0
     preview: str | None = None

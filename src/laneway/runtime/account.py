@@ -10,11 +10,10 @@ from laneway.domain.conversation import Address, Message, Press
 from laneway.domain.errors import BadCredentialsError, LanewayError, RateLimitedError
 from laneway.domain.history import speaker_label
 from laneway.ports import CatchesUp
-from laneway.runtime import directory
-from laneway.runtime.approvals import Approvals
+from laneway.runtime import answers, directory
 from laneway.runtime.core import Core
 from laneway.runtime.intake import Intake
-from laneway.runtime.runner import Runner
+from laneway.runtime.recovery import recover
 from laneway.runtime.tasks import backoff
 from laneway.store import accounts, outbox, places, turns
 from laneway.store.transaction import Tx
@@ -33,15 +32,11 @@ _BAD_CREDENTIALS_PAUSE = 300
 class Account:
     """The `Inbox` of one account."""
 
-    def __init__(
-        self, name: str, core: Core, intake: Intake, runner: Runner, approvals: Approvals
-    ) -> None:
+    def __init__(self, name: str, core: Core, intake: Intake) -> None:
         self.name = name
         self.problem: str | None = "connecting"
         self._core = core
         self._intake = intake
-        self._runner = runner
-        self._approvals = approvals
         self._platform = core.outlets[name].platform
         self._catching_up: asyncio.Task[None] | None = None
         self._caught_up = False
@@ -78,17 +73,18 @@ class Account:
             self._heard_until = self._core.db.clock()
 
     async def press(self, press: Press) -> str | None:
-        rules = self._core.config.rules
+        core, rules = self._core, self._core.config.rules
 
-        def look_up(tx: Tx) -> Standing:
+        def take(tx: Tx) -> str | None:
             where = directory.resolve(tx, rules, press.conversation).conversation
-            return directory.standing_of(tx, rules, where)
+            standing = directory.standing_of(tx, rules, where)
+            if standing < Standing.MEMBER:
+                return "You aren't allowed to use this bot."
+            name = speaker_label(press.sender_name, where.sender)
+            who = answers.Answerer(rules.person_of(where), name, standing is Standing.ADMIN)
+            return answers.press(tx, core, press.data, where.address, who)
 
-        standing, where = await self._core.db.write(look_up), press.conversation
-        if standing < Standing.MEMBER:
-            return "You aren't allowed to use this bot."
-        name, admin = speaker_label(press.sender_name, where.sender), standing is Standing.ADMIN
-        return self._approvals.press(press.data, where.address, rules.person_of(where), name, admin)
+        return await core.db.write(take)
 
     async def chat_moved(self, old_chat: str, new_chat: str) -> None:
         old = Address(self._core.config.rules.accounts[self.name].platform, self.name, old_chat)
@@ -101,8 +97,10 @@ class Account:
 
     async def adopt(self, address: Address) -> None:
         def take_over(tx: Tx) -> None:
-            self._core.delivery.resume(tx, outbox.adopt(tx, address, self._core.host))
-            self._runner.recover(tx, turns.adopt(tx, address, self._core.host))
+            core = self._core
+            live = core.peers.live_hosts(tx)
+            core.delivery.resume(tx, outbox.adopt(tx, address, core.host, live))
+            recover(tx, core, [r for r in turns.open_at(tx, address) if r.host not in live])
 
         await self._core.db.write(take_over)
 

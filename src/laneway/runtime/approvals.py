@@ -5,56 +5,49 @@ import re
 import secrets
 import unicodedata
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Literal
 
-from laneway.domain.conversation import Address
 from laneway.domain.posts import Button
 from laneway.domain.text import duration, fenced, literal
 from laneway.domain.turns import Turn
 from laneway.domain.work import PermissionRequest
 from laneway.runtime.core import Core, letter_from
-from laneway.store import grants
+from laneway.store import grants, questions
+from laneway.store.questions import Choice, Question
 from laneway.store.transaction import Tx
 
-Choice = Literal["once", "thread", "deny"]
-
-STALE = "That request is no longer open."
-_NOT_YOURS = "Only the person who started this turn, or an admin, can answer."
 _LABELS: dict[Choice, str] = {"once": "Allow", "thread": "Allow for this thread", "deny": "Deny"}
-_VERDICTS = {"once": "Allowed", "thread": "Allowed for this thread", "deny": "Denied"}
-_HOW_TO_TYPE = "Or reply `!allow`, `!allow thread` or `!deny`."
+_VERDICTS: dict[Choice | None, str] = {
+    "once": "Allowed",
+    "thread": "Allowed for this thread",
+    "deny": "Denied",
+}
+_HOW_TO_TYPE = "You can type `!allow`, `!allow thread` or `!deny`."
 # With the rest of the question, this fits one message on every platform.
 _LONGEST_INLINE_DETAIL = 1200
 # Nobody can vouch for more than this from a chat.
 _LONGEST_DETAIL = 60_000
 
 
-@dataclass(slots=True)
-class _Question:
-    turn: Turn
-    answer: asyncio.Future[tuple[Choice, str]] = field(default_factory=asyncio.Future)
-    posted: asyncio.Future[str | None] = field(default_factory=asyncio.Future)
-
-
 class Approvals:
-    """Open questions live in memory only: the turn that asks can't outlive this process."""
+    """The asking side, on the node that runs the turn."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._open: dict[str, _Question] = {}
+        self._open: dict[str, asyncio.Future[Question]] = {}
 
     async def is_granted(self, turn: Turn, request: PermissionRequest) -> bool:
         return await self._core.db.write(grants.covers, turn, request.kind)
 
-    async def ask(self, turn: Turn, request: PermissionRequest) -> bool:
+    async def ask(self, turn: Turn, request: PermissionRequest) -> tuple[bool, str]:
+        """Whether it is allowed, and the verdict in words."""
         core, timeout = self._core, self._core.config.turns.approval_timeout
         if len(request.detail) > _LONGEST_DETAIL:
             text = f"I refused **{literal(request.title)}**, which is too long to show in full."
             await core.db.insist(core.tell, turn, text)
-            return False
+            return False, "Denied, because it was too long to show."
 
-        token, question = secrets.token_hex(8), _Question(turn)
+        token = secrets.token_hex(8)
+        posted: asyncio.Future[str | None] = asyncio.Future()
         detail = fenced(_visible(request.detail), request.language)
         subject = f"**{literal(turn.agent)}** asks for permission ({literal(request.kind)})"
         if request.language != "sh":
@@ -64,64 +57,43 @@ class Approvals:
         buttons = tuple(Button(label, f"{token}:{choice}") for choice, label in _LABELS.items())
 
         def post(tx: Tx) -> None:
+            whose = (core.host, turn.agent, str(turn.address), turn.owner)
+            what = (request.kind, request.title, _visible(request.detail))
+            questions.add(tx, Question(token, turn.id, *whose, *what, tx.now))
             if not inline:
                 core.tell(tx, turn, detail, "question")
             letter = letter_from(turn, f"{card}\n\n{_HOW_TO_TYPE}", "question")
-            core.delivery.post(tx, letter, buttons, question.posted)
+            core.delivery.post(tx, letter, buttons, posted)
+            tx.after(core.changes.note)
 
-        self._open[token] = question
+        self._open[token] = asyncio.Future()
         verdict = "Withdrawn, because the agent stopped waiting."
         try:
             await core.db.insist(post)
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
-                    choice, who = await question.answer
-                verdict = f"{_VERDICTS[choice]} by {literal(who)}."
-                if choice == "thread":
+                    answered = await self._open[token]
+                verdict = f"{_VERDICTS[answered.choice]} by {literal(answered.answered_by or '')}."
+                if answered.choice == "thread":
                     await core.db.insist(grants.add, turn, request.kind)
-                return choice != "deny"
+                return answered.choice != "deny", verdict
             verdict = f"Denied, because nobody answered within {duration(timeout)}."
-            return False
+            return False, verdict
         finally:
             del self._open[token]
-            core.tasks.spawn(self._close(question, f"{card}\n\n{verdict}"), at=turn.address)
+            closing = self._close(turn, token, posted, f"{card}\n\n{verdict}")
+            core.tasks.spawn(closing, at=turn.address)
 
-    def press(self, data: str, address: Address, person: str, name: str, admin: bool) -> str | None:
-        """Act on a button. Gives the reason if the press counts for nothing."""
-        token, _, choice = data.partition(":")
-        question = self._open.get(token)
-        if not question or question.answer.done() or choice not in _LABELS:
-            return STALE
-        asked = question.turn
-        if asked.address.whole_chat != address.whole_chat or not (admin or asked.owner == person):
-            return _NOT_YOURS
-        question.answer.set_result((choice, name))
-        return None
+    def resolve(self, question: Question) -> None:
+        if (answer := self._open.get(question.token)) and not answer.done():
+            answer.set_result(question)
 
-    def reply(
-        self, choice: Choice, address: Address, person: str, name: str, admin: bool
-    ) -> str | None:
-        """Act on a typed answer. Gives the reason if it counts for nothing."""
-        here = {
-            token: question.turn
-            for token, question in self._open.items()
-            if question.turn.address == address and not question.answer.done()
-        }
-        theirs = [token for token, turn in here.items() if admin or turn.owner == person]
-        if not theirs:
-            return _NOT_YOURS if here else "No request is open here."
-        # A refusal that lands on the wrong request does no harm.
-        if len(theirs) > 1 and choice != "deny":
-            return "Several requests are open here, so please use their buttons."
-        return self.press(f"{theirs[0]}:{choice}", address, person, name, admin)
-
-    def is_waiting_for(self, address: Address, person: str) -> bool:
-        asked = (question.turn for question in list(self._open.values()))
-        return any((turn.address, turn.owner) == (address, person) for turn in asked)
-
-    async def _close(self, question: _Question, text: str) -> None:
-        if message_id := await question.posted:
-            letter = letter_from(question.turn, text, "notice", replaces=message_id)
+    async def _close(
+        self, turn: Turn, token: str, posted: asyncio.Future[str | None], text: str
+    ) -> None:
+        await self._core.db.insist(questions.remove, turn.id, token)
+        if message_id := await posted:
+            letter = letter_from(turn, text, "notice", replaces=message_id)
             await self._core.db.insist(self._core.delivery.post, letter)
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from laneway.domain.conversation import Attachment
 from laneway.domain.errors import LanewayError
+from laneway.domain.trace import Trace
 from laneway.domain.turns import Options, Origin, Turn
 from laneway.runtime.core import Core
 from laneway.store import turns
@@ -45,6 +46,9 @@ def spawn(tx: Tx, core: Core, caller: Turn, agent: str, task: str) -> Turn:
 
 def forward(tx: Tx, core: Core, stage: Turn, agent: str, answer: str) -> None:
     """Make an answer the next stage's request. The config has no cycles, so this is free."""
+    if halt := _halt_of(tx, stage):
+        core.tell(tx, stage, halt, "failure")
+        return
     # A voice note has become text by now.
     files = tuple(file for file in stage.attachments if not file.voice)
     turn = _child(stage, agent, answer, "forward", files)
@@ -76,10 +80,13 @@ def _child(
         chain=parent.chain or parent.id,
         parent=parent.id,
         hops=parent.hops + 1,
+        trace=Trace(agent=f"{origin} by {parent.agent}, in turn {parent.id}"),
     )
 
 
 def _check_budget(tx: Tx, core: Core, caller: Turn) -> None:
+    if _halt_of(tx, caller):
+        raise ChainError("Your turn has been stopped.")
     limits = core.config.chains
     spent: Literal["hops", "turns"]
     if caller.hops >= limits.max_hops:
@@ -89,6 +96,13 @@ def _check_budget(tx: Tx, core: Core, caller: Turn) -> None:
     else:
         return
     raise ChainError(f"This chain has used up its {spent}. Finish with what you have.")
+
+
+def _halt_of(tx: Tx, turn: Turn) -> str | None:
+    # From here to the commit, no other node can stop this chain or add a wait to it.
+    tx.lock(turn.audience)
+    record = turns.find(tx, turn.id)
+    return record.halt if record else None
 
 
 def _waits_on(waits: list[tuple[str, str]], start: str, goal: str) -> bool:

@@ -37,11 +37,12 @@ class Briefing:
     """How much of the history the context knows of, once this turn has finished."""
 
 
-def brief(tx: Tx, settings: Sessions, turn: Turn) -> Briefing:
-    lane = lanes.find(tx, turn.lane)
+def brief(tx: Tx, core: Core, turn: Turn) -> Briefing:
+    lane, settings = lanes.find(tx, turn.lane), core.config.sessions
     if (
         lane is None
         or lane.chapter != turn.chapter
+        or lane.node not in (core.peers.node, "")
         or lane.last_active < tx.now - settings.idle_after
     ):
         return rebuild(tx, settings, turn)
@@ -59,6 +60,8 @@ def rebuild(tx: Tx, settings: Sessions, turn: Turn) -> Briefing:
 def _gather(
     tx: Tx, settings: Sessions, turn: Turn, saved: str | None, seen: int | None
 ) -> Briefing:
+    # No entry of this audience is half written meanwhile, to turn up later below the mark.
+    tx.lock(turn.audience, shared=True)
     fresh, chars = seen is None, max(settings.history_chars // 3, DIGEST_ENTRY_CHARS)
     most = _MOST_INHERITED if fresh else _MOST_IN_DIGEST
     elsewhere = history.elsewhere(tx, turn, seen or 0, chars, most)

@@ -10,9 +10,12 @@ from laneway.domain.posts import PostKind
 from laneway.domain.text import literal
 from laneway.domain.turns import Outcome, Turn
 from laneway.ports import Agent, Workspaces
+from laneway.runtime.changes import Changes
 from laneway.runtime.delivery import Delivery
 from laneway.runtime.outlet import Outlet
+from laneway.runtime.peers import Peers
 from laneway.runtime.scheduler import Scheduler
+from laneway.runtime.tally import Tally
 from laneway.runtime.tasks import Tasks
 from laneway.runtime.tools.tokens import Tokens
 from laneway.store import sessions, turns
@@ -27,8 +30,7 @@ Result = tuple[Outcome, str]
 class Core:
     config: Config
     db: Database
-    host: str
-    """Whose turns and letters these are: the gateway's, or one standalone terminal's."""
+    peers: Peers
     outlets: Mapping[str, Outlet]
     agents: Mapping[str, Agent]
     workspaces: Mapping[str, Workspaces]
@@ -40,13 +42,26 @@ class Core:
     awaited: dict[int, asyncio.Future[Result]] = field(default_factory=dict)
     """Where the result of each turn goes that another agent is waiting for."""
     schedules_changed: asyncio.Event = field(default_factory=asyncio.Event)
+    tally: Tally = field(default_factory=Tally)
+    changes: Changes = field(default_factory=Changes)
+
+    @property
+    def host(self) -> str:
+        return self.peers.host
 
     def submit(self, tx: Tx, turn: Turn) -> Turn:
         """Queue a turn with the rest of the transaction, and run it once that is durable."""
-        turn = turns.add(tx, turn, self.host)
+        host = self.peers.host_for(tx, turn)
+        turn = turns.add(tx, turn, host)
         sessions.count_turn(tx, turn)
-        tx.after(self.launch, turn)
+        self.dispatch(tx, turn, host)
         return turn
+
+    def dispatch(self, tx: Tx, turn: Turn, host: str) -> None:
+        if host == self.host:
+            tx.after(self.launch, turn)
+        else:
+            self.peers.nudge(tx, host, turn.id)
 
     def hand_back(self, turn: Turn, outcome: Outcome, answer: str) -> None:
         if waiter := self.awaited.pop(turn.id, None):
@@ -59,7 +74,9 @@ class Core:
 
     def agent(self, name: str) -> Agent:
         if name not in self.agents:
-            raise AgentError(f"the config has no agent named {name}")
+            raise AgentError(f"The config has no agent named {literal(name)}.")
+        if name not in self.config.agents_here:
+            raise AgentError(f"No machine that can run agent {literal(name)} is available.")
         return self.agents[name]
 
     def tell(

@@ -45,6 +45,7 @@ class Delivery:
         self._tasks = tasks
         self._host = host
         self._lines: dict[_Line, deque[_Parcel]] = {}
+        self._in_hand: set[str] = set()
 
     def post(
         self,
@@ -59,14 +60,15 @@ class Delivery:
         """
         tx.after(self._enqueue, _Parcel(outbox.add(tx, letter, self._host), buttons, receipt))
 
-    def resume(self, tx: Tx, letters: Iterable[Letter]) -> None:
-        """Send what an earlier process stored."""
+    def resume(self, tx: Tx, letters: Iterable[Letter], *, own: bool = False) -> None:
+        """Send what an earlier process stored, or those of our `own` that we lost track of."""
         begun: set[_Line] = set()
         for letter in letters:
             line = (letter.address, letter.replaces)
             if letter.kind == "question":
                 # Its turn ended with that process, so no answer could be used.
-                outbox.remove(tx, letter)
+                if not own:
+                    outbox.remove(tx, letter)
             else:
                 # Only the first in each line can have been on its way.
                 tx.after(self._enqueue, _Parcel(letter, unsure=line not in begun))
@@ -74,6 +76,8 @@ class Delivery:
 
     def _enqueue(self, parcel: _Parcel) -> None:
         address = parcel.letter.address
+        if parcel.letter.key in self._in_hand:
+            return
         if address.account not in self._outlets:
             log.warning("a post to %s stays in the outbox: its account isn't configured", address)
             return
@@ -81,6 +85,7 @@ class Delivery:
         if line not in self._lines:
             self._lines[line] = deque()
             self._tasks.spawn(self._work_through(line), at=address)
+        self._in_hand.add(parcel.letter.key)
         self._lines[line].append(parcel)
 
     async def _work_through(self, line: _Line) -> None:
@@ -94,6 +99,7 @@ class Delivery:
                     log.error("%s refused a post, which stays stored: %s", line[0], error)
                     await self._db.insist(outbox.mark_refused, parcel.letter, str(error))
                     message_id = None
+                self._in_hand.discard(parcel.letter.key)
                 if parcel.receipt and not parcel.receipt.done():
                     parcel.receipt.set_result(message_id)
         finally:
@@ -139,6 +145,8 @@ class Delivery:
 def _note_sent(tx: Tx, letter: Letter, message_id: str, next_part: int | None) -> None:
     if next_part is None:
         outbox.remove(tx, letter)
+        if letter.turn_id and letter.kind in ("answer", "failure"):
+            turns.mark_delivered(tx, letter.turn_id)
     else:
         outbox.advance(tx, letter, next_part)
     # A post that answers no message can become a thread's root, whose lane must know of it.

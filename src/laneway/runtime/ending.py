@@ -40,22 +40,28 @@ def record_end(
     tx: Tx, core: Core, turn: Turn, outcome: Outcome, said: str = "", used: Usage = _NOTHING_USED
 ) -> bool:
     """False if the turn had ended already."""
+    tx.lock(turn.audience)
     if not turns.end(tx, turn, outcome, used):
         return False
     answer = "" if said == NO_REPLY else said
-    awaited = turn.options.awaited and turns.is_awaited(tx, turn)
+    awaited = turns.awaiting_host(tx, turn) if turn.options.awaited else None
     usage.add(tx, turn, used)
+    tx.after(core.tally.add, turn, outcome.state, used, tx.now)
     if outcome.taken_by is None:
         history.add_turn(tx, turn, outcome.state, answer, turn.options.caller if awaited else None)
 
-    if awaited:
+    if awaited == core.host:
         tx.after(core.hand_back, turn, outcome, answer)
+    elif awaited:
+        core.peers.nudge(tx, awaited, turn.id)
     elif outcome.state == "answered" and (next_stage := core.next_stage(turn)):
         chains.forward(tx, core, turn, next_stage, answer)
     else:
         announce(tx, core, turn, outcome, answer)
     if turn.options.schedule:
         schedule_health.note_outcome(tx, core, turn.options.schedule, outcome)
+    core.peers.free_slot(tx, turn)
+    tx.after(core.changes.note)
     return True
 
 

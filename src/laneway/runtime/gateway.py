@@ -2,35 +2,41 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Mapping
-from contextlib import suppress
-from typing import Any, Self
+from collections.abc import Awaitable, Mapping
+from typing import Self
 
 from laneway.config.schema import Config
-from laneway.domain.errors import StoreError
-from laneway.domain.text import counted
+from laneway.domain.text import counted, literal
 from laneway.ports import Agent, Platform, Workspaces
+from laneway.runtime import answers
 from laneway.runtime.account import Account
 from laneway.runtime.approvals import Approvals
+from laneway.runtime.cluster.member import Cluster
+from laneway.runtime.cluster.naming import node_name
 from laneway.runtime.commands import Commands
+from laneway.runtime.connections import Connections
 from laneway.runtime.core import Core
 from laneway.runtime.delivery import Delivery
 from laneway.runtime.ending import INTERRUPTED
 from laneway.runtime.intake import Intake
 from laneway.runtime.outlet import Outlet
+from laneway.runtime.peers import THE_GATEWAY, Peers
+from laneway.runtime.recovery import recover
 from laneway.runtime.runner import Runner
 from laneway.runtime.scheduler import Scheduler
 from laneway.runtime.schedules import Schedules
+from laneway.runtime.signals import Signals
+from laneway.runtime.stopping import halt_chain
 from laneway.runtime.tasks import Tasks
 from laneway.runtime.tools.tokens import Tokens
 from laneway.runtime.upkeep import keep_up
 from laneway.store import outbox, turns
 from laneway.store.database import Database
+from laneway.store.questions import Choice
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)
 
-_THE_GATEWAY = "gateway"
 _SECONDS_TO_STOP_AGENTS = 10
 _SECONDS_TO_SEND = 3
 
@@ -52,47 +58,89 @@ class Gateway:
         host: str | None = None,
         tools_url: str | None = None,
     ) -> None:
-        host, tasks = host or _THE_GATEWAY, Tasks()
+        node = node_name(config) if config.database else ""
+        self._standalone = host is not None
+        self._cluster = Cluster(node) if config.database and not host else None
+        self.lost = self._cluster.lost if self._cluster else asyncio.Event()
+        """Set when the other nodes may have taken over. Only a new gateway can work again."""
+
+        peers, tasks = self._cluster or Peers(host or THE_GATEWAY, node), Tasks()
         outlets = {
-            name: Outlet(platform, pace=name in config.accounts and config.accounts[name].pace)
+            name: Outlet(
+                platform, peers, pace=name in config.accounts and config.accounts[name].pace
+            )
             for name, platform in platforms.items()
         }
-        scheduler = Scheduler(config.turns.max_concurrent)
-        delivery = Delivery(db, outlets, tasks, host)
         self.core = core = Core(
-            config,
-            db,
-            host,
-            outlets,
-            agents,
-            workspaces,
-            tasks,
-            scheduler,
-            delivery,
-            Tokens(tools_url),
+            config=config,
+            db=db,
+            peers=peers,
+            outlets=outlets,
+            agents=agents,
+            workspaces=workspaces,
+            tasks=tasks,
+            scheduler=Scheduler(config.slots_here),
+            delivery=Delivery(db, outlets, tasks, peers.host),
+            tokens=Tokens(tools_url),
         )
-        approvals = Approvals(core)
-        self._runner = Runner(core, approvals)
-        core.launch = self._runner.launch
+        approvals, commands = Approvals(core), Commands(core)
+        core.launch = Runner(core, approvals).launch
+        peers.core, peers.on_signal = core, Signals(core, approvals, commands).receive
+        self._connections = Connections(core, Intake(core, commands))
         self._schedules = Schedules(core)
-        intake = Intake(core, Commands(core, approvals))
-        self.accounts = [Account(name, core, intake, self._runner, approvals) for name in platforms]
         self._hurry = asyncio.Event()
+
+    @property
+    def accounts(self) -> list[Account]:
+        """Those whose connection this node holds."""
+        return list(self._connections.accounts.values())
 
     async def __aenter__(self) -> Self:
         core = self.core
-        if core.host == _THE_GATEWAY:
-            await core.db.write(self._recover)
+        if self._cluster:
+            await self._cluster.join(self._connections.hold, self._schedules.follow_config)
+        else:
+            if not self._standalone:
+                await core.db.write(self._recover)
+            await self._connections.hold(core.outlets)
+        if not self._standalone:
             core.tasks.spawn(self._schedules.keep_time())
-            core.tasks.spawn(keep_up(core, self.accounts))
-        for account in self.accounts:
-            core.tasks.spawn(account.stay_connected())
+            core.tasks.spawn(keep_up(core, self._connections.accounts.values()))
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """Messages still arrive during the drain: commands work, and turns wait for the restart."""
         core = self.core
-        core.scheduler.drain()
+        await _at_most(None, self._drain(), self.lost.wait())
+        await core.tasks.close()
+        await asyncio.gather(*(agent.close() for agent in core.agents.values()))
+        if not self.lost.is_set():
+            await _at_most(_SECONDS_TO_SEND, self._hand_in())
+        await asyncio.gather(*(outlet.platform.close() for outlet in core.outlets.values()))
+
+    def hurry(self) -> None:
+        """Interrupt the running turns instead of waiting for them."""
+        self._hurry.set()
+
+    async def stop_turn(self, turn_id: int, by: str) -> bool:
+        """Stop a turn and its chain, as the operator. False if there was nothing to stop."""
+        note = f"Stopped by {literal(by)}."
+        return await self.core.db.write(halt_chain, self.core, turn_id, note)
+
+    async def answer(self, token: str, choice: Choice, by: str) -> str | None:
+        """Answer a permission request, as the operator. Gives the reason if that did nothing."""
+        return await self.core.db.write(answers.answer, self.core, token, choice, by)
+
+    def _recover(self, tx: Tx) -> None:
+        self.core.delivery.resume(tx, outbox.pending(tx, self.core.host))
+        recover(tx, self.core, turns.unfinished(tx, self.core.host))
+        self._schedules.follow_config(tx)
+
+    async def _drain(self) -> None:
+        """Messages still arrive meanwhile: commands work, and turns wait for the restart."""
+        core = self.core
+        core.scheduler.set_paused(True)
+        if self._cluster:
+            await self._cluster.drain()
         if running := sum(ticket.started for ticket in core.scheduler.tickets()):
             log.info("waiting for %s to finish", counted(running, "running turn"))
         await _at_most(core.config.turns.drain_timeout, self._started_turns(), self._hurry.wait())
@@ -100,38 +148,27 @@ class Gateway:
         for ticket in core.scheduler.tickets():
             if ticket.started:
                 ticket.stop(INTERRUPTED)
-        await _at_most(_SECONDS_TO_STOP_AGENTS, self._started_turns())
-        for ticket in core.scheduler.tickets():
-            if not ticket.outcome:
+            elif not ticket.outcome:
                 ticket.task.cancel()
+        await _at_most(_SECONDS_TO_STOP_AGENTS, self._started_turns())
         await _at_most(_SECONDS_TO_SEND, core.tasks.all_settled())
 
-        await core.tasks.close()
-        for account in self.accounts:
-            with suppress(StoreError):
-                await account.save_mark()
-        platforms = (outlet.platform for outlet in core.outlets.values())
-        await asyncio.gather(
-            *(a.close() for a in core.agents.values()), *(p.close() for p in platforms)
-        )
-
-    def hurry(self) -> None:
-        """Interrupt the running turns instead of waiting for them."""
-        self._hurry.set()
-
-    def _recover(self, tx: Tx) -> None:
-        self.core.delivery.resume(tx, outbox.pending(tx, self.core.host))
-        self._runner.recover(tx, turns.unfinished(tx, self.core.host))
-        self._schedules.follow_config(tx)
+    async def _hand_in(self) -> None:
+        await self._connections.drop(self._connections.accounts)
+        if self._cluster:
+            await self._cluster.leave()
 
     async def _started_turns(self) -> None:
-        if tasks := [ticket.task for ticket in self.core.scheduler.tickets() if ticket.started]:
+        while tasks := [ticket.task for ticket in self.core.scheduler.tickets() if ticket.started]:
             await asyncio.wait(tasks)
 
 
-async def _at_most(seconds: float, *waits: Coroutine[Any, Any, object]) -> None:
+async def _at_most(seconds: float | None, *waits: Awaitable[object]) -> None:
     """Wait for the first of these, but no longer than `seconds`."""
-    tasks = [asyncio.create_task(wait) for wait in waits]
-    await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-    for task in tasks:
+    tasks = [asyncio.ensure_future(wait) for wait in waits]
+    done, pending = await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    for task in pending:
         task.cancel()
+    for task in done:
+        if not task.cancelled() and (error := task.exception()):
+            log.error("while stopping: %s", error)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import cast
 
 from laneway.domain import keys
-from laneway.domain.access import Standing
+from laneway.domain.access import Standing, source_of_allow
 from laneway.domain.addressing import addressees, is_to_bot, is_watched, may_be_follow_up
 from laneway.domain.commands import parse_command
 from laneway.domain.conversation import Message
 from laneway.domain.history import speaker_label
 from laneway.domain.posts import PostKind
-from laneway.domain.rules import Watch
+from laneway.domain.rules import Rules, Watch
 from laneway.domain.text import quoted
 from laneway.domain.turns import MidRun, Options, Origin, Turn, Verbosity
 from laneway.runtime import directory, unprompted
@@ -40,13 +40,14 @@ class Intake:
         # An edit may add the mention that its sender forgot. It never runs anything twice.
         mended = earlier == "not_addressed" and message.edited and message.mentions_bot
         if mended or (earlier is None and not message.edited):
-            messages.record(tx, message, self._decide(tx, message))
+            rules = self._core.config.rules
+            found = directory.resolve(tx, rules, message.conversation)
+            standing = directory.standing_of(tx, rules, found.conversation, message)
+            verdict = self._decide(tx, message, found, standing)
+            messages.record(tx, message, verdict, _reason(rules, message, found, standing))
 
-    def _decide(self, tx: Tx, message: Message) -> Verdict:
-        rules = self._core.config.rules
-        found = directory.resolve(tx, rules, message.conversation)
-        where = found.conversation
-        standing = directory.standing_of(tx, rules, where, message)
+    def _decide(self, tx: Tx, message: Message, found: Resolution, standing: Standing) -> Verdict:
+        rules, where = self._core.config.rules, found.conversation
         if standing < Standing.MEMBER:
             self._turn_away(tx, message, found, standing)
             return "denied"
@@ -58,7 +59,7 @@ class Intake:
 
         command = parse_command(message.text)
         if agents and not command:
-            command = self._commands.plain_answer(message, found)
+            command = self._commands.plain_answer(tx, message, found)
         if command and (agents or found.here.last_turn_at):
             self._commands.run(tx, command, message, found, admin=standing is Standing.ADMIN)
             return "command"
@@ -177,6 +178,7 @@ class Intake:
             text=message.text,
             attachments=message.attachments,
             origin=origin,
+            trace=route.trace(),
             options=Options(
                 mid_run=cast("MidRun", found.choice("mid_run") or config.turns.mid_run),
                 progress=cast("Verbosity", found.choice("progress") or config.turns.progress),
@@ -192,6 +194,17 @@ class Intake:
 
     def _reply(self, tx: Tx, message: Message, text: str, kind: PostKind) -> None:
         self._core.delivery.post(tx, Letter(message.conversation.address, text, kind, message.id))
+
+
+def _reason(rules: Rules, message: Message, found: Resolution, standing: Standing) -> str:
+    if standing is Standing.ADMIN:
+        return "the sender is an admin"
+    source = source_of_allow(rules, found.conversation)
+    if standing is Standing.MEMBER:
+        return f"the sender is allowed by {source}"
+    if message.anonymous:
+        return "the sender is anonymous"
+    return f"the sender {'is a bot that ' * message.from_bot}is not allowed by {source}"
 
 
 def _visiting(turn: Turn, session: keys.SessionKey) -> Turn:

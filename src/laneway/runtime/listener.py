@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from time import monotonic
 
-from laneway.domain.text import duration
+from laneway.domain.text import duration, one_line
+from laneway.domain.trace import MOST_TRACED
 from laneway.domain.turns import NO_REPLY, Outcome
 from laneway.domain.work import PermissionRequest, Text, Update
 from laneway.runtime.approvals import Approvals
@@ -14,6 +15,7 @@ from laneway.runtime.ending import announce
 from laneway.runtime.ticket import Ticket
 from laneway.runtime.transcript import Transcript
 from laneway.store import turns
+from laneway.store.transaction import Tx
 
 LONGEST_ANSWER = 4_000_000
 _LATE_OUTPUT_GATHERS_FOR = 1.5
@@ -62,14 +64,18 @@ class TurnListener:
             if self._ended or self._ticket.outcome:
                 return False
             if await self._approvals.is_granted(self._ticket.turn, request):
-                return True
-            async with self.waiting("approval"):
-                return await self._approvals.ask(self._ticket.turn, request)
+                allowed, verdict = True, "Allowed earlier, for this thread."
+            else:
+                async with self.waiting("approval"):
+                    allowed, verdict = await self._approvals.ask(self._ticket.turn, request)
+            if len(traced := self._ticket.trace.setdefault("approvals", [])) < MOST_TRACED:
+                traced.append((request.kind, one_line(request.title, 120), verdict))
+            return allowed
 
     @asynccontextmanager
     async def waiting(self, what: str) -> AsyncIterator[None]:
         """Wait for someone else, with the slot given up and the clocks stopped."""
-        db, ticket = self._core.db, self._ticket
+        db, ticket, began = self._core.db, self._ticket, monotonic()
         if not ticket.waits:
             self._time_left = self._deadline - monotonic()
             self._alarm.cancel()
@@ -77,15 +83,25 @@ class TurnListener:
             async with self._core.scheduler.waiting(ticket):
                 ticket.waiting_for = what
                 self._on_change()
-                await db.insist(turns.set_waiting, ticket.turn, True)
+                await db.insist(self._set_waiting, True)
                 yield
         finally:
+            if len(waits := ticket.trace.setdefault("waits", [])) < MOST_TRACED:
+                waits.append((what, round(monotonic() - began, 2)))
+            if not ticket.waits and not ticket.outcome:
+                await self._core.peers.take_slot(ticket.turn, resuming=True)
             if not ticket.waits and not self._ended:
                 self._heard_at = monotonic()
                 self._deadline = self._heard_at + self._time_left
                 self._check_clocks()
                 self._on_change()
-                await db.insist(turns.set_waiting, ticket.turn, False)
+                await db.insist(self._set_waiting, False)
+
+    def _set_waiting(self, tx: Tx, waiting: bool) -> None:
+        turns.set_waiting(tx, self._ticket.turn, waiting)
+        if waiting:
+            self._core.peers.free_slot(tx, self._ticket.turn)
+        tx.after(self._core.changes.note)
 
     def _check_clocks(self) -> None:
         limits, now = self._core.config.turns, monotonic()

@@ -18,6 +18,7 @@ from laneway.domain.errors import (
 from laneway.domain.posts import Action, Part, Post
 from laneway.ports import Acknowledges, CarriesFiles, Platform
 from laneway.runtime.pacing import Pacer
+from laneway.runtime.peers import Peers
 from laneway.runtime.tasks import backoff
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,8 @@ _RENDER_INLINE_CHARS = 10_000
 
 
 class Outlet:
-    def __init__(self, platform: Platform, *, pace: bool) -> None:
+    def __init__(self, platform: Platform, peers: Peers, *, pace: bool) -> None:
+        self._peers = peers
         self.platform = platform
         self.pacer = Pacer(platform, enabled=pace)
 
@@ -91,6 +93,7 @@ class Outlet:
             if yielding:
                 await self.pacer.wait_for_spare(address, action)
             await self.pacer.take(address, action)
+            await self._peers.fence()
             attempted_at = time.time()
             try:
                 return await attempt(unsure_since)

@@ -1,12 +1,13 @@
 """One turn's life, from its place in the queue to its stored outcome."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from time import monotonic
 
 from laneway.domain.errors import AgentError
 from laneway.domain.history import compose_prompt
-from laneway.domain.text import literal
+from laneway.domain.text import clip, one_line
+from laneway.domain.trace import MOST_TRACED, Briefed
 from laneway.domain.turns import FINISHED, Outcome, Turn
 from laneway.domain.work import Prompt, Seat
 from laneway.ports import AgentContext
@@ -15,13 +16,12 @@ from laneway.runtime.approvals import Approvals
 from laneway.runtime.attachments import Received, receive_files
 from laneway.runtime.context import Briefing
 from laneway.runtime.core import Core
-from laneway.runtime.ending import INTERRUPTED, outcome_of, record_end, with_corrections
+from laneway.runtime.ending import outcome_of, record_end, with_corrections
 from laneway.runtime.listener import TurnListener
-from laneway.runtime.progress import Progress, close_preview
+from laneway.runtime.progress import Progress
 from laneway.runtime.ticket import Ticket
 from laneway.store import lanes, turns
 from laneway.store.transaction import Tx
-from laneway.store.turns import Record
 
 log = logging.getLogger(__name__)
 
@@ -37,24 +37,11 @@ class Runner:
         self._core = core
         self._approvals = approvals
 
-    def recover(self, tx: Tx, records: Iterable[Record]) -> None:
-        """Pick up after a process that is gone. What was running may have had effects."""
-        for record in records:
-            turn, state = record.turn, record.state
-            if state == "queued":
-                tx.after(self.launch, turn)
-                continue
-            if record_end(tx, self._core, turn, INTERRUPTED):
-                state = INTERRUPTED.state
-            if turn.preview:
-                close_preview(tx, self._core, turn, turn.preview, state, [])
-
     def launch(self, turn: Turn) -> None:
+        if self._core.scheduler.find(turn.id):
+            return
         ticket = Ticket(turn)
-        # The order to stop a chain may have come while this turn was being stored.
-        parent = self._core.scheduler.find(turn.parent) if turn.parent else None
-        if parent and parent.halted:
-            ticket.halt(parent.halted)
+        self._core.changes.note()
         self._core.scheduler.join(ticket)
         ticket.task = self._core.tasks.spawn(
             _Run(self._core, self._approvals, ticket).live(), at=turn.address
@@ -87,13 +74,17 @@ class _Run:
             async with ticket.stoppable():
                 await midrun.cut_in(ticket, core.scheduler.lane(ticket.lane))
                 await ticket.has_slot.wait()
+                await core.peers.take_slot(ticket.turn, resuming=False)
                 if not ticket.outcome:
+                    ticket.started = True
+                    if (waited := monotonic() - ticket.first_in_lane_at) > 0.05:
+                        ticket.trace["slot_wait"] = round(waited, 2)
                     progress.refresh()
                     with TurnListener(core, self.approvals, ticket, progress.refresh) as listener:
                         await self._work(listener)
         except AgentError as error:
             log.error("turn %d, agent %s: %s", ticket.turn.id, ticket.turn.agent, error)
-            ticket.stop(Outcome("failed", f"The agent failed: {literal(str(error), 1500)}"))
+            ticket.stop(Outcome("failed", clip(str(error), 3000)))
         except Exception:
             log.exception("turn %d failed inside laneway", ticket.turn.id)
             ticket.stop(Outcome("failed", "Something went wrong inside laneway. Its log has more."))
@@ -101,7 +92,7 @@ class _Run:
         return ticket.outcome
 
     async def _work(self, listener: TurnListener) -> None:
-        core, ticket, settings = self.core, self.ticket, self.core.config.sessions
+        core, ticket = self.core, self.ticket
         merged = midrun.collect(ticket, core.scheduler.lane(ticket.lane))
         briefing = await core.db.insist(self._start, merged)
         if isinstance(briefing, Outcome):
@@ -113,7 +104,7 @@ class _Run:
         notes += await context.colleagues(core, ticket.turn)
         if ticket.turn.options.unread:
             notes += await context.read_thread(core, ticket.turn)
-            briefing = await core.db.insist(context.brief, settings, ticket.turn)
+            briefing = await core.db.insist(context.brief, core, ticket.turn)
         files = await self._receive_files(seat)
         if ticket.outcome:
             return
@@ -124,6 +115,12 @@ class _Run:
             self.briefing, turn = briefing, ticket.turn
             text = compose_prompt(turn, briefing.background, notes + files.notes)
             prompt = Prompt(text, tuple(files.images), turn.options.model, turn.options.mode)
+            ticket.trace["briefed"] = Briefed(
+                context=opened.origin,
+                here=[entry.id for entry in briefing.background.here],
+                elsewhere=[entry.id for entry in briefing.background.elsewhere],
+                chars=len(text),
+            )
             ticket.waiting = listener.waiting
             ticket.context.set_result(opened)
             ending = await opened.prompt(prompt, listener)
@@ -148,15 +145,20 @@ class _Run:
     def _start(self, tx: Tx, merged: list[Ticket]) -> Briefing | Outcome:
         core, turn = self.core, self.ticket.turn
         if merged:
+            tx.lock(turn.audience)
             turns.rewrite(tx, turn)
         for other in merged:
             assert other.outcome
             record_end(tx, core, other.turn, other.outcome)
         if refusal := budget.exhausted(tx, core.config, turn):
             return Outcome("cancelled", refusal)
+        # Before the turn's own row, as everywhere, or two nodes could wait for each other.
+        tx.lock(turn.audience, shared=True)
         if not turns.start(tx, turn):
-            return Outcome("cancelled")
-        return context.brief(tx, core.config.sessions, turn)
+            record = turns.find(tx, turn.id)
+            return Outcome("cancelled", (record and record.halt) or "")
+        tx.after(core.changes.note)
+        return context.brief(tx, core, turn)
 
     def _replace_context(self, tx: Tx, opened: AgentContext, briefing: Briefing) -> Briefing:
         """Stored before the prompt, so that a retry after a crash finds the same context."""
@@ -165,14 +167,19 @@ class _Run:
             briefing = context.rebuild(tx, core.config.sessions, turn)
         if opened.origin == "lost" and not turn.options.quiet:
             core.tell(tx, turn, _CONTEXT_LOST)
-        lanes.save(tx, turn, opened.saved, briefing.seen_before)
+        lanes.save(tx, turn, core.peers.node, opened.saved, briefing.seen_before)
         return replace(briefing, saved=opened.saved)
 
     def _finish(self, tx: Tx, outcome: Outcome) -> None:
         ticket, briefing = self.ticket, self.briefing
-        turn, transcript = with_corrections(ticket.turn, ticket.corrections), ticket.transcript
-        record_end(tx, self.core, turn, outcome, transcript.text.strip(), transcript.usage)
+        transcript, trace = ticket.transcript, ticket.trace
+        if transcript.tool_count:
+            calls = list(transcript.tools.values())[-MOST_TRACED:]
+            tools = [(call.kind, one_line(call.title, 120), str(call.status)) for call in calls]
+            trace = trace | {"tool_count": transcript.tool_count, "tools": tools}
+        turn = replace(with_corrections(ticket.turn, ticket.corrections), trace=trace)
         if briefing:
             # Some agents forget a prompt that didn't finish, and its background with it.
             seen = briefing.seen_after if outcome.state in FINISHED else briefing.seen_before
-            lanes.save(tx, turn, briefing.saved, seen)
+            lanes.save(tx, turn, self.core.peers.node, briefing.saved, seen)
+        record_end(tx, self.core, turn, outcome, transcript.text.strip(), transcript.usage)

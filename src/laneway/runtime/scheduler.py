@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from time import monotonic
 
 from laneway.domain.fairness import FairQueue
 from laneway.domain.keys import LaneKey
@@ -16,7 +17,7 @@ class Scheduler:
         self._lanes: dict[LaneKey, deque[Ticket]] = {}
         self._tickets: dict[int, Ticket] = {}
         self._closed_lanes: set[LaneKey] = set()
-        self._draining = False
+        self.paused = False
         # In order of precedence.
         self._resumed: FairQueue[Ticket] = FairQueue()
         self._addressed: FairQueue[Ticket] = FairQueue()
@@ -26,6 +27,8 @@ class Scheduler:
         """Queue a turn. Its `has_slot` is set once it is first in its lane and may run."""
         self._tickets[ticket.turn.id] = ticket
         lane = self._lanes.setdefault(ticket.lane, deque())
+        if lane:
+            ticket.trace["behind"] = lane[-1].turn.id
         lane.append(ticket)
         if len(lane) == 1:
             self._offer_head(ticket.lane)
@@ -67,9 +70,10 @@ class Scheduler:
             self._closed_lanes.discard(lane)
             self._offer_head(lane)
 
-    def drain(self) -> None:
-        """Start no more turns. Those that have started may still resume."""
-        self._draining = True
+    def set_paused(self, paused: bool) -> None:
+        """While paused it starts no turns, but those that have started may still resume."""
+        self.paused = paused
+        self._dispatch()
 
     def lane(self, key: LaneKey) -> Sequence[Ticket]:
         return self._lanes.get(key, ())
@@ -89,6 +93,7 @@ class Scheduler:
     def _offer_head(self, key: LaneKey) -> None:
         if key in self._lanes and key not in self._closed_lanes:
             head = self._lanes[key][0]
+            head.first_in_lane_at = monotonic()
             self._queue_of(head).add(head.session, head)
         self._dispatch()
 
@@ -103,10 +108,9 @@ class Scheduler:
 
     def _dispatch(self) -> None:
         while self.running < self.slots:
-            queue = self._resumed or (not self._draining and (self._addressed or self._overheard))
+            queue = self._resumed or (not self.paused and (self._addressed or self._overheard))
             if not queue:
                 return
             ticket = queue.pop()
-            ticket.started = True
             ticket.has_slot.set()
             self.running += 1

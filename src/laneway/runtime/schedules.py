@@ -55,7 +55,7 @@ class Schedules:
         while True:
             self._changed.clear()
             due, next_at = await db.insist(lambda tx: (schedules.due(tx), schedules.next_due(tx)))
-            for schedule in due:
+            for schedule in () if self._core.scheduler.paused else due:
                 if schedule.name not in self._firing:
                     self._firing.add(schedule.name)
                     self._core.tasks.spawn(self._fire(schedule), at=schedule.address)

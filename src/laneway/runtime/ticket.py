@@ -27,7 +27,8 @@ class Ticket:
         self.waiting_for = ""
         self.outcome: Outcome | None = None
         """The first outcome to be decided stands."""
-        self.halted: Outcome | None = None
+        self.trace = turn.trace.copy()
+        self.first_in_lane_at = 0.0
         self.context: asyncio.Future[AgentContext | None] = asyncio.Future()
         """Set when the agent is prompted, or to None if the turn ends before that."""
         self.corrections: list[str] = []
@@ -47,11 +48,6 @@ class Ticket:
         if self._scope:
             self._scope.reschedule(0)
         return True
-
-    def halt(self, outcome: Outcome) -> bool:
-        """Stop the turn, and with it any turn that it is still about to start."""
-        self.halted = outcome
-        return self.stop(outcome)
 
     def conclude(self, outcome: Outcome) -> None:
         """Note the outcome of a turn that has come to its end by itself."""

@@ -42,6 +42,7 @@ def draft(
         message_id=None,
         text=text,
         origin=origin,
+        trace=route.trace(),
         options=Options(inherits=route.placement.inherits, quiet=True),
     )
     return turn.aside(origin, name) if name else turn.aside(origin)

@@ -22,7 +22,7 @@ async def keep_up(core: Core, accounts: Iterable[Account]) -> None:
     while True:
         await asyncio.sleep(min(_EVERY, core.config.sessions.idle_after / 2))
         try:
-            for account in accounts:
+            for account in list(accounts):
                 await account.save_mark()
             for outlet in core.outlets.values():
                 outlet.pacer.forget_idle()
@@ -34,7 +34,7 @@ async def keep_up(core: Core, accounts: Iterable[Account]) -> None:
 
 async def reclaim_idle_lanes(core: Core) -> None:
     since = core.db.clock() - core.config.sessions.idle_after
-    for agent, seat in await core.db.read(lanes.idle, since):
+    for agent, seat in await core.db.read(lanes.idle, since, core.peers.node):
         if core.scheduler.lane(seat.lane):
             continue
         with core.scheduler.closed(seat.lane):

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +13,10 @@ from queue import SimpleQueue
 from typing import Any, Self, TypeVar, TypeVarTuple
 
 from filelock import FileLock
-from sqlalchemy import Connection
+from sqlalchemy import Connection, text
 from sqlalchemy.exc import DatabaseError, IntegrityError, InterfaceError
 
-from laneway.domain.errors import StoreError
+from laneway.domain.errors import FencedError, StoreError
 from laneway.store import engines, migrate
 from laneway.store.transaction import Tx
 
@@ -25,6 +26,8 @@ T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 _LARGEST_GROUP = 200
+# The row can't be deleted until this transaction ends, nor locked once it has been.
+_FENCE = text("SELECT true FROM nodes WHERE host = :host FOR KEY SHARE")
 
 
 @dataclass(slots=True)
@@ -38,12 +41,15 @@ class _Job:
 
 
 class Database:
-    def __init__(
-        self, state_dir: Path, url: str | None, clock: Callable[[], float] = time.time
-    ) -> None:
-        self.clock = clock
+    def __init__(self, state_dir: Path, url: str | None) -> None:
+        self.clock: Callable[[], float] = lambda: time.time() + self._ahead
+        self.failures = 0
+        """How many writes have failed for want of the database."""
+        self._ahead = 0.0
+        self._host: str | None = None
         self._state_dir = state_dir
         self._url = url
+        self._urgent = ThreadPoolExecutor(1, "store-urgent")
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._writer = threading.Thread(target=self._write_forever, name="store", daemon=True)
 
@@ -51,8 +57,9 @@ class Database:
         try:
             self._state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._engine = engines.connect(self._state_dir, self._url)
-            # Terminals that start together must not each create the tables.
+            # Terminals and nodes that start together must not each create the tables.
             with FileLock(self._state_dir / "migrate.lock"), self._connect(writing=True) as link:
+                Tx(link, 0).lock("migrate")
                 if not migrate.is_current(link):
                     migrate.upgrade(link)
         except OSError as error:
@@ -62,8 +69,18 @@ class Database:
 
     def __exit__(self, *_: object) -> None:
         self._jobs.put(None)
-        self._writer.join()
+        # A connection that was cut can block for longer than anyone should wait for an exit.
+        self._writer.join(timeout=5 if self._url else None)
+        self._urgent.shutdown(wait=False)
         self._engine.dispose()
+
+    def fence_as(self, host: str) -> None:
+        """From now on, commit a write only while this host has not been expelled."""
+        self._host = host
+
+    def set_time(self, now: float) -> None:
+        """Follow the server's clock, so that all nodes store the same times."""
+        self._ahead = now - time.time()
 
     @contextmanager
     def transaction(self, *, writing: bool = True) -> Iterator[Tx]:
@@ -91,12 +108,17 @@ class Database:
 
     async def read(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """Run a query beside the writer, so that a slow one holds up no message."""
+        return await asyncio.to_thread(self._run, False, operation, args)
 
-        def run() -> T:
-            with self.transaction(writing=False) as tx:
-                return operation(tx, *args)
+    async def beside(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
+        """Write at once, outside the writer's order and its fence, and with no effects."""
+        return await asyncio.get_running_loop().run_in_executor(
+            self._urgent, self._run, True, operation, args
+        )
 
-        return await asyncio.to_thread(run)
+    def _run(self, writing: bool, operation: Callable[..., T], args: tuple[Any, ...]) -> T:
+        with self.transaction(writing=writing) as tx:
+            return operation(tx, *args)
 
     @contextmanager
     def _connect(self, *, writing: bool) -> Iterator[Connection]:
@@ -107,8 +129,8 @@ class Database:
         except IntegrityError:
             raise
         except (DatabaseError, InterfaceError) as error:
-            where = self._engine.url.database
-            raise StoreError(f"the database {where} can't be used: {error.orig}") from error
+            where, why = self._engine.url.database, " ".join(str(error.orig).split())
+            raise StoreError(f"the database {where} can't be used: {why}") from error
 
     def _write_forever(self) -> None:
         closing = False
@@ -127,10 +149,13 @@ class Database:
     def _commit(self, group: list[_Job]) -> None:
         try:
             with self._connect(writing=True) as connection:
+                if self._host and not connection.scalar(_FENCE, {"host": self._host}):
+                    raise FencedError("this node has lost its lease")
                 for job in group:
                     tx = Tx(connection, self.clock())
                     job.result, job.effects = job.operation(tx, *job.args), tx.effects
         except Exception as error:
+            self.failures += isinstance(error, StoreError)
             if len(group) == 1:
                 group[0].error = error
             else:

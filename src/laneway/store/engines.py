@@ -2,6 +2,7 @@
 
 import sqlite3
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
@@ -16,7 +17,23 @@ _SQLITE_SETTINGS = (
     "journal_mode = wal",
     "synchronous = full",
     "journal_size_limit = 8388608",
+    # Overwrite what is deleted. Some builds of SQLite do by default, and some don't.
+    "secure_delete = on",
 )
+
+POSTGRESQL_SETTINGS: dict[str, Any] = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 10_000,
+    "application_name": "laneway",
+    # Or a frozen node would keep its locks for ever.
+    "options": "-c idle_in_transaction_session_timeout=4s",
+}
+
+
+def libpq_url(url: str) -> str:
+    return make_url(url).set(drivername="postgresql").render_as_string(hide_password=False)
 
 
 def connect(state_dir: Path, url: str | None) -> Engine:
@@ -50,7 +67,7 @@ def _postgresql(url: str) -> Engine:
     try:
         return create_engine(
             make_url(url).set(drivername="postgresql+psycopg"),
-            connect_args={"connect_timeout": 10},
+            connect_args=POSTGRESQL_SETTINGS,
             hide_parameters=True,
         )
     except (ArgumentError, ValueError):

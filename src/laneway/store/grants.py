@@ -10,7 +10,7 @@ _ADD = Upsert.ignoring(grants)
 
 
 def add(tx: Tx, turn: Turn, kind: str) -> None:
-    tx.run(_ADD, _key(turn, kind))
+    tx.run(_ADD, _key(turn, kind), granted_at=tx.now)
 
 
 def covers(tx: Tx, turn: Turn, kind: str) -> bool:

@@ -93,6 +93,7 @@ class Summary:
 def add_turn(
     tx: Tx, turn: Turn, outcome: EndState, answer: str, returned_to: str | None = None
 ) -> None:
+    tx.lock(turn.audience)
     tx.run(
         _ADD,
         at=turn.created_at,
@@ -114,6 +115,7 @@ def add_turn(
 
 def add_post(tx: Tx, turn: Turn, place: str, chapter: int, text: str) -> None:
     """Let a lane know what was posted among its people by a turn on another lane."""
+    tx.lock(turn.audience)
     tx.run(
         _ADD,
         at=tx.now,
@@ -134,6 +136,7 @@ def add_message(
     tx: Tx, message: Message, audience: Audience, place: str, chapter: int, *, trusted: bool
 ) -> None:
     files = [f"[file: {attachment.name}]" for attachment in message.attachments]
+    tx.lock(audience)
     tx.run(
         _ADD,
         at=message.sent_at,
@@ -177,6 +180,13 @@ def elsewhere(tx: Tx, turn: Turn, seen: int, chars: int, limit: int) -> list[Ent
         limit=limit,
     )
     return list(map(Entry._make, rows))
+
+
+def answer_of(tx: Tx, turn: Turn) -> str:
+    """The answer of a turn that has just ended, if it was kept for the agent that awaited it."""
+    query = select(_c.answer).where(*_IN_PLACE, _c.turn_id == turn.id, _c.returned_to.is_not(None))
+    latest = query.order_by(_c.id.desc()).limit(1)
+    return tx.run(latest, place=turn.place, chapter=turn.chapter).scalar() or ""
 
 
 def summary_of_session(tx: Tx, audience: Audience) -> Summary | None:

@@ -15,6 +15,7 @@ from laneway.store.transaction import Tx, Upsert
 class Lane:
     session: str
     chapter: int
+    node: str
     saved: str | None
     """The agent's own handle on the context."""
     seen: int | None
@@ -22,10 +23,10 @@ class Lane:
     last_active: float
 
 
-_FIND = select(*lanes.c["session", "chapter", "saved", "seen", "last_active"]).where(
+_FIND = select(*lanes.c["session", "chapter", "node", "saved", "seen", "last_active"]).where(
     lanes.c.key == bindparam("key")
 )
-_SAVE = Upsert.updating(lanes, "session", "chapter", "saved", "seen", "last_active")
+_SAVE = Upsert.updating(lanes, "session", "chapter", "node", "saved", "seen", "last_active")
 _LAST_ENTRY = select(func.max(history.c.id))
 
 
@@ -38,22 +39,25 @@ def last_entry(tx: Tx) -> int:
     return tx.run(_LAST_ENTRY).scalar() or 0
 
 
-def save(tx: Tx, turn: Turn, saved: str | None, seen: int | None) -> None:
+def save(tx: Tx, turn: Turn, node: str, saved: str | None, seen: int | None) -> None:
     tx.run(
         _SAVE,
         key=turn.lane,
         agent=turn.agent,
         session=turn.session,
         chapter=turn.chapter,
+        node=node,
         saved=saved,
         seen=seen,
         last_active=tx.now,
     )
 
 
-def idle(tx: Tx, since: float) -> list[tuple[str, Seat]]:
-    """The agent and seat of each lane that has had no turn since then."""
-    query = select(*lanes.c["agent", "session", "key"]).where(lanes.c.last_active < since)
+def idle(tx: Tx, since: float, node: str = "") -> list[tuple[str, Seat]]:
+    """The agent and seat of each lane on a node that has had no turn since then."""
+    query = select(*lanes.c["agent", "session", "key"]).where(
+        lanes.c.last_active < since, lanes.c.node.in_([node, ""])
+    )
     return [(agent, Seat(session, key)) for agent, session, key in tx.run(query)]
 
 

@@ -15,7 +15,7 @@ _VERDICT = select(messages.c.verdict).where(
     messages.c.chat == bindparam("chat"),
     messages.c.id == bindparam("id"),
 )
-_RECORD = Upsert.updating(messages, "verdict")
+_RECORD = Upsert.updating(messages, "verdict", "reason")
 
 
 def verdict_of(tx: Tx, message: Message) -> Verdict | None:
@@ -24,7 +24,7 @@ def verdict_of(tx: Tx, message: Message) -> Verdict | None:
     return cast("Verdict | None", found)
 
 
-def record(tx: Tx, message: Message, verdict: Verdict) -> None:
+def record(tx: Tx, message: Message, verdict: Verdict, reason: str) -> None:
     where = message.conversation
     tx.run(
         _RECORD,
@@ -34,6 +34,7 @@ def record(tx: Tx, message: Message, verdict: Verdict) -> None:
         address=str(where.address),
         sender=where.sender,
         verdict=verdict,
+        reason=reason,
         received_at=tx.now,
     )
 
@@ -43,7 +44,15 @@ def claim_delivery(tx: Tx, webhook: str, delivery: str, address: Address) -> boo
     key = {"account": "", "chat": webhook, "id": delivery}
     if tx.run(_VERDICT, key).first():
         return False
-    tx.run(_RECORD, key, address=str(address), sender="", verdict="turn", received_at=tx.now)
+    tx.run(
+        _RECORD,
+        key,
+        address=str(address),
+        sender="",
+        verdict="turn",
+        reason="its signature was right",
+        received_at=tx.now,
+    )
     return True
 
 

@@ -1,9 +1,10 @@
 """What is still to be said. A row goes once all of it has been sent."""
 
 import secrets
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from sqlalchemy import bindparam, delete, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, insert, select, update
 
 from laneway.domain.conversation import Address
 from laneway.domain.posts import PostKind
@@ -75,10 +76,17 @@ def pending(tx: Tx, host: str) -> list[Letter]:
     return [_letter(row) for row in rows]
 
 
-def adopt(tx: Tx, address: Address, host: str) -> list[Letter]:
-    """Take over other hosts' pending letters to an address."""
-    theirs = (outbox.c.address == str(address), outbox.c.host != host, _PENDING)
-    rows = tx.run(update(outbox).where(*theirs).values(host=host).returning(outbox))
+def adopt(tx: Tx, address: Address, host: str, live: Collection[str]) -> list[Letter]:
+    """Take over the pending letters to an address from hosts that are not live."""
+    return _take(tx, host, outbox.c.address == str(address), outbox.c.host.not_in(live))
+
+
+def take_from(tx: Tx, former: str, host: str) -> list[Letter]:
+    return _take(tx, host, outbox.c.host == former)
+
+
+def _take(tx: Tx, host: str, *where: ColumnElement[bool]) -> list[Letter]:
+    rows = tx.run(update(outbox).where(_PENDING, *where).values(host=host).returning(outbox))
     return [_letter(row) for row in sorted(rows, key=lambda row: row.id)]
 
 

@@ -9,10 +9,12 @@ from sqlalchemy import select
 from laneway.domain import keys
 from laneway.domain.keys import Audience, SessionKey
 from laneway.domain.words import Query
+from laneway.store import search_index
 from laneway.store.tables import history
-from laneway.store.transaction import Tx
+from laneway.store.transaction import AnyRow, Tx
 from laneway.store.transcripts import is_original
 
+_BATCH = 200
 _c = history.c
 _ENTRIES = (
     select(*_c["id", "audience", "agent", "address", "at", "speaker", "text", "answer"])
@@ -41,12 +43,28 @@ def search(tx: Tx, query: str, audiences: Sequence[str] | None, limit: int) -> l
 
 
 def _hits(tx: Tx, query: Query, audiences: Sequence[str] | None) -> Iterator[Hit]:
-    entries = _ENTRIES if audiences is None else _ENTRIES.where(_c.audience.in_(audiences))
-    for row in tx.run(entries).all():
+    for row in _candidates(tx, query, audiences):
         if snippet := query.snippet(f"{row.text}\n{row.answer}"):
             agent = row.agent or _an_agent_of(tx, row.audience)
             session = keys.session_key(agent, row.audience) if agent else None
             yield Hit(row.id, session, row.address, row.at, row.speaker, snippet)
+
+
+def _candidates(tx: Tx, query: Query, audiences: Sequence[str] | None) -> Iterator[AnyRow]:
+    """All that the index has yet to take in, and then what it points to."""
+    indexed = search_index.indexed_until(tx)
+    waiting = _ENTRIES.where(_c.id > indexed).limit(_BATCH)
+    if audiences is not None:
+        waiting = waiting.where(_c.audience.in_(audiences))
+    rows = tx.run(waiting).all()
+    while rows:
+        yield from rows
+        rows = tx.run(waiting.where(_c.id < rows[-1].id)).all()
+
+    ids = search_index.candidates(tx, query.starts, audiences, indexed)
+    while batch := list(islice(ids, _BATCH)):
+        rows = tx.run(_ENTRIES.where(_c.id.in_(batch))).all()
+        yield from (row for row in rows if audiences is None or row.audience in audiences)
 
 
 def _an_agent_of(tx: Tx, audience: Audience) -> str | None:

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
+from sqlalchemy import select, tuple_
 
 from laneway.domain.keys import SessionKey
 from laneway.domain.turns import Turn
-from laneway.store.tables import seats
+from laneway.store.tables import seats, sessions
 from laneway.store.transaction import Tx, Upsert
 
-_COUNT_TURN = Upsert.updating(seats, "last_active", add=("turns",))
+_c = sessions.c
+_ADD_SEAT = Upsert.updating(seats, "last_active", add=("turns",), returning="turns")
+_ADD_TO_SESSION = Upsert.updating(sessions, "last_active", add=("lanes", "turns"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,40 +26,27 @@ class Session:
 
 
 def count_turn(tx: Tx, turn: Turn) -> None:
-    tx.run(
-        _COUNT_TURN,
-        session=turn.session,
-        lane=turn.lane,
-        agent=turn.agent,
-        scope=turn.scope,
-        turns=1,
-        last_active=tx.now,
-    )
+    key = turn.session
+    both = {"agent": turn.agent, "scope": turn.scope, "turns": 1, "last_active": tx.now}
+    is_new = tx.run(_ADD_SEAT, both, session=key, lane=turn.lane).scalar_one() == 1
+    tx.run(_ADD_TO_SESSION, both, key=key, lanes=int(is_new))
 
 
 def scope_of(tx: Tx, key: SessionKey) -> str | None:
     """None if there is no such session."""
-    return tx.run(select(seats.c.scope).where(seats.c.session == key).limit(1)).scalar()
+    return tx.run(select(_c.scope).where(_c.key == key)).scalar()
 
 
-def listing(tx: Tx, scope: str | None = None) -> list[Session]:
-    """Every session, the most recently active first."""
-    last_active = func.max(seats.c.last_active)
-    query = (
-        select(
-            seats.c.session,
-            func.min(seats.c.agent),
-            func.min(seats.c.scope),
-            func.count(),
-            func.sum(seats.c.turns),
-            last_active,
-        )
-        .group_by(seats.c.session)
-        .order_by(last_active.desc())
-    )
+def listing(
+    tx: Tx,
+    scope: str | None = None,
+    after: tuple[float, str] | None = None,
+    limit: int | None = None,
+) -> list[Session]:
+    """The most recently active first. `after` is the `last_active` and key that a page ended on."""
+    query = select(sessions).order_by(_c.last_active.desc(), _c.key.desc()).limit(limit)
     if scope:
-        query = query.having(func.min(seats.c.scope) == scope)
-    return [
-        Session(key, agent, its_scope, lanes, int(turns), active)
-        for key, agent, its_scope, lanes, turns, active in tx.run(query)
-    ]
+        query = query.where(_c.scope == scope)
+    if after:
+        query = query.where(tuple_(_c.last_active, _c.key) < after)
+    return [Session(*row) for row in tx.run(query)]

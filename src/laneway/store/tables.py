@@ -17,9 +17,11 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    func,
     literal_column,
 )
 
+from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
 from laneway.domain.turns import HOLDS_LANE, OPEN, RETRYABLE
 
 metadata = MetaData()
@@ -67,6 +69,7 @@ messages = Table(
     required("address"),
     required("sender"),
     required("verdict"),
+    required("reason"),
     required("received_at", Double),
     Index("messages_by_age", "received_at"),
     sqlite_with_rowid=False,
@@ -98,10 +101,13 @@ turns = Table(
     Column("awaited_by", Text),
     Column("preview", Text),
     Column("note", Prose),
+    Column("halt", Prose),
+    Column("trace", JSON),
     Column("taken_by", BigInteger),
     required("created_at", Double),
     Column("started_at", Double),
     Column("ended_at", Double),
+    Column("delivered_at", Double),
     Column("input_tokens", BigInteger),
     Column("output_tokens", BigInteger),
     Column("cost", Double),
@@ -141,6 +147,42 @@ history = Table(
     Index("history_by_place", "place", "chapter", "id"),
     sqlite_autoincrement=True,
 )
+# Only the terminal has no platform to keep its threads, so only its entries pay for this index.
+_local = f"{TERMINAL_PLATFORM}:"
+_platform = func.substr(history.c.address, literal_column("1"), literal_column(str(len(_local))))
+said_at_terminal = _platform == literal_column(f"'{_local}'")
+partial("terminal_history", history.c.address, history.c.id, where=said_at_terminal)
+
+# The search index, which `search_index` explains. A block is named by its first entry's id.
+search_blocks = Table(
+    "search_blocks",
+    metadata,
+    Column("first", Serial, primary_key=True, autoincrement=False),
+    required("last", BigInteger),
+    required("unseen"),
+)
+
+search_terms = Table(
+    "search_terms",
+    metadata,
+    key("block", BigInteger),
+    key("shard", Integer),
+    required("lines"),
+)
+
+# The totals of each session's seats, which take too long to add up for a page of sessions.
+sessions = Table(
+    "sessions",
+    metadata,
+    key("key"),
+    required("agent"),
+    required("scope"),
+    required("lanes", BigInteger),
+    required("turns", BigInteger),
+    required("last_active", Double),
+    Index("sessions_by_activity", "last_active", "key"),
+    sqlite_with_rowid=False,
+)
 
 # One row for each lane that has written to a session.
 seats = Table(
@@ -163,6 +205,7 @@ lanes = Table(
     required("agent"),
     required("session"),
     required("chapter", Integer),
+    required("node"),
     Column("saved", Text),
     Column("seen", BigInteger),
     required("last_active", Double),
@@ -182,6 +225,8 @@ places = Table(
     Column("unread_before", Text),
     sqlite_with_rowid=False,
 )
+is_terminal_place = places.c.account == literal_column(f"'{TERMINAL_ACCOUNT}'")
+partial("terminal_places", places.c.last_turn_at, where=is_terminal_place)
 
 # The agents that each person last addressed in a thread.
 followers = Table(
@@ -220,6 +265,8 @@ outbox = Table(
     required("created_at", Double),
     Column("refusal", Prose),
     required("text", Prose),
+    # A post may be deleted while it is being sent, so its id must not go to another.
+    sqlite_autoincrement=True,
 )
 
 files = Table(
@@ -256,6 +303,7 @@ grants = Table(
     key("agent"),
     key("owner"),
     key("kind"),
+    required("granted_at", Double),
 )
 
 pairings = Table(
@@ -286,4 +334,48 @@ accounts = Table(
     key("name"),
     required("first_seen", Double),
     required("heard_until", Double),
+)
+
+questions = Table(
+    "questions",
+    metadata,
+    key("token"),
+    required("turn_id", BigInteger),
+    required("host"),
+    required("agent"),
+    required("address"),
+    required("owner"),
+    required("kind", Prose),
+    required("title", Prose),
+    required("detail", Prose),
+    required("asked_at", Double),
+    Column("choice", Text),
+    Column("answered_by", Prose),
+)
+
+# The rest is used only where several nodes share PostgreSQL.
+nodes = Table(
+    "nodes",
+    metadata,
+    key("host"),
+    required("name"),
+    required("agents", JSON),
+    required("slots", Integer),
+    required("settings"),
+    required("draining", Boolean),
+    required("joined_at", Double),
+    required("expires_at", Double),
+)
+
+account_holders = Table("account_holders", metadata, key("account"), required("host"))
+
+homes = Table("homes", metadata, key("place"), key("agent"), required("node"))
+
+slots = Table(
+    "slots",
+    metadata,
+    Column("turn_id", BigInteger, primary_key=True, autoincrement=False),
+    required("host"),
+    required("rank", Double),
+    required("held", Boolean),
 )

@@ -1,14 +1,18 @@
 """Turns, from admission to their recorded outcome."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields, replace
+from typing import cast
 
 from sqlalchemy import ColumnElement, Update, bindparam, func, insert, select, update
 
 from laneway.domain.conversation import Address, Attachment
+from laneway.domain.trace import Trace
 from laneway.domain.turns import (
     FINISHED,
     MOVES,
     OPEN,
+    EndState,
     Options,
     Outcome,
     State,
@@ -27,19 +31,22 @@ _MOVE: dict[State, Update] = {
     for targets in MOVES.values()
     for state in targets
 }
+# From any open state, because a start whose commit was cut off is tried again.
+_START = _CHANGE.where(is_open, turns.c.halt.is_(None)).values(state="running")
 _parent = turns.alias("parent")
 _AWAITED = (
     turns.c.awaited_by.is_not(None),
     _parent.c.id == turns.c.parent,
     among(_parent.c.state, OPEN),
 )
-_IS_AWAITED = select(turns.c.id).where(_THIS, *_AWAITED)
+_AWAITING_HOST = select(_parent.c.host).where(_THIS, *_AWAITED)
 _WAITS = select(turns.c.awaited_by, turns.c.agent).where(
     turns.c.place == bindparam("place"), is_open, *_AWAITED
 )
 _COUNT_IN_CHAIN = select(func.count()).where(
     turns.c.chain == bindparam("chain"), turns.c.origin != "forward"
 )
+_FIND = select(turns).where(turns.c.id.in_(bindparam("ids", expanding=True))).order_by(turns.c.id)
 _DEFAULT_OPTIONS = [(field.name, field.default) for field in fields(Options)]
 
 
@@ -49,10 +56,20 @@ class Record:
 
     turn: Turn
     state: State
+    host: str
     note: str | None
+    halt: str | None
+    """An order to stop it, as what its thread is to be told."""
     started_at: float | None
     ended_at: float | None
     usage: Usage
+    delivered_at: float | None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return (
+            None if self.state in OPEN else Outcome(cast("EndState", self.state), self.note or "")
+        )
 
 
 def add(tx: Tx, turn: Turn, host: str) -> Turn:
@@ -81,6 +98,7 @@ def add(tx: Tx, turn: Turn, host: str) -> Turn:
         chain=turn.chain,
         parent=turn.parent,
         hops=turn.hops,
+        trace=turn.trace,
         awaited_by=turn.options.caller if turn.options.awaited else None,
         created_at=tx.now,
     )
@@ -88,8 +106,20 @@ def add(tx: Tx, turn: Turn, host: str) -> Turn:
 
 
 def start(tx: Tx, turn: Turn) -> bool:
-    """False if the turn has already ended. The database refuses if its lane has one running."""
-    return tx.run(_MOVE["running"], turn=turn.id, started_at=tx.now).rowcount == 1
+    """False if it has ended or been told to stop. The database refuses a second in its lane."""
+    return tx.run(_START, turn=turn.id, started_at=tx.now).rowcount == 1
+
+
+def halt(tx: Tx, turn: Turn, note: str) -> None:
+    tx.run(_CHANGE, turn=turn.id, halt=note)
+
+
+def move(tx: Tx, turn: Turn, host: str) -> None:
+    tx.run(_CHANGE, turn=turn.id, host=host)
+
+
+def mark_delivered(tx: Tx, turn_id: int) -> None:
+    tx.run(_CHANGE, turn=turn_id, delivered_at=tx.now)
 
 
 def set_waiting(tx: Tx, turn: Turn, waiting: bool) -> None:
@@ -103,6 +133,7 @@ def end(tx: Tx, turn: Turn, outcome: Outcome, usage: Usage) -> bool:
         turn=turn.id,
         note=outcome.note or None,
         taken_by=outcome.taken_by,
+        trace=turn.trace,
         ended_at=tx.now,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
@@ -127,9 +158,9 @@ def mark_retried(tx: Tx, turn: Turn, by: Turn) -> None:
     tx.run(_CHANGE, turn=turn.id, taken_by=by.id)
 
 
-def is_awaited(tx: Tx, turn: Turn) -> bool:
-    """Whether its caller is still there to be handed the answer."""
-    return tx.run(_IS_AWAITED, turn=turn.id).first() is not None
+def awaiting_host(tx: Tx, turn: Turn) -> str | None:
+    """The host of the turn's caller, if that is still there to be handed the answer."""
+    return tx.run(_AWAITING_HOST, turn=turn.id).scalar()
 
 
 def stop_awaiting(tx: Tx, turn: Turn) -> None:
@@ -147,8 +178,36 @@ def count_in_chain(tx: Tx, chain: int) -> int:
 
 
 def find(tx: Tx, turn_id: int) -> Record | None:
-    row = tx.run(select(turns).where(turns.c.id == turn_id)).first()
-    return _record(row) if row else None
+    return next(iter(find_all(tx, [turn_id])), None)
+
+
+def find_all(tx: Tx, ids: Collection[int]) -> list[Record]:
+    return list(map(_record, tx.run(_FIND, ids=list(ids))))
+
+
+def open_at(tx: Tx, address: Address) -> list[Record]:
+    return _open(tx, turns.c.address == str(address))
+
+
+def open_in_chat(tx: Tx, chat: Address) -> list[Record]:
+    """The open turns of a chat and of all its threads."""
+    found = _open(tx, turns.c.address.startswith(str(chat), autoescape=True))
+    return [record for record in found if record.turn.address.whole_chat == chat]
+
+
+def open_in_place(tx: Tx, place: str) -> list[Record]:
+    return _open(tx, turns.c.place == place)
+
+
+def count_running(tx: Tx) -> int:
+    running = select(func.count()).where(is_open, turns.c.state == "running")
+    return int(tx.run(running).scalar_one())
+
+
+def _open(tx: Tx, where: ColumnElement[bool]) -> list[Record]:
+    # Sorted here, so that the database reads the few open turns and not a long thread's all.
+    rows = tx.run(select(turns).where(is_open, where))
+    return [_record(row) for row in sorted(rows, key=lambda row: row.id)]
 
 
 def unfinished(tx: Tx, host: str) -> list[Record]:
@@ -158,13 +217,6 @@ def unfinished(tx: Tx, host: str) -> list[Record]:
         *tx.run(select(turns).where(mine, is_open)),
         *tx.run(select(turns).where(mine, turns.c.preview.is_not(None), ~is_open)),
     ]
-    return [_record(row) for row in sorted(rows, key=lambda row: row.id)]
-
-
-def adopt(tx: Tx, address: Address, host: str) -> list[Record]:
-    """Take over other hosts' open turns at an address."""
-    theirs = (turns.c.address == str(address), turns.c.host != host, is_open)
-    rows = tx.run(update(turns).where(*theirs).values(host=host).returning(turns))
     return [_record(row) for row in sorted(rows, key=lambda row: row.id)]
 
 
@@ -203,9 +255,20 @@ def _record(row: AnyRow) -> Record:
         chain=row.chain,
         parent=row.parent,
         hops=row.hops,
+        trace=row.trace or Trace(),
         id=row.id,
         created_at=row.created_at,
         preview=row.preview,
     )
     usage = Usage(row.input_tokens or 0, row.output_tokens or 0, row.cost or 0.0)
-    return Record(turn, row.state, row.note, row.started_at, row.ended_at, usage)
+    return Record(
+        turn,
+        row.state,
+        row.host,
+        row.note,
+        row.halt,
+        row.started_at,
+        row.ended_at,
+        usage,
+        row.delivered_at,
+    )

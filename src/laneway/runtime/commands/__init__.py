@@ -1,18 +1,21 @@
 """Chat commands. They skip every queue, and none widens what its sender may do."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import asdict
 
 from laneway.domain.commands import Command
-from laneway.domain.conversation import Message
+from laneway.domain.conversation import Conversation, Message
 from laneway.domain.errors import AgentError
 from laneway.domain.posts import PostKind
-from laneway.domain.text import literal
-from laneway.runtime.approvals import Approvals
+from laneway.domain.text import clip
+from laneway.runtime import directory
 from laneway.runtime.commands import choices, control, reports, sessions
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.core import Core
 from laneway.runtime.directory import Resolution
+from laneway.store import questions
 from laneway.store.outbox import Letter
+from laneway.store.signals import Signal
 from laneway.store.transaction import Tx
 
 # These run in the transaction that admits them, so the very next message sees their effect.
@@ -20,67 +23,80 @@ _STORED: dict[str, Callable[[Tx, Call], str | None]] = {
     "help": reports.help,
     "whoami": reports.whoami,
     "why": reports.why,
+    "status": reports.status,
+    "queue": reports.queue,
+    "stop": control.stop,
     "retry": control.retry,
+    "allow": control.allow,
+    "deny": control.deny,
     "new": sessions.new,
     "sessions": sessions.sessions,
     "switch": sessions.switch,
     "agent": sessions.agent,
-    "queue": choices.mid_run,
     "progress": choices.progress,
 }
 
-# These need the running turns or an agent, so they follow on the event loop.
-_LIVE: dict[str, Callable[[Call], Awaitable[str | None]]] = {
-    "stop": control.stop,
-    "allow": control.allow,
-    "deny": control.deny,
-    "status": reports.status,
-    "queue": reports.queue,
+# These need the lane's agent or its files, so they follow on the node that has them.
+_LIVE: dict[str, Callable[[Call], Awaitable[str]]] = {
     "diff": reports.diff,
     "model": choices.model,
     "mode": choices.mode,
 }
 
 _PLAIN_ANSWERS = {"allow": "allow", "yes": "allow", "deny": "deny", "no": "deny"}
+_LONGEST_ARGUMENT = 300
 
 
 class Commands:
-    def __init__(self, core: Core, approvals: Approvals) -> None:
+    def __init__(self, core: Core) -> None:
         self._core = core
-        self._approvals = approvals
 
     def run(
         self, tx: Tx, command: Command, message: Message, found: Resolution, *, admin: bool
     ) -> None:
-        core, name, argument = self._core, command.name, command.argument
-        call = Call(core, self._approvals, message, found, argument, admin, tx.now)
-        # One that stands in both tables shows without an argument, and sets with one.
-        if name in _LIVE and not (argument and name in _STORED):
-            tx.after(lambda: core.tasks.spawn(self._run_live(name, call), at=call.address))
+        call = Call(self._core, message, found, command.argument[:_LONGEST_ARGUMENT], admin)
+        if command.name in _LIVE:
+            self._send_to_lane(tx, command.name, call)
             return
         try:
-            self._reply(tx, call, _STORED[name](tx, call), "notice")
+            self._reply(tx, call, _STORED[command.name](tx, call), "notice")
         except CommandError as error:
             self._reply(tx, call, str(error), "failure")
 
-    def plain_answer(self, message: Message, found: Resolution) -> Command | None:
+    def plain_answer(self, tx: Tx, message: Message, found: Resolution) -> Command | None:
         """A bare "yes" or "no", from someone whose turn is waiting for exactly that."""
-        name = _PLAIN_ANSWERS.get(message.text[:20].strip(" .!\n").lower())
-        if name is None:
+        name = len(message.text) < 10 and _PLAIN_ANSWERS.get(message.text.strip(" .!\n").lower())
+        if not name:
             return None
         person = self._core.config.rules.person_of(found.conversation)
-        waiting = self._approvals.is_waiting_for(found.conversation.address, person)
-        return Command(name, "") if waiting else None
+        waiting = questions.waiting_at(tx, found.conversation.address)
+        return Command(name, "") if any(asked.owner == person for asked in waiting) else None
 
-    async def _run_live(self, name: str, call: Call) -> None:
+    def run_forwarded(self, signal: Signal) -> None:
+        where = Conversation(**signal["where"])
+        message = Message(where, signal["id"], "", 0, agent=signal["agent"])
+        work = self._run_live(signal["command"], message, signal["argument"], signal["admin"])
+        self._core.tasks.spawn(work, at=where.address)
+
+    def _send_to_lane(self, tx: Tx, name: str, call: Call) -> None:
+        peers, message = self._core.peers, call.message
+        host = peers.host_of_lane(tx, call.agents[0], call.found.route.placement.place)
+        signal = {"command": name, "argument": call.argument, "admin": call.admin}
+        about = {"where": asdict(message.conversation), "id": message.id, "agent": message.agent}
+        peers.signal(tx, host, {**signal, **about})
+
+    async def _run_live(self, name: str, message: Message, argument: str, admin: bool) -> None:
+        core = self._core
+        found = await core.db.insist(directory.resolve, core.config.rules, message.conversation)
+        call = Call(core, message, found, argument, admin)
         kind: PostKind = "failure"
         try:
             text, kind = await _LIVE[name](call), "notice"
         except CommandError as error:
             text = str(error)
         except AgentError as error:
-            text = f"That failed: {literal(str(error), 1500)}"
-        await self._core.db.insist(self._reply, call, text, kind)
+            text = clip(str(error), 3000)
+        await core.db.insist(self._reply, call, text, kind)
 
     def _reply(self, tx: Tx, call: Call, text: str | None, kind: PostKind) -> None:
         if text:

@@ -6,10 +6,11 @@ from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import LanewayError
 from laneway.domain.history import speaker_label
 from laneway.domain.work import Seat
-from laneway.runtime.approvals import Approvals
 from laneway.runtime.core import Core
 from laneway.runtime.directory import Resolution
-from laneway.runtime.ticket import Ticket
+from laneway.store import turns
+from laneway.store.transaction import Tx
+from laneway.store.turns import Record
 
 
 class CommandError(LanewayError):
@@ -19,12 +20,10 @@ class CommandError(LanewayError):
 @dataclass(frozen=True, slots=True)
 class Call:
     core: Core
-    approvals: Approvals
     message: Message
     found: Resolution
     argument: str
     admin: bool
-    at: float
 
     @property
     def person(self) -> str:
@@ -54,22 +53,18 @@ class Call:
     def seat(self, agent: str) -> Seat:
         return Seat(self.found.route.session(agent), self.found.route.lane(agent))
 
-    def tickets(self) -> list[Ticket]:
-        """The open turns that the command is about. Later messages are not its business."""
-        where, route = self.found.conversation, self.found.route
-
-        def concerns(ticket: Ticket) -> bool:
-            turn = ticket.turn
-            if where.direct and turn.place == route.placement.place and turn.owner == self.person:
-                return True
-            if where.direct or self.in_thread:
-                return turn.address == self.address
-            return turn.address.whole_chat == self.target
-
-        tickets = self.core.scheduler.tickets()
-        return [
-            t for t in tickets if (t.turn.chain or t.turn.created_at <= self.at) and concerns(t)
-        ]
+    def open_turns(self, tx: Tx) -> list[Record]:
+        """Those that the command is about, oldest first."""
+        if not (self.in_thread or self.found.conversation.direct):
+            return turns.open_in_chat(tx, self.target)
+        found = turns.open_at(tx, self.address)
+        if self.found.conversation.direct:
+            # A person's lane may be running what they asked on another platform.
+            lane = turns.open_in_place(tx, self.found.route.placement.place)
+            found += [
+                r for r in lane if r.turn.owner == self.person and r.turn.address != self.address
+            ]
+        return found
 
     def require_admin_for_channel(self, what: str, *, whole: bool) -> None:
         if whole and not self.found.conversation.direct and not self.admin:

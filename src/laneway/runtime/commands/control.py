@@ -4,29 +4,38 @@ from dataclasses import replace
 
 from laneway.domain.access import may_use
 from laneway.domain.text import counted, literal
-from laneway.domain.turns import RETRY_WITHIN, Outcome
-from laneway.runtime.approvals import Choice
+from laneway.domain.trace import Trace
+from laneway.domain.turns import RETRY_WITHIN
+from laneway.runtime import answers
 from laneway.runtime.commands.call import Call, CommandError
+from laneway.runtime.stopping import halt
 from laneway.store import turns
+from laneway.store.questions import Choice
 from laneway.store.transaction import Tx
+from laneway.store.turns import Record
 
 
-async def stop(call: Call) -> str | None:
-    here = call.tickets()
+def stop(tx: Tx, call: Call) -> str | None:
+    here = call.open_turns(tx)
+    mine = any(record.turn.owner == call.person for record in here)
     everyone = call.argument.lower() == "all"
-    mine = [ticket for ticket in here if ticket.turn.owner == call.person]
+    if here and not call.admin and (everyone or not mine):
+        raise CommandError("Only a turn's owner, or an admin, can stop it.")
     # In a thread there is no doubt whose turn an admin means.
-    chosen = here if call.admin and (everyone or (call.in_thread and not mine)) else mine
-    if any(not t.outcome for t in here) and (not chosen or (everyone and not call.admin)):
-        hint = " `!stop all` stops everyone's." if call.admin else ""
-        raise CommandError(f"Only a turn's owner, or an admin, can stop it.{hint}")
-    outcome = Outcome("cancelled", f"Stopped by {literal(call.speaker)}.")
-    if not (chosen := [ticket for ticket in chosen if ticket.halt(outcome)]):
+    everyone = everyone or (call.in_thread and not mine)
+
+    def chosen() -> list[Record]:
+        return [r for r in call.open_turns(tx) if everyone or r.turn.owner == call.person]
+
+    stopped = [r.turn for r in halt(tx, call.core, chosen, f"Stopped by {literal(call.speaker)}.")]
+    if not stopped and here and not mine:
+        return "Nothing of yours is running here. `!stop all` stops everyone's."
+    if not stopped:
         return "Nothing is running here."
     # Each turn says so at its own address.
-    if all(t.turn.address == call.address and not t.turn.options.quiet for t in chosen):
+    if all(turn.address == call.address and not turn.options.quiet for turn in stopped):
         return None
-    return f"Stopped {counted(len(chosen), 'turn')}."
+    return f"Stopped {counted(len(stopped), 'turn')}."
 
 
 def retry(tx: Tx, call: Call) -> str | None:
@@ -40,21 +49,28 @@ def retry(tx: Tx, call: Call) -> str | None:
         call.admin or turn.agent in call.found.route.offered
     ):
         raise CommandError(f"That turn's agent, {literal(turn.agent)}, is no longer yours to use.")
-    again = replace(turn, origin="retry", message_id=turn.message_id and call.message.id)
+    again = replace(
+        turn,
+        origin="retry",
+        message_id=turn.message_id and call.message.id,
+        trace=Trace(agent=f"a retry of turn {turn.id}"),
+    )
     turns.mark_retried(tx, turn, call.core.submit(tx, again))
     return None
 
 
-async def allow(call: Call) -> str | None:
+def allow(tx: Tx, call: Call) -> str | None:
     word = call.argument.lower()
     if word not in ("", "once", "thread", "for this thread"):
         raise CommandError("Reply `!allow` for this once, or `!allow thread`.")
-    return _answer(call, "thread" if word.endswith("thread") else "once")
+    return _answer(tx, call, "thread" if word.endswith("thread") else "once")
 
 
-async def deny(call: Call) -> str | None:
-    return _answer(call, "deny")
+def deny(tx: Tx, call: Call) -> str | None:
+    return _answer(tx, call, "deny")
 
 
-def _answer(call: Call, choice: Choice) -> str | None:
-    return call.approvals.reply(choice, call.address, call.person, call.speaker, call.admin)
+def _answer(tx: Tx, call: Call, choice: Choice) -> str | None:
+    return answers.reply(
+        tx, call.core, choice, call.address, answers.Answerer(call.person, call.speaker, call.admin)
+    )

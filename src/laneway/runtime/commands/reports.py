@@ -1,9 +1,11 @@
 """Commands that only tell."""
 
+from dataclasses import replace
+
 from laneway.domain.commands import COMMANDS
 from laneway.domain.text import duration, fenced, literal
+from laneway.runtime.commands import choices
 from laneway.runtime.commands.call import Call, CommandError
-from laneway.runtime.progress import describe
 from laneway.store import messages, turns, usage
 from laneway.store.transaction import Tx
 
@@ -29,35 +31,30 @@ def whoami(tx: Tx, call: Call) -> str:
     )
 
 
-async def status(call: Call) -> str:
-    scheduler = call.core.scheduler
-
-    def spending(tx: Tx) -> list[str]:
-        spent = {"you": usage.by_person(tx, call.person)}
-        spent |= {literal(agent): usage.by_agent(tx, agent) for agent in call.agents}
-        return [f"- Today, {who}: {s.tokens:,} tokens, ${s.cost:,.2f}" for who, s in spent.items()]
-
+def status(tx: Tx, call: Call) -> str:
+    spent = {"you": usage.by_person(tx, call.person)}
+    spent |= {literal(agent): usage.by_agent(tx, agent) for agent in call.agents}
+    sessions = [call.message.session or call.seat(agent).session for agent in call.agents]
     lines = [
         f"- Agent: {', '.join(map(literal, call.agents))}",
-        *(
-            f"- Session: {literal(call.message.session or call.seat(a).session, 200)}"
-            for a in call.agents
-        ),
-        f"- Slots: {scheduler.running} of {scheduler.slots} in use",
+        *(f"- Session: {literal(session, 200)}" for session in sessions),
+        f"- Slots: {turns.count_running(tx)} of {call.core.config.turns.max_concurrent} in use",
+        *(f"- Today, {who}: {s.tokens:,} tokens, ${s.cost:,.2f}" for who, s in spent.items()),
     ]
-    queue_now = await queue(call)
-    return "\n".join([*lines, *await call.core.db.read(spending), "", queue_now])
+    return "\n".join([*lines, "", queue(tx, replace(call, argument=""))])
 
 
-async def queue(call: Call) -> str:
-    tickets = [ticket for ticket in call.tickets() if not ticket.outcome]
+def queue(tx: Tx, call: Call) -> str:
+    if call.argument:
+        return choices.mid_run(tx, call)
+    records = call.open_turns(tx)
     lines = [
-        f"{number}. {literal(t.turn.agent)} for {literal(t.turn.asker)}: {describe(call.core, t)}"
-        f" ({duration(call.at - t.turn.created_at)})"
-        for number, t in enumerate(tickets[:_MOST_LISTED], 1)
+        f"{number}. {literal(r.turn.agent)} for {literal(r.turn.asker)}: {r.state}"
+        f" ({duration(tx.now - r.turn.created_at)})"
+        for number, r in enumerate(records[:_MOST_LISTED], 1)
     ]
-    if len(tickets) > _MOST_LISTED:
-        lines.append(f"\n…and {len(tickets) - _MOST_LISTED} more.")
+    if len(records) > _MOST_LISTED:
+        lines.append(f"\n…and {len(records) - _MOST_LISTED} more.")
     return "\n".join(lines) or "Nothing is running or queued here."
 
 

@@ -1,14 +1,19 @@
-"""Who is calling a tool."""
+"""Who is calling a tool, and whom they can reach."""
 
 from dataclasses import dataclass
 
+from laneway.config.schema import Config
+from laneway.domain import keys
 from laneway.domain.access import may_use
-from laneway.domain.conversation import Conversation
+from laneway.domain.conversation import TERMINAL_PLATFORM, Conversation
 from laneway.domain.errors import LanewayError
 from laneway.domain.keys import LaneKey
+from laneway.domain.text import one_line
 from laneway.domain.turns import Turn
 from laneway.runtime.core import Core
 from laneway.runtime.ticket import Ticket
+
+_ONLY_IN_A_TURN = "These tools work only while your turn is running."
 
 
 class ToolError(LanewayError):
@@ -23,31 +28,46 @@ class Caller:
     @classmethod
     def in_lane(cls, core: Core, lane: LaneKey) -> "Caller":
         """Between turns there is no owner whose rights a call could use."""
-        ticket = next(iter(core.scheduler.lane(lane)), None)
+        ticket = _head(core, lane)
         if ticket is None or ticket.outcome or not ticket.context.done():
-            raise ToolError("These tools work only while your turn is running.")
+            raise ToolError(_ONLY_IN_A_TURN)
         return cls(core, ticket)
 
     @property
     def turn(self) -> Turn:
         return self.ticket.turn
 
-    def reachable_agents(self) -> list[str]:
-        """Those that the turn's owner may use, narrowed by the calling agent's `send_to`."""
-        config, turn, at = self.core.config, self.turn, self.turn.address
-        send_to = config.agents[turn.agent].send_to
-        owner = Conversation(at.platform, at.account, at.chat, turn.sender, thread=at.thread)
-        return [
-            name
-            for name in config.agents
-            if name == turn.agent
-            or (
-                (send_to is None or name in send_to)
-                and (not turn.sender or may_use(config.rules, owner, name))
-            )
-        ]
+    def require_running(self) -> None:
+        """For after a pause, in which `stop` may have come."""
+        if self.ticket.outcome:
+            raise ToolError(_ONLY_IN_A_TURN)
 
     def require_reachable(self, agent: str) -> None:
-        if agent not in (reachable := self.reachable_agents()):
-            others = ", ".join(name for name in reachable if name != self.turn.agent)
-            raise ToolError(f"You can't send to {agent!r}. You can send to: {others or 'nobody'}.")
+        others = _others(self.core.config, self.turn.agent, self.turn)
+        if agent != self.turn.agent and agent not in others:
+            choice = ", ".join(others) or "nobody"
+            raise ToolError(f"You can't send to {one_line(agent)!r}. You can send to: {choice}.")
+
+
+def colleagues_of(core: Core, lane: LaneKey) -> str:
+    """Whom a lane can send to, in words for its model."""
+    ticket, agents = _head(core, lane), core.config.agents
+    others = _others(core.config, keys.split(lane)[1], ticket.turn if ticket else None)
+    lines = [f"- {name}: {agents[name].description or ''}".removesuffix(": ") for name in others]
+    return "\n".join(["Agents that you can send to:", *(lines or ["none"])])
+
+
+def _head(core: Core, lane: LaneKey) -> Ticket | None:
+    return next(iter(core.scheduler.lane(lane)), None)
+
+
+def _others(config: Config, agent: str, turn: Turn | None) -> list[str]:
+    """The agents in `send_to`, or else all, as far as the turn's owner may use them."""
+    send_to = config.agents[agent].send_to
+    others = [n for n in config.agents if n != agent and (send_to is None or n in send_to)]
+    # A turn from the config or the terminal is the operator's.
+    if turn is None or not turn.sender or turn.address.platform == TERMINAL_PLATFORM:
+        return others
+    at = turn.address
+    owner = Conversation(at.platform, at.account, at.chat, turn.sender, thread=at.thread)
+    return [name for name in others if may_use(config.rules, owner, name)]

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from laneway.domain.text import literal
-from laneway.domain.turns import FINISHED, Outcome, Turn
+from laneway.domain.turns import FINISHED, Turn
 from laneway.runtime import chains
 from laneway.runtime.core import Result
 from laneway.runtime.ending import announce
 from laneway.runtime.intake import LONGEST_MESSAGE
+from laneway.runtime.stopping import halt
 from laneway.runtime.tools.caller import Caller, ToolError
 from laneway.runtime.tools.files import read_files, store_files
-from laneway.store import turns
+from laneway.store import history, turns
 from laneway.store.transaction import Tx
 
 
@@ -46,7 +47,7 @@ async def send(caller: Caller, agent: str, message: str, files: Sequence[str], w
         taken = True
     finally:
         if not taken:
-            core.tasks.spawn(_stop_waiting(caller, submitted, result), at=caller.turn.address)
+            core.tasks.spawn(_stop_waiting(caller, submitted), at=caller.turn.address)
     outcome, answer = result.result()
     if outcome.state not in FINISHED:
         raise ToolError(f"{agent} didn't finish. {outcome.note}")
@@ -78,18 +79,23 @@ def _show(tx: Tx, caller: Caller, does: str, text: str) -> None:
         caller.core.tell(tx, turn, line, signed=False)
 
 
-async def _stop_waiting(
-    caller: Caller, submitted: asyncio.Future[Turn], result: asyncio.Future[Result]
-) -> None:
+async def _stop_waiting(caller: Caller, submitted: asyncio.Future[Turn]) -> None:
     """The caller will never read the result, so it goes to the thread instead."""
     core = caller.core
     await asyncio.wait([submitted])
     if submitted.exception():
         return
     turn, ended = submitted.result(), caller.ticket.outcome
-    if ended and ended.state == "cancelled" and (callee := core.scheduler.find(turn.id)):
-        callee.halt(Outcome("cancelled", ended.note))
-    await core.db.insist(turns.stop_awaiting, turn)
+
+    def let_go(tx: Tx) -> None:
+        tx.lock(turn.audience)
+        turns.stop_awaiting(tx, turn)
+        record = turns.find(tx, turn.id)
+        if record and record.outcome:
+            if answer := history.answer_of(tx, turn):
+                announce(tx, core, turn, record.outcome, answer)
+        elif record and ended and ended.state == "cancelled":
+            halt(tx, core, lambda: [record], ended.note or "Stopped.")
+
     core.awaited.pop(turn.id, None)
-    if result.done():
-        await core.db.insist(announce, core, turn, *result.result())
+    await core.db.insist(let_go)

@@ -17,6 +17,12 @@ def _where(condition: str) -> dict[str, Any]:
 
 def upgrade() -> None:
     op.create_table(
+        "account_holders",
+        sa.Column("account", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("account"),
+    )
+    op.create_table(
         "accounts",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("first_seen", sa.Double(), nullable=False),
@@ -55,6 +61,7 @@ def upgrade() -> None:
         sa.Column("agent", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("granted_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("place", "chapter", "agent", "owner", "kind"),
     )
     op.create_table(
@@ -79,12 +86,26 @@ def upgrade() -> None:
     )
     op.create_index("history_by_audience", "history", ["audience", "id"])
     op.create_index("history_by_place", "history", ["place", "chapter", "id"])
+    op.create_index(
+        "terminal_history",
+        "history",
+        ["address", "id"],
+        **_where("substr(address, 1, 6) = 'local:'"),
+    )
+    op.create_table(
+        "homes",
+        sa.Column("place", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("node", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("place", "agent"),
+    )
     op.create_table(
         "lanes",
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("agent", sa.Text(), nullable=False),
         sa.Column("session", sa.Text(), nullable=False),
         sa.Column("chapter", sa.Integer(), nullable=False),
+        sa.Column("node", sa.Text(), nullable=False),
         sa.Column("saved", sa.Text()),
         sa.Column("seen", sa.BigInteger()),
         sa.Column("last_active", sa.Double(), nullable=False),
@@ -99,11 +120,24 @@ def upgrade() -> None:
         sa.Column("address", sa.Text(), nullable=False),
         sa.Column("sender", sa.Text(), nullable=False),
         sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("received_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("account", "chat", "id"),
         sqlite_with_rowid=False,
     )
     op.create_index("messages_by_age", "messages", ["received_at"])
+    op.create_table(
+        "nodes",
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("agents", sa.JSON(), nullable=False),
+        sa.Column("slots", sa.Integer(), nullable=False),
+        sa.Column("settings", sa.Text(), nullable=False),
+        sa.Column("draining", sa.Boolean(), nullable=False),
+        sa.Column("joined_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("host"),
+    )
     op.create_table(
         "outbox",
         sa.Column("id", SERIAL, nullable=False),
@@ -120,6 +154,7 @@ def upgrade() -> None:
         sa.Column("refusal", sa.Text()),
         sa.Column("text", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "pairings",
@@ -143,6 +178,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("address"),
         sqlite_with_rowid=False,
     )
+    op.create_index("terminal_places", "places", ["last_turn_at"], **_where("account = 'terminal'"))
+    op.create_table(
+        "questions",
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.Column("turn_id", sa.BigInteger(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.Column("asked_at", sa.Double(), nullable=False),
+        sa.Column("choice", sa.Text()),
+        sa.Column("answered_by", sa.Text()),
+        sa.PrimaryKeyConstraint("token"),
+    )
     op.create_table(
         "schedules",
         sa.Column("name", sa.Text(), nullable=False),
@@ -160,6 +212,20 @@ def upgrade() -> None:
     )
     op.create_index("schedules_by_time", "schedules", ["next_at"])
     op.create_table(
+        "search_blocks",
+        sa.Column("first", SERIAL, autoincrement=False, nullable=False),
+        sa.Column("last", sa.BigInteger(), nullable=False),
+        sa.Column("unseen", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("first"),
+    )
+    op.create_table(
+        "search_terms",
+        sa.Column("block", sa.BigInteger(), nullable=False),
+        sa.Column("shard", sa.Integer(), nullable=False),
+        sa.Column("lines", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("block", "shard"),
+    )
+    op.create_table(
         "seats",
         sa.Column("session", sa.Text(), nullable=False),
         sa.Column("lane", sa.Text(), nullable=False),
@@ -169,6 +235,26 @@ def upgrade() -> None:
         sa.Column("last_active", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("session", "lane"),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("lanes", sa.BigInteger(), nullable=False),
+        sa.Column("turns", sa.BigInteger(), nullable=False),
+        sa.Column("last_active", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("sessions_by_activity", "sessions", ["last_active", "key"])
+    op.create_table(
+        "slots",
+        sa.Column("turn_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("rank", sa.Double(), nullable=False),
+        sa.Column("held", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("turn_id"),
     )
     op.create_table(
         "turns",
@@ -195,10 +281,13 @@ def upgrade() -> None:
         sa.Column("awaited_by", sa.Text()),
         sa.Column("preview", sa.Text()),
         sa.Column("note", sa.Text()),
+        sa.Column("halt", sa.Text()),
+        sa.Column("trace", sa.JSON()),
         sa.Column("taken_by", sa.BigInteger()),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("started_at", sa.Double()),
         sa.Column("ended_at", sa.Double()),
+        sa.Column("delivered_at", sa.Double()),
         sa.Column("input_tokens", sa.BigInteger()),
         sa.Column("output_tokens", sa.BigInteger()),
         sa.Column("cost", sa.Double()),

@@ -1,0 +1,42 @@
+"""PostgreSQL's LISTEN and NOTIFY. A signal only says where to look: the tables hold the facts."""
+
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+from sqlalchemy import bindparam, func, select
+
+from laneway.domain.errors import StoreError
+from laneway.store import engines
+from laneway.store.transaction import Tx
+
+EVERY_NODE = "all"
+
+Signal = dict[str, Any]
+
+_NOTIFY = select(func.pg_notify(bindparam("channel"), bindparam("payload")))
+
+
+def send(tx: Tx, host: str, signal: Signal) -> None:
+    """It leaves when the transaction commits. It must fit 8,000 bytes as JSON."""
+    tx.run(_NOTIFY, channel=f"laneway_{host}", payload=json.dumps(signal))
+
+
+async def listen(url: str, host: str) -> AsyncIterator[Signal | None]:
+    """The host's signals, after one None once it is listening. Any sent before that are lost."""
+    import psycopg
+    from psycopg import sql
+
+    try:
+        async with await psycopg.AsyncConnection.connect(
+            engines.libpq_url(url), autocommit=True, **engines.POSTGRESQL_SETTINGS
+        ) as connection:
+            for name in (host, EVERY_NODE):
+                await connection.execute(
+                    sql.SQL("LISTEN {}").format(sql.Identifier(f"laneway_{name}"))
+                )
+            yield None
+            async for notice in connection.notifies():
+                yield json.loads(notice.payload)
+    except psycopg.Error as error:
+        raise StoreError(f"can't listen to the database: {error}") from error
