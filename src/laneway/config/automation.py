@@ -61,6 +61,8 @@ def _schedules(config: Config) -> Iterator[Problem]:
         if (schedule.cron is None) == (schedule.every is None):
             yield Problem(("schedules", index), 'needs either cron = "0 9 * * *" or every = "30m"')
             continue
+        if schedule.timezone and not schedule.cron:
+            yield Problem(("schedules", index, "timezone"), "has no effect without cron. Remove it")
         try:
             _ = schedule.timetable
         except ValueError as error:

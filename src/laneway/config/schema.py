@@ -111,6 +111,9 @@ class Agent(Section):
     permissions: Permissions = Field(
         default="ask", description="The answer to its permission requests."
     )
+    sandbox: Literal["bubblewrap", "none"] = Field(
+        default="bubblewrap", description="What hides secrets and other sessions' files from it."
+    )
     lanes_per_process: values.Positive | None = Field(
         default=None, description="Let this many lanes share a process, across sessions."
     )

@@ -44,16 +44,19 @@ def spawn(tx: Tx, core: Core, caller: Turn, agent: str, task: str) -> Turn:
     return core.submit(tx, _child(caller, agent, task, "spawn").aside("task", secrets.token_hex(4)))
 
 
-def forward(tx: Tx, core: Core, stage: Turn, agent: str, answer: str) -> None:
+def forward(tx: Tx, core: Core, stage: Turn, agent: str, answer: str) -> bool:
     """Make an answer the next stage's request. The config has no cycles, so this is free."""
     if halt := _halt_of(tx, stage):
         core.tell(tx, stage, halt, "failure")
-        return
+        return False
     # A voice note has become text by now.
     files = tuple(file for file in stage.attachments if not file.voice)
     turn = _child(stage, agent, answer, "forward", files)
-    options = replace(turn.options, signed=stage.options.signed, takes_over=True)
+    options = replace(
+        turn.options, signed=stage.options.signed, schedule=stage.options.schedule, takes_over=True
+    )
     core.submit(tx, replace(turn, hops=stage.hops, options=options))
+    return True
 
 
 def _child(

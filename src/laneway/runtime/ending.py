@@ -50,15 +50,16 @@ def record_end(
     if outcome.taken_by is None:
         history.add_turn(tx, turn, outcome.state, answer, turn.options.caller if awaited else None)
 
+    forwarded = False
     if awaited == core.host:
         tx.after(core.hand_back, turn, outcome, answer)
     elif awaited:
         core.peers.nudge(tx, awaited, turn.id)
     elif outcome.state == "answered" and (next_stage := core.next_stage(turn)):
-        chains.forward(tx, core, turn, next_stage, answer)
+        forwarded = chains.forward(tx, core, turn, next_stage, answer)
     else:
         announce(tx, core, turn, outcome, answer)
-    if turn.options.schedule:
+    if turn.options.schedule and not forwarded:
         schedule_health.note_outcome(tx, core, turn.options.schedule, outcome)
     core.peers.free_slot(tx, turn)
     tx.after(core.changes.note)
@@ -74,7 +75,7 @@ def announce(tx: Tx, core: Core, turn: Turn, outcome: Outcome, answer: str) -> N
             history.add_post(tx, turn, *turn.usual_lane, answer)
     # A schedule reports its own failures. A caller that ended with its callee speaks for both.
     with_caller = turn.options.awaited and outcome.state in ("interrupted", "cancelled")
-    if turn.options.schedule or with_caller:
+    if (turn.options.schedule and turn.origin != "retry") or with_caller:
         return
     if outcome.state in ("failed", "interrupted"):
         core.tell(tx, turn, f"{outcome.note}\n\n{_HOW_TO_RETRY}", "failure")

@@ -24,12 +24,12 @@ _REPEATED = 3
 def note_outcome(
     tx: Tx, core: Core, name: str, outcome: Outcome, *, reachable: bool = True
 ) -> None:
-    """The address hears of the first failure in a row, and the owner of the third."""
+    """The address hears of the first failure in a row, if it can, and the owner of the third."""
     schedule = schedules.find(tx, name)
     if schedule is None:
         return
     failures = 0 if outcome.state in FINISHED else schedule.failures + 1
-    if over := schedule.next_at is None:
+    if schedule.next_at is None:
         schedules.remove(tx, name)
     elif failures != schedule.failures:
         schedules.set_failures(tx, name, failures)
@@ -41,10 +41,14 @@ def note_outcome(
     if failures == 1 and reachable:
         text = f"{what} didn't finish. {outcome.note}"
         core.delivery.post(tx, Letter(schedule.address, text, "failure"))
-    elif failures == _REPEATED or over:
-        how = "couldn't run" if over else f"has failed {failures} times in a row"
+    elif failures in (1, _REPEATED):
+        how = "couldn't run" if failures == 1 else f"has failed {failures} times in a row"
         text = f"{what}, for {literal(str(schedule.address))}, {how}. {outcome.note}"
-        tx.after(lambda: core.tasks.spawn(_tell_owners(core, schedule, text, reachable)))
+        tx.after(
+            lambda: core.tasks.spawn(
+                _tell_owners(core, schedule, text, reachable), schedule.address
+            )
+        )
 
 
 async def _tell_owners(core: Core, schedule: Schedule, text: str, reachable: bool) -> None:

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+import math
 from contextlib import suppress
 from dataclasses import replace
 
 from laneway.domain.access import Standing
 from laneway.domain.conversation import Address, Conversation
-from laneway.domain.errors import PlatformError, RefusedError, StoreError
+from laneway.domain.errors import PlatformError, RefusedError
 from laneway.domain.text import literal
 from laneway.domain.turns import Outcome
 from laneway.runtime import directory, schedule_health, unprompted
@@ -28,6 +29,7 @@ class Schedules:
         self._core = core
         self._changed = core.schedules_changed
         self._firing: set[str] = set()
+        self._wakes_at = 0.0
 
     def follow_config(self, tx: Tx) -> None:
         """Make the stored schedules from the config match it. Unchanged ones keep their time."""
@@ -54,26 +56,26 @@ class Schedules:
         db = self._core.db
         while True:
             self._changed.clear()
+            self._wakes_at = db.clock() + _LONGEST_SLEEP
             due, next_at = await db.insist(lambda tx: (schedules.due(tx), schedules.next_due(tx)))
             for schedule in () if self._core.scheduler.paused else due:
                 if schedule.name not in self._firing:
                     self._firing.add(schedule.name)
                     self._core.tasks.spawn(self._fire(schedule), at=schedule.address)
-            wait = _LONGEST_SLEEP if next_at is None else next_at - db.clock()
+            self._wakes_at = min(self._wakes_at, next_at or math.inf)
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(wait, _LONGEST_SLEEP)):
+                async with asyncio.timeout(self._wakes_at - db.clock()):
                     await self._changed.wait()
 
     async def _fire(self, schedule: Schedule) -> None:
         try:
             where = await self._locate(schedule.address)
-            await self._core.db.write(self._start, schedule, where)
-        except StoreError as error:
-            log.error("schedule %s: %s", schedule.name, error)
-            await asyncio.sleep(2)
+            next_at = await self._core.db.insist(self._advance, schedule, where)
         finally:
             self._firing.discard(schedule.name)
-        self._changed.set()
+        # Waking for each of many that are due together would read the rest again and again.
+        if next_at is not None and next_at < self._wakes_at:
+            self._changed.set()
 
     async def _locate(self, address: Address) -> Conversation | RefusedError:
         pauses = backoff()
@@ -86,10 +88,17 @@ class Schedules:
                 log.warning("a schedule waits for %s: %s", address, error)
                 await asyncio.sleep(getattr(error, "retry_after", None) or next(pauses))
 
+    def _advance(
+        self, tx: Tx, schedule: Schedule, where: Conversation | RefusedError
+    ) -> float | None:
+        """Start a run, unless the last is still going, and give the time of the next."""
+        next_at = schedule.timetable.next_after(tx.now, schedule.next_at)
+        if schedules.advance(tx, schedule, next_at) and not schedules.is_running(tx, schedule.name):
+            self._start(tx, schedule, where)
+        return next_at
+
     def _start(self, tx: Tx, schedule: Schedule, where: Conversation | RefusedError) -> None:
         core, name = self._core, schedule.name
-        if not schedules.advance(tx, schedule) or schedules.is_running(tx, name):
-            return None
 
         def fail(why: str) -> None:
             schedule_health.note_outcome(tx, core, name, Outcome("failed", why), reachable=False)

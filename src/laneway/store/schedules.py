@@ -1,12 +1,12 @@
 """Work that starts by itself: what, where, for whom, and when next."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
-from sqlalchemy import ColumnElement, bindparam, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, exists, func, or_, select, update
 
 from laneway.domain.conversation import Address
-from laneway.domain.timetable import Timetable
+from laneway.domain.timetable import Timetable, moment
 from laneway.store.tables import is_open, schedules, turns
 from laneway.store.transaction import AnyRow, Tx, Upsert
 
@@ -29,17 +29,25 @@ class Schedule:
     next_at: float | None = None
     failures: int = 0
 
+    @property
+    def next_run(self) -> str:
+        at = self.next_at
+        return f"next at {moment(at, self.timetable.timezone)}" if at else "running now"
+
 
 _SAVE = Upsert.updating(schedules, *(c.name for c in _c if c.name not in ("name", "last_turn")))
 _THIS = _c.name == bindparam("schedule")
 _CHANGE = update(schedules).where(_THIS)
 _ADVANCE = _CHANGE.where(_c.next_at == bindparam("was_due"))
 _NEXT_DUE = select(func.min(_c.next_at)).where(_c.next_at > bindparam("now"))
-_IS_RUNNING = select(exists().where(_THIS, turns.c.id == _c.last_turn, is_open))
+# Its last run lasts as long as any turn that it passed work to.
+_IS_RUNNING = select(
+    or_(*(exists().where(_THIS, turns.c[n] == _c.last_turn, is_open) for n in ("id", "chain")))
+)
 
 
-def save(tx: Tx, schedule: Schedule) -> float | None:
-    """Add or replace a schedule, and give the time at which it is first due."""
+def save(tx: Tx, schedule: Schedule) -> Schedule:
+    """Add or replace a schedule, and give it back with the time at which it is first due."""
     next_at = schedule.next_at or schedule.timetable.next_after(tx.now)
     tx.run(
         _SAVE,
@@ -54,7 +62,7 @@ def save(tx: Tx, schedule: Schedule) -> float | None:
         next_at=next_at,
         failures=0,
     )
-    return next_at
+    return replace(schedule, next_at=next_at)
 
 
 def remove(tx: Tx, name: str) -> bool:
@@ -82,9 +90,8 @@ def next_due(tx: Tx) -> float | None:
     return tx.run(_NEXT_DUE, now=tx.now).scalar()
 
 
-def advance(tx: Tx, schedule: Schedule) -> bool:
+def advance(tx: Tx, schedule: Schedule, next_at: float | None) -> bool:
     """Move on to its next time. False if it was changed or fired since it was read."""
-    next_at = schedule.timetable.next_after(tx.now, schedule.next_at)
     moved = tx.run(_ADVANCE, schedule=schedule.name, was_due=schedule.next_at, next_at=next_at)
     return moved.rowcount == 1
 

@@ -1,5 +1,6 @@
 """Which sessions exist, and which lanes have written to them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from sqlalchemy import select, tuple_
@@ -35,6 +36,10 @@ def count_turn(tx: Tx, turn: Turn) -> None:
 def scope_of(tx: Tx, key: SessionKey) -> str | None:
     """None if there is no such session."""
     return tx.run(select(_c.scope).where(_c.key == key)).scalar()
+
+
+def find_all(tx: Tx, keys: Collection[SessionKey]) -> list[Session]:
+    return [Session(*row) for row in tx.run(select(sessions).where(_c.key.in_(keys)))]
 
 
 def listing(

@@ -13,8 +13,6 @@ from laneway.domain.turns import Turn
 from laneway.runtime.core import Core
 from laneway.runtime.ticket import Ticket
 
-_ONLY_IN_A_TURN = "These tools work only while your turn is running."
-
 
 class ToolError(LanewayError):
     """The call did nothing, for the reason that the agent is given."""
@@ -30,17 +28,12 @@ class Caller:
         """Between turns there is no owner whose rights a call could use."""
         ticket = _head(core, lane)
         if ticket is None or ticket.outcome or not ticket.context.done():
-            raise ToolError(_ONLY_IN_A_TURN)
+            raise ToolError("These tools work only while your turn is running.")
         return cls(core, ticket)
 
     @property
     def turn(self) -> Turn:
         return self.ticket.turn
-
-    def require_running(self) -> None:
-        """For after a pause, in which `stop` may have come."""
-        if self.ticket.outcome:
-            raise ToolError(_ONLY_IN_A_TURN)
 
     def require_reachable(self, agent: str) -> None:
         others = _others(self.core.config, self.turn.agent, self.turn)

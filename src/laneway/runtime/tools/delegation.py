@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
 
 from laneway.domain.text import literal
 from laneway.domain.turns import FINISHED, Turn
@@ -18,8 +17,11 @@ from laneway.store.transaction import Tx
 
 
 async def send(caller: Caller, agent: str, message: str, files: Sequence[str], wait: bool) -> str:
+    """Cancel this when nobody will read the result: the call was dropped, or the turn has ended."""
     core = caller.core
     _check(caller, agent, message)
+    if wait and agent == caller.turn.agent:
+        raise ToolError("You can't wait for yourself. Use sessions_spawn, or set wait to false.")
     contents = await read_files(caller, files)
     result: asyncio.Future[Result] = asyncio.Future()
 
@@ -35,13 +37,12 @@ async def send(caller: Caller, agent: str, message: str, files: Sequence[str], w
     submitted = core.db.write(submit)
     if not wait:
         await submitted
-        return f"Sent. {agent} will answer in the thread, not to you."
+        return f"Sent. {agent} will do it, and its answer won't come back to you."
     taken = False
     try:
         await asyncio.shield(submitted)
         async with caller.ticket.waiting(agent):
-            either: list[asyncio.Future[Any]] = [result, caller.ticket.task]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.shield(result)
         if caller.ticket.outcome:
             raise ToolError("Your turn has ended.")
         taken = True

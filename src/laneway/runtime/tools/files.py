@@ -1,14 +1,17 @@
 """Files out of a lane's workspace, and from nowhere else: `send_file`."""
 
 import asyncio
+import errno
 import mimetypes
 import os
 import stat
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from laneway.domain.conversation import Attachment
+from laneway.domain.text import one_line
 from laneway.domain.work import Seat
 from laneway.ports import CarriesFiles
 from laneway.runtime.tools.caller import Caller, ToolError
@@ -17,6 +20,8 @@ from laneway.store.outbox import Letter
 from laneway.store.transaction import Tx
 
 _MOST_FILES = 20
+# Linux can pass through a folder that it may not list.
+_PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 NamedBytes = tuple[str, bytes]
 
@@ -56,8 +61,9 @@ async def read_files(caller: Caller, paths: Sequence[str]) -> list[NamedBytes]:
     for path in paths:
         try:
             name, content = await asyncio.to_thread(_read_inside, roots, hidden, path, room + 1)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise ToolError(f"Can't read {path!r}: {getattr(error, 'strerror', error)}.") from error
+        except (OSError, ValueError) as error:
+            why = getattr(error, "strerror", "Not a path")
+            raise ToolError(f"Can't read {one_line(path, 200)!r}: {why}.") from error
         if (room := room - len(content)) < 0:
             raise ToolError(f"That is more than the limit of {megabytes} MB.")
         contents.append((name, content))
@@ -75,23 +81,28 @@ def store_files(tx: Tx, contents: Sequence[NamedBytes]) -> tuple[Attachment, ...
 
 
 def _read_inside(roots: Sequence[Path], hidden: Sequence[Path], path: str, most: int) -> NamedBytes:
-    real = (roots[0] / path).resolve(strict=True)
-    root = next((root for root in roots if real.is_relative_to(root)), None)
-    if root is None or any(real.is_relative_to(h) and h.is_relative_to(root) for h in hidden):
-        raise ToolError(f"{path!r} is outside your workspace.")
-    with open(_open_without_links(real), "rb") as file:
+    # Not strict, so that the answer doesn't tell which files exist outside.
+    real = Path(os.path.realpath(roots[0] / path))
+
+    def holds(root: Path) -> bool:
+        hides = (part for part in hidden if part.is_relative_to(root))
+        return real.is_relative_to(root) and not any(map(real.is_relative_to, hides))
+
+    if not any(map(holds, roots)):
+        raise ToolError(f"{one_line(path, 200)!r} is outside your workspace.")
+    with open(real, "rb", opener=_open_without_links) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            raise ToolError(f"{path!r} is not a regular file.")
+            raise OSError(errno.EINVAL, "Not a regular file")
         return real.name, file.read(most)
 
 
-def _open_without_links(path: Path) -> int:
+def _open_without_links(path: str, flags: int) -> int:
     """Step by step, so that a link put in since the path was checked leads nowhere."""
-    descriptor = os.open(path.anchor, os.O_RDONLY)
-    for name in path.parts[1:]:
-        parent = descriptor
-        try:
-            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
-        finally:
-            os.close(parent)
-    return descriptor
+    top, *folders, name = Path(path).parts
+    with ExitStack() as opened:
+        parent = None
+        for folder in (top, *folders):
+            parent = os.open(folder, _PASS_THROUGH, dir_fd=parent)
+            opened.callback(os.close, parent)
+        # A named pipe would block until something wrote to it.
+        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)

@@ -1,4 +1,4 @@
-"""`sessions_list`, `sessions_history` and `sessions_search`: the past that this audience may see."""
+"""`sessions_list`, `sessions_history` and `sessions_search`: what this audience may see."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -93,7 +93,7 @@ def _readable(tx: Tx, caller: Caller) -> list[Session]:
         for audience in _own_audiences(tx, caller)
         for agent in caller.core.config.agents
     ]
-    found = {*sessions.listing(tx, among=own), *_granted(tx, caller)}
+    found = {*sessions.find_all(tx, own), *_granted(tx, caller)}
     return sorted(found, key=lambda session: session.last_active, reverse=True)
 
 

@@ -1,10 +1,11 @@
 """The `schedule` tool. What it makes belongs to the turn's owner, at the turn's address."""
 
 import secrets
-from datetime import datetime
 
+from laneway.domain import keys
+from laneway.domain.conversation import TERMINAL_PLATFORM
 from laneway.domain.text import literal, one_line
-from laneway.domain.timetable import Timetable
+from laneway.domain.timetable import Timetable, moment
 from laneway.runtime.tools.caller import Caller, ToolError
 from laneway.store import schedules
 from laneway.store.schedules import Schedule
@@ -12,6 +13,7 @@ from laneway.store.transaction import Tx
 
 _MOST_FOR_ONE_PERSON = 50
 _LONGEST_PROMPT = 20_000
+_SHORTEST_INTERVAL = 60
 
 
 async def add(caller: Caller, prompt: str, timetable: Timetable) -> str:
@@ -19,33 +21,36 @@ async def add(caller: Caller, prompt: str, timetable: Timetable) -> str:
     # Or a schedule could breed, and a webhook's payload could plant one, outside any budget.
     if turn.message_id is None:
         raise ToolError("Only a turn that a person started can add a schedule.")
+    if turn.address.platform == TERMINAL_PLATFORM:
+        raise ToolError("A terminal won't be there later. `laneway schedule add` posts to a chat.")
     if not prompt.strip() or len(prompt) > _LONGEST_PROMPT:
         raise ToolError(f"The prompt must have between 1 and {_LONGEST_PROMPT:,} characters.")
-    if timetable.at is not None and timetable.at < core.db.clock() - 60:
-        raise ToolError(f"That time has passed. It is now {_moment(core.db.clock())}.")
-    name = f"job-{secrets.token_hex(4)}"
+    if timetable.every is not None and timetable.every < _SHORTEST_INTERVAL:
+        raise ToolError("The shortest interval here is one minute.")
+    name, readers = f"job-{secrets.token_hex(4)}", keys.first_chapter(turn.audience)
     schedule = Schedule(
-        name, "tool", turn.agent, prompt, turn.address, timetable, turn.sender, turn.audience
+        name, "tool", turn.agent, prompt, turn.address, timetable, turn.sender, readers
     )
 
     def save(tx: Tx) -> str:
         if len(schedules.owned_by(tx, turn.sender, turn.address.account)) >= _MOST_FOR_ONE_PERSON:
             raise ToolError(f"One person can have {_MOST_FOR_ONE_PERSON} schedules. Remove one.")
-        first = _moment(schedules.save(tx, schedule))
+        when = _when(schedules.save(tx, schedule))
         # Nothing that will run unattended is set up behind the thread's back.
-        core.tell(tx, turn, f"Scheduled {name}, first at {first}: {literal(prompt, 200)}")
+        core.tell(tx, turn, f"Scheduled {name} ({literal(when, 200)}): {literal(prompt, 500)}")
         tx.after(core.schedules_changed.set)
-        return f"Scheduled as {name}, first at {first}."
+        return f"Scheduled as {name}: {when}."
 
     return await core.db.write(save)
 
 
 async def listing(caller: Caller) -> str:
     lines = [
-        f"{found.name}: next at {_moment(found.next_at)}: {one_line(found.prompt, 200)}"
+        f"{found.name} ({_when(found)}): {one_line(found.prompt, 200)}"
         for found in await caller.core.db.read(_own, caller)
     ]
-    return "\n".join(lines) or "The person who asked has no schedules in this chat."
+    lines = lines or ["The person who asked has no schedules in this chat."]
+    return "\n".join([*lines, f"It is now {moment(caller.core.db.clock())}."])
 
 
 async def remove(caller: Caller, name: str) -> str:
@@ -53,7 +58,7 @@ async def remove(caller: Caller, name: str) -> str:
         return any(found.name == name for found in _own(tx, caller)) and schedules.remove(tx, name)
 
     if not await caller.core.db.write(delete):
-        raise ToolError(f"The person who asked has no schedule {name!r} in this chat.")
+        raise ToolError(f"The person who asked has no schedule {one_line(name)!r} in this chat.")
     return "Removed."
 
 
@@ -65,9 +70,9 @@ def _own(tx: Tx, caller: Caller) -> list[Schedule]:
         for found in schedules.owned_by(tx, turn.sender, turn.address.account)
         if found.source == "tool"
         and found.address.whole_chat == turn.address.whole_chat
-        and (found.address == turn.address or found.audience == turn.audience)
+        and (found.address == turn.address or found.audience == keys.first_chapter(turn.audience))
     ]
 
 
-def _moment(at: float | None) -> str:
-    return datetime.fromtimestamp(at).astimezone().isoformat(" ", "seconds") if at else "no time"
+def _when(schedule: Schedule) -> str:
+    return f"{schedule.timetable}, {schedule.next_run}"
