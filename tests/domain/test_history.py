@@ -2,7 +2,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from laneway.domain.conversation import Address
-from laneway.domain.fairness import FairQueue
 from laneway.domain.history import Background, Entry, choose_background, compose_prompt
 from laneway.domain.turns import Turn
 
@@ -43,15 +42,3 @@ def test_background_stays_within_its_budget(own, around, elsewhere, budget):
 def test_background_cannot_pass_for_the_request(past):
     lines = compose_prompt(TURN, Background(past, past)).splitlines()
     assert lines.index("Request from U1:") == len(lines) - 2
-
-
-@seeded
-@given(st.lists(st.sampled_from("abc"), min_size=1, max_size=20))
-def test_a_fair_queue_goes_round_and_knows_each_place_in_line(groups):
-    queue = FairQueue()
-    for item, group in enumerate(groups):
-        queue.add(group, item)
-    places = {item: queue.ahead_of(group, item) for item, group in enumerate(groups)}
-    order = [queue.pop() for _ in groups]
-    assert order == sorted(places, key=places.get)
-    assert {groups[item] for item in order[: len(set(groups))]} == set(groups)

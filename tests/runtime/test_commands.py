@@ -140,3 +140,12 @@ async def test_two_threads_change_one_file_and_each_has_its_own_diff(rig):
     for word, root in threads.items():
         assert f"-original\n+{word}\n" in await rig.reply_to("!diff", root)
     assert (repository / "app.txt").read_text() == "original\n"
+
+
+async def test_a_turns_cost_is_not_counted_again_after_a_restart(rig):
+    await rig.start()
+    root = await rig.ask("do: usage 1 1 0.5 ; say ok")
+    await rig.restart()
+    total = '{"sessionUpdate": "usage_update", "cost": {"amount": 0.75, "currency": "USD"}}'
+    await rig.ask(f"do: update {total} ; say ok", root)
+    assert "$0.75" in await rig.reply_to("!status", root)

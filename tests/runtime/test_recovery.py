@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from laneway.domain.errors import (
     BadFormatError,
     RateLimitedError,
@@ -127,3 +129,27 @@ async def test_a_refused_post_is_logged_and_blocks_nothing(rig, caplog):
     assert rig.texts(message) == ["echo: two"]
     assert "not in the channel" in caplog.text
     assert await rig.db.read(outbox.pending, rig.gateway.core.host) == []
+
+
+@pytest.mark.parametrize("crash", [True, False], ids=["crash", "drain"])
+async def test_an_unattended_agent_resumes_in_its_own_context_ahead_of_its_queue(rig, crash):
+    await rig.start(agents={"coder": rig.agent(after_crash="resume")}, turns={"drain_timeout": 0})
+    message = await rig.hold("work")
+    await rig.say("queued", message)
+    await rig.restart(crash=crash)
+    rig.release("work")
+    await rig.settle(message)
+    assert rig.texts(message, "answer", "failure") == ["work", "echo: queued"]
+    assert "did not finish" in rig.prompts()[1]
+    assert len({request["session"] for request in rig.requests("session/prompt")}) == 1
+
+
+async def test_resuming_gives_up_after_three_times(rig):
+    await rig.start(turns={"after_crash": "resume"})
+    message = await rig.hold("work")
+    for attempts in range(1, 5):
+        await until(lambda count=attempts: len(rig.prompts()) == count)
+        await rig.restart(crash=True)
+    await rig.settle(message)
+    assert "!retry" in rig.texts(message)[-1]
+    assert len(rig.prompts()) == 4

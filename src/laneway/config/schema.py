@@ -12,7 +12,7 @@ from laneway.config.rules import build_rules
 from laneway.domain.conversation import Address
 from laneway.domain.rules import DmScope, Listen, Rules, Threads
 from laneway.domain.timetable import Timetable
-from laneway.domain.turns import MidRun, Verbosity
+from laneway.domain.turns import AfterCrash, MidRun, Verbosity
 from laneway.domain.work import Permissions
 
 Preset = Literal["claude", "codex", "gemini", "opencode", "demo"]
@@ -47,6 +47,9 @@ class Turns(Section):
     max_concurrent: values.Positive = Field(default=4, description="Turns that may run at once.")
     mid_run: MidRun = Field(
         default="followup", description="What a message does to its sender's turn."
+    )
+    after_crash: AfterCrash = Field(
+        default="ask", description='"resume" continues an interrupted turn without asking.'
     )
     progress: Verbosity = Field(default="normal", description="How much a running turn shows.")
     timeout: values.Period = Field(default=4 * 3600, description="The longest that a turn may run.")
@@ -87,6 +90,8 @@ class DailyLimit(Section):
 
 class Limits(Section):
     person_daily: DailyLimit = Field(default_factory=DailyLimit, description="For each person.")
+    person_queue: values.Positive = Field(default=1000, description="Open turns of one person.")
+    lane_queue: values.Positive = Field(default=500, description="Open turns in one lane.")
 
 
 class Agent(Section):
@@ -121,6 +126,7 @@ class Agent(Section):
     description: values.Id | None = Field(
         default=None, description="What other agents are told that this one is for."
     )
+    after_crash: AfterCrash | None = Field(default=None, description="Replaces turns.after_crash.")
     forward_to: values.Id | None = Field(
         default=None, description="The agent that gets this one's answer, in place of the chat."
     )

@@ -10,6 +10,7 @@ from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.trace import Trace
 
 MidRun = Literal["followup", "collect", "steer", "interrupt"]
+AfterCrash = Literal["ask", "resume"]
 Verbosity = Literal["quiet", "normal", "verbose"]
 
 EndState = Literal["answered", "silent", "failed", "cancelled", "interrupted", "merged", "steered"]
@@ -18,8 +19,8 @@ State = Literal["queued", "running", "waiting"] | EndState
 _ENDS_OF_WORK: tuple[State, ...] = ("answered", "silent", "failed", "cancelled", "interrupted")
 MOVES: Mapping[State, tuple[State, ...]] = {
     "queued": ("running", "merged", "steered", "failed", "cancelled", "interrupted"),
-    "running": ("waiting", *_ENDS_OF_WORK),
-    "waiting": ("running", *_ENDS_OF_WORK),
+    "running": ("waiting", "queued", *_ENDS_OF_WORK),
+    "waiting": ("running", "queued", *_ENDS_OF_WORK),
 }
 OPEN = tuple(MOVES)
 HOLDS_LANE: tuple[State, ...] = ("running", "waiting")
@@ -92,6 +93,8 @@ class Turn:
     """For a turn that an agent started: the turn that began it all."""
     parent: int | None = None
     hops: int = 0
+    resumes: int = 0
+    """How often it has been queued again after an interruption."""
     trace: Trace = field(default_factory=Trace, compare=False)
     id: int = 0
     created_at: float = 0.0
@@ -105,6 +108,10 @@ class Turn:
     @property
     def lane(self) -> LaneKey:
         return keys.lane_key(self.agent, self.place)
+
+    @property
+    def is_second_attempt(self) -> bool:
+        return self.origin == "retry" or self.resumes > 0
 
     @property
     def asker(self) -> str:

@@ -1,10 +1,21 @@
-"""Daily limits on what a person or an agent may use."""
+"""Limits on what a person or an agent may queue, and use in a day."""
 
 from laneway.config.schema import Config, DailyLimit
 from laneway.domain.turns import Turn
-from laneway.store import usage
+from laneway.store import turns, usage
 from laneway.store.transaction import Tx
 from laneway.store.usage import Spent
+
+
+def queue_full(tx: Tx, config: Config, turn: Turn) -> str | None:
+    """Why the turn may not be queued, if a limit has been reached."""
+    limits, (of_owner, in_lane) = config.limits, turns.count_open(tx, turn)
+    advice = "so I haven't taken this one. Send it again later, or `!stop` the others."
+    if in_lane >= limits.lane_queue:
+        return f"The limit of {limits.lane_queue:,} waiting messages is reached here, {advice}"
+    if of_owner >= limits.person_queue and turn.origin == "message":
+        return f"You have reached the limit of {limits.person_queue:,} waiting messages, {advice}"
+    return None
 
 
 def exhausted(tx: Tx, config: Config, turn: Turn) -> str | None:

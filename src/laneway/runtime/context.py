@@ -76,7 +76,7 @@ def _gather(
         around += history.around(tx, usual, seen or 0, chars)
         shown = {entry.id for entry in around}
         elsewhere = [entry for entry in elsewhere if entry.id not in shown]
-    if not fresh and turn.origin != "retry":
+    if not fresh and not turn.is_second_attempt:
         around = [entry for entry in around if entry.returned_to != turn.agent]
     background = choose_background(
         turn,

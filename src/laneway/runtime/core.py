@@ -87,7 +87,9 @@ class Core:
 
 
 def letter_from(turn: Turn, text: str, kind: PostKind, replaces: str | None = None) -> Letter:
-    return Letter(turn.address, text, kind, turn.message_id, replaces, turn.id)
+    return Letter(
+        turn.address, text, kind, turn.message_id, replaces, turn.id, asked_by=turn.sender
+    )
 
 
 def sign(turn: Turn, text: str) -> str:

@@ -124,7 +124,9 @@ class Delivery:
                 buttons=parcel.buttons if last else (),
                 unsure_since=letter.created_at if parcel.unsure and first else None,
             )
-            message_id = await outlet.put(post, letter.replaces if number == 0 else None)
+            message_id = await outlet.put(
+                post, letter.replaces if number == 0 else None, letter.asked_by
+            )
             await self._db.insist(_note_sent, letter, message_id, None if last else number + 1)
         if message_id is None:
             await self._db.insist(outbox.remove, letter)

@@ -3,22 +3,19 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
 
-from laneway.domain import keys
 from laneway.domain.access import Standing, source_of_allow
 from laneway.domain.addressing import addressees, is_to_bot, is_watched, may_be_follow_up
 from laneway.domain.commands import parse_command
 from laneway.domain.conversation import Message
-from laneway.domain.history import speaker_label
 from laneway.domain.posts import PostKind
-from laneway.domain.rules import Rules, Watch
-from laneway.domain.text import quoted
-from laneway.domain.turns import MidRun, Options, Origin, Turn, Verbosity
-from laneway.runtime import directory, unprompted
+from laneway.domain.rules import Rules
+from laneway.domain.turns import Turn
+from laneway.runtime import budget, directory
 from laneway.runtime.commands import Commands
 from laneway.runtime.core import Core
 from laneway.runtime.directory import Resolution
+from laneway.runtime.drafting import draft, draft_watch, visiting
 from laneway.store import history, messages, pairing, places, sessions
 from laneway.store.messages import Verdict
 from laneway.store.outbox import Letter
@@ -47,7 +44,7 @@ class Intake:
             messages.record(tx, message, verdict, _reason(rules, message, found, standing))
 
     def _decide(self, tx: Tx, message: Message, found: Resolution, standing: Standing) -> Verdict:
-        rules, where = self._core.config.rules, found.conversation
+        where = found.conversation
         if standing < Standing.MEMBER:
             self._turn_away(tx, message, found, standing)
             return "denied"
@@ -70,19 +67,10 @@ class Intake:
             return "too_large"
         if agents:
             self._note_addressed(tx, message, found, agents, followed)
-            self._start_turns(tx, message, found, agents, "message")
-            return "turn"
-
+            return self._submit(tx, message, self._addressed_turns(tx, message, found, agents))
         self._keep_as_background(tx, message, found, trusted=True)
-        verdict: Verdict = "not_addressed"
-        if (watch := found.base.watch) and is_watched(rules, watch, message):
-            self._start_watch(tx, message, found, watch)
-            verdict = "turn"
-        if found.base.listens:
-            found = directory.resolve(tx, rules, where, overheard=True)
-            self._start_turns(tx, message, found, found.base.agents, "overheard")
-            verdict = "turn"
-        return verdict
+        unasked = self._unasked_turns(tx, message, found)
+        return self._submit(tx, message, unasked) if unasked else "not_addressed"
 
     def _turn_away(self, tx: Tx, message: Message, found: Resolution, standing: Standing) -> None:
         where = message.conversation
@@ -92,6 +80,7 @@ class Intake:
         if not where.direct or standing is not Standing.STRANGER:
             return
         if code := pairing.request(tx, where.account, where.sender, message.sender_name):
+            tx.after(self._core.changes.note)
             minutes = pairing.CODE_LIFETIME // 60
             text = (
                 "I don't know you yet, so I haven't read that. Ask my operator to run this within "
@@ -126,74 +115,53 @@ class Intake:
         if address.thread and not where.direct and list(agents) != list(followed):
             places.follow(tx, address, where.sender, agents)
 
-    def _start_turns(
-        self, tx: Tx, message: Message, found: Resolution, agents: Sequence[str], origin: Origin
-    ) -> None:
+    def _addressed_turns(
+        self, tx: Tx, message: Message, found: Resolution, agents: Sequence[str]
+    ) -> list[Turn]:
         split = directory.split_if_due(tx, found)
-        if origin == "message" and split.chapters.current != found.chapters.current:
+        if split.chapters.current != found.chapters.current:
             text = "This starts a new session, by this chat's rule. `!sessions` lists the old ones."
             self._reply(tx, message, text, "notice")
-        for agent in agents:
-            turn = self._draft(message, split, agent, origin)
-            if message.session is None:
+        turns = [draft(self._core, message, split, agent, "message") for agent in agents]
+        if message.session is None:
+            return turns
+        if scope := sessions.scope_of(tx, message.session):
+            return [visiting(replace(turns[0], scope=scope), message.session)]
+        text = "There is no such session. `laneway sessions list` shows the keys."
+        self._reply(tx, message, text, "failure")
+        return []
+
+    def _unasked_turns(self, tx: Tx, message: Message, found: Resolution) -> list[Turn]:
+        """Those of a watch, and those of agents that listen to everything."""
+        core, rules, turns = self._core, self._core.config.rules, []
+        if (watch := found.base.watch) and is_watched(rules, watch, message):
+            if found.here.last_turn_at is None:
+                # The agent is now in the thread, whose own lane should know this message too.
+                self._note_addressed(tx, message, found, (), ())
+                self._keep(tx, message, found, trusted=True)
+            turns.append(draft_watch(tx, core, message, found, watch))
+        if found.base.listens:
+            heard = directory.resolve(tx, rules, found.conversation, overheard=True)
+            heard = directory.split_if_due(tx, heard)
+            turns += [draft(core, message, heard, name, "overheard") for name in heard.base.agents]
+        return turns
+
+    def _submit(self, tx: Tx, message: Message, turns: list[Turn]) -> Verdict:
+        verdict: Verdict = "too_many"
+        for turn in turns:
+            if not (refusal := budget.queue_full(tx, self._core.config, turn)):
                 self._core.submit(tx, turn)
-            elif scope := sessions.scope_of(tx, message.session):
-                self._core.submit(tx, _visiting(replace(turn, scope=scope), message.session))
-                return
+                verdict = "turn"
+            elif turn.options.quiet:
+                tx.after(log.warning, "a message made no turn, because %s is full", turn.lane)
             else:
-                text = "There is no such session. `laneway sessions list` shows the keys."
-                self._reply(tx, message, text, "failure")
-                return
-
-    def _start_watch(self, tx: Tx, message: Message, found: Resolution, watch: Watch) -> None:
-        where, speaker = (
-            found.conversation,
-            speaker_label(message.sender_name, message.conversation.sender),
-        )
-        if found.here.last_turn_at is None:
-            # From here on the agent is in the thread, whose own lane should know this message too.
-            self._note_addressed(tx, message, found, (), ())
-            self._keep(tx, message, found, trusted=True)
-        text = f"{watch.prompt}\n\nThe message, from {speaker}:\n{quoted(message.text)}"
-        turn = unprompted.draft(tx, found, "watch", "", watch.agent, text)
-        options = replace(turn.options, unread=found.is_unread)
-        turn = replace(
-            turn, message_id=message.id, attachments=message.attachments, options=options
-        )
-        self._core.submit(tx, unprompted.owned(turn, self._core, where))
-
-    def _draft(self, message: Message, found: Resolution, agent: str, origin: Origin) -> Turn:
-        config, route, where = self._core.config, found.route, found.conversation
-        return Turn(
-            agent=agent,
-            audience=route.placement.audience,
-            scope=route.placement.scope,
-            place=route.placement.place,
-            chapter=found.chapters.current,
-            address=route.address,
-            owner=config.rules.person_of(where),
-            sender=where.sender,
-            speaker=speaker_label(message.sender_name, where.sender),
-            message_id=message.id,
-            text=message.text,
-            attachments=message.attachments,
-            origin=origin,
-            trace=route.trace(),
-            options=Options(
-                mid_run=cast("MidRun", found.choice("mid_run") or config.turns.mid_run),
-                progress=cast("Verbosity", found.choice("progress") or config.turns.progress),
-                model=found.choice(f"model:{agent}"),
-                mode=found.choice(f"mode:{agent}"),
-                inherits=route.placement.inherits,
-                unread=origin == "message" and found.is_unread,
-                takes_over=route.handed_over,
-                quiet=origin == "overheard",
-                signed=len(route.agents) > 1,
-            ),
-        )
+                self._reply(tx, message, refusal, "failure")
+        return verdict
 
     def _reply(self, tx: Tx, message: Message, text: str, kind: PostKind) -> None:
-        self._core.delivery.post(tx, Letter(message.conversation.address, text, kind, message.id))
+        where = message.conversation
+        letter = Letter(where.address, text, kind, message.id, asked_by=where.sender)
+        self._core.delivery.post(tx, letter)
 
 
 def _reason(rules: Rules, message: Message, found: Resolution, standing: Standing) -> str:
@@ -205,11 +173,3 @@ def _reason(rules: Rules, message: Message, found: Resolution, standing: Standin
     if message.anonymous:
         return "the sender is anonymous"
     return f"the sender {'is a bot that ' * message.from_bot}is not allowed by {source}"
-
-
-def _visiting(turn: Turn, session: keys.SessionKey) -> Turn:
-    """The same turn in another chat's session. It keeps a lane and an address of its own."""
-    agent, audience = keys.parse_session_key(session)
-    options = replace(turn.options, inherits=True, visiting=True, signed=False)
-    place = f"{audience}:via:{turn.place}"
-    return replace(turn, agent=agent, audience=audience, place=place, options=options)

@@ -40,7 +40,7 @@ class Outlet:
             return self.platform.split(markdown)
         return await asyncio.to_thread(self.platform.split, markdown)
 
-    async def put(self, post: Post, replaces: str | None = None) -> str:
+    async def put(self, post: Post, replaces: str | None = None, asked_by: str = "") -> str:
         """Send a post, or edit it into an earlier one, until that works or is refused for good."""
 
         async def attempt(unsure_since: float | None) -> str:
@@ -55,11 +55,13 @@ class Outlet:
 
         action: Action = "edit" if replaces else "send"
         try:
-            return await self._persist(post.address, action, attempt, post.kind == "progress")
+            return await self._persist(
+                post.address, action, attempt, post.kind == "progress", asked_by
+            )
         except BadFormatError as error:
             if post.plain:
                 raise RefusedError(str(error)) from error
-            return await self.put(replace(post, plain=True), replaces)
+            return await self.put(replace(post, plain=True), replaces, asked_by)
 
     async def upload(self, address: Address, path: Path, name: str) -> None:
         platform = self.platform
@@ -86,13 +88,14 @@ class Outlet:
         action: Action,
         attempt: Callable[[float | None], Awaitable[T]],
         yielding: bool,
+        asked_by: str = "",
     ) -> T:
         """Each attempt is told since when an earlier one may have taken effect."""
         pauses, unsure_since = backoff(), None
         while True:
             if yielding:
                 await self.pacer.wait_for_spare(address, action)
-            await self.pacer.take(address, action)
+            await self.pacer.take(address, action, asked_by)
             await self._peers.fence()
             attempted_at = time.time()
             try:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from time import monotonic
 from typing import get_args
+from weakref import WeakValueDictionary
 
 from laneway.domain.conversation import Address
 from laneway.domain.posts import Action, Rate
@@ -17,16 +18,23 @@ class Pacer:
         # A token bucket in one number: the time at which it will be full again.
         self._full_at: dict[str, float] = {}
         self._paused_until: dict[tuple[str, Action], float] = {}
+        self._turnstiles: WeakValueDictionary[tuple[str, Action, str], asyncio.Lock] = (
+            WeakValueDictionary()
+        )
 
-    async def take(self, address: Address, action: Action) -> None:
-        """Wait for this call's place in line."""
+    async def take(self, address: Address, action: Action, asked_by: str = "") -> None:
+        """Wait for this call's place in line. One person's calls hold one place at a time."""
         await self._sit_out_pause(address, action)
-        for rate in self._rates(address, action):
-            wait = self._wait_for(rate, tokens=1)
-            self._spend(rate)
-            if wait > 0:
-                await asyncio.sleep(wait)
-        await self._sit_out_pause(address, action)
+        if rates := self._rates(address, action):
+            async with self._turnstiles.setdefault(
+                (address.chat, action, asked_by), asyncio.Lock()
+            ):
+                for rate in rates:
+                    wait = self._wait_for(rate, tokens=1)
+                    self._spend(rate)
+                    if wait > 0:
+                        await asyncio.sleep(wait)
+            await self._sit_out_pause(address, action)
 
     async def wait_for_spare(self, address: Address, action: Action) -> None:
         """Wait until a call would leave room for an answer too. `take` is then immediate."""

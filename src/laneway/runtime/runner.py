@@ -16,9 +16,10 @@ from laneway.runtime.approvals import Approvals
 from laneway.runtime.attachments import Received, receive_files
 from laneway.runtime.context import Briefing
 from laneway.runtime.core import Core
-from laneway.runtime.ending import outcome_of, record_end, with_corrections
+from laneway.runtime.ending import INTERRUPTED, outcome_of, record_end, with_corrections
 from laneway.runtime.listener import TurnListener
 from laneway.runtime.progress import Progress
+from laneway.runtime.resuming import queue_again
 from laneway.runtime.ticket import Ticket
 from laneway.store import lanes, turns
 from laneway.store.transaction import Tx
@@ -62,6 +63,8 @@ class _Run:
         try:
             outcome = await self._reach_outcome(progress)
             progress.stop()
+            if outcome is INTERRUPTED and await core.db.insist(queue_again, core, ticket.turn):
+                return
             await core.db.insist(self._finish, outcome)
         finally:
             progress.stop()
@@ -100,7 +103,7 @@ class _Run:
             return
 
         agent, seat = core.agent(ticket.turn.agent), self._seat()
-        notes = [_RETRY_NOTE] if ticket.turn.origin == "retry" else []
+        notes = [_RETRY_NOTE] if ticket.turn.is_second_attempt else []
         notes += await context.colleagues(core, ticket.turn)
         if ticket.turn.options.unread:
             notes += await context.read_thread(core, ticket.turn)
@@ -123,7 +126,11 @@ class _Run:
             )
             ticket.waiting = listener.waiting
             ticket.context.set_result(opened)
-            ending = await opened.prompt(prompt, listener)
+            try:
+                ending = await opened.prompt(prompt, listener)
+            finally:
+                # What an agent saves includes the cost that has been counted so far.
+                self.briefing = replace(briefing, saved=opened.saved)
             ticket.transcript.usage = ending.usage
             ticket.conclude(outcome_of(ending, ticket.transcript))
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from time import monotonic
 
-from laneway.domain.fairness import FairQueue
+from laneway.domain.fairness import SlotLine
 from laneway.domain.keys import LaneKey
 from laneway.runtime.ticket import Ticket
 
@@ -19,9 +19,9 @@ class Scheduler:
         self._closed_lanes: set[LaneKey] = set()
         self.paused = False
         # In order of precedence.
-        self._resumed: FairQueue[Ticket] = FairQueue()
-        self._addressed: FairQueue[Ticket] = FairQueue()
-        self._overheard: FairQueue[Ticket] = FairQueue()
+        self._resumed: SlotLine[Ticket] = SlotLine()
+        self._addressed: SlotLine[Ticket] = SlotLine()
+        self._overheard: SlotLine[Ticket] = SlotLine()
 
     def join(self, ticket: Ticket) -> None:
         """Queue a turn. Its `has_slot` is set once it is first in its lane and may run."""
@@ -55,7 +55,7 @@ class Scheduler:
         finally:
             ticket.waits -= 1
             if resuming := not ticket.waits and not ticket.outcome:
-                self._resumed.add(ticket.session, ticket)
+                self._resumed.add(*ticket.party, ticket)
                 self._dispatch()
         if resuming:
             await ticket.has_slot.wait()
@@ -85,26 +85,26 @@ class Scheduler:
         return self._tickets.get(turn_id)
 
     def ahead_for_slot(self, ticket: Ticket) -> int:
-        return self._queue_of(ticket).ahead_of(ticket.session, ticket)
+        return self._queue_of(ticket).ahead_of(*ticket.party, ticket)
 
-    def _queue_of(self, ticket: Ticket) -> FairQueue[Ticket]:
+    def _queue_of(self, ticket: Ticket) -> SlotLine[Ticket]:
         return self._overheard if ticket.turn.origin == "overheard" else self._addressed
 
     def _offer_head(self, key: LaneKey) -> None:
         if key in self._lanes and key not in self._closed_lanes:
             head = self._lanes[key][0]
             head.first_in_lane_at = monotonic()
-            self._queue_of(head).add(head.session, head)
+            self._queue_of(head).add(*head.party, head)
         self._dispatch()
 
     def _give_up_slot(self, ticket: Ticket) -> None:
         queue = self._queue_of(ticket)
-        queue.discard(ticket.session, ticket)
-        self._resumed.discard(ticket.session, ticket)
+        queue.discard(*ticket.party, ticket)
+        self._resumed.discard(*ticket.party, ticket)
         if ticket.has_slot.is_set():
             ticket.has_slot.clear()
             self.running -= 1
-            queue.send_back(ticket.session)
+            queue.send_back(*ticket.party)
 
     def _dispatch(self) -> None:
         while self.running < self.slots:

@@ -19,6 +19,8 @@ class Ticket:
         self.turn = turn
         self.session = turn.session
         self.lane = turn.lane
+        self.party = (self.session, turn.owner)
+        """Whose share of the slots it uses."""
         self.transcript = Transcript()
         self.has_slot = asyncio.Event()
         self.started = False

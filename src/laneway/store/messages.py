@@ -8,7 +8,7 @@ from laneway.domain.conversation import Address, Message
 from laneway.store.tables import messages
 from laneway.store.transaction import Tx, Upsert
 
-Verdict = Literal["turn", "command", "denied", "not_addressed", "too_large"]
+Verdict = Literal["turn", "command", "denied", "not_addressed", "too_large", "too_many"]
 
 _VERDICT = select(messages.c.verdict).where(
     messages.c.account == bindparam("account"),

@@ -26,6 +26,8 @@ class Letter:
     turn_id: int | None = None
     file_id: int | None = None
     """A stored file to upload. The text is then its name."""
+    asked_by: str = ""
+    """Whose share of the chat's rate it uses. Not stored: after a restart all share alike."""
     key: str = field(default_factory=lambda: secrets.token_hex(8))
     id: int = 0
     parts_sent: int = 0

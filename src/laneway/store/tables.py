@@ -98,6 +98,7 @@ turns = Table(
     Column("chain", BigInteger),
     Column("parent", BigInteger),
     required("hops", Integer),
+    required("resumes", Integer),
     Column("awaited_by", Text),
     Column("preview", Text),
     Column("note", Prose),
@@ -120,7 +121,8 @@ is_retryable = among(turns.c.state, RETRYABLE) & turns.c.taken_by.is_(None)
 partial("one_running_turn_per_lane", turns.c.agent, turns.c.place, where=_holds_lane, unique=True)
 partial("open_turns", turns.c.host, where=is_open)
 partial("turns_by_chain", turns.c.chain, where=turns.c.chain.is_not(None))
-partial("awaited_turns", turns.c.place, where=turns.c.awaited_by.is_not(None) & is_open)
+partial("open_turns_by_lane", turns.c.place, turns.c.agent, where=is_open)
+partial("open_turns_by_owner", turns.c.owner, turns.c.origin, where=is_open)
 partial("turns_with_previews", turns.c.host, where=turns.c.preview.is_not(None))
 
 # The conversation itself: ended turns and background messages. A running turn is not here,
@@ -326,6 +328,9 @@ usage = Table(
     required("tokens", BigInteger),
     required("cost", Double),
 )
+
+# What keeps each account from being connected, if anything, as its holder last saw it.
+account_problems = Table("account_problems", metadata, key("name"), Column("problem", Prose))
 
 # How far each account has been heard without a gap, for catching up after downtime.
 accounts = Table(

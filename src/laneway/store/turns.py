@@ -46,6 +46,15 @@ _WAITS = select(turns.c.awaited_by, turns.c.agent).where(
 _COUNT_IN_CHAIN = select(func.count()).where(
     turns.c.chain == bindparam("chain"), turns.c.origin != "forward"
 )
+_open_turns = select(func.count()).where(is_open)
+_COUNT_OPEN = select(
+    _open_turns.where(
+        turns.c.owner == bindparam("owner"), turns.c.origin == "message"
+    ).scalar_subquery(),
+    _open_turns.where(
+        turns.c.place == bindparam("place"), turns.c.agent == bindparam("agent")
+    ).scalar_subquery(),
+)
 _FIND = select(turns).where(turns.c.id.in_(bindparam("ids", expanding=True))).order_by(turns.c.id)
 _DEFAULT_OPTIONS = [(field.name, field.default) for field in fields(Options)]
 
@@ -98,16 +107,28 @@ def add(tx: Tx, turn: Turn, host: str) -> Turn:
         chain=turn.chain,
         parent=turn.parent,
         hops=turn.hops,
+        resumes=0,
         trace=turn.trace,
         awaited_by=turn.options.caller if turn.options.awaited else None,
         created_at=tx.now,
     )
-    return replace(turn, id=new_id, created_at=tx.now, preview=None)
+    return replace(turn, id=new_id, created_at=tx.now, preview=None, resumes=0)
 
 
 def start(tx: Tx, turn: Turn) -> bool:
     """False if it has ended or been told to stop. The database refuses a second in its lane."""
     return tx.run(_START, turn=turn.id, started_at=tx.now).rowcount == 1
+
+
+def requeue(tx: Tx, turn: Turn) -> bool:
+    """Queue an interrupted turn again, in its old place. False if it was told to stop."""
+    again = _MOVE["queued"].where(turns.c.halt.is_(None))
+    if not tx.run(again, turn=turn.id, resumes=turn.resumes + 1).rowcount:
+        return False
+    # Its tool calls are gone, so what they were waiting for must go to the thread.
+    children = (turns.c.chain == (turn.chain or turn.id), turns.c.parent == turn.id)
+    tx.run(update(turns).where(*children).values(awaited_by=None))
+    return True
 
 
 def halt(tx: Tx, turn: Turn, note: str) -> None:
@@ -199,6 +220,13 @@ def open_in_place(tx: Tx, place: str) -> list[Record]:
     return _open(tx, turns.c.place == place)
 
 
+def count_open(tx: Tx, turn: Turn) -> tuple[int, int]:
+    """How many open turns its owner has asked for, and how many its lane has."""
+    counts = tx.run(_COUNT_OPEN, owner=turn.owner, place=turn.place, agent=turn.agent)
+    of_owner, in_lane = counts.one()
+    return of_owner, in_lane
+
+
 def count_running(tx: Tx) -> int:
     running = select(func.count()).where(is_open, turns.c.state == "running")
     return int(tx.run(running).scalar_one())
@@ -255,6 +283,7 @@ def _record(row: AnyRow) -> Record:
         chain=row.chain,
         parent=row.parent,
         hops=row.hops,
+        resumes=row.resumes,
         trace=row.trace or Trace(),
         id=row.id,
         created_at=row.created_at,

@@ -100,4 +100,8 @@ class Commands:
 
     def _reply(self, tx: Tx, call: Call, text: str | None, kind: PostKind) -> None:
         if text:
-            self._core.delivery.post(tx, Letter(call.address, text, kind, call.message.id))
+            message = call.message
+            letter = Letter(
+                call.address, text, kind, message.id, asked_by=message.conversation.sender
+            )
+            self._core.delivery.post(tx, letter)

@@ -23,6 +23,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("account"),
     )
     op.create_table(
+        "account_problems",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("problem", sa.Text()),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
         "accounts",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("first_seen", sa.Double(), nullable=False),
@@ -278,6 +284,7 @@ def upgrade() -> None:
         sa.Column("chain", sa.BigInteger()),
         sa.Column("parent", sa.BigInteger()),
         sa.Column("hops", sa.Integer(), nullable=False),
+        sa.Column("resumes", sa.Integer(), nullable=False),
         sa.Column("awaited_by", sa.Text()),
         sa.Column("preview", sa.Text()),
         sa.Column("note", sa.Text()),
@@ -295,12 +302,6 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(
-        "awaited_turns",
-        "turns",
-        ["place"],
-        **_where("awaited_by IS NOT NULL AND state IN ('queued', 'running', 'waiting')"),
-    )
-    op.create_index(
         "one_running_turn_per_lane",
         "turns",
         ["agent", "place"],
@@ -309,6 +310,18 @@ def upgrade() -> None:
     )
     op.create_index(
         "open_turns", "turns", ["host"], **_where("state IN ('queued', 'running', 'waiting')")
+    )
+    op.create_index(
+        "open_turns_by_lane",
+        "turns",
+        ["place", "agent"],
+        **_where("state IN ('queued', 'running', 'waiting')"),
+    )
+    op.create_index(
+        "open_turns_by_owner",
+        "turns",
+        ["owner", "origin"],
+        **_where("state IN ('queued', 'running', 'waiting')"),
     )
     op.create_index("turns_by_address", "turns", ["address", "id"])
     op.create_index("turns_by_chain", "turns", ["chain"], **_where("chain IS NOT NULL"))

@@ -1,0 +1,63 @@
+"""From an admitted message to its turn, with everything that the turn will need pinned."""
+
+from dataclasses import replace
+from typing import cast
+
+from laneway.domain import keys
+from laneway.domain.conversation import Message
+from laneway.domain.history import speaker_label
+from laneway.domain.rules import Watch
+from laneway.domain.text import quoted
+from laneway.domain.turns import MidRun, Options, Origin, Turn, Verbosity
+from laneway.runtime import unprompted
+from laneway.runtime.core import Core
+from laneway.runtime.directory import Resolution
+from laneway.store.transaction import Tx
+
+
+def draft(core: Core, message: Message, found: Resolution, agent: str, origin: Origin) -> Turn:
+    config, route, where = core.config, found.route, found.conversation
+    return Turn(
+        agent=agent,
+        audience=route.placement.audience,
+        scope=route.placement.scope,
+        place=route.placement.place,
+        chapter=found.chapters.current,
+        address=route.address,
+        owner=config.rules.person_of(where),
+        sender=where.sender,
+        speaker=speaker_label(message.sender_name, where.sender),
+        message_id=message.id,
+        text=message.text,
+        attachments=message.attachments,
+        origin=origin,
+        trace=route.trace(),
+        options=Options(
+            mid_run=cast("MidRun", found.choice("mid_run") or config.turns.mid_run),
+            progress=cast("Verbosity", found.choice("progress") or config.turns.progress),
+            model=found.choice(f"model:{agent}"),
+            mode=found.choice(f"mode:{agent}"),
+            inherits=route.placement.inherits,
+            unread=origin == "message" and found.is_unread,
+            takes_over=route.handed_over,
+            quiet=origin == "overheard",
+            signed=len(route.agents) > 1,
+        ),
+    )
+
+
+def draft_watch(tx: Tx, core: Core, message: Message, found: Resolution, watch: Watch) -> Turn:
+    speaker = speaker_label(message.sender_name, message.conversation.sender)
+    text = f"{watch.prompt}\n\nThe message, from {speaker}:\n{quoted(message.text)}"
+    turn = unprompted.draft(tx, found, "watch", "", watch.agent, text)
+    options = replace(turn.options, unread=found.is_unread)
+    turn = replace(turn, message_id=message.id, attachments=message.attachments, options=options)
+    return unprompted.owned(turn, core, found.conversation)
+
+
+def visiting(turn: Turn, session: keys.SessionKey) -> Turn:
+    """The same turn in another chat's session. It keeps a lane and an address of its own."""
+    agent, audience = keys.parse_session_key(session)
+    options = replace(turn.options, inherits=True, visiting=True, signed=False)
+    place = f"{audience}:via:{turn.place}"
+    return replace(turn, agent=agent, audience=audience, place=place, options=options)
