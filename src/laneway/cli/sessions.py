@@ -4,32 +4,17 @@ from __future__ import annotations
 
 import time
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import Annotated, get_args
 
 import typer
 
-from laneway.cli import output
+from laneway.cli import output, transcripts
 from laneway.cli.options import AsJson, ConfigPath, checked_id, existing_state, read_config_offline
 from laneway.cli.output import UsageError
 from laneway.config.problems import unknown
 from laneway.domain.text import duration
 
-if TYPE_CHECKING:
-    from laneway.config.schema import Config
-    from laneway.domain.access import Standing
-    from laneway.domain.conversation import Conversation
-    from laneway.domain.routing import Route
-
-app = typer.Typer(no_args_is_help=True, help="See which history a conversation belongs to.")
-
-# Stands for the id that the platform would give the thread.
-_NEW_THREAD = "NEW"
-_ACCESS = {
-    "admin": "may use the agents, and act on other people's turns",
-    "member": "may use the agents",
-    "stranger": "is ignored until listed in `allow`, or paired",
-    "barred": "is ignored, and pairing wouldn't change that",
-}
+app = typer.Typer(no_args_is_help=True, help="Find, read and delete conversations' histories.")
 
 
 def _id_option(help: str, metavar: str = "ID") -> object:
@@ -48,40 +33,27 @@ def resolve(
     as_json: AsJson = False,
 ) -> None:
     """Show where a message would go, and why."""
-    from laneway.domain.conversation import Conversation
+    from laneway.runtime.directions import directions, imagine
 
     config = read_config_offline(config_path)
-    platform, account, peer = _parse_ref(ref, config)
+    parts = ref.split(":", 2)
+    if len(parts) < 3 or not all(parts):
+        raise UsageError("--ref must be PLATFORM:ACCOUNT:PEER, as in slack:work:U024BE7LH.")
     if private and not (chat and thread):
         raise UsageError("--private describes a thread in a channel. Add --chat and --thread.")
-    # A Telegram bot can't open a topic by answering.
-    opens = _NEW_THREAD if chat and not thread and platform != "telegram" else None
-    conversation = Conversation(
-        platform, account, chat or peer, peer, chat is None, thread, opens, private, category
-    )
-    route, standing = _route(config, conversation)
-
-    first, *others = (agent,) if agent else route.agents
-    why_agent = "asked for with --agent" if agent else route.why_agent
-    if first not in config.agents:
-        why_agent += ", though the config has no such agent"
-    access = standing.name.lower()
-    found = {
-        "agent": (first, why_agent),
-        "session": (route.session(first), route.placement.why_session),
-        "lane": (route.lane(first), route.placement.why_lane),
-        "address": (str(route.address), route.why_address),
-        "access": (access, f"{peer} {_ACCESS[access]}"),
-    }
-    also = [{"agent": a, "session": route.session(a), "lane": route.lane(a)} for a in others]
+    platform, account, peer = parts
+    try:
+        conversation = imagine(config, platform, account, peer, chat, thread, category, private)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    with existing_state(config) as tx:
+        found = asdict(directions(tx, config, conversation, agent))
     if as_json:
-        values = {name: value for name, (value, _) in found.items()}
-        why = {name: why for name, (_, why) in found.items()}
-        output.say_json({**values, "scope": route.placement.scope, "also": also, "why": why})
+        output.say_json(found)
         return
-    for name, (value, reason) in found.items():
-        output.say(f"{name:<9}{value}\n{'':<11}{reason}")
-    for other in also:
+    for name, reason in found["why"].items():
+        output.say(f"{name:<9}{found[name]}\n{'':<11}{reason}")
+    for other in found["also"]:
         output.say(f"{'also':<9}{'  '.join(other.values())}")
 
 
@@ -90,6 +62,9 @@ def list_sessions(
     scope: Annotated[
         str | None, _id_option("Only those of this dm_scope or threads value.", "SCOPE")
     ] = None,
+    limit: Annotated[
+        int, typer.Option(min=0, max=10**9, metavar="N", help="List at most this many; 0 for all.")
+    ] = 1000,
     config_path: ConfigPath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -104,7 +79,10 @@ def list_sessions(
         if tx:
             from laneway.store import sessions
 
-            found = sessions.listing(tx, scope)
+            found = sessions.listing(tx, scope, limit=limit + 1 if limit else None)
+    if 0 < limit < len(found):
+        del found[limit:]
+        output.hint(f"These are the {limit:,} most recently active. --limit 0 lists them all.")
     if as_json:
         output.say_json([asdict(session) for session in found])
     elif found:
@@ -118,30 +96,7 @@ def list_sessions(
         output.say(f"No sessions have the scope {scope}." if scope else "No sessions yet.")
 
 
-def _parse_ref(ref: str, config: Config) -> list[str]:
-    from laneway.config.checks import PLATFORMS
-
-    parts = ref.split(":", 2)
-    if len(parts) < 3 or not all(parts):
-        raise UsageError("--ref must be PLATFORM:ACCOUNT:PEER, as in slack:work:U024BE7LH.")
-    platform, name, _ = parts
-    if platform not in PLATFORMS:
-        raise UsageError(unknown("platform", platform, PLATFORMS))
-    if (account := config.rules.accounts.get(name)) and account.platform != platform:
-        raise UsageError(f"account {name} is on {account.platform}, not on {platform}.")
-    return parts
-
-
-def _route(config: Config, conversation: Conversation) -> tuple[Route, Standing]:
-    from laneway.config.rules import build_rules
-    from laneway.domain.access import standing
-    from laneway.domain.routing import route
-
-    rules = build_rules(config, assumed_team=conversation.account)
-    with existing_state(config) as tx:
-        if tx is None:
-            return route(rules, conversation, {}), standing(rules, conversation)
-        from laneway.runtime import directory
-
-        found = directory.resolve(tx, rules, conversation)
-        return found.route, directory.standing_of(tx, rules, found.conversation)
+app.command()(transcripts.show)
+app.command()(transcripts.search)
+app.command()(transcripts.export)
+app.command()(transcripts.delete)

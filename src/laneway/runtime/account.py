@@ -6,7 +6,7 @@ from dataclasses import replace
 from time import monotonic
 
 from laneway.domain.access import Standing
-from laneway.domain.conversation import Address, Message, Press
+from laneway.domain.conversation import TERMINAL_ACCOUNT, Address, Message, Press
 from laneway.domain.errors import BadCredentialsError, LanewayError, RateLimitedError
 from laneway.domain.history import speaker_label
 from laneway.ports import CatchesUp
@@ -44,15 +44,17 @@ class Account:
 
     async def stay_connected(self) -> None:
         pauses = backoff(longest=120)
+        self._report("connecting")
         while True:
             began, pause = monotonic(), 0.0
             try:
                 await self._platform.listen(self)
-                self.problem = "reconnecting"
+                self._report("reconnecting")
             except Exception as error:
-                self.problem = str(error) or type(error).__name__
                 pause = _pause_after(error)
                 surprise = not isinstance(error, LanewayError)
+                # Only our own errors are sure to hold no token.
+                self._report(type(error).__name__ if surprise else str(error))
                 log.error("account %s: %s", self.name, self.problem, exc_info=surprise)
             finally:
                 self._stop_catching_up()
@@ -91,7 +93,7 @@ class Account:
         await self._core.db.write(places.move_chat, old, replace(old, chat=new_chat))
 
     def connected(self) -> None:
-        self.problem = None
+        self._report(None)
         log.info("account %s is connected", self.name)
         self._start_catching_up()
 
@@ -112,6 +114,17 @@ class Account:
         until, self._heard_until = self._heard_until, None
         if until is not None:
             await self._core.db.write(accounts.set_heard, self.name, until)
+
+    def _report(self, problem: str | None) -> None:
+        """Stored, so that other nodes and `laneway status` know it too."""
+
+        def store(tx: Tx) -> None:
+            accounts.set_problem(tx, self.name, self.problem)
+            tx.after(self._core.changes.note)
+
+        self.problem = problem
+        if self.name != TERMINAL_ACCOUNT:
+            self._core.tasks.spawn(self._core.db.insist(store))
 
     def _start_catching_up(self) -> None:
         self._stop_catching_up()

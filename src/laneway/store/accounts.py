@@ -1,11 +1,20 @@
-"""How far each account has been heard without a gap."""
+"""Whether each account is connected, and how far it has been heard without a gap."""
 
 from sqlalchemy import select, update
 
-from laneway.store.tables import accounts
+from laneway.store.tables import account_problems, accounts
 from laneway.store.transaction import Tx, Upsert
 
 _ADD = Upsert.ignoring(accounts)
+_SET_PROBLEM = Upsert.updating(account_problems, "problem")
+
+
+def set_problem(tx: Tx, name: str, problem: str | None) -> None:
+    tx.run(_SET_PROBLEM, name=name, problem=problem)
+
+
+def problems(tx: Tx) -> dict[str, str | None]:
+    return dict(tx.run(select(account_problems.c.name, account_problems.c.problem)).all())
 
 
 def heard(tx: Tx, name: str) -> tuple[float, float]:

@@ -6,12 +6,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, bindparam, func, select
 
 from laneway.domain import keys
-from laneway.domain.history import Entry
 from laneway.domain.keys import LaneKey, SessionKey
 from laneway.domain.turns import HOLDS_LANE, Origin, State
 from laneway.store.tables import among, history, is_open, outbox, turns
 from laneway.store.transaction import Tx
-from laneway.store.transcripts import is_background
 
 _TITLE_CHARS = 160
 _LATEST_ENTRIES = 40
@@ -63,7 +61,7 @@ class LaneSummary:
 
 def load(tx: Tx) -> Load:
     by_state = select(_t.state, func.count()).where(_holds_lane).group_by(_t.state)
-    holding = {state: count for state, count in tx.run(by_state)}
+    holding = dict(tx.run(by_state).all())
     open_turns = tx.run(select(func.count()).select_from(turns).where(is_open)).scalar_one()
     posts, refused = tx.run(select(func.count(), func.count(outbox.c.refusal))).one()
     queued = max(0, open_turns - sum(holding.values()))
@@ -132,18 +130,3 @@ def latest_lanes(tx: Tx, session: SessionKey) -> list[LaneSummary]:
     agent, audience = keys.parse_session_key(session)
     rows = tx.run(_LATEST_LANES, audience=audience, agent=agent)
     return [LaneSummary(keys.lane_key(agent, place), text, at) for place, text, at in rows]
-
-
-def lane_page(tx: Tx, lane: LaneKey, before: int | None, limit: int) -> list[Entry]:
-    """As `transcripts.page`, for one lane."""
-    _, agent, place = lane.split(":", 2)
-    earlier = [] if before is None else [_h.id < before]
-    is_its = (_h.agent == keys.split(agent)[0]) | is_background
-    chapters = select(func.min(_h.chapter)).where(_h.place == place, _h.chapter > bindparam("last"))
-    entries: list[Entry] = []
-    chapter = 0
-    # The index is in order only within a chapter, and a lane has few of those.
-    while chapter := tx.run(chapters, last=chapter).scalar_one():
-        query = select(*_h[Entry._fields]).where(_h.place == place, _h.chapter == chapter, is_its)
-        entries += map(Entry._make, tx.run(query.where(*earlier).order_by(_h.id.desc()).limit(limit)))
-    return sorted(entries)[-limit:]

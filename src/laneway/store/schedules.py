@@ -78,6 +78,12 @@ def listing(tx: Tx) -> list[Schedule]:
     return _select(tx)
 
 
+def page(tx: Tx, after: str | None, limit: int) -> list[Schedule]:
+    """In the order of their names."""
+    query = select(schedules).where(_c.name > (after or "")).order_by(_c.name).limit(limit)
+    return list(map(_schedule, tx.run(query)))
+
+
 def owned_by(tx: Tx, sender: str, account: str) -> list[Schedule]:
     return [found for found in _select(tx, _c.sender == sender) if found.address.account == account]
 

@@ -33,6 +33,11 @@ def count_turn(tx: Tx, turn: Turn) -> None:
     tx.run(_ADD_TO_SESSION, both, key=key, lanes=int(is_new))
 
 
+def find(tx: Tx, key: SessionKey) -> Session | None:
+    row = tx.run(select(sessions).where(_c.key == key)).first()
+    return Session(*row) if row else None
+
+
 def scope_of(tx: Tx, key: SessionKey) -> str | None:
     """None if there is no such session."""
     return tx.run(select(_c.scope).where(_c.key == key)).scalar()

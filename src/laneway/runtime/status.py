@@ -1,0 +1,42 @@
+"""How the gateway is doing, by the database, so that every node and the command line agree."""
+
+from dataclasses import dataclass
+
+from laneway.config.schema import Config
+from laneway.store import accounts, overview, pairing, questions
+from laneway.store.overview import Load
+from laneway.store.transaction import Tx
+
+
+@dataclass(frozen=True, slots=True)
+class AccountStatus:
+    name: str
+    platform: str
+    problem: str | None
+    """None while it is connected."""
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    max_concurrent: int
+    load: Load
+    approvals: int
+    pairing_requests: int
+    agents: list[str]
+    accounts: list[AccountStatus]
+
+
+def status(tx: Tx | None, config: Config, serving: bool = True) -> Status:
+    """What the accounts last said of themselves holds only while some gateway is `serving`."""
+    problems = accounts.problems(tx) if tx and serving else {}
+    return Status(
+        max_concurrent=config.turns.max_concurrent,
+        load=overview.load(tx) if tx else Load(0, 0, 0, 0, 0),
+        approvals=len(questions.listing(tx)) if tx else 0,
+        pairing_requests=sum(not one.accepted_at for one in pairing.listing(tx)) if tx else 0,
+        agents=list(config.agents),
+        accounts=[
+            AccountStatus(name, account.platform, problems.get(name, "not connected"))
+            for name, account in config.accounts.items()
+        ],
+    )
