@@ -1,0 +1,1 @@
+"""Benchmarks of the real gateway. `python -m bench --help` lists them."""
