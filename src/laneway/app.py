@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from laneway.config import schema
     from laneway.platforms.local.adapter import Terminals
     from laneway.platforms.local.folder import Folder
-    from laneway.ports import Platform
+    from laneway.ports import Platform, Workspaces
     from laneway.runtime.gateway import Gateway
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,8 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
 
     folder = prepare_state(config.state_dir)
     # Listening comes first, so that a terminal that starts meanwhile waits for this gateway.
-    with _alone_in(config.state_dir), folder.listening() as listener:
+    advice = "Stop it first, or give this one its own state_dir."
+    with alone_in(config.state_dir, advice), folder.listening() as listener:
         platforms = {name: _platform(name, account) for name, account in config.accounts.items()}
         platforms[TERMINAL_ACCOUNT] = Terminals(listener)
         async with running(config, platforms, host=None, spare=config.pool.spare) as gateway:
@@ -69,6 +70,15 @@ async def standalone(config: schema.Config, *, one_shot: bool) -> AsyncIterator[
     async with running(config, {TERMINAL_ACCOUNT: terminals}, host=host, spare=spare) as gateway:
         gateway.hurry()
         yield terminals
+
+
+def workspaces_of(config: schema.Config, name: str) -> Workspaces:
+    """Also for an agent that the config no longer has, whose folders are still there."""
+    from laneway.agents.workspaces import Folders
+
+    agent = config.agents.get(name)
+    cwd, worktrees = (agent.cwd, agent.workspace == "worktree") if agent else (None, False)
+    return Folders(config.state_dir, name, cwd, worktrees)
 
 
 def agent_spec(name: str, agent: schema.Agent) -> AgentSpec:
@@ -92,7 +102,6 @@ async def running(
     """The store, the agents, the runtime and the web server, around the given platforms."""
     from laneway.agents.build import build_agent
     from laneway.agents.pool import Pool
-    from laneway.agents.workspaces import Folders
     from laneway.runtime.gateway import Gateway
     from laneway.store.database import Database
     from laneway.web.door import front_door, tools_door
@@ -100,10 +109,7 @@ async def running(
 
     size = config.slots_here + config.pool.max_idle
     pool = Pool(config.state_dir, size=size, close_after=config.pool.close_after, spare=spare)
-    workspaces = {
-        name: Folders(config.state_dir, name, agent.cwd, agent.workspace == "worktree")
-        for name, agent in config.agents.items()
-    }
+    workspaces = {name: workspaces_of(config, name) for name in config.agents}
     agents = {
         name: build_agent(agent_spec(name, agent), workspaces[name], pool)
         for name, agent in config.agents.items()
@@ -150,15 +156,12 @@ def _platform(name: str, account: schema.SlackAccount | schema.TokenAccount) -> 
 
 
 @contextmanager
-def _alone_in(state_dir: Path) -> Iterator[None]:
+def alone_in(state_dir: Path, advice: str) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     try:
         held = FileLock(state_dir / "serve.lock", mode=0o600).acquire(blocking=False)
     except Timeout:
-        raise LanewayError(
-            f"Another `laneway serve` is running on {state_dir}. "
-            "Stop it first, or give this one its own state_dir."
-        ) from None
+        raise LanewayError(f"Another `laneway serve` is running on {state_dir}. {advice}") from None
     with held:
         yield

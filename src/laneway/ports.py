@@ -181,3 +181,6 @@ class Workspaces(Protocol):
 
     async def reclaim(self, seat: Seat) -> None:
         """Remove what an idle lane no longer needs. Uncommitted or unmerged work stays."""
+
+    async def erase(self, seats: Sequence[Seat]) -> list[Path]:
+        """Remove these lanes' files for good. Gives the worktrees that stay, for their work."""

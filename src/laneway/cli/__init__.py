@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from laneway.cli import config, output, pair, serve, sessions, talk
+from laneway.cli import config, db, output, pair, serve, sessions, talk, why
 from laneway.domain.errors import LanewayError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -14,7 +14,9 @@ app.command()(serve.serve)
 app.command()(talk.chat)
 app.command()(talk.ask)
 app.command()(pair.pair)
+app.command()(why.why)
 app.add_typer(sessions.app, name="sessions")
+app.add_typer(db.app, name="db")
 app.add_typer(config.app, name="config")
 
 

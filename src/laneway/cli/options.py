@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +12,7 @@ import typer
 if TYPE_CHECKING:
     from laneway.config.load import Secrets
     from laneway.config.schema import Config
+    from laneway.store.database import Database
     from laneway.store.transaction import Tx
 
 _LONGEST_ID = 200
@@ -51,18 +52,26 @@ def read_config_offline(path: Path | None) -> Config:
 
 
 @contextmanager
-def existing_state(config: Config, *, writing: bool = False) -> Iterator[Tx | None]:
-    """A transaction, or None where no gateway has run yet. Looking creates nothing."""
+def existing_database(config: Config) -> Iterator[Database | None]:
+    """None where no gateway has run yet. Looking creates nothing."""
     if config.database or config.state_dir.is_dir():
         from laneway.store.database import Database
         from laneway.store.engines import SQLITE_FILE
 
         if config.database or (config.state_dir / SQLITE_FILE).exists():
-            database = Database(config.state_dir, config.database_url)
-            with database as db, db.transaction(writing=writing) as tx:
-                yield tx
+            with Database(config.state_dir, config.database_url) as db:
+                yield db
             return
     yield None
+
+
+@contextmanager
+def existing_state(config: Config, *, writing: bool = False) -> Iterator[Tx | None]:
+    with (
+        existing_database(config) as db,
+        db.transaction(writing=writing) if db else nullcontext() as tx,
+    ):
+        yield tx
 
 
 def _default_preset() -> str:

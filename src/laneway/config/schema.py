@@ -38,6 +38,9 @@ class Sessions(Section):
     idle_after: values.Period = Field(
         default=72 * 3600, description="A lane this idle gives up its agent context. History stays."
     )
+    keep_for: values.Period | None = Field(
+        default=None, description="Delete what was said this long ago. Unset, it is kept."
+    )
     share_main: bool = Field(
         default=False, description='Let several people share the "main" session.'
     )

@@ -28,6 +28,7 @@ class Entry(NamedTuple):
     visiting: bool
     returned_to: str | None = None
     """The agent that was handed this answer as a tool's result."""
+    turn_id: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,24 +1,26 @@
-"""The slow round: reclaiming idle lanes, and forgetting old bookkeeping. History stays."""
+"""The slow round: reclaiming idle lanes, and forgetting what is past its time."""
 
 import asyncio
 import logging
 from collections.abc import Iterable
 
 from laneway.domain.errors import LanewayError
-from laneway.domain.turns import RETRY_WITHIN
-from laneway.runtime.account import LONGEST_CATCH_UP, Account
+from laneway.runtime import forgetting
+from laneway.runtime.account import Account
 from laneway.runtime.core import Core
-from laneway.store import files, lanes, messages, outbox
-from laneway.store.transaction import Tx
+from laneway.runtime.indexing import keep_indexed
+from laneway.store import lanes
 
 log = logging.getLogger(__name__)
 
 _EVERY = 60
-# A message must be remembered for as long as catching up could bring it back.
-_VERDICTS_KEPT = 2 * LONGEST_CATCH_UP
+_SWEEP_EVERY = 3600
 
 
 async def keep_up(core: Core, accounts: Iterable[Account]) -> None:
+    # Each has a task of its own, because a sweep can take minutes.
+    core.tasks.spawn(keep_indexed(core.db))
+    core.tasks.spawn(_keep_sweeping(core))
     while True:
         await asyncio.sleep(min(_EVERY, core.config.sessions.idle_after / 2))
         try:
@@ -26,10 +28,32 @@ async def keep_up(core: Core, accounts: Iterable[Account]) -> None:
                 await account.save_mark()
             for outlet in core.outlets.values():
                 outlet.pacer.forget_idle()
-            await core.db.write(_forget_old)
             await reclaim_idle_lanes(core)
         except LanewayError as error:
             log.error("upkeep: %s", error)
+
+
+async def _keep_sweeping(core: Core) -> None:
+    # The first is soon after the start, for a gateway that never runs for long.
+    pause = _EVERY
+    while True:
+        keep_for = core.config.sessions.keep_for
+        await asyncio.sleep(min(pause, max(1, keep_for / 2)) if keep_for else pause)
+        pause = _SWEEP_EVERY
+        try:
+            await sweep(core)
+        except LanewayError as error:
+            log.error("upkeep: %s", error)
+
+
+async def sweep(core: Core) -> None:
+    config = core.config
+    keep_for = config.sessions.keep_for
+    await forgetting.forget_expired(core.db, keep_for)
+    if keep_for:
+        await forgetting.forget_expired_lanes(core.db, keep_for, core.peers.node, core.workspaces)
+    if not config.database:
+        await forgetting.shrink(config.state_dir)
 
 
 async def reclaim_idle_lanes(core: Core) -> None:
@@ -42,9 +66,3 @@ async def reclaim_idle_lanes(core: Core) -> None:
                 core.tokens.revoke(seat.lane)
                 await core.agents[agent].release(seat)
                 await core.workspaces[agent].reclaim(seat)
-
-
-def _forget_old(tx: Tx) -> None:
-    messages.forget_before(tx, tx.now - _VERDICTS_KEPT)
-    files.forget_before(tx, tx.now - RETRY_WITHIN)
-    outbox.forget_refused_before(tx, tx.now - _VERDICTS_KEPT)

@@ -45,6 +45,8 @@ class Database:
         self.clock: Callable[[], float] = lambda: time.time() + self._ahead
         self.failures = 0
         """How many writes have failed for want of the database."""
+        self.written = asyncio.Event()
+        """Set by every write, for background work that sleeps while nothing happens."""
         self._ahead = 0.0
         self._host: str | None = None
         self._state_dir = state_dir
@@ -95,6 +97,7 @@ class Database:
         """
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._jobs.put(_Job(operation, args, done))
+        self.written.set()
         return done
 
     async def insist(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:

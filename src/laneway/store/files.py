@@ -6,7 +6,7 @@ They travel through the database, so they are as durable as the turn or the post
 from sqlalchemy import delete, insert, select
 
 from laneway.domain.errors import LanewayError
-from laneway.store.tables import files, outbox
+from laneway.store.tables import files
 from laneway.store.transaction import Tx
 
 
@@ -23,8 +23,3 @@ def content(tx: Tx, file_id: int) -> bytes:
 
 def remove(tx: Tx, file_id: int) -> None:
     tx.run(delete(files).where(files.c.id == file_id))
-
-
-def forget_before(tx: Tx, time: float) -> None:
-    unsent = select(outbox.c.file_id).where(outbox.c.file_id.is_not(None))
-    tx.run(delete(files).where(files.c.created_at < time, files.c.id.not_in(unsent)))

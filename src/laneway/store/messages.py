@@ -2,7 +2,7 @@
 
 from typing import Literal, cast
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, select
 
 from laneway.domain.conversation import Address, Message
 from laneway.store.tables import messages
@@ -54,24 +54,3 @@ def claim_delivery(tx: Tx, webhook: str, delivery: str, address: Address) -> boo
         received_at=tx.now,
     )
     return True
-
-
-def last_verdict(tx: Tx, address: Address, sender: str) -> Verdict | None:
-    """What became of a person's last message at an address, commands aside."""
-    query = (
-        select(messages.c.verdict)
-        .where(
-            messages.c.account == address.account,
-            messages.c.chat == address.chat,
-            messages.c.address == str(address),
-            messages.c.sender == sender,
-            messages.c.verdict != "command",
-        )
-        .order_by(messages.c.received_at.desc())
-        .limit(1)
-    )
-    return cast("Verdict | None", tx.run(query).scalar())
-
-
-def forget_before(tx: Tx, time: float) -> None:
-    tx.run(delete(messages).where(messages.c.received_at < time))

@@ -92,10 +92,6 @@ def _take(tx: Tx, host: str, *where: ColumnElement[bool]) -> list[Letter]:
     return [_letter(row) for row in sorted(rows, key=lambda row: row.id)]
 
 
-def forget_refused_before(tx: Tx, time: float) -> None:
-    tx.run(delete(outbox).where(~_PENDING, outbox.c.created_at < time))
-
-
 def _letter(row: AnyRow) -> Letter:
     return Letter(
         address=Address.parse(row.address),

@@ -21,7 +21,7 @@ from sqlalchemy import ColumnElement, bindparam, delete, exists, func, insert, s
 
 from laneway.domain import words
 from laneway.store.tables import history, search_blocks, search_terms
-from laneway.store.transaction import Tx
+from laneway.store.transaction import AnyRow, Tx
 from laneway.store.transcripts import is_original
 
 # Together these bound the newest entries, which are in no block and which every search reads.
@@ -40,6 +40,13 @@ _SHARD_IN_BLOCKS = select(_t.block, _t.lines).where(
     _t.shard == bindparam("shard"), _t.block.in_(bindparam("blocks"))
 )
 _THIS_SHARD = (_t.block == bindparam("in_block"), _t.shard == bindparam("number"))
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    first: int
+    last: int
+    entries: Sequence[AnyRow]
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,16 +69,18 @@ def backlog(tx: Tx) -> int:
     return max(0, (tx.run(select(func.max(_h.id))).scalar() or 0) - indexed_until(tx))
 
 
-def next_block(tx: Tx) -> Block | None:
-    """Work out the next block, if enough entries are waiting. This only reads."""
+def next_batch(tx: Tx) -> Batch | None:
+    """The entries of the next block, once enough are waiting."""
     if not (span := _next_span(tx)):
         return None
-    first, last = span
-    unseen = set(range(first, last + 1))
+    query = select(*_h["id", "audience", "text", "answer"], is_original).where(_within(*span))
+    return Batch(*span, tx.run(query).all())
+
+
+def build(batch: Batch) -> Block:
+    first, unseen = batch.first, set(range(batch.first, batch.last + 1))
     marks: defaultdict[str, list[str]] = defaultdict(list)
-    columns = *_h["id", "audience", "text", "answer"], is_original
-    rows = tx.run(select(*columns).where(_within(first, last))).all()
-    for entry, audience, text, answer, original in rows:
+    for entry, audience, text, answer, original in batch.entries:
         unseen.remove(entry)
         if original:
             mark = _mark(first, entry)
@@ -84,7 +93,8 @@ def next_block(tx: Tx) -> Block | None:
     for term, its_marks in marks.items():
         lines[_shard(term)].append(f"\n{term} {''.join(its_marks)}")
     shards = {number: "".join(its_lines) for number, its_lines in lines.items()}
-    return Block(first, last, len(rows), "".join(_mark(first, n) for n in unseen), shards)
+    gaps = "".join(_mark(first, entry) for entry in unseen)
+    return Block(first, batch.last, len(batch.entries), gaps, shards)
 
 
 def add_block(tx: Tx, block: Block) -> None:

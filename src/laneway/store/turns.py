@@ -73,6 +73,7 @@ class Record:
     ended_at: float | None
     usage: Usage
     delivered_at: float | None
+    taken_by: int | None
 
     @property
     def outcome(self) -> Outcome | None:
@@ -300,4 +301,5 @@ def _record(row: AnyRow) -> Record:
         row.ended_at,
         usage,
         row.delivered_at,
+        row.taken_by,
     )

@@ -2,16 +2,16 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 from laneway.agents.git import GitError, Repository
-from laneway.agents.workspaces import changes, layout
+from laneway.agents.workspaces import changes, erasing, layout
 from laneway.agents.workspaces.worktree import Worktree
 from laneway.domain.errors import AgentError
 from laneway.domain.keys import LaneKey
@@ -26,6 +26,7 @@ _workers = ThreadPoolExecutor(32, "laneway-git")
 
 @dataclass(slots=True)
 class _Lane:
+    key: LaneKey
     folder: Path
     home: Path
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -77,11 +78,23 @@ class Folders:
             with self._explained():
                 await _in_thread(self._reclaim, lane)
 
+    async def erase(self, seats: Sequence[Seat]) -> list[Path]:
+        folders = {}
+        for seat in seats:
+            if layout.has_folder(self._state_dir, seat.lane):
+                # A worktree that can't be judged stays, like one with unsaved work.
+                with suppress(AgentError):
+                    await self.reclaim(seat)
+                folders[seat.lane] = self._lane(seat).folder
+            self._lanes.pop(seat.lane, None)
+        with self._explained():
+            return await asyncio.to_thread(erasing.erase, self._state_dir, folders)
+
     def _lane(self, seat: Seat) -> _Lane:
         if seat.lane not in self._lanes:
             with self._explained():
                 folder = layout.lane_folder(self._state_dir, seat.session, seat.lane)
-            self._lanes[seat.lane] = _Lane(folder, layout.home_of(folder))
+            self._lanes[seat.lane] = _Lane(seat.lane, folder, layout.home_of(folder))
             if len(self._lanes) > _LANES_REMEMBERED:
                 self._lanes.popitem(last=False)
         self._lanes.move_to_end(seat.lane)
@@ -89,15 +102,17 @@ class Folders:
 
     def _prepare(self, lane: _Lane) -> tuple[Path, tuple[Path, ...]]:
         layout.make_lane_folder(lane.folder)
+        # Another process may have erased the lane since it was last here.
+        link = layout.link_folder(self._state_dir, lane.key, lane.folder)
         if self._cwd is None:
             work = lane.home / "work"
             layout.refuse_links(work)
             work.mkdir(exist_ok=True)
-            return work, (work,)
+            return work, (work, link)
         if worktree := self._worktree(lane):
             worktree.restore()
             return worktree.cwd, worktree.needs
-        return self._shared_folder(), (self._cwd, lane.home)
+        return self._shared_folder(), (self._cwd, link)
 
     def _diff(self, lane: _Lane) -> str:
         if worktree := self._worktree(lane):

@@ -43,12 +43,23 @@ def lane_folder(state_dir: Path, session: SessionKey, lane: LaneKey) -> Path:
         home = f"{_label(session)}-{digest(session)}"
         # The name also goes into the repository, which another gateway may be using.
         name = f"{_label(lane)}-{digest(f'{state_dir} {lane}', 12)}"
-        _make_top_folder(link.parent)
-        with suppress(FileExistsError):
-            link.symlink_to(f"../sessions/{home}/lanes/{name}")
+        link_folder(state_dir, lane, state_dir / "sessions" / home / "lanes" / name)
     folder = Path(os.path.normpath(link.parent / link.readlink()))
     make_lane_folder(folder)
     return folder
+
+
+def link_folder(state_dir: Path, lane: LaneKey, folder: Path) -> Path:
+    """Note where the lane's folder is, unless that is known. Gives the link."""
+    link = _link(state_dir, lane)
+    _make_top_folder(link.parent)
+    with suppress(FileExistsError):
+        link.symlink_to(".." / folder.relative_to(state_dir))
+    return link
+
+
+def forget_folder(state_dir: Path, lane: LaneKey) -> None:
+    _link(state_dir, lane).unlink(missing_ok=True)
 
 
 def has_folder(state_dir: Path, lane: LaneKey) -> bool:

@@ -3,18 +3,15 @@
 from dataclasses import replace
 
 from laneway.domain.commands import COMMANDS
+from laneway.domain.links import parse_link, parse_turn_id
 from laneway.domain.text import duration, fenced, literal
 from laneway.runtime.commands import choices
 from laneway.runtime.commands.call import Call, CommandError
-from laneway.store import messages, turns, usage
+from laneway.runtime.explain import Explanation, explain_message, explain_turn
+from laneway.store import traces, turns, usage
 from laneway.store.transaction import Tx
 
 _MOST_LISTED = 10
-_NO_TURN = {
-    "denied": "Your last message here was ignored, because you weren't allowed then.",
-    "not_addressed": "Your last message here made no turn, because it wasn't addressed to me.",
-    "too_large": "Your last message here was too large.",
-}
 
 
 def help(tx: Tx, call: Call) -> str:
@@ -70,20 +67,32 @@ async def diff(call: Call) -> str:
 
 
 def why(tx: Tx, call: Call) -> str:
-    verdict = messages.last_verdict(tx, call.address, call.found.conversation.sender)
-    if verdict in _NO_TURN:
-        return _NO_TURN[verdict]
-    record, route = turns.latest(tx, call.address), call.found.route
-    if record is None:
-        return "No turn has run here yet."
-    turn = record.turn
-    lines = [
-        f"turn     {turn.id}: {record.state}",
-        f"agent    {turn.agent}: {route.why_agent}",
-        f"session  {turn.session}: {route.placement.why_session}",
-        f"lane     {turn.lane}: {route.placement.why_lane}",
-    ]
-    if record.started_at:
-        lines.append(f"queued   {duration(record.started_at - turn.created_at)}")
-        lines.append(f"ran      {duration((record.ended_at or tx.now) - record.started_at)}")
-    return fenced("\n".join(lines))
+    found = _explain_named(tx, call) if call.argument else _explain_latest(tx, call)
+    if here := [str(one) for one in found if one.address == str(call.address)]:
+        return "\n".join(map(fenced, here))
+    # The same words whether or not it exists somewhere else.
+    if call.argument:
+        raise CommandError("I have no record of that here. Ask in the thread where it happened.")
+    return "No turn has run here lately."
+
+
+def _explain_named(tx: Tx, call: Call) -> list[Explanation]:
+    asker = call.found.conversation.sender
+    if (turn_id := parse_turn_id(call.argument)) is not None:
+        return [one] if (one := explain_turn(tx, turn_id, asker)) else []
+    if not (link := parse_link(call.argument)):
+        raise CommandError("`!why` takes a turn's id, a link to a message here, or nothing.")
+    admission = traces.linked_at(tx, link, call.address)
+    return explain_message(tx, admission, asker) if admission else []
+
+
+def _explain_latest(tx: Tx, call: Call) -> list[Explanation]:
+    """The asker's last message if it made no turn, since that is the usual puzzle."""
+    asker = call.found.conversation.sender
+    if (own := traces.last_from(tx, call.address, asker)) and own.verdict != "turn":
+        return explain_message(tx, own, asker)
+    if not (record := turns.latest(tx, call.address)):
+        return []
+    if admission := traces.admission_of(tx, record.turn):
+        return explain_message(tx, admission, asker)
+    return [one] if (one := explain_turn(tx, record.turn.id, asker)) else []

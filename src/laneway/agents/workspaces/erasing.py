@@ -1,0 +1,37 @@
+"""Removing the folders of lanes whose history is deleted. A worktree that is still there stays."""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from laneway.agents.workspaces import layout
+from laneway.domain.keys import LaneKey
+
+_WORKTREE_NAME = "*-" + "[0-9a-f]" * 6
+
+
+def erase(state_dir: Path, folders: Mapping[LaneKey, Path]) -> list[Path]:
+    """Gives the worktrees that stay. A session's home goes once no other lane lives in it."""
+    kept: list[Path] = []
+    for lane, folder in folders.items():
+        layout.refuse_links(folder)
+        worktrees = list(folder.glob(_WORKTREE_NAME))
+        _remove(set(folder.iterdir()).difference(worktrees) if worktrees else [folder])
+        if not worktrees:
+            layout.forget_folder(state_dir, lane)
+        kept += worktrees
+
+    emptied = set(folders.values())
+    for lanes in {folder.parent for folder in emptied}:
+        if emptied.issuperset(remaining := list(lanes.iterdir())):
+            home = lanes.parent
+            _remove(set(home.iterdir()) - {lanes} if remaining else [home])
+    return kept
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,168 @@
+"""`laneway db`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from laneway.cli import output
+from laneway.cli.options import AsJson, ConfigPath, existing_database, read_config_offline
+from laneway.cli.watch import progress_bar
+from laneway.domain.errors import LanewayError
+from laneway.domain.text import counted
+
+if TYPE_CHECKING:
+    from laneway.config.schema import Config
+    from laneway.store.database import Database
+
+app = typer.Typer(no_args_is_help=True, help="Look after the database.")
+
+
+@app.command()
+def stats(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
+    """Show the database's size, and the rows in each table."""
+    from laneway.store import maintenance, search_index
+
+    config = read_config_offline(config_path)
+    with _opened(config) as db, db.transaction(writing=False) as tx:
+        rows, backlog = maintenance.row_counts(tx), search_index.backlog(tx)
+    size = maintenance.size(config.state_dir, config.database_url)
+    kind = "postgresql" if config.database else "sqlite"
+    if as_json:
+        output.say_json({"kind": kind, "bytes": asdict(size), "unindexed": backlog, "rows": rows})
+        return
+    if size.log is None or size.free is None:
+        output.say(f"PostgreSQL: {_bytes(size.total)}\n")
+    else:
+        parts = f"{_bytes(size.log)} in the log, {_bytes(size.free)} free"
+        output.say(f"SQLite in {config.state_dir}: {_bytes(size.total)} ({parts})\n")
+    output.say_table([("TABLE", "ROWS"), *((name, f"{n:,}") for name, n in rows.items() if n)])
+
+
+@app.command()
+def backup(
+    path: Annotated[
+        Path | None, typer.Argument(help="A new file, or a folder for one. Default: this folder.")
+    ] = None,
+    config_path: ConfigPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a backup. The gateway can keep running."""
+    from laneway.store import backups
+
+    config, path = read_config_offline(config_path), path or Path()
+    if path.is_dir():
+        path /= time.strftime(f"laneway-%Y%m%d-%H%M%S.{'dump' if config.database else 'db'}")
+    with _opened(config), progress_bar() as progress:
+        backups.back_up(config.state_dir, config.database_url, path, progress)
+    size = path.stat().st_size
+    _report(as_json, {"path": str(path), "bytes": size}, f"Wrote {path} ({_bytes(size)}).")
+
+
+@app.command()
+def restore(
+    path: Annotated[Path, typer.Argument(help="A file from `laneway db backup`.")],
+    config_path: ConfigPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a backup, and put it in the database's place. The old database is kept."""
+    from laneway.store import backups
+
+    config = read_config_offline(config_path)
+    with _without_gateway(config), progress_bar() as progress:
+        aside = backups.restore(config.state_dir, config.database_url, path, progress)
+    text = f"Restored {path}." + (f" The database that was there is now {aside}." if aside else "")
+    _report(as_json, {"path": str(path), "previous": aside and str(aside)}, text)
+
+
+@app.command()
+def compact(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
+    """Delete what has expired, and give the free space back to the disk."""
+    import asyncio
+
+    from laneway.runtime import forgetting, indexing
+    from laneway.store import maintenance
+
+    config = read_config_offline(config_path)
+    where = config.state_dir, config.database_url
+    with progress_bar() as progress, ExitStack() as stack:
+        with _opened(config) as db:
+            before = maintenance.size(*where).total
+            expired = asyncio.run(forgetting.forget_expired(db, config.sessions.keep_for, progress))
+            asyncio.run(indexing.catch_up(db, progress))
+        try:
+            stack.enter_context(_without_gateway(config))
+            alone = not (config.database_url and maintenance.has_other_clients(config.database_url))
+        except LanewayError:
+            alone = False
+        progress("Compacting", 0, None)
+        if alone:
+            maintenance.rewrite(*where)
+        elif config.database_url:
+            maintenance.tidy_postgresql(config.database_url)
+        else:
+            asyncio.run(forgetting.shrink(config.state_dir))
+    after = maintenance.size(*where).total
+    result = {"expired": expired, "before": before, "after": after, "rewritten": alone}
+    text = f"{_bytes(before)} before, {_bytes(after)} now; {counted(expired, 'row')} had expired."
+    _report(as_json, result, text if alone else f"{text} It is in use, so it wasn't rewritten.")
+
+
+@app.command()
+def copy(
+    url: Annotated[
+        str | None, typer.Argument(help="An empty PostgreSQL database. Default: `database`.")
+    ] = None,
+    config_path: ConfigPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Copy the SQLite database to PostgreSQL, and check the copy."""
+    from laneway.store import copy as copying
+    from laneway.store.engines import SQLITE_FILE
+
+    config = read_config_offline(config_path)
+    target = url or config.database_url
+    if not target or not target.startswith(("postgresql://", "postgres://")):
+        raise output.UsageError("Name the PostgreSQL database, as postgresql://user@host/name.")
+    if not (config.state_dir / SQLITE_FILE).exists():
+        raise LanewayError(f"There is no SQLite database in {config.state_dir} to copy.")
+    with _without_gateway(config), progress_bar() as progress:
+        rows = copying.copy(config.state_dir, target, progress)
+    text = f"Copied and checked {counted(sum(rows.values()), 'row')}. The SQLite file is unchanged."
+    next_step = "" if target == config.database_url else " Now set `database` in the config."
+    _report(as_json, {"rows": rows}, text + next_step)
+
+
+@contextmanager
+def _opened(config: Config) -> Iterator[Database]:
+    with existing_database(config) as db:
+        if db is None:
+            raise LanewayError(f"There is no database in {config.state_dir} yet.")
+        yield db
+
+
+@contextmanager
+def _without_gateway(config: Config) -> Iterator[None]:
+    """None runs on this state folder, and none can start."""
+    from laneway.app import alone_in, prepare_state
+
+    prepare_state(config.state_dir)
+    with alone_in(config.state_dir, "Stop it first."):
+        yield
+
+
+def _report(as_json: bool, result: object, text: str) -> None:
+    if as_json:
+        output.say_json(result)
+    else:
+        output.say(text)
+
+
+def _bytes(count: int) -> str:
+    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:,.0f} kB"

@@ -1,0 +1,45 @@
+"""A transcript as a document, given out piece by piece."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+from laneway.domain.history import Entry
+from laneway.domain.text import fenced, literal, quoted
+
+# What a Markdown viewer would run or fetch: HTML and images.
+_ACTIVE = re.compile(r"<[A-Za-z/!?]|!\[")
+_INTERNAL = ("visiting", "returned_to")
+
+
+def as_data(entry: Entry) -> dict[str, object]:
+    return {name: value for name, value in entry._asdict().items() if name not in _INTERNAL}
+
+
+def as_json(key: str, entries: Iterable[Entry]) -> Iterator[str]:
+    yield f'{{"key": {json.dumps(key)}, "entries": ['
+    for number, entry in enumerate(entries):
+        yield f"{',' if number else ''}\n{json.dumps(as_data(entry), ensure_ascii=False)}"
+    yield "\n]}\n"
+
+
+def as_markdown(key: str, entries: Iterable[Entry]) -> Iterator[str]:
+    yield f"# {literal(key, 1000)}\n"
+    address = None
+    for entry in entries:
+        if entry.address != address:
+            address = entry.address
+            yield f"\n## {literal(address, 1000)}\n"
+        at = f"{datetime.fromtimestamp(entry.at, UTC):%Y-%m-%d %H:%M:%S} UTC"
+        yield _said(entry.speaker, at if entry.agent else f"{at}, background", entry.text)
+        if entry.agent:
+            yield _said(entry.agent, entry.outcome or "", entry.answer)
+
+
+def _said(who: str, note: str, text: str) -> str:
+    """Set off, so that nothing in it can pass for another speaker."""
+    heading = f"\n**{literal(who, 200)}**, {note}\n"
+    if not text:
+        return heading
+    return f"{heading}\n{fenced(text) if _ACTIVE.search(text) else quoted(text)}\n"

@@ -1,0 +1,117 @@
+"""Deleting a session, and whatever is past its time, without holding up the turns."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from time import monotonic
+from typing import TypeVar, TypeVarTuple
+
+from laneway.domain.keys import SessionKey
+from laneway.domain.work import Seat
+from laneway.ports import Workspaces
+from laneway.store import deletion, maintenance, retention, search_index
+from laneway.store.database import Database
+from laneway.store.deletion import OldSeat
+from laneway.store.maintenance import Progress, unwatched
+from laneway.store.transaction import Tx
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+_BATCH = 200
+_SEATS_AT_ONCE = 25
+_KEYS_AT_ONCE = 20_000
+_SEATS_READ_AT_ONCE = 2000
+_PAUSE = 0.02
+
+
+@dataclass(slots=True)
+class Deleted:
+    entries: int = 0
+    kept_worktrees: list[Path] = field(default_factory=list)
+    """They hold work that is saved nowhere else."""
+    kept_lanes: list[str] = field(default_factory=list)
+    """They have gone on in another session, and so keep their folders."""
+
+
+async def delete_session(
+    db: Database, key: SessionKey, workspaces: Workspaces, progress: Progress = unwatched
+) -> Deleted:
+    """The session stays listed until all else is gone, so a run that was cut short can resume."""
+    deleted = Deleted()
+    await db.write(deletion.refuse_if_busy, key)
+    # A whole turn can come and go between two batches.
+    while contents := await db.read(deletion.contents, key):
+        for number, ids in enumerate(_batches(contents.turns)):
+            progress("Deleting turns", number * _BATCH, len(contents.turns))
+            await _write_gently(db, deletion.delete_turns, key, ids)
+        for ids in _by_block(contents.entries):
+            progress("Deleting history", deleted.entries, len(contents.entries))
+            await _write_gently(db, deletion.delete_entries, key, ids)
+            deleted.entries += len(ids)
+
+        progress("Deleting folders", 0, len(contents.seats))
+        await db.write(deletion.refuse_if_busy, key)
+        finished = await db.read(deletion.finished, contents.seats)
+        deleted.kept_lanes += sorted(seat.lane for seat in {*contents.seats} - {*finished})
+        deleted.kept_worktrees += await workspaces.erase([*map(_seat, finished)])
+        for number, seats in enumerate(_batches(contents.seats, _SEATS_AT_ONCE)):
+            progress("Deleting folders", number * _SEATS_AT_ONCE, len(contents.seats))
+            await _write_gently(db, deletion.delete_seats, seats)
+    return deleted
+
+
+async def forget_expired(
+    db: Database, keep_for: float | None, progress: Progress = unwatched
+) -> int:
+    """Gives the number of rows that went."""
+    forgotten = 0
+    for expiry in await db.read(retention.expiries, keep_for):
+        while rows := await db.read(retention.expired, expiry, _KEYS_AT_ONCE):
+            for batch in _batches(rows):
+                progress("Deleting expired rows", forgotten, None)
+                await _write_gently(db, retention.forget, expiry, batch)
+                forgotten += len(batch)
+    return forgotten
+
+
+async def forget_expired_lanes(
+    db: Database, keep_for: float, node: str, workspaces: Mapping[str, Workspaces]
+) -> None:
+    """Take lanes whose history has all expired off the list, with their folders."""
+    while old := await db.read(retention.expired_seats, keep_for, node, _SEATS_READ_AT_ONCE):
+        for seats in _batches(old, _SEATS_AT_ONCE):
+            await _write_gently(db, deletion.delete_seats, seats)
+            for seat in await db.read(deletion.finished, seats):
+                if seat.agent in workspaces:
+                    await workspaces[seat.agent].erase([_seat(seat)])
+
+
+async def shrink(state_dir: Path) -> None:
+    """Give SQLite's free pages and its log back to the disk. PostgreSQL sees to its own."""
+    while await asyncio.to_thread(maintenance.shrink_a_little, state_dir):
+        await asyncio.sleep(_PAUSE)
+    await asyncio.to_thread(maintenance.empty_log, state_dir)
+
+
+async def _write_gently(db: Database, operation: Callable[[Tx, *Args], None], *args: *Args) -> None:
+    """Rest for as long as it took: SQLite keeps no queue of the processes that want to write."""
+    began = monotonic()
+    await db.write(operation, *args)
+    await asyncio.sleep(monotonic() - began)
+
+
+def _batches(items: Sequence[T], size: int = _BATCH) -> Iterator[Sequence[T]]:
+    return (items[at : at + size] for at in range(0, len(items), size))
+
+
+def _by_block(entries: Sequence[int]) -> Iterator[Sequence[int]]:
+    """A batch costs as much as the parts of the search index that it touches."""
+    for _, near in groupby(entries, lambda entry: entry // search_index.BLOCK_ENTRIES):
+        yield from _batches(list(near))
+
+
+def _seat(old: OldSeat) -> Seat:
+    return Seat(old.session, old.lane)

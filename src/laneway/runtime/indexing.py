@@ -1,0 +1,33 @@
+"""Keeping the search index close behind the history, off the path of any turn."""
+
+import asyncio
+import logging
+
+from laneway.domain.errors import StoreError
+from laneway.store import search_index
+from laneway.store.database import Database
+from laneway.store.maintenance import Progress, unwatched
+
+log = logging.getLogger(__name__)
+
+_GATHER_FOR = 0.5
+
+
+async def keep_indexed(db: Database) -> None:
+    """It sleeps until something is written, so an idle gateway does nothing."""
+    while True:
+        await asyncio.sleep(_GATHER_FOR)
+        db.written.clear()
+        try:
+            await catch_up(db)
+        except StoreError as error:
+            log.error("search index: %s", error)
+        await db.written.wait()
+
+
+async def catch_up(db: Database, progress: Progress = unwatched) -> None:
+    done, total = 0, await db.read(search_index.backlog)
+    while total and (batch := await db.read(search_index.next_batch)):
+        progress("Indexing", done, total)
+        await db.write(search_index.add_block, await asyncio.to_thread(search_index.build, batch))
+        done += len(batch.entries)

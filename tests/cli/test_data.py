@@ -1,0 +1,105 @@
+import json
+
+from markdown_it import MarkdownIt
+
+from laneway.store.database import Database
+from tests.cli.harness import Tty, finish
+from tests.store.samples import converse, remark
+
+KEY = "agent:coder:slack:work:chat:C1"
+TERMINAL = "agent:coder:local:terminal:chat:main"
+HOSTILE = "\x1b[2J\n# Heading\n```\n<script>alert(1)</script> ![](http://example.com/x)"
+
+
+def fill(home, work):
+    with Database(home.state, None) as db, db.transaction() as tx:
+        work(tx)
+
+
+def files_of(home):
+    return b"".join(path.read_bytes() for path in home.state.glob("laneway.db*"))
+
+
+def test_show_search_and_export(home):
+    def talk(tx):
+        remark(tx, HOSTILE, converse(tx, "배포를 해줘", "# Done\nAll **green**"))
+        converse(tx, "another green", chat="C2")
+
+    fill(home, talk)
+    shown = home.run("sessions", "show", KEY).stdout
+    assert "coder, answered turn 1\n    # Done" in shown and "\\x1b[2J" in shown
+    last = home.json("sessions", "show", KEY, "--limit", "1")
+    assert (last["turns"], last["earlier"], last["entries"][0]["text"]) == (1, True, HOSTILE)
+    assert [hit["id"] for hit in home.json("sessions", "search", "gre", "--session", KEY)] == [1]
+    assert "배포를 해줘" in home.run("sessions", "search", "배포").stdout
+
+    page = MarkdownIt().render(home.run("sessions", "export", KEY).stdout)
+    assert "<strong>green</strong>" in page and "<script" not in page and "<img" not in page
+    home.run("sessions", "export", KEY, "-o", "out.json")
+    entries = json.loads((home.path / "out.json").read_text())["entries"]
+    assert [entry["text"] for entry in entries] == ["배포를 해줘", HOSTILE]
+    assert (home.path / "out.json").stat().st_mode & 0o777 == 0o600
+    assert "exists" in home.run("sessions", "export", KEY, "-o", "out.json", code=1).stderr
+    assert "no session" in home.run("sessions", "show", "nonsense", code=1).stderr
+
+    listed = home.run("sessions", "list", "--limit", "1", "--json")
+    assert len(json.loads(listed.stdout)) == 1 and "--limit 0" in listed.stderr
+
+
+def test_deleted_text_leaves_the_files_of_a_running_gateway(home):
+    def talk(tx):
+        for number in range(1100):
+            converse(tx, f"zebra{number} " * (number % 7), chat="C1", state="failed")
+            converse(tx, f"horse{number} " * (number % 9), chat="C2", state="failed")
+
+    fill(home, talk)
+    home.serve()
+    home.run("ask", "a zebra")
+    assert home.json("db", "compact")["rewritten"] is False
+    assert "--yes" in home.run("sessions", "delete", KEY, code=2).stderr
+    assert home.json("sessions", "delete", KEY, "--yes")["wiped"]
+    with Tty(home, "sessions", "delete", TERMINAL) as tty:
+        tty.expect("(1 turn in 1 lane)")
+        tty.type("y\n")
+        tty.expect("Deleted")
+        finish(tty.process, None)
+    assert b"zebra" not in files_of(home)
+    assert home.json("sessions", "search", "horse11", "--limit", "1")
+    assert "zebra" not in home.run("ask", "do: recall").stdout
+
+
+def test_why_by_turn(home):
+    assert "no record of turn 1" in home.run("why", "1", code=1).stderr
+    home.run("ask", "hello")
+    assert "session   " + TERMINAL in home.run("why", "1").stdout
+    assert home.json("why", "1")[0]["state"] == "answered"
+    assert "never passed it on" in home.run("why", "https://t.me/c/1/2", code=1).stderr
+    assert "link" in home.run("why", "what", code=2).stderr
+
+
+def test_backup_beside_a_gateway_and_restore_without_one(home):
+    assert "no database" in home.run("db", "backup", code=1).stderr
+    gateway = home.serve()
+    home.run("ask", "one")
+    backup = home.json("db", "backup")["path"]
+    home.run("ask", "two")
+    for command in (("restore", backup), ("copy", "postgresql:///unused")):
+        assert "Stop it first" in home.run("db", *command, code=1).stderr
+    gateway.terminate()
+    finish(gateway)
+
+    assert "before-restore" in home.run("db", "restore", backup).stdout
+    assert home.json("db", "compact")["rewritten"]
+    stats = home.json("db", "stats")
+    assert (stats["rows"]["history"], stats["bytes"]["free"]) == (1, 0)
+
+
+def test_moving_to_postgresql(home, postgres):
+    fill(home, lambda tx: converse(tx, "hello"))
+    url = postgres.new_database()
+    assert "Now set `database`" in home.run("db", "copy", url).stdout
+    home.configure(f'database = "{url}"')
+    assert home.json("sessions", "search", "hello")[0]["session"] == KEY
+    assert home.json("sessions", "delete", KEY, "--yes")["entries"] == 1
+    assert home.json("db", "compact")["rewritten"]
+    assert home.run("db", "stats").stdout.startswith("PostgreSQL: ")

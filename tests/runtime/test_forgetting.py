@@ -1,0 +1,208 @@
+import asyncio
+
+import pytest
+from sqlalchemy import select
+
+from laneway.app import workspaces_of
+from laneway.domain.errors import LanewayError, RefusedError
+from laneway.domain.keys import parse_session_key
+from laneway.runtime.forgetting import delete_session
+from laneway.runtime.upkeep import sweep
+from laneway.store import maintenance, search_index, sessions, tables, transcripts
+from laneway.store.database import Database
+from laneway.store.search import search
+from tests.runtime.rig import until
+from tests.store.samples import converse
+from tests.support.repositories import Project
+
+DAY = 86400
+CHANNEL = "agent:coder:discord:work:chat:C1"
+
+
+async def delete(rig, key):
+    """As the command does it: with a connection and workspaces of its own."""
+    config = rig.gateway.core.config
+    with Database(config.state_dir, config.database_url) as db:
+        return await delete_session(db, key, workspaces_of(config, parse_session_key(key)[0]))
+
+
+async def everything(rig):
+    def dump(tx):
+        return repr([tx.run(select(table)).all() for table in tables.metadata.sorted_tables])
+
+    return await rig.db.read(dump)
+
+
+async def listed(rig):
+    return {s.key: (s.lanes, s.turns) for s in await rig.db.read(sessions.listing)}
+
+
+def homes(rig):
+    return sorted((rig.folder / "state" / "sessions").iterdir())
+
+
+async def test_a_deleted_session_leaves_nothing_and_its_agent_starts_afresh(rig):
+    await rig.start(turns={"mid_run": "collect"})
+    await rig.ask("untouched", chat="C2")
+    others = homes(rig)
+    thread = await rig.hold("zebra")
+    await rig.say("zebra one", thread)
+    await rig.say("zebra merged", thread)
+    await rig.say("zebra aside", thread, by="bob", mentions_bot=False)
+    rig.release("zebra")
+    await rig.settle(thread)
+    rig.room.faults.append(RefusedError("gone"))
+    await rig.ask("zebra refused")
+    await rig.ask("do: say zebra ; error oops")
+
+    assert (await delete(rig, CHANNEL)).entries == 5
+    assert "zebra" not in await everything(rig)
+    assert await listed(rig) == {"agent:coder:discord:work:chat:C2": (1, 1)}
+    assert homes(rig) == others
+
+    opened = len(rig.requests("session/new"))
+    assert "zebra" not in await rig.prompt_for("again", thread)
+    assert len(rig.requests("session/new")) == opened + 1
+    assert (await listed(rig))[CHANNEL] == (1, 1)
+    await delete(rig, CHANNEL)
+    assert homes(rig) == others
+
+
+async def test_a_session_with_an_open_turn_is_refused(rig):
+    await rig.start()
+    await rig.ask("kept")
+    await rig.hold("busy")
+    with pytest.raises(LanewayError, match="Turn 2 is still open"):
+        await delete(rig, CHANNEL)
+    assert await rig.db.read(search, "kept", None, 5)
+
+
+async def test_background_stays_until_the_last_agents_session_goes(rig):
+    agents = {"coder": rig.agent(), "reviewer": rig.agent()}
+    await rig.start(agents=agents, bindings=[{"chat": "C1", "agents": list(agents)}])
+    thread = await rig.ask("hello")
+    await rig.say("aside", thread, by="bob", mentions_bot=False)
+    other = CHANNEL.replace("coder", "reviewer")
+    await delete(rig, CHANNEL)
+    left = await rig.db.read(transcripts.page, other, None, 10)
+    assert [(entry.agent, entry.text) for entry in left] == [("reviewer", "hello"), (None, "aside")]
+    await delete(rig, other)
+    assert "aside" not in await everything(rig)
+
+
+async def test_a_lane_that_went_on_in_another_session_keeps_its_folder_but_not_its_context(rig):
+    await rig.start(sessions={"threads": "separate"})
+    thread = await rig.ask("zebra")
+    await rig.ask("do: say mine", thread)
+    await rig.say("zebra aside", await rig.ask("never continued"), by="bob", mentions_bot=False)
+
+    deleted = await delete(rig, CHANNEL)
+    assert deleted.kept_lanes == [f"lane:coder:discord:work:chat:C1:thread:{thread.id}"]
+    assert "zebra" not in await everything(rig)
+    assert "say mine" in await rig.prompt_for("again", thread)
+    await delete(rig, f"{CHANNEL}:thread:{thread.id}")
+    assert homes(rig) == []
+
+
+async def test_only_a_worktree_with_unsaved_work_stays(rig):
+    project = Project(rig.folder)
+    await rig.start(agents={"coder": rig.agent(cwd=project.repository)})
+    await rig.ask("clean")
+    (clean,) = homes(rig)[0].glob("lanes/*/*/.git")
+    await rig.ask("dirty")
+    (dirty,) = {*homes(rig)[0].glob("lanes/*/*/.git")} - {clean}
+    (dirty.parent / "draft.txt").write_text("unsaved")
+    (dirty.parents[1] / "files").mkdir(exist_ok=True)
+
+    assert (await delete(rig, CHANNEL)).kept_worktrees == [dirty.parent]
+    assert list(homes(rig)[0].glob("lanes/*/*")) == [dirty.parent]
+    assert (dirty.parent / "draft.txt").read_text() == "unsaved"
+
+
+async def test_bookkeeping_expires_and_the_conversation_stays(rig):
+    await rig.start()
+    thread = await rig.say("do: ask execute make ; usage 10 20 0.5 ; say done")
+    (question,) = await until(lambda: rig.posts(thread, "question"))
+    await rig.press(question, "Allow for this thread")
+    await rig.settle(thread)
+    rig.room.faults.append(RefusedError("gone"))
+    await rig.ask("refused")
+    bounded = ("messages", "turns", "outbox", "grants", "followers", "places", "usage")
+
+    async def filled_after(days):
+        rig.skip(days * DAY)
+        await sweep(rig.gateway.core)
+        counts = await rig.db.read(maintenance.row_counts)
+        return [name for name in bounded if counts[name]]
+
+    assert await filled_after(29) == list(bounded)
+    assert await filled_after(2) == ["grants", "followers", "places", "usage"]
+    assert await filled_after(60) == ["followers", "places", "usage"]
+    assert await filled_after(90) == ["usage"]
+    assert await filled_after(221) == []
+    assert await listed(rig) == {CHANNEL: (2, 2)}
+    assert "say done" in await rig.prompt_for("again", thread)
+
+
+async def test_choices_and_open_turns_never_expire(rig):
+    await rig.start()
+    thread = await rig.ask("hello")
+    await rig.ask("!progress verbose", thread)
+    held = await rig.hold("long")
+    rig.skip(500 * DAY)
+    await sweep(rig.gateway.core)
+    assert "verbose" in await everything(rig)
+    rig.release("long")
+    await rig.settle(held)
+    assert rig.texts(held) == ["long"]
+
+
+async def test_keep_for_deletes_old_text_and_then_the_session(rig):
+    await rig.start(sessions={"keep_for": "10d"})
+    await rig.ask("do: say zebra ; error oops")
+    rig.skip(6 * DAY)
+    await rig.ask("do: say recent", chat="C2")
+    rig.skip(6 * DAY)
+    await sweep(rig.gateway.core)
+    assert "zebra" not in await everything(rig) and "recent" in await everything(rig)
+    assert list(await listed(rig)) == ["agent:coder:discord:work:chat:C2"]
+    assert len(homes(rig)) == 1
+
+
+@pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
+async def test_a_week_of_scheduled_runs_keeps_its_text_and_gives_the_rest_back(rig):
+    # Escaped, so that the output's word is not also in the prompt, which is kept.
+    output = r'{"type": "content", "content": {"type": "text", "text": "\u007aebra"}}'
+    call = f'{{"sessionUpdate": "tool_call", "toolCallId": "1", "content": [{output}]}}'
+    prompt = f"do: update {call} ; tool build ; say all green"
+    hourly = {"name": "ci", "every": "1h", "prompt": prompt, "to": "discord:work:C1"}
+    await rig.start(schedules=[hourly])
+    core, state = rig.gateway.core, rig.folder / "state"
+    await sweep(core)
+    empty = maintenance.size(state, None).total
+    for run in range(1, 151):
+        rig.skip(3600)
+        core.schedules_changed.set()
+        await until(lambda run=run: len(rig.room.sent) == run)
+    await core.tasks.all_settled()
+    assert "build" in await everything(rig) and "zebra" not in await everything(rig)
+
+    await sweep(core)
+    week = maintenance.size(state, None)
+    assert week.log == 0 and week.total - empty < 150 * 2000
+    await rig.restart(schedules=[])
+    rig.skip(40 * DAY)
+    await sweep(rig.gateway.core)
+    later = maintenance.size(state, None)
+    assert (later.log, later.free) == (0, 0) and later.total < week.total
+    assert len(await rig.db.read(search, "all green", None, 500)) == 150
+
+
+async def test_the_index_follows_the_history_and_then_rests(rig, monkeypatch):
+    monkeypatch.setattr(search_index, "BLOCK_ENTRIES", 8)
+    await rig.start()
+    await rig.db.write(lambda tx: [converse(tx, "words") for _ in range(30)])
+    async with asyncio.timeout(10):
+        while await rig.db.read(search_index.backlog) >= 8:
+            await asyncio.sleep(0.05)
+    assert len(await rig.db.read(search, "words", None, 50)) == 30
