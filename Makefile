@@ -9,7 +9,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 .PHONY: run test test-agents lint bench tools
 
 run: .venv/.runtime
-	@$(BIN)/laneway chat $(ARGS)
+	@$(BIN)/laneway serve --console $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)

@@ -6,11 +6,13 @@ from typing import Annotated
 
 import typer
 
-from laneway.cli import config, db, output, pair, serve, sessions, talk, why
+from laneway.cli import config, console, db, output, pair, serve, sessions, status, talk, why
 from laneway.domain.errors import LanewayError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve.serve)
+app.command()(console.console)
+app.command()(status.status)
 app.command()(talk.chat)
 app.command()(talk.ask)
 app.command()(pair.pair)

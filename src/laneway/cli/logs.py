@@ -1,9 +1,11 @@
-"""Plain log lines on standard error."""
+"""Log lines on standard error: plain, or one JSON object each."""
 
+import json
 import logging
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
-from pydantic import SecretStr
+from pydantic import BaseModel, SecretStr
 
 from laneway.cli.output import printable
 from laneway.config.schema import Config
@@ -17,39 +19,75 @@ class LogFormatter(logging.Formatter):
 
     def __init__(self, config: Config) -> None:
         super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
-        self._secrets = sorted(_secrets(config), key=len, reverse=True)
+        self._secrets: list[str] = []
+        self.hide_secrets_of(config)
+
+    def hide_secrets_of(self, config: Config) -> None:
+        """Those of earlier configs stay hidden too."""
+        self._secrets = sorted({*self._secrets, *_secrets(config)}, key=len, reverse=True)
 
     def format(self, record: logging.LogRecord) -> str:
-        text = super().format(record)
+        # Only a record's first line starts at the margin, so no text can pass for a record.
+        return printable(self._masked(super().format(record))).replace("\n", "\n    ")
+
+    def _masked(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        # Only a record's first line starts at the margin, so no text can pass for a record.
-        return printable(text).replace("\n", "\n    ")
+        return text
 
 
-def log_for_gateway(config: Config, *, verbose: bool) -> None:
-    _handle(config)
+class JsonFormatter(LogFormatter):
+    """A record whose arguments are named has each of them as a field of its own."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            **(record.args if isinstance(record.args, dict) else {}),
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat("T", "milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            fields["exception"] = self.formatException(record.exc_info)
+        return json.dumps({str(name): self._field(value) for name, value in fields.items()})
+
+    def _field(self, value: object) -> object:
+        return value if isinstance(value, int | float) else self._masked(str(value))
+
+
+def log_for_gateway(config: Config, *, verbose: bool, as_json: bool) -> LogFormatter:
+    formatter = JsonFormatter(config) if as_json else LogFormatter(config)
+    _handle(formatter)
+    logging.captureWarnings(True)
     # The libraries stay at warnings: below that they log whole messages.
     logging.getLogger("laneway").setLevel(logging.DEBUG if verbose else logging.INFO)
+    return formatter
+
+
+def hide_secrets(config: Config) -> None:
+    """Mask the secrets of a reloaded config too."""
+    for handler in logging.getLogger().handlers:
+        if isinstance(handler.formatter, LogFormatter):
+            handler.formatter.hide(config)
 
 
 def log_for_terminal(config: Config) -> None:
     """The runtime tells the thread of a turn's expected failures, so once is enough."""
-    _handle(config).addFilter(
+    _handle(LogFormatter(config)).addFilter(
         lambda record: bool(record.exc_info) or not record.name.startswith("laneway.runtime")
     )
 
 
-def _handle(config: Config) -> logging.Handler:
+def _handle(formatter: LogFormatter) -> logging.Handler:
     handler = logging.StreamHandler()
-    handler.setFormatter(LogFormatter(config))
+    handler.setFormatter(formatter)
     logging.basicConfig(handlers=[handler])
     return handler
 
 
-def _secrets(config: Config) -> Iterator[str]:
-    values = [config.database]
-    values += [value for account in config.accounts.values() for _, value in account]
-    for value in values:
-        if isinstance(value, SecretStr) and len(value) >= _SHORTEST_SECRET:
-            yield value.get_secret_value()
+def _secrets(value: object) -> Iterator[str]:
+    if isinstance(value, SecretStr) and len(value) >= _SHORTEST_SECRET:
+        yield value.get_secret_value()
+    elif isinstance(value, BaseModel | dict):
+        for part in dict(value).values():
+            yield from _secrets(part)

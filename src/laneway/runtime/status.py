@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from laneway.config.schema import Config
-from laneway.store import accounts, overview, pairing, questions
+from laneway.store import accounts, nodes, overview, pairing, questions
 from laneway.store.overview import Load
 from laneway.store.transaction import Tx
 
@@ -22,18 +22,22 @@ class Status:
     load: Load
     approvals: int
     pairing_requests: int
+    nodes: list[str]
+    """Those that share the PostgreSQL database just now."""
     agents: list[str]
     accounts: list[AccountStatus]
 
 
 def status(tx: Tx | None, config: Config, serving: bool = True) -> Status:
-    """What the accounts last said of themselves holds only while some gateway is `serving`."""
-    problems = accounts.problems(tx) if tx and serving else {}
+    """What the accounts last said of themselves holds only while some gateway is running."""
+    live = [node.name for node in nodes.roster(tx)] if tx and config.database else []
+    problems = accounts.problems(tx) if tx and (serving or live) else {}
     return Status(
         max_concurrent=config.turns.max_concurrent,
         load=overview.load(tx) if tx else Load(0, 0, 0, 0, 0),
         approvals=len(questions.listing(tx)) if tx else 0,
         pairing_requests=sum(not one.accepted_at for one in pairing.listing(tx)) if tx else 0,
+        nodes=live,
         agents=list(config.agents),
         accounts=[
             AccountStatus(name, account.platform, problems.get(name, "not connected"))

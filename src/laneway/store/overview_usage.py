@@ -35,7 +35,10 @@ def last_days(tx: Tx, count: int) -> list[str]:
 
 def by_day(tx: Tx, since: str) -> list[DayUsage]:
     query = select(_c.day, _c.agent, _TOKENS, _COST).where(_c.day >= since)
-    return [DayUsage(*row) for row in tx.run(query.group_by(_c.day, _c.agent).order_by(_c.day, _c.agent))]
+    return [
+        DayUsage(*row)
+        for row in tx.run(query.group_by(_c.day, _c.agent).order_by(_c.day, _c.agent))
+    ]
 
 
 def by_person(tx: Tx, since: str, limit: int) -> list[PersonUsage]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from laneway.config.schema import Config, Server
 from laneway.domain.errors import LanewayError
+from laneway.platforms.local.folder import Folder
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +56,15 @@ def tools_door() -> Iterator[Door]:
 def published_url(state_dir: Path) -> str | None:
     """The address of the last gateway here. One that was killed leaves its address behind."""
     return _read(_url_file(state_dir))
+
+
+def serving_at(state_dir: Path) -> str | None:
+    """The address of the gateway that is running on a state folder, if one is."""
+    # Asked at the terminals' socket: a knock on the port would load the web server.
+    if (url := published_url(state_dir)) and (connection := Folder(state_dir).connect()):
+        connection.close()
+        return url
+    return None
 
 
 def api_token(config: Config) -> str:

@@ -1,0 +1,61 @@
+"""Talking to the agents, in the terminal's main channel."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import Field
+
+from laneway.config.problems import unknown
+from laneway.platforms.local.wire import MAX_TEXT_CHARS
+from laneway.store import overview_chat
+from laneway.store.overview_chat import ThreadSummary
+from laneway.web.api.common import Body, Here, Id, Limit, event
+from laneway.web.sitting import CHAT, ChatUpdate, Sitting
+
+router = APIRouter(prefix="/api/chat", tags=["chat"])
+
+
+class Saying(Body):
+    text: str = Field(max_length=MAX_TEXT_CHARS, pattern=r"\S", description="Or a chat command.")
+    thread: Id | None = Field(default=None, description="Unset, a new thread.")
+    agent: Id | None = Field(default=None, description="Unset, the thread's own.")
+    wait: bool = Field(default=False, description="Answer only once the thread's turns have ended.")
+
+
+async def _sitting(here: Here, thread: Id) -> Sitting:
+    return await here.desk.open(thread)
+
+
+@router.post("")
+async def send_message(here: Here, saying: Saying) -> ChatUpdate:
+    """Say something, and get the thread's messages from this one on."""
+    agents = list(here.core.config.agents)
+    if saying.agent and saying.agent not in agents:
+        raise HTTPException(422, unknown("agent", saying.agent, agents))
+    sitting = await here.desk.open(saying.thread)
+    before = sitting.say(saying.text, saying.agent)
+    if saying.wait:
+        async with aclosing(sitting.follow()) as updates:
+            async for update in updates:
+                if not update.busy:
+                    break
+    return sitting.since(before)
+
+
+@router.get("/threads")
+async def list_threads(here: Here, limit: Limit = 30) -> list[ThreadSummary]:
+    """The latest first."""
+    return await here.core.db.read(overview_chat.threads, CHAT, limit)
+
+
+@router.get("/threads/{thread:path}/events", response_class=EventSourceResponse)
+async def follow_thread(
+    sitting: Annotated[Sitting, Depends(_sitting)],
+) -> AsyncIterator[ServerSentEvent]:
+    """Each event is a `ChatUpdate`. The first has the thread's latest messages."""
+    async with aclosing(sitting.follow()) as updates:
+        async for update in updates:
+            yield event(update)

@@ -1,0 +1,58 @@
+"""What the routes share."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from fastapi.sse import ServerSentEvent
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.responses import JSONResponse
+
+from laneway.runtime.core import Core
+from laneway.runtime.gateway import Gateway
+from laneway.web.desk import Desk
+
+Id = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$")]
+Serial = Annotated[int, Field(ge=1, le=2**53)]
+Limit = Annotated[int, Field(ge=1, le=100)]
+
+
+@dataclass(slots=True)
+class Context:
+    gateway: Gateway
+    token: str
+    desk: Desk
+    closed: bool = False
+
+    @property
+    def core(self) -> Core:
+        return self.gateway.core
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Here = Annotated[Context, Depends(_context)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    detail: str
+
+
+class Json(JSONResponse):
+    """In ASCII, because an agent's text can hold half a character, which UTF-8 can't."""
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content, separators=(",", ":")).encode()
+
+
+def event(content: Any) -> ServerSentEvent:
+    return ServerSentEvent(raw_data=json.dumps(content, default=asdict))

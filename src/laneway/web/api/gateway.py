@@ -1,0 +1,119 @@
+"""The gateway as a whole: its state, its metrics, its config and the way in."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi.responses import PlainTextResponse
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from laneway.runtime import directions
+from laneway.runtime.reconfigure import Reloaded
+from laneway.runtime.status import Status, status
+from laneway.store import overview_usage
+from laneway.store.overview_usage import DayUsage, PersonUsage
+from laneway.store.transaction import Tx
+from laneway.web.api.common import Here, Id, Limit, event
+from laneway.web.guard import LOGIN_PATH, files_cookie
+from laneway.web.metrics import exposition
+
+router = APIRouter(tags=["gateway"])
+
+_BETWEEN_EVENTS = 0.4
+_COOKIE_SECONDS = 365 * 86400
+
+Days = Annotated[int, Query(ge=1, le=366, description="Today and the days before it.")]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """A row for each agent on each day that it was used."""
+
+    days: list[str]
+    rows: list[DayUsage]
+
+
+@dataclass(frozen=True, slots=True)
+class Login:
+    token: str
+
+
+@router.get("/api/status")
+async def get_status(here: Here) -> Status:
+    """Open turns, the outbox and the accounts, across all nodes."""
+    return await here.core.db.read(status, here.core.config)
+
+
+@router.get("/api/events", response_class=EventSourceResponse)
+async def follow_changes(here: Here) -> AsyncIterator[ServerSentEvent]:
+    """An event at once, and one after any turn changes its state: at most three a second."""
+    async with here.core.changes.subscribe() as changed:
+        while not here.closed:
+            changed.clear()
+            yield event({"now": here.core.db.clock()})
+            await asyncio.sleep(_BETWEEN_EVENTS)
+            await changed.wait()
+
+
+@router.post("/api/reload")
+async def reload_config(here: Here) -> Reloaded:
+    """Read this node's config file again. A bad one is a 409, and the old config stays."""
+    return await here.gateway.reload()
+
+
+@router.get("/api/route")
+async def explain_route(
+    here: Here,
+    platform: Id,
+    account: Id,
+    peer: Id,
+    chat: Id | None = None,
+    thread: Id | None = None,
+    category: Id | None = None,
+    private: bool = False,
+) -> directions.Directions:
+    """Where a message from `peer` would go, and why. With no `chat`, it is a direct message."""
+    config = here.core.config
+    try:
+        where = directions.imagine(config, platform, account, peer, chat, thread, category, private)
+    except ValueError as error:
+        raise HTTPException(422, str(error)) from None
+    return await here.core.db.read(directions.directions, config, where)
+
+
+@router.get("/api/usage")
+async def get_usage(here: Here, days: Days = 30) -> Usage:
+    """Tokens and cost, for each day in the gateway's time zone."""
+
+    def read(tx: Tx) -> Usage:
+        period = overview_usage.last_days(tx, days)
+        return Usage(period, overview_usage.by_day(tx, period[0]))
+
+    return await here.core.db.read(read)
+
+
+@router.get("/api/usage/people")
+async def get_usage_by_person(here: Here, days: Days = 30, limit: Limit = 20) -> list[PersonUsage]:
+    """Those who used the most tokens."""
+    return await here.core.db.read(
+        lambda tx: overview_usage.by_person(tx, overview_usage.last_days(tx, days)[0], limit)
+    )
+
+
+@router.post(LOGIN_PATH)
+async def log_in(here: Here, response: Response) -> Login:
+    """For the console: trade a login link's ticket for the token and a cookie for its files."""
+    response.set_cookie(
+        *files_cookie(here.token), _COOKIE_SECONDS, httponly=True, samesite="strict"
+    )
+    return Login(here.token)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def get_metrics(here: Here) -> Response:
+    """In Prometheus's text format."""
+    text = exposition(await get_status(here), here.core.tally)
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,99 @@
+"""Sessions, their transcripts, and search."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import Field
+
+from laneway.domain import keys
+from laneway.domain.keys import LaneKey, SessionKey
+from laneway.domain.rules import DmScope, Threads
+from laneway.store import overview, search, sessions
+from laneway.store.overview import LaneSummary
+from laneway.store.overview_transcript import Transcript, transcript
+from laneway.store.transaction import Tx
+from laneway.web.api.common import Here, Limit, Serial
+
+router = APIRouter(prefix="/api", tags=["sessions"])
+
+_KEY = r"[!-9;-~]{1,200}:[!-~]{1,3000}"
+Session = Annotated[SessionKey, Field(pattern=f"^agent:{_KEY}$")]
+Lane = Annotated[LaneKey, Field(pattern=f"^lane:{_KEY}$")]
+Cursor = Annotated[str, Field(pattern=rf"^[0-9]{{1,12}}\.[0-9]{{1,20}}:agent:{_KEY}$")]
+
+
+@dataclass(frozen=True, slots=True)
+class SessionSummary(sessions.Session):
+    latest_lanes: list[LaneSummary]
+
+
+@dataclass(frozen=True, slots=True)
+class SessionPage:
+    """`next` is the `after` of the following page."""
+
+    sessions: list[SessionSummary]
+    next: str | None
+
+
+@router.get("/sessions")
+async def list_sessions(
+    here: Here,
+    scope: DmScope | Threads | None = None,
+    after: Cursor | None = None,
+    limit: Limit = 25,
+) -> SessionPage:
+    """The most recently active first."""
+    at, _, key = (after or "").partition(":")
+
+    def read(tx: Tx) -> SessionPage:
+        found = sessions.listing(tx, scope, (float(at), key) if after else None, limit + 1)
+        page = [_with_lanes(tx, session) for session in found[:limit]]
+        cursor = f"{page[-1].last_active!r}:{page[-1].key}" if len(found) > limit else None
+        return SessionPage(page, cursor)
+
+    return await here.core.db.read(read)
+
+
+@router.get("/sessions/{key}")
+async def get_session(here: Here, key: Session) -> SessionSummary:
+    return await here.core.db.read(lambda tx: _with_lanes(tx, _existing(tx, key)))
+
+
+@router.get("/sessions/{key}/transcript")
+async def get_transcript(
+    here: Here,
+    key: Session,
+    lane: Lane | None = None,
+    before: Serial | None = None,
+    limit: Limit = 30,
+) -> Transcript:
+    """The session's latest ended turns and the messages around them, or only one lane's."""
+
+    def read(tx: Tx) -> Transcript:
+        _existing(tx, key)
+        return transcript(tx, key, lane, before, limit)
+
+    return await here.core.db.read(read)
+
+
+@router.get("/search")
+async def search_history(
+    here: Here,
+    q: Annotated[str, Query(min_length=1, max_length=200)],
+    session: Session | None = None,
+    limit: Limit = 30,
+) -> list[search.Hit]:
+    """The newest entries that hold every word of `q`, anywhere or in one session's chat."""
+    audiences = [keys.parse_session_key(session)[1]] if session else None
+    return await here.core.db.read(search.search, q, audiences, limit)
+
+
+def _existing(tx: Tx, key: SessionKey) -> sessions.Session:
+    if (session := sessions.find(tx, key)) is None:
+        raise HTTPException(404, "There is no such session.")
+    return session
+
+
+def _with_lanes(tx: Tx, session: sessions.Session) -> SessionSummary:
+    return SessionSummary(**asdict(session), latest_lanes=overview.latest_lanes(tx, session.key))

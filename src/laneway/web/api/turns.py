@@ -1,0 +1,73 @@
+"""Turns: watching them, stopping them, and answering what they ask."""
+
+from dataclasses import dataclass
+
+from fastapi import APIRouter, HTTPException
+
+from laneway.runtime import explain
+from laneway.store import overview, questions, turns
+from laneway.store.overview import TurnSummary
+from laneway.store.questions import Choice
+from laneway.web.api.common import Body, Here, Id, Limit, Serial
+from laneway.web.desk import OPERATOR
+
+router = APIRouter(prefix="/api", tags=["turns"])
+
+_BY = f"the {OPERATOR}"
+_NO_SUCH_TURN = "There is no such turn, or it is no longer kept."
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    id: str
+    turn: int
+    agent: str
+    address: str
+    kind: str
+    title: str
+    detail: str
+    asked_at: float
+
+
+class Verdict(Body):
+    choice: Choice
+
+
+@router.get("/turns")
+async def list_turns(here: Here, limit: Limit = 100) -> list[TurnSummary]:
+    """Up to `limit` each of the turns at work, the oldest open ones and the newest, by id."""
+    return await here.core.db.read(overview.timeline, limit)
+
+
+@router.get("/turns/{turn}")
+async def explain_turn(here: Here, turn: Serial) -> explain.Explanation:
+    """What became of a turn, and why."""
+    if (found := await here.core.db.read(explain.explain_turn, turn)) is None:
+        raise HTTPException(404, _NO_SUCH_TURN)
+    return found
+
+
+@router.post("/turns/{turn}/stop", status_code=204)
+async def stop_turn(here: Here, turn: Serial) -> None:
+    """Stop a turn and its whole chain, on whichever nodes they run."""
+    if await here.gateway.stop_turn(turn, _BY):
+        return
+    if await here.core.db.read(turns.find, turn):
+        raise HTTPException(409, "That turn has ended, or runs in a terminal of its own.")
+    raise HTTPException(404, _NO_SUCH_TURN)
+
+
+@router.get("/approvals")
+async def list_approvals(here: Here) -> list[Approval]:
+    """The requests for permission that wait for an answer, oldest first."""
+    return [
+        Approval(q.token, q.turn_id, q.agent, q.address, q.kind, q.title, q.detail, q.asked_at)
+        for q in await here.core.db.read(questions.listing)
+    ]
+
+
+@router.post("/approvals/{approval}", status_code=204)
+async def answer_approval(here: Here, approval: Id, verdict: Verdict) -> None:
+    """Allow the request `once`, allow its kind for the `thread`, or `deny` it."""
+    if reason := await here.gateway.answer(approval, verdict.choice, _BY):
+        raise HTTPException(409, reason)

@@ -1,0 +1,108 @@
+// The pages, and the sessions with their lanes inside.
+
+import { get } from "./api.js";
+import { fill, h } from "./dom.js";
+import { ago, counted, describeSession } from "./format.js";
+import { current, toSession } from "./links.js";
+import { action } from "./parts.js";
+
+const OPEN_AT_FIRST = 3;
+const MOST_LANES = 8;
+
+const known = new Map();
+const toggled = new Map();
+let openTurns = [];
+let next;
+
+export async function refreshSidebar() {
+  const [status, page, turns] = await Promise.all(
+    ["/api/status", "/api/sessions", "/api/turns?limit=50"].map((path) => get(path)),
+  );
+  document.querySelector("#approvals-count").textContent = status.approvals || "";
+  document.querySelector("#pairing-count").textContent = status.pairing_requests || "";
+  openTurns = turns.filter((turn) => !turn.ended_at);
+  // Pages that were asked for stay. Otherwise the list is the newest page and no more.
+  if (known.size <= page.sessions.length || !page.next) {
+    known.clear();
+    next = page.next;
+  }
+  take(page);
+}
+
+async function showMore() {
+  const page = await get("/api/sessions", { after: next });
+  next = page.next;
+  take(page);
+}
+
+function take(page) {
+  for (const session of page.sessions) known.set(session.key, session);
+  drawSidebar();
+}
+
+export function drawSidebar() {
+  const place = current();
+  for (const link of document.querySelectorAll("#pages a")) {
+    link.ariaCurrent = link.hash === `#/${place.page}` ? "page" : null;
+  }
+  const sessions = [...known.values()].sort((a, b) => b.last_active - a.last_active);
+  fill(
+    document.querySelector("#sessions"),
+    h("ul", null, sessions.map((session, index) => sessionItem(session, index, place))),
+    next === null && !known.size && h("p.muted", null, "Each conversation will be listed here."),
+    next && action(".quiet", "more", "Show more", showMore),
+  );
+}
+
+function sessionItem(session, index, place) {
+  const { key } = session;
+  const { title, agent, where, platform } = describeSession(key);
+  const lanes = lanesOf(session);
+  const here = place.id === key;
+  const open = toggled.get(key) ?? (here || index < OPEN_AT_FIRST);
+  const onclick = () => {
+    toggled.set(key, !open);
+    drawSidebar();
+  };
+  const unseen = session.lanes - lanes.length;
+  return h(
+    "li.session",
+    { "data-key": key },
+    h("button.twist", { "aria-expanded": String(open), "aria-label": `Lanes of ${title}`, onclick }),
+    h(
+      "a",
+      { href: toSession(key), title: key, "aria-current": here && !place.lane && "page" },
+      h("strong.clip", null, title),
+      h("small.clip", { "data-platform": platform }, `${agent} · ${where} · ${ago(session.last_active)}`),
+    ),
+    open &&
+      h(
+        "ul.lanes",
+        null,
+        lanes.map((lane) => laneItem(key, lane, here && place.lane === lane.key)),
+        unseen > 0 && h("li.muted", null, `and ${counted(unseen, "other lane")}`),
+      ),
+  );
+}
+
+function lanesOf(session) {
+  const lanes = new Map();
+  for (const { lane, title, state } of openTurns.filter((turn) => turn.session === session.key)) {
+    if (!lanes.has(lane)) lanes.set(lane, { key: lane, title, state });
+  }
+  for (const lane of session.latest_lanes) lanes.set(lane.key, { ...lanes.get(lane.key), ...lane });
+  return [...lanes.values()].slice(0, MOST_LANES);
+}
+
+function laneItem(session, { key, title, state = "idle" }, here) {
+  return h(
+    "li",
+    { "data-key": key },
+    h(
+      "a",
+      { href: toSession(session, { lane: key }), title: key, "aria-current": here && "page" },
+      h("span.dot", { "data-state": state, role: "img", "aria-label": state }),
+      h("span.clip", null, title || "(no text)"),
+    ),
+  );
+}

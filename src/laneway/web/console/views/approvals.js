@@ -1,0 +1,33 @@
+// An agent's request for permission, with its buttons.
+
+import { post, url } from "../api.js";
+import { h } from "../dom.js";
+import { describeAddress } from "../format.js";
+import { toTurn } from "../links.js";
+import { codeBlock } from "../markdown.js";
+import { action } from "../parts.js";
+
+export function approvalCard({ id, turn, agent, address, kind, title, detail }) {
+  const answer = (name, choice, label) =>
+    action(name, choice, label, () => post(url`/api/approvals/${id}`, { choice }));
+  return h(
+    "section.card.approval",
+    { "data-key": id, "aria-label": `Request from ${agent}` },
+    h(
+      "p",
+      null,
+      h("strong", null, agent),
+      ` asks for permission (${kind})`,
+      title !== detail && [": ", h("bdi", null, title)],
+      h("a.muted", { href: toTurn(turn) }, `${describeAddress(address)} · turn ${turn}`),
+    ),
+    codeBlock(detail),
+    h(
+      ".buttons",
+      null,
+      answer(".primary", "once", "Allow"),
+      answer("", "thread", "Allow for this thread"),
+      answer(".danger", "deny", "Deny"),
+    ),
+  );
+}

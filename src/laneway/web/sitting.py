@@ -1,0 +1,126 @@
+"""One thread of the console's chat, held open for as long as it is busy or anyone follows it."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM, Address
+from laneway.platforms.local.client import Client, GatewayGoneError, Thread
+from laneway.platforms.local.wire import Posted
+from laneway.store.overview_chat import Exchange
+
+CHAT = Address(TERMINAL_PLATFORM, TERMINAL_ACCOUNT, "main")
+MOST_MESSAGES = 200
+# Long enough to outlast a page's reload, and short enough not to keep a terminal out.
+LINGER_SECONDS = 15
+
+Kind = Literal["request", "answer", "notice", "failure"]
+
+
+@dataclass(frozen=True, slots=True)
+class ChatMessage:
+    number: int
+    kind: Kind
+    text: str
+    speaker: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ChatUpdate:
+    """The thread's new messages, and how each of its open turns is getting on."""
+
+    thread: str
+    address: str
+    messages: list[ChatMessage]
+    progress: list[str]
+    busy: bool
+
+
+class Sitting:
+    def __init__(self, client: Client, thread: Thread, earlier: list[Exchange]) -> None:
+        self._client = client
+        self._thread = thread
+        self._messages: deque[ChatMessage] = deque(maxlen=MOST_MESSAGES)
+        self._count = 0
+        self._asked: dict[str, str] = {}
+        self._followers: set[asyncio.Event] = set()
+        self._last_change = time.monotonic()
+        self._over = False
+        for exchange in earlier:
+            self._add("request", exchange.text, exchange.speaker)
+            if exchange.answer:
+                self._add("answer", exchange.answer)
+
+    def say(self, text: str, agent: str | None) -> int:
+        """Give the number of the last message before this one."""
+        self._client.visitor = replace(self._client.visitor, agent=agent)
+        self._client.say(self._thread, text)
+        self._add("request", text, self._client.visitor.sender)
+        self._note_change()
+        return self._count - 1
+
+    def since(self, number: int) -> ChatUpdate:
+        thread = self._thread
+        messages = [message for message in self._messages if message.number > number]
+        address = str(replace(CHAT, thread=thread.name))
+        return ChatUpdate(thread.name, address, messages, [*thread.progress.values()], thread.busy)
+
+    async def follow(self) -> AsyncGenerator[ChatUpdate]:
+        """All that the thread holds, and then each change."""
+        self._followers.add(changed := asyncio.Event())
+        try:
+            seen = 0
+            while not self._over:
+                changed.clear()
+                update, seen = self.since(seen), self._count
+                yield update
+                await changed.wait()
+        finally:
+            self._followers.discard(changed)
+            self._last_change = time.monotonic()
+
+    async def last(self) -> None:
+        """Return once the thread has been left alone for a while, or the gateway has gone."""
+        listening, relaying = map(asyncio.create_task, (self._listen(), self._relay()))
+        try:
+            while not listening.done() and (seconds := self._seconds_left()) > 0:
+                await asyncio.wait([listening], timeout=seconds)
+        finally:
+            listening.cancel()
+            relaying.cancel()
+            self._over = True
+            self._note_change()
+
+    def _seconds_left(self) -> float:
+        in_use = self._thread.busy or self._followers
+        return LINGER_SECONDS - (0 if in_use else time.monotonic() - self._last_change)
+
+    async def _listen(self) -> None:
+        with suppress(GatewayGoneError):
+            await self._client.listen(self._show)
+
+    async def _relay(self) -> None:
+        while True:
+            await self._client.change()
+            self._note_change()
+
+    async def _show(self, _: Thread, post: Posted) -> None:
+        if post.kind == "question":
+            # An open question is among the approvals. Its verdict will come without it.
+            self._asked[post.id] = post.text.rpartition("\n\n")[0]
+        elif post.kind != "progress":
+            asked = self._asked.pop(post.id, None)
+            self._add(post.kind, f"{asked}\n\n{post.text}" if asked else post.text)
+
+    def _add(self, kind: Kind, text: str, speaker: str | None = None) -> None:
+        self._count += 1
+        self._messages.append(ChatMessage(self._count, kind, text, speaker))
+
+    def _note_change(self) -> None:
+        self._last_change = time.monotonic()
+        for follower in self._followers:
+            follower.set()
