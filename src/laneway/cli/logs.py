@@ -55,20 +55,18 @@ class JsonFormatter(LogFormatter):
         return value if isinstance(value, int | float) else self._masked(str(value))
 
 
-def log_for_gateway(config: Config, *, verbose: bool, as_json: bool) -> LogFormatter:
-    formatter = JsonFormatter(config) if as_json else LogFormatter(config)
-    _handle(formatter)
+def log_for_gateway(config: Config, *, verbose: bool, as_json: bool) -> None:
+    _handle(JsonFormatter(config) if as_json else LogFormatter(config))
     logging.captureWarnings(True)
     # The libraries stay at warnings: below that they log whole messages.
     logging.getLogger("laneway").setLevel(logging.DEBUG if verbose else logging.INFO)
-    return formatter
 
 
 def hide_secrets(config: Config) -> None:
     """Mask the secrets of a reloaded config too."""
     for handler in logging.getLogger().handlers:
         if isinstance(handler.formatter, LogFormatter):
-            handler.formatter.hide(config)
+            handler.formatter.hide_secrets_of(config)
 
 
 def log_for_terminal(config: Config) -> None:

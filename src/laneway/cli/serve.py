@@ -44,11 +44,14 @@ async def _serve(config: Config, console: bool) -> None:
 
     from laneway.app import serving
     from laneway.cli.console import invite
+    from laneway.cli.logs import hide_secrets
     from laneway.web.door import published_url
 
     signals: asyncio.Queue[None] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
+    hangup = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hangup.set)
 
     async with serving(config) as gateway:
         gateway.before_reload(hide_secrets)
