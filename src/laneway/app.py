@@ -6,19 +6,21 @@ import logging
 import secrets
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from laneway.domain.conversation import TERMINAL_ACCOUNT
 from laneway.domain.errors import LanewayError
 
 # A terminal beside a running gateway needs none of the heavy parts, so each is imported late.
 if TYPE_CHECKING:
+    from laneway.agents.pool import Pool
     from laneway.agents.spec import AgentSpec
     from laneway.config import schema
     from laneway.platforms.local.adapter import Terminals
     from laneway.platforms.local.folder import Folder
-    from laneway.ports import Platform, Workspaces
+    from laneway.ports import Agent, Platform, Workspaces
     from laneway.runtime.gateway import Gateway
 
 log = logging.getLogger(__name__)
@@ -48,14 +50,21 @@ def prepare_state(state_dir: Path) -> Folder:
 async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
     """The one gateway of a state folder, with every account. It drains on leaving."""
     from laneway.platforms.local.adapter import Terminals
+    from laneway.platforms.local.reloading import taking_reloads
+
+    async def reload() -> dict[str, Any]:
+        return asdict(await gateway.reload()) | {"path": str(config.source)}
 
     folder = prepare_state(config.state_dir)
     # Listening comes first, so that a terminal that starts meanwhile waits for this gateway.
     advice = "Stop it first, or give this one its own state_dir."
     with alone_in(config.state_dir, advice), folder.listening() as listener:
-        platforms = {name: _platform(name, account) for name, account in config.accounts.items()}
+        platforms = {name: platform_for(name, account) for name, account in config.accounts.items()}
         platforms[TERMINAL_ACCOUNT] = Terminals(listener)
-        async with running(config, platforms, host=None, spare=config.pool.spare) as gateway:
+        async with (
+            running(config, platforms, host=None, spare=config.pool.spare) as gateway,
+            taking_reloads(config.state_dir, reload),
+        ):
             yield gateway
 
 
@@ -100,7 +109,6 @@ async def running(
     config: schema.Config, platforms: dict[str, Platform], *, host: str | None, spare: bool
 ) -> AsyncIterator[Gateway]:
     """The store, the agents, the runtime and the web server, around the given platforms."""
-    from laneway.agents.build import build_agent
     from laneway.agents.pool import Pool
     from laneway.runtime.gateway import Gateway
     from laneway.store.database import Database
@@ -109,11 +117,6 @@ async def running(
 
     size = config.slots_here + config.pool.max_idle
     pool = Pool(config.state_dir, size=size, close_after=config.pool.close_after, spare=spare)
-    workspaces = {name: workspaces_of(config, name) for name in config.agents}
-    agents = {
-        name: build_agent(agent_spec(name, agent), workspaces[name], pool)
-        for name, agent in config.agents.items()
-    }
     with (
         tools_door() if host else front_door(config) as door,
         Database(config.state_dir, config.database_url) as db,
@@ -124,8 +127,7 @@ async def running(
                 config,
                 db,
                 platforms=platforms,
-                agents=agents,
-                workspaces=workspaces,
+                parts=Parts(config.source, pool),
                 host=host,
                 tools_url=door.url + TOOLS_PATH,
             )
@@ -136,7 +138,41 @@ async def running(
             await pool.close()
 
 
-def _platform(name: str, account: schema.SlackAccount | schema.TokenAccount) -> Platform:
+@dataclass(frozen=True, slots=True)
+class Parts:
+    """Makes what a config names, at the start and at each reload."""
+
+    source: Path | None
+    pool: Pool
+
+    def read_config(self) -> schema.Config:
+        from laneway.config.load import load_config
+
+        if self.source is None:
+            raise LanewayError("This gateway's config didn't come from a file.")
+        return load_config(self.source, default_preset=default_preset)
+
+    def platform(self, name: str, account: schema.AnyAccount) -> Platform:
+        return platform_for(name, account)
+
+    def agent(self, config: schema.Config, name: str) -> tuple[Agent, Workspaces]:
+        from laneway.agents.build import build_agent
+
+        workspaces = workspaces_of(config, name)
+        return build_agent(agent_spec(name, config.agents[name]), workspaces, self.pool), workspaces
+
+    def follow(self, config: schema.Config) -> None:
+        size, settings = config.slots_here + config.pool.max_idle, config.pool
+        self.pool.adjust(size=size, close_after=settings.close_after, spare=settings.spare)
+
+
+def default_preset() -> str:
+    from laneway.agents.presets import installed
+
+    return next(iter(installed()), "demo")
+
+
+def platform_for(name: str, account: schema.AnyAccount) -> Platform:
     if account.platform == "slack":
         from laneway.platforms.slack.adapter import Slack
 

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from laneway.config.explain import tables
-from laneway.config.load import MAX_BYTES, load_config, parse_config
+from laneway.config.load import load_config, parse_config
+from laneway.config.text import MAX_BYTES
 from laneway.config.problems import ConfigError
 from laneway.config.schema import Config
 from laneway.domain.access import Standing, standing

@@ -31,6 +31,15 @@ class Idle(Generic[T]):
         if self._timer is None:
             self._timer = loop.call_later(self._lifetime, self._ring)
 
+    def set_lifetime(self, lifetime: float) -> None:
+        """The time that each item has already spent idle counts."""
+        for item in list(self._deadlines):
+            self._deadlines[item] += lifetime - self._lifetime
+        self._lifetime = lifetime
+        if self._timer is not None:
+            self._timer.cancel()
+            self._ring()
+
     def discard(self, item: T) -> None:
         self._deadlines.pop(item, None)
 

@@ -36,6 +36,12 @@ class Pool:
         self._spares = Idle[Member](close_after, lambda member: member.close())
         self._closed = False
 
+    def adjust(self, *, size: int, close_after: float, spare: bool) -> None:
+        self._size, self.close_after, self.keeps_spares = size, close_after, spare
+        self._idle.set_lifetime(close_after)
+        self._spares.set_lifetime(close_after)
+        self._trim()
+
     async def start(self) -> None:
         """End what a laneway process that died on this state has left running."""
         await asyncio.to_thread(leftovers.reap, self._records)

@@ -41,9 +41,10 @@ def checked_id(value: str | None) -> str | None:
 
 
 def read_config(path: Path | None, *unused_secrets: Secrets) -> Config:
+    from laneway.app import default_preset
     from laneway.config.load import load_config
 
-    return load_config(path, default_preset=_default_preset, unused_secrets=unused_secrets)
+    return load_config(path, default_preset=default_preset, unused_secrets=unused_secrets)
 
 
 def read_config_offline(path: Path | None) -> Config:
@@ -72,9 +73,3 @@ def existing_state(config: Config, *, writing: bool = False) -> Iterator[Tx | No
         db.transaction(writing=writing) if db else nullcontext() as tx,
     ):
         yield tx
-
-
-def _default_preset() -> str:
-    from laneway.agents.presets import installed
-
-    return next(iter(installed()), "demo")

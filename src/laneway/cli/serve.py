@@ -12,6 +12,7 @@ import typer
 from laneway.cli.options import ConfigPath, read_config
 
 if TYPE_CHECKING:
+    from laneway.cli.logs import LogFormatter
     from laneway.config.schema import Config
 
 log = logging.getLogger(__name__)
@@ -31,15 +32,15 @@ def serve(
     from laneway.config.load import find_config
 
     config = read_config(config_path)
-    log_for_gateway(config, verbose=verbose, as_json=log_format == "json")
+    formatter = log_for_gateway(config, verbose=verbose, as_json=log_format == "json")
     log.info("config: %s; state: %s", find_config(config_path) or "none", config.state_dir)
     for advice in advise(config):
         log.warning("%s", advice)
-    uvloop.run(_serve(config, console))
+    uvloop.run(_serve(config, console, formatter))
     log.info("stopped")
 
 
-async def _serve(config: Config, console: bool) -> None:
+async def _serve(config: Config, console: bool, formatter: LogFormatter) -> None:
     import asyncio
 
     from laneway.app import serving
@@ -52,9 +53,11 @@ async def _serve(config: Config, console: bool) -> None:
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
     hangup = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hangup.set)
+    hangup = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hangup.set)
 
     async with serving(config) as gateway:
-        gateway.before_reload(hide_secrets)
+        gateway.before_reload(formatter.hide_secrets_of)
         gateway.core.tasks.spawn(gateway.reload_on(hangup))
         accounts = ", ".join(config.accounts) or "none"
         url = published_url(config.state_dir)

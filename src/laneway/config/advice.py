@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from laneway.config.checks import listed_senders
 from laneway.config.problems import Problem, did_you_mean, quoted, unknown
 from laneway.config.schema import Config
+from laneway.config.variables import secrets_file
 from laneway.domain.access import EVERYONE
 
 # Telegram's and Discord's ids are numbers, and Slack's are capitals and digits.
@@ -13,6 +14,10 @@ _LOOKS_LIKE_AN_ID = re.compile(r"-?[A-Z0-9]+")
 
 
 def advise(config: Config) -> Iterator[Problem]:
+    secrets = config.source and secrets_file(config.source)
+    if secrets and secrets.exists() and secrets.stat().st_mode & 0o077:
+        yield Problem((), f"other users can read {secrets}. Close it with `chmod 600`")
+
     for name, agent in config.agents.items():
         if agent.cwd and not agent.cwd.is_dir():
             yield Problem(("agents", name, "cwd"), f"there is no folder {agent.cwd}")

@@ -30,11 +30,14 @@ def cross_check(config: Config) -> Iterator[Problem]:
     yield from _names(config)
     yield from _agents(config)
     yield from _tokens(config)
+    if config.node.model_fields_set and not config.database:
+        yield Problem(("node",), "is only for machines that share PostgreSQL. Set `database` first")
     for index, binding in enumerate(config.bindings):
         for field, text in _binding_faults(config, binding):
             yield Problem(("bindings", index, field), text)
     yield from _people(config)
     yield from _senders(config)
+    yield from _bare_ids(config)
     yield from _shared_main(config)
     yield from check_automation(config)
 
@@ -145,6 +148,22 @@ def _senders(config: Config) -> Iterator[Problem]:
         if sender and platform in PLATFORMS:
             fix = f"Write {quoted(sender.rpartition('/')[2])}, or a name from [people]"
             yield Problem(key, f"{quoted(entry)} would match nobody. {fix}")
+
+
+def _bare_ids(config: Config) -> Iterator[Problem]:
+    """The same id on another platform is another person."""
+    platforms = sorted({account.platform for account in config.accounts.values()})
+    if len(platforms) < 2:
+        return
+    for key, entry in listed_senders(config):
+        if isinstance(key[1], int) and entry != EVERYONE and entry not in config.people:
+            binding = config.bindings[key[1]]
+            if not (binding.account or binding.platform):
+                yield Problem(
+                    key,
+                    f"{quoted(entry)} would match that id on {' and on '.join(platforms)}. "
+                    "Give this binding an account or a platform, or use a name from [people]",
+                )
 
 
 def _shared_main(config: Config) -> Iterator[Problem]:

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -14,10 +14,10 @@ from laneway.config.checks import cross_check
 from laneway.config.explain import explain
 from laneway.config.problems import ConfigError, Key, Problem
 from laneway.config.schema import Config
-from laneway.config.variables import expand
+from laneway.config.text import read_text
+from laneway.config.variables import expand, read_secrets, secrets_file
 
 FILE_NAME = "laneway.toml"
-MAX_BYTES = 10 * 1024 * 1024
 
 Secrets = Literal["accounts", "agents"]
 
@@ -28,6 +28,11 @@ def find_config(path: Path | None) -> Path | None:
         return Path(named).absolute()
     places = (Path.cwd() / FILE_NAME, user_config_path("laneway") / FILE_NAME)
     return next((place for place in places if os.path.lexists(place)), None)
+
+
+def place_for_config(path: Path | None) -> Path:
+    """The config that is in use, or else where a new one goes."""
+    return find_config(path) or user_config_path("laneway") / FILE_NAME
 
 
 def load_config(
@@ -42,18 +47,30 @@ def load_config(
     of the tables in `unused_secrets`, for commands that log in nowhere or start no agent.
     """
     found = find_config(path)
-    document = _read(found) if found else {}
-    if document.get("agents", {}) == {}:
-        preset = default_preset()
-        document["agents"] = {preset: {"preset": preset}}
+    document = parse_toml(read_text(found), found) if found else {}
+    document = with_an_agent(document, default_preset)
     return parse_config(document, found or Path(FILE_NAME).absolute(), unused_secrets)
 
 
+def with_an_agent(document: dict[str, Any], default_preset: Callable[[], str]) -> dict[str, Any]:
+    if document.get("agents", {}) != {}:
+        return document
+    preset = default_preset()
+    return document | {"agents": {preset: {"preset": preset}}}
+
+
 def parse_config(
-    document: dict[str, Any], path: Path, unused_secrets: Collection[Secrets] = ()
+    document: dict[str, Any],
+    path: Path,
+    unused_secrets: Collection[Secrets] = (),
+    more_secrets: Mapping[str, str] | None = None,
 ) -> Config:
     """Check a document as if it were the file at `path`, and report all its faults at once."""
-    document, problems = expand(document, lambda key: key[0] in unused_secrets and _is_secret(key))
+    secrets_path = secrets_file(path)
+    secrets = read_secrets(secrets_path) | dict(more_secrets or {})
+    document, problems = expand(
+        document, secrets, secrets_path, lambda key: _kind_of_secret(key) in unused_secrets
+    )
     context = {"folder": path.parent, "file": path}
     config = None
     try:
@@ -76,27 +93,24 @@ def parse_config(
     return config
 
 
-def _read(path: Path) -> dict[str, Any]:
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) <= MAX_BYTES:
-            return tomllib.loads(data.decode("utf-8-sig"))
-        fault = f"is larger than {MAX_BYTES >> 20} MB, so it can't be a config"
-    except OSError as error:
-        fault = f"can't be read: {error.strerror}"
-    except UnicodeDecodeError:
-        fault = "is not UTF-8 text. Save it again with the encoding UTF-8"
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         fault = (
             f"is not valid TOML: {error}. Text goes in straight quotes, "
             "text with a backslash in 'single' ones, and each key appears once"
         )
-    raise ConfigError(path, [Problem((), fault)])
+        raise ConfigError(path, [Problem((), fault)]) from None
 
 
-def _is_secret(key: Key) -> bool:
-    return len(key) > 2 and key[2] in ("token", "bot_token", "app_token", "env")
+def _kind_of_secret(key: Key) -> Secrets | None:
+    match key:
+        case ("accounts", _, "token" | "bot_token" | "app_token") | ("webhooks", _, "secret"):
+            return "accounts"
+        case ("agents", _, "env", _):
+            return "agents"
+    return None
 
 
 def _remove(document: dict[str, Any], key: Key) -> None:

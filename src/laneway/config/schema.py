@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from laneway.config import values
 from laneway.config.rules import build_rules
+from laneway.config.variables import secrets_file
 from laneway.domain.conversation import Address
 from laneway.domain.rules import DmScope, Listen, Rules, Threads
 from laneway.domain.timetable import Timetable
@@ -171,6 +172,9 @@ class TokenAccount(Account):
     token: values.Token = Field(description="The bot's token.")
 
 
+AnyAccount = SlackAccount | TokenAccount
+
+
 class Watch(Section):
     mentions: values.Ids = Field(default=(), description="Ids, handles or [people] names.")
     pattern: values.Pattern | None = Field(default=None, description="A regular expression.")
@@ -305,7 +309,8 @@ class Config(Section):
     @property
     def private_paths(self) -> list[Path]:
         """What no agent may read."""
-        return [path.resolve() for path in (self.state_dir, self._source) if path]
+        files = (self._source, secrets_file(self._source)) if self._source else ()
+        return [path.resolve() for path in (self.state_dir, *files)]
 
     @cached_property
     def rules(self) -> Rules:

@@ -1,7 +1,7 @@
 """What the parts of the runtime share."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from laneway.config.schema import Config
@@ -31,9 +31,9 @@ class Core:
     config: Config
     db: Database
     peers: Peers
-    outlets: Mapping[str, Outlet]
-    agents: Mapping[str, Agent]
-    workspaces: Mapping[str, Workspaces]
+    outlets: dict[str, Outlet]
+    agents: dict[str, Agent]
+    workspaces: dict[str, Workspaces]
     tasks: Tasks
     scheduler: Scheduler
     delivery: Delivery
@@ -41,6 +41,8 @@ class Core:
     launch: Callable[[Turn], None] = field(init=False)
     awaited: dict[int, asyncio.Future[Result]] = field(default_factory=dict)
     """Where the result of each turn goes that another agent is waiting for."""
+    retiring: dict[Agent, str] = field(default_factory=dict)
+    """Agents that a reload has replaced or removed, with their names, until their turns end."""
     schedules_changed: asyncio.Event = field(default_factory=asyncio.Event)
     tally: Tally = field(default_factory=Tally)
     changes: Changes = field(default_factory=Changes)

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Self
 
 from laneway.config.schema import Config
+from laneway.domain.errors import LanewayError
 from laneway.domain.text import counted, literal
-from laneway.ports import Agent, Platform, Workspaces
+from laneway.ports import Platform
 from laneway.runtime import answers
 from laneway.runtime.account import Account
 from laneway.runtime.approvals import Approvals
@@ -21,6 +23,7 @@ from laneway.runtime.ending import INTERRUPTED
 from laneway.runtime.intake import Intake
 from laneway.runtime.outlet import Outlet
 from laneway.runtime.peers import THE_GATEWAY, Peers
+from laneway.runtime.reconfigure import Parts, Reconfigurer, Reloaded
 from laneway.runtime.recovery import recover
 from laneway.runtime.runner import Runner
 from laneway.runtime.scheduler import Scheduler
@@ -53,8 +56,7 @@ class Gateway:
         db: Database,
         *,
         platforms: Mapping[str, Platform],
-        agents: Mapping[str, Agent],
-        workspaces: Mapping[str, Workspaces],
+        parts: Parts,
         host: str | None = None,
         tools_url: str | None = None,
     ) -> None:
@@ -71,13 +73,14 @@ class Gateway:
             )
             for name, platform in platforms.items()
         }
+        made = {name: parts.agent(config, name) for name in config.agents}
         self.core = core = Core(
             config=config,
             db=db,
             peers=peers,
             outlets=outlets,
-            agents=agents,
-            workspaces=workspaces,
+            agents={name: agent for name, (agent, _) in made.items()},
+            workspaces={name: workspaces for name, (_, workspaces) in made.items()},
             tasks=tasks,
             scheduler=Scheduler(config.slots_here),
             delivery=Delivery(db, outlets, tasks, peers.host),
@@ -88,6 +91,7 @@ class Gateway:
         peers.core, peers.on_signal = core, Signals(core, approvals, commands).receive
         self._connections = Connections(core, Intake(core, commands))
         self._schedules = Schedules(core)
+        self._reconfigurer = Reconfigurer(core, parts, self._connections, self._follow_config)
         self._hurry = asyncio.Event()
 
     @property
@@ -110,12 +114,27 @@ class Gateway:
 
     async def __aexit__(self, *_: object) -> None:
         core = self.core
+        self._reconfigurer.stopping = True
         await _at_most(None, self._drain(), self.lost.wait())
         await core.tasks.close()
         await asyncio.gather(*(agent.close() for agent in core.agents.values()))
         if not self.lost.is_set():
             await _at_most(_SECONDS_TO_SEND, self._hand_in())
         await asyncio.gather(*(outlet.platform.close() for outlet in core.outlets.values()))
+
+    async def reload(self) -> Reloaded:
+        """Read the config again, and put it in force. After a `ConfigError` the old one still is."""
+        return await self._reconfigurer.reload()
+
+    async def reload_on(self, wish: asyncio.Event) -> None:
+        while await wish.wait():
+            wish.clear()
+            # The log has the reason.
+            with suppress(LanewayError):
+                await self.reload()
+
+    def before_reload(self, listener: Callable[[Config], None]) -> None:
+        self._reconfigurer.listeners.append(listener)
 
     def hurry(self) -> None:
         """Interrupt the running turns instead of waiting for them."""
@@ -129,6 +148,14 @@ class Gateway:
     async def answer(self, token: str, choice: Choice, by: str) -> str | None:
         """Answer a permission request, as the operator. Gives the reason if that did nothing."""
         return await self.core.db.write(answers.answer, self.core, token, choice, by)
+
+    async def _follow_config(self) -> None:
+        core = self.core
+        if self._cluster:
+            await self._cluster.follow_config()
+        else:
+            await self._connections.hold(core.config.accounts)
+            await core.db.insist(self._schedules.follow_config)
 
     def _recover(self, tx: Tx) -> None:
         self.core.delivery.resume(tx, outbox.pending(tx, self.core.host))

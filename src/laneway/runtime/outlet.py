@@ -64,10 +64,12 @@ class Outlet:
             return await self.put(replace(post, plain=True), replaces, asked_by)
 
     async def upload(self, address: Address, path: Path, name: str) -> None:
-        platform = self.platform
-        if not isinstance(platform, CarriesFiles):
-            raise RefusedError("this account can't send files")
-        await self._persist(address, "send", lambda _: platform.upload(address, path, name), False)
+        async def attempt(_: float | None) -> None:
+            if not isinstance(self.platform, CarriesFiles):
+                raise RefusedError("this account can't send files")
+            await self.platform.upload(address, path, name)
+
+        await self._persist(address, "send", attempt, False)
 
     async def acknowledge(self, address: Address, message_id: str) -> None:
         """One attempt only: a late sign of life is worth nothing."""
@@ -75,6 +77,7 @@ class Outlet:
             return
         await self.pacer.wait_for_spare(address, "acknowledge")
         await self.pacer.take(address, "acknowledge")
+        await self._peers.fence()
         try:
             await self.platform.acknowledge(address, message_id)
         except RateLimitedError as error:

@@ -14,7 +14,7 @@ from laneway.ports import Platform
 class Pacer:
     def __init__(self, platform: Platform, *, enabled: bool) -> None:
         self._platform = platform
-        self._enabled = enabled
+        self.enabled = enabled
         # A token bucket in one number: the time at which it will be full again.
         self._full_at: dict[str, float] = {}
         self._paused_until: dict[tuple[str, Action], float] = {}
@@ -61,7 +61,7 @@ class Pacer:
         self._paused_until = {key: at for key, at in self._paused_until.items() if at > now}
 
     def _rates(self, address: Address, action: Action) -> Sequence[Rate]:
-        return self._platform.rates(address, action) if self._enabled else ()
+        return self._platform.rates(address, action) if self.enabled else ()
 
     def _wait_for(self, rate: Rate, tokens: int) -> float:
         ready_at = self._full_at.get(rate.bucket, 0) - (rate.burst - tokens) / rate.per_second

@@ -103,6 +103,10 @@ class _Run:
             return
 
         agent, seat = core.agent(ticket.turn.agent), self._seat()
+        ticket.workspaces = core.workspaces[ticket.turn.agent]
+        # No two processes may hold one lane's context.
+        for former in [old for old, name in core.retiring.items() if name == ticket.turn.agent]:
+            await former.release(seat)
         notes = [_RETRY_NOTE] if ticket.turn.is_second_attempt else []
         notes += await context.colleagues(core, ticket.turn)
         if ticket.turn.options.unread:

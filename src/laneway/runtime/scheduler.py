@@ -75,6 +75,11 @@ class Scheduler:
         self.paused = paused
         self._dispatch()
 
+    def set_slots(self, slots: int) -> None:
+        """Fewer slots stop no running turn."""
+        self.slots = slots
+        self._dispatch()
+
     def lane(self, key: LaneKey) -> Sequence[Ticket]:
         return self._lanes.get(key, ())
 
@@ -88,6 +93,9 @@ class Scheduler:
         return self._queue_of(ticket).ahead_of(*ticket.party, ticket)
 
     def _queue_of(self, ticket: Ticket) -> SlotLine[Ticket]:
+        # It is part of a turn that has started, which could otherwise never finish in a drain.
+        if ticket.turn.options.awaited:
+            return self._resumed
         return self._overheard if ticket.turn.origin == "overheard" else self._addressed
 
     def _offer_head(self, key: LaneKey) -> None:

@@ -31,8 +31,10 @@ class Tasks:
         while tasks := self._by_address.get(address):
             await asyncio.wait(tasks)
 
-    async def all_settled(self) -> None:
-        while address := next(filter(None, self._by_address), None):
+    async def all_settled(self, account: str | None = None) -> None:
+        while address := next(
+            (at for at in self._by_address if at and account in (None, at.account)), None
+        ):
             await self.settled(address)
 
     async def close(self) -> None:

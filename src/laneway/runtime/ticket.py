@@ -6,12 +6,14 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Literal
 
 from laneway.domain.turns import Outcome, Turn
-from laneway.ports import AgentContext
+from laneway.ports import AgentContext, Workspaces
 from laneway.runtime.transcript import Transcript
 
 
 class Ticket:
     task: asyncio.Task[None]
+    workspaces: Workspaces
+    """Once it has an agent: that agent's folders, whatever a reload changes."""
     waiting: Callable[[str], AbstractAsyncContextManager[None]]
     """Once the agent is prompted: how to wait for someone else without holding a slot."""
 

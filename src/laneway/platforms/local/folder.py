@@ -21,11 +21,11 @@ class ThreadInUseError(LanewayError):
 
 
 class Folder:
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, socket_name: str = "gateway.sock") -> None:
         self._path = state_dir / "terminals"
         self._path.mkdir(mode=0o700, exist_ok=True)
         self._path.chmod(0o700)
-        self.socket = self._path / "gateway.sock"
+        self.socket = self._path / socket_name
 
     @contextmanager
     def listening(self) -> Iterator[socket.socket]:

@@ -56,7 +56,7 @@ def _head(core: Core, lane: LaneKey) -> Ticket | None:
 
 def _others(config: Config, agent: str, turn: Turn | None) -> list[str]:
     """The agents in `send_to`, or else all, as far as the turn's owner may use them."""
-    send_to = config.agents[agent].send_to
+    send_to = config.agents[agent].send_to if agent in config.agents else ()
     others = [n for n in config.agents if n != agent and (send_to is None or n in send_to)]
     # A turn from the config or the terminal is the operator's.
     if turn is None or not turn.sender or turn.address.platform == TERMINAL_PLATFORM:

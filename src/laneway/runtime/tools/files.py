@@ -51,7 +51,7 @@ async def read_files(caller: Caller, paths: Sequence[str]) -> list[NamedBytes]:
         return []
     if len(paths) > _MOST_FILES:
         raise ToolError(f"Send at most {_MOST_FILES} files at once.")
-    workspaces = caller.core.workspaces[caller.turn.agent]
+    workspaces = caller.ticket.workspaces
     seat = Seat(caller.ticket.session, caller.ticket.lane)
     roots = (await workspaces.prepare(seat), workspaces.files(seat))
     megabytes = caller.core.config.files.max_megabytes

@@ -82,7 +82,8 @@ def _own_audiences(tx: Tx, caller: Caller) -> list[Audience]:
 
 
 def _granted(tx: Tx, caller: Caller) -> list[Session]:
-    patterns = caller.core.config.agents[caller.turn.agent].reads
+    agent = caller.core.config.agents.get(caller.turn.agent)
+    patterns = agent.reads if agent else ()
     everything = sessions.listing(tx) if patterns else []
     return [found for found in everything if any(fnmatchcase(found.key, p) for p in patterns)]
 
