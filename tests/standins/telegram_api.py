@@ -178,7 +178,7 @@ class BotApi:
             except ApiError:
                 self._standin.violations.append(f"chat {chat.id} went over a rate limit")
                 raise
-        fault = self._standin.faults and self._standin.next_fault(chat.id)
+        fault = self._standin.next_fault(chat.id)
         match fault and fault.kind:
             case "rate_limit":
                 raise too_many_requests(fault.retry_after)
