@@ -46,7 +46,7 @@ class Room:
         self.sent, self.acknowledged, self.said, self.uploads = [], [], [], []
         self.attempts, self.faults = [], deque()
         self.files, self.limit, self.rate = {}, 100_000, Rate("chat", 1000, 1000)
-        self.inbox = None
+        self.inbox, self.lost_chats = None, {}
 
     async def listen(self, inbox):
         self.inbox = inbox
@@ -93,6 +93,16 @@ class Room:
         for message in list(self.said):
             if message.sent_at >= since:
                 yield message
+
+    async def locate(self, address):
+        if address.chat in self.lost_chats:
+            raise self.lost_chats[address.chat]
+        person = address.chat[3:] if address.chat.startswith("dm-") else ""
+        where = Conversation(address.platform, address.account, address.chat, person, bool(person))
+        return replace(where, thread=address.thread)
+
+    async def direct_chat(self, person):
+        return f"dm-{person}"
 
     async def download(self, attachment):
         yield self.files[attachment.ref]

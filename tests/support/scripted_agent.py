@@ -37,6 +37,7 @@ In TEXT, `\\n` stands for a line break.
     nothing             Do nothing.
     mcp TOOL JSON       Call TOOL with these arguments on the session's first HTTP MCP server,
                         and say the result's text, or `mcp error: ` and the cause.
+    quietly STEP        Do STEP, and keep back what it would say.
     update JSON         Send this object as a session update.
     daemon              Like `child`, but an orphan in a session of its own that ignores SIGTERM.
     stderr TEXT         Write TEXT to stderr.
@@ -366,6 +367,11 @@ class Turn:
             return
         arguments = json.loads(arguments or "{}")
         self.say(await asyncio.to_thread(call_tool, servers[0], tool, arguments))
+
+    async def do_quietly(self, step):
+        self.say = lambda _: None
+        await self.run(f"do: {step}")
+        self.say = self.session.say
 
     async def do_update(self, update):
         update = json.loads(update)

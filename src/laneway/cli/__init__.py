@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from laneway.cli import config, console, db, output, pair, serve, sessions, status, talk, why
+from laneway.cli import (
+    config,
+    console,
+    db,
+    output,
+    pair,
+    schedule,
+    serve,
+    sessions,
+    status,
+    talk,
+    why,
+)
 from laneway.domain.errors import LanewayError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -18,6 +30,7 @@ app.command()(talk.ask)
 app.command()(pair.pair)
 app.command()(why.why)
 app.add_typer(sessions.app, name="sessions")
+app.add_typer(schedule.app, name="schedule")
 app.add_typer(db.app, name="db")
 app.add_typer(config.app, name="config")
 

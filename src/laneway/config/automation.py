@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from laneway.config.problems import Key, Problem, unknown
 from laneway.config.schema import Config, Trigger
+from laneway.domain.conversation import Address
 
 
 def check_automation(config: Config) -> Iterator[Problem]:
@@ -12,15 +13,20 @@ def check_automation(config: Config) -> Iterator[Problem]:
             yield Problem(key, unknown("agent", agent, list(config.agents)))
     yield from _forward_cycles(config)
     for key, trigger in _triggers(config):
-        at = trigger.address
-        if (account := config.rules.accounts.get(at.account)) is None:
-            yield Problem((*key, "to"), unknown("account", at.account, list(config.rules.accounts)))
-        elif account.platform != at.platform:
-            yield Problem((*key, "to"), f"must start with {account.platform}:{at.account}")
+        if fault := address_fault(config, trigger.address):
+            yield Problem((*key, "to"), fault)
     yield from _schedules(config)
     for index, binding in enumerate(config.bindings):
         if binding.watch and not (binding.watch.mentions or binding.watch.pattern):
             yield Problem(("bindings", index, "watch"), "sees nothing. Add mentions or a pattern")
+
+
+def address_fault(config: Config, address: Address) -> str | None:
+    if (account := config.rules.accounts.get(address.account)) is None:
+        return unknown("account", address.account, list(config.rules.accounts))
+    if account.platform != address.platform:
+        return f"must start with {account.platform}:{address.account}"
+    return None
 
 
 def _triggers(config: Config) -> Iterator[tuple[Key, Trigger]]:

@@ -243,7 +243,7 @@ class Schedule(Trigger):
 
 
 class Webhook(Trigger):
-    secret: values.Token = Field(description="The key that requests are signed with.")
+    secret: values.Passphrase = Field(description="The key that requests are signed with.")
 
 
 class Node(Section):

@@ -7,7 +7,14 @@ from typing import Annotated, Literal
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    WithJsonSchema,
+)
 
 from laneway.config.problems import did_you_mean
 from laneway.domain.conversation import Address
@@ -20,7 +27,7 @@ _SHORTEST_API_TOKEN = 16
 _A_DURATION = 'a duration such as "30s", "15m", "1.5h" or "3d"'
 
 
-def _seconds(value: object, expected: str = _A_DURATION) -> float:
+def seconds(value: object, expected: str = _A_DURATION) -> float:
     if isinstance(value, str) and _DURATION.fullmatch(text := value.strip().lower()):
         value = sum(float(n) * _UNIT_SECONDS[unit] for n, unit in _AMOUNT.findall(text))
     if isinstance(value, bool) or not isinstance(value, int | float):
@@ -33,7 +40,7 @@ def _seconds(value: object, expected: str = _A_DURATION) -> float:
 def _daily_or_pause(value: object) -> object:
     if value == "daily":
         return value
-    if not (pause := _seconds(value, f'"daily", or {_A_DURATION}')):
+    if not (pause := seconds(value, f'"daily", or {_A_DURATION}')):
         raise ValueError("must be more than 0")
     return pause
 
@@ -93,6 +100,10 @@ def _token(secret: SecretStr) -> SecretStr:
     return SecretStr(token)
 
 
+def _passphrase(secret: SecretStr) -> SecretStr:
+    return SecretStr(_filled(secret.get_secret_value()))
+
+
 def _hard_to_guess(secret: SecretStr) -> SecretStr:
     if len(secret) < _SHORTEST_API_TOKEN:
         raise ValueError(f"is too easy to guess. Use {_SHORTEST_API_TOKEN} characters or more")
@@ -143,22 +154,31 @@ def _host_and_port(text: str) -> str:
     return text
 
 
-Seconds = Annotated[float, BeforeValidator(lambda value: _seconds(value))]
-Period = Annotated[Seconds, Field(gt=0)]
-DailyOrPause = Annotated[Literal["daily"] | float, BeforeValidator(_daily_or_pause)]
+# What may be written, for the JSON Schema. The types below say what it becomes.
+_AN_ID = {"type": ["string", "integer"]}
+_TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
+_ONE_OR_MANY = WithJsonSchema({"anyOf": [{"type": "array", "items": _AN_ID}, _AN_ID]})
+
+Seconds = Annotated[float, BeforeValidator(lambda value: seconds(value)), _TEXT_OR_NUMBER]
+Period = Annotated[Seconds, Field(gt=0), _TEXT_OR_NUMBER]
+DailyOrPause = Annotated[
+    Literal["daily"] | float, BeforeValidator(_daily_or_pause), _TEXT_OR_NUMBER
+]
 Count = Annotated[int, Field(ge=0, le=10**15), BeforeValidator(_not_a_flag)]
 Positive = Annotated[int, Field(ge=1, le=10**15), BeforeValidator(_not_a_flag)]
 Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_flag)]
-Id = Annotated[str, BeforeValidator(_text), AfterValidator(_filled)]
-Ids = Annotated[tuple[Id, ...], BeforeValidator(_list)]
+Id = Annotated[str, BeforeValidator(_text), AfterValidator(_filled), WithJsonSchema(_AN_ID)]
+Ids = Annotated[tuple[Id, ...], BeforeValidator(_list), _ONE_OR_MANY]
 Folder = Annotated[Path, BeforeValidator(_path)]
 Command = Annotated[
     tuple[Annotated[str, BeforeValidator(_text)], ...],
     BeforeValidator(_words),
     AfterValidator(_command),
+    _ONE_OR_MANY,
 ]
-Secret = Annotated[SecretStr, BeforeValidator(_text)]
+Secret = Annotated[SecretStr, BeforeValidator(_text), WithJsonSchema(_AN_ID)]
 Token = Annotated[SecretStr, AfterValidator(_token)]
+Passphrase = Annotated[Secret, AfterValidator(_passphrase)]
 ApiToken = Annotated[Token, AfterValidator(_hard_to_guess)]
 WebUrl = Annotated[str, AfterValidator(_web_url)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_url)]

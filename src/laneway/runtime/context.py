@@ -76,6 +76,9 @@ def _gather(
         around += history.around(tx, usual, seen or 0, chars)
         shown = {entry.id for entry in around}
         elsewhere = [entry for entry in elsewhere if entry.id not in shown]
+    # A task or a schedule that has posted its answer here needn't come as news from elsewhere too.
+    posted = {entry.text for entry in around if entry.agent is None and entry.text}
+    elsewhere = [entry for entry in elsewhere if entry.answer not in posted]
     if not fresh and not turn.is_second_attempt:
         around = [entry for entry in around if entry.returned_to != turn.agent]
     background = choose_background(

@@ -13,6 +13,7 @@ from laneway.domain.text import literal
 from laneway.domain.turns import Outcome
 from laneway.runtime import directory, schedule_health, unprompted
 from laneway.runtime.core import Core
+from laneway.runtime.schedule_edits import from_config
 from laneway.runtime.tasks import backoff
 from laneway.store import schedules
 from laneway.store.schedules import Schedule
@@ -35,15 +36,7 @@ class Schedules:
         """Make the stored schedules from the config match it. Unchanged ones keep their time."""
         stored = {found.name: found for found in schedules.listing(tx) if found.source == "config"}
         for entry in self._core.config.schedules:
-            wanted = Schedule(
-                entry.name,
-                "config",
-                entry.agent or "",
-                entry.prompt,
-                entry.address,
-                entry.timetable,
-            )
-            old = stored.pop(entry.name, None)
+            wanted, old = from_config(entry), stored.pop(entry.name, None)
             if old is None or old.timetable != wanted.timetable:
                 schedules.save(tx, wanted)
             elif replace(old, next_at=None, failures=0) != wanted:

@@ -1,5 +1,6 @@
 """Work that starts by itself: what, where, for whom, and when next."""
 
+import secrets
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
@@ -44,6 +45,16 @@ _NEXT_DUE = select(func.min(_c.next_at)).where(_c.next_at > bindparam("now"))
 _IS_RUNNING = select(
     or_(*(exists().where(_THIS, turns.c[n] == _c.last_turn, is_open) for n in ("id", "chain")))
 )
+
+
+def new_name() -> str:
+    return f"job-{secrets.token_hex(4)}"
+
+
+def add(tx: Tx, schedule: Schedule) -> Schedule | None:
+    """None if the name is taken."""
+    tx.lock(f"schedule {schedule.name}")
+    return None if find(tx, schedule.name) else save(tx, schedule)
 
 
 def save(tx: Tx, schedule: Schedule) -> Schedule:

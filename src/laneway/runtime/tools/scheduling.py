@@ -1,18 +1,16 @@
 """The `schedule` tool. What it makes belongs to the turn's owner, at the turn's address."""
 
-import secrets
-
 from laneway.domain import keys
 from laneway.domain.conversation import TERMINAL_PLATFORM
 from laneway.domain.text import literal, one_line
 from laneway.domain.timetable import Timetable, moment
+from laneway.runtime.schedule_edits import LONGEST_PROMPT
 from laneway.runtime.tools.caller import Caller, ToolError
 from laneway.store import schedules
 from laneway.store.schedules import Schedule
 from laneway.store.transaction import Tx
 
 _MOST_FOR_ONE_PERSON = 50
-_LONGEST_PROMPT = 20_000
 _SHORTEST_INTERVAL = 60
 
 
@@ -23,11 +21,11 @@ async def add(caller: Caller, prompt: str, timetable: Timetable) -> str:
         raise ToolError("Only a turn that a person started can add a schedule.")
     if turn.address.platform == TERMINAL_PLATFORM:
         raise ToolError("A terminal won't be there later. `laneway schedule add` posts to a chat.")
-    if not prompt.strip() or len(prompt) > _LONGEST_PROMPT:
-        raise ToolError(f"The prompt must have between 1 and {_LONGEST_PROMPT:,} characters.")
+    if not prompt.strip() or len(prompt) > LONGEST_PROMPT:
+        raise ToolError(f"The prompt must have between 1 and {LONGEST_PROMPT:,} characters.")
     if timetable.every is not None and timetable.every < _SHORTEST_INTERVAL:
         raise ToolError("The shortest interval here is one minute.")
-    name, readers = f"job-{secrets.token_hex(4)}", keys.first_chapter(turn.audience)
+    name, readers = schedules.new_name(), keys.first_chapter(turn.audience)
     schedule = Schedule(
         name, "tool", turn.agent, prompt, turn.address, timetable, turn.sender, readers
     )

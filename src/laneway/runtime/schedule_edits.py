@@ -1,0 +1,57 @@
+"""Schedules as the operator makes and sees them: in the config, by command, or through the API."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from laneway.config import schema
+from laneway.config.automation import address_fault
+from laneway.config.problems import unknown
+from laneway.domain.conversation import Address
+from laneway.domain.timetable import Timetable
+from laneway.store.schedules import Schedule, Source
+
+LONGEST_PROMPT = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleSummary:
+    name: str
+    source: Source
+    to: str
+    prompt: str
+    agent: str | None
+    when: str
+    next_at: float | None
+    failures: int
+
+    @classmethod
+    def of(cls, one: Schedule) -> Self:
+        return cls(
+            name=one.name,
+            source=one.source,
+            to=str(one.address),
+            prompt=one.prompt,
+            agent=one.agent or None,
+            when=str(one.timetable),
+            next_at=one.next_at,
+            failures=one.failures,
+        )
+
+
+def from_config(entry: schema.Schedule) -> Schedule:
+    agent = entry.agent or ""
+    return Schedule(entry.name, "config", agent, entry.prompt, entry.address, entry.timetable)
+
+
+def from_operator(
+    config: schema.Config, name: str, to: str, prompt: str, agent: str | None, when: Timetable
+) -> Schedule:
+    """One that belongs to the account's admins, or else a `ValueError` with the fix."""
+    address = Address.parse(to)
+    if fault := address_fault(config, address):
+        raise ValueError(f"to: {fault}")
+    if agent and agent not in config.agents:
+        raise ValueError(unknown("agent", agent, list(config.agents)))
+    if not prompt.strip() or len(prompt) > LONGEST_PROMPT:
+        raise ValueError(f"the prompt must have between 1 and {LONGEST_PROMPT:,} characters")
+    return Schedule(name, "cli", agent or "", prompt, address, when)
