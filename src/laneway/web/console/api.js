@@ -15,6 +15,9 @@ export function query(values) {
   return text && `?${text}`;
 }
 
+/** The gateway answers a page that no cookie opens with its sign-in page. */
+export const signIn = () => location.replace(`/sign-in${location.hash}`);
+
 export const get = (path, values = {}) => call("GET", path + query(values));
 export const post = (path, body) => call("POST", path, body);
 export const remove = (path) => call("DELETE", path);
@@ -32,7 +35,7 @@ async function request(path, options) {
   const response = await fetch(path, { ...options, headers }).catch(() => {
     throw new Error("The gateway can't be reached.");
   });
-  if (response.status === 401) location.replace(`/sign-in${location.hash}`);
+  if (response.status === 401) signIn();
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
   throw new Refusal(problem.detail ?? `The gateway answered ${response.status}.`);

@@ -33,7 +33,7 @@ export function describeSession(key) {
   const [kind, ...ids] = rest;
   const names = { chat: `# ${ids.join(" ")}`, direct: `@ ${ids.join(" ")}` };
   const title = (names[kind] ?? "Direct messages") + chapter;
-  return { agent, title, platform, where: PLATFORMS[platform] ?? "Any platform" };
+  return { agent, title, where: PLATFORMS[platform] ?? "Any platform" };
 }
 
 export function describeAddress(address) {

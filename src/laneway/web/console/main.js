@@ -1,5 +1,6 @@
 // The frame around every view: the address bar, the masthead and the keyboard.
 
+import { signIn } from "./api.js";
 import { keepFresh, watchGateway } from "./changes.js";
 import { h } from "./dom.js";
 import { current, toSearch } from "./links.js";
@@ -23,7 +24,7 @@ const [main, menu, searchForm] = ["main", "#menu", "#search"].map(element);
 let leaving;
 
 async function show() {
-  if (location.hash.startsWith("#ticket=")) history.replaceState(null, "", "/");
+  if (location.hash.startsWith("#ticket=")) return signIn();
   if (leaving) main.focus();
   leaving?.abort();
   leaving = new AbortController();

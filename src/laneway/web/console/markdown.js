@@ -32,7 +32,9 @@ export function markdown(text) {
   return h(".markdown", null, blocks(text.split(/\r?\n/), 0));
 }
 
-export const codeBlock = (text) => h("pre", { tabindex: 0 }, h("code", null, text));
+export function codeBlock(text, label) {
+  return h("pre", { tabindex: 0 }, label && h("small.muted", null, label), h("code", null, text));
+}
 
 function blocks(lines, depth) {
   const found = [];
@@ -48,13 +50,13 @@ function blocks(lines, depth) {
 
   while (at < lines.length) {
     const line = lines[at];
-    const fence = line.match(FENCE)?.[1];
+    const [, fence, label] = line.match(FENCE) ?? [];
     if (!line.trim()) {
       at += 1;
     } else if (fence) {
       at += 1;
       const closes = (next) => next.trim().startsWith(fence) && /^(`+|~+)$/.test(next.trim());
-      found.push(codeBlock(takeWhile((next) => !closes(next)).join("\n")));
+      found.push(codeBlock(takeWhile((next) => !closes(next)).join("\n"), label.trim()));
       at += 1;
     } else if (HEADING.test(line)) {
       found.push(h("h3", null, inline(lines[at++].match(HEADING)[1])));

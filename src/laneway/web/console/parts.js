@@ -30,7 +30,10 @@ export function empty(title, advice, ...more) {
 
 /** A button whose failure is shown. Its key keeps it from turning into another thing's button. */
 export function action(name, key, label, act) {
-  const onclick = () => act().catch((error) => toast(error.message));
+  function onclick(event) {
+    // The second half of a double click could land on the button that has taken this one's place.
+    if (event.detail < 2) act().catch((error) => toast(error.message));
+  }
   return h(`button${name}`, { type: "button", "data-key": key, onclick }, label);
 }
 

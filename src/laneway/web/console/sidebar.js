@@ -56,7 +56,7 @@ export function drawSidebar() {
 
 function sessionItem(session, index, place) {
   const { key } = session;
-  const { title, agent, where, platform } = describeSession(key);
+  const { title, agent, where } = describeSession(key);
   const lanes = lanesOf(session);
   const here = place.id === key;
   const open = toggled.get(key) ?? (here || index < OPEN_AT_FIRST);
@@ -73,7 +73,7 @@ function sessionItem(session, index, place) {
       "a",
       { href: toSession(key), title: key, "aria-current": here && !place.lane && "page" },
       h("strong.clip", null, title),
-      h("small.clip", { "data-platform": platform }, `${agent} · ${where} · ${ago(session.last_active)}`),
+      h("small.clip", null, `${agent} · ${where} · ${ago(session.last_active)}`),
     ),
     open &&
       h(

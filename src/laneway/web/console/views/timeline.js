@@ -20,10 +20,10 @@ export function stopButton({ id, title }) {
 
 export function timeline(turns, span) {
   const lanes = [...Map.groupBy(turnsWithin(turns, span), (turn) => turn.lane).values()];
-  const rank = (lane) => ["queued", "waiting", "running"].indexOf(leading(lane).state);
+  const ended = (lane) => Boolean(leading(lane).ended_at);
   // Open lanes keep the order in which they came, so that no Stop moves from under the pointer.
   const age = (lane) => (leading(lane).ended_at ? -leading(lane).ended_at : leading(lane).id);
-  lanes.sort((a, b) => (rank(a) < 0) - (rank(b) < 0) || age(a) - age(b));
+  lanes.sort((a, b) => ended(a) - ended(b) || age(a) - age(b));
   const ticks = [span, span / 2].map((back) => `${duration(back)} ago`);
   return h(
     ".timeline",

@@ -52,6 +52,7 @@ export async function transcript(root, { id: key, lane, entry }, signal) {
       // With more than a page of news there would be a gap, so the page starts over.
       if (!page.entries.some((one) => one.id === newest)) {
         entries.replaceChildren();
+        newest = 0;
         offerEarlier(page.earlier);
       }
       entries.append(...page.entries.filter((one) => one.id > newest).map(card));

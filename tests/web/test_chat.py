@@ -1,0 +1,106 @@
+from laneway.platforms.local.folder import Folder, ThreadInUseError
+from laneway.web import sitting
+from tests.runtime.rig import until
+from tests.web.client import sqlite_only
+
+
+def said(update):
+    return [(message["kind"], message["text"]) for message in update["messages"]]
+
+
+async def first_where(next_event, condition):
+    while not condition(update := await next_event()):
+        pass
+    return update
+
+
+async def test_threads_share_a_session_and_are_there_after_a_restart(rig, api):
+    await rig.start()
+    one = await api.post("/api/chat", text="first", wait=True)
+    assert said(one) == [("request", "first"), ("answer", "echo: first")]
+    reply = await api.post("/api/chat", text="more", thread=one["thread"], wait=True)
+    assert said(reply) == [("request", "more"), ("answer", "echo: more")]
+    await api.post("/api/chat", text="second", wait=True)
+    assert "echo: more" in rig.prompts("second")[0]
+    assert [thread["title"] for thread in await api.get("/api/chat/threads")] == ["second", "first"]
+
+    await rig.restart()
+    async with api.events(f"/api/chat/threads/{one['thread']}/events") as next_event:
+        assert said(await next_event()) == said(one) + said(reply)
+
+
+@sqlite_only
+async def test_an_answer_that_nobody_saw_is_shown_once(rig, api):
+    await rig.start(turns={"max_concurrent": 1, "drain_timeout": 0})
+    await rig.hold("gate")
+    await api.post("/api/chat", text="queued", thread="t")
+    await api.until("/api/status", lambda status: status["load"]["queued"])
+    await rig.restart()
+    await api.until("/api/turns", lambda turns: turns[-1]["state"] == "answered")
+
+    async with api.events("/api/chat/threads/t/events") as next_event:
+        seen = said(update := await next_event())
+        while update["busy"]:
+            seen += said(update := await next_event())
+    assert seen == [("request", "queued"), ("answer", "echo: queued")]
+
+
+@sqlite_only
+async def test_every_follower_sees_progress_and_then_the_answer(rig, api):
+    await rig.start()
+    path = "/api/chat/threads/a%2Fb/events"
+    async with api.events(path) as one, api.events(path) as other:
+        script = f"do: say so far ; wait {rig.folder / 'gate'} ; say !"
+        await api.post("/api/chat", text=script, thread="a/b")
+        for follower in (one, other):
+            await first_where(follower, lambda update: "so far" in "".join(update["progress"]))
+        rig.release("gate")
+        for follower in (one, other):
+            await first_where(follower, lambda update: ("answer", "so far!") in said(update))
+
+
+@sqlite_only
+async def test_commands_and_the_choice_of_agent_work_as_at_a_terminal(rig, api):
+    await rig.start(agents={"coder": rig.agent(), "critic": rig.agent()})
+    assert "retry" in said(await api.post("/api/chat", text="/help", wait=True))[1][1]
+    await api.post("/api/chat", text="hi", agent="critic", wait=True)
+    assert [turn["agent"] for turn in await api.get("/api/turns")] == ["critic"]
+    assert "critic" in (await api.post("/api/chat", 422, text="hi", agent="critc"))["detail"]
+
+
+@sqlite_only
+async def test_half_a_character_from_an_agent_breaks_nothing(rig, api):
+    await rig.start()
+    call = '{"sessionUpdate": "tool_call", "toolCallId": "1", "title": "half \\ud83d"}'
+    text = (
+        '{"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "\\ud83d"}}'
+    )
+    update = await api.post("/api/chat", text=f"do: update {call} ; update {text}", wait=True)
+    assert [kind for kind, _ in said(update)] == ["request", "answer"]
+    [turn] = await api.get("/api/turns")
+    assert "half" in (await api.get(f"/api/turns/{turn['id']}"))["facts"]["tools"][1]
+
+
+@sqlite_only
+async def test_a_thread_passes_between_the_console_and_a_terminal(rig, api, monkeypatch):
+    monkeypatch.setattr(sitting, "LINGER_SECONDS", 0.05)
+    await rig.start()
+    folder = Folder(rig.folder / "state")
+
+    def is_free():
+        try:
+            with folder.holding("main", "t"):
+                return True
+        except ThreadInUseError:
+            return False
+
+    with folder.holding("main", "t"):
+        assert (
+            "another terminal" in (await api.post("/api/chat", 409, text="x", thread="t"))["detail"]
+        )
+        await api.get("/api/chat/threads/t/events", 409)
+    async with api.events("/api/chat/threads/t/events") as next_event:
+        await next_event()
+        await api.post("/api/chat", text="do: sleep 0.2 ; say done", thread="t", wait=True)
+        assert not is_free()
+    await until(is_free)
