@@ -38,7 +38,8 @@ def cross_check(config: Config) -> Iterator[Problem]:
     yield from _people(config)
     yield from _senders(config)
     yield from _bare_ids(config)
-    yield from _shared_main(config)
+    if not config.sessions.share_main:
+        yield from crowded_main(config)
     yield from check_automation(config)
 
 
@@ -166,14 +167,12 @@ def _bare_ids(config: Config) -> Iterator[Problem]:
                 )
 
 
-def _shared_main(config: Config) -> Iterator[Problem]:
-    if config.sessions.share_main:
-        return
+def crowded_main(config: Config) -> Iterator[Problem]:
     writers: dict[Key, set[str]] = defaultdict(set)
     for name, account in config.accounts.items():
         if (account.dm_scope or config.sessions.dm_scope) == "main":
             table = ("accounts", name) if account.dm_scope else ("sessions",)
-            writers[*table, "dm_scope"].update(_writers(config, name))
+            writers[*table, "dm_scope"].update(who_may_write(config, name))
     for key, people in writers.items():
         if EVERYONE in people or len(people) > 1:
             who = "everyone" if EVERYONE in people else ", ".join(sorted(people))
@@ -184,7 +183,7 @@ def _shared_main(config: Config) -> Iterator[Problem]:
             )
 
 
-def _writers(config: Config, name: str) -> Iterator[str]:
+def who_may_write(config: Config, name: str) -> Iterator[str]:
     """Who may write to an account. Ids are opaque, so any bound chat may be a direct one."""
     account = config.rules.accounts[name]
     entries = {*account.allow, *account.admins}

@@ -12,6 +12,9 @@ class StoreError(LanewayError):
 class FencedError(StoreError):
     """This node has lost its lease, and its work now belongs to the others."""
 
+    def __init__(self) -> None:
+        super().__init__("this node has lost its lease")
+
 
 class AgentError(LanewayError):
     """The agent could not start, died, or reported that it failed. The text is Markdown."""

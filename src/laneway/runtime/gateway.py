@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Self
 
@@ -30,7 +30,7 @@ from laneway.runtime.scheduler import Scheduler
 from laneway.runtime.schedules import Schedules
 from laneway.runtime.signals import Signals
 from laneway.runtime.stopping import halt_chain
-from laneway.runtime.tasks import Tasks
+from laneway.runtime.tasks import Tasks, at_most
 from laneway.runtime.tools.tokens import Tokens
 from laneway.runtime.upkeep import keep_up
 from laneway.store import outbox, turns
@@ -102,7 +102,11 @@ class Gateway:
     async def __aenter__(self) -> Self:
         core = self.core
         if self._cluster:
-            await self._cluster.join(self._connections.hold, self._schedules.follow_config)
+            try:
+                await self._cluster.join(self._connections.hold, self._schedules.follow_config)
+            except BaseException:
+                await self._close()
+                raise
         else:
             if not self._standalone:
                 await core.db.write(self._recover)
@@ -113,14 +117,9 @@ class Gateway:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        core = self.core
         self._reconfigurer.stopping = True
-        await _at_most(None, self._drain(), self.lost.wait())
-        await core.tasks.close()
-        await asyncio.gather(*(agent.close() for agent in core.agents.values()))
-        if not self.lost.is_set():
-            await _at_most(_SECONDS_TO_SEND, self._hand_in())
-        await asyncio.gather(*(outlet.platform.close() for outlet in core.outlets.values()))
+        await at_most(None, self._drain(), self.lost.wait())
+        await self._close()
 
     async def reload(self) -> Reloaded:
         """Read the config again, and put it in force. After a `ConfigError` the old one still is."""
@@ -170,15 +169,26 @@ class Gateway:
             await self._cluster.drain()
         if running := sum(ticket.started for ticket in core.scheduler.tickets()):
             log.info("waiting for %s to finish", counted(running, "running turn"))
-        await _at_most(core.config.turns.drain_timeout, self._started_turns(), self._hurry.wait())
+        await at_most(core.config.turns.drain_timeout, self._started_turns(), self._hurry.wait())
 
         for ticket in core.scheduler.tickets():
             if ticket.started:
                 ticket.stop(INTERRUPTED)
             elif not ticket.outcome:
                 ticket.task.cancel()
-        await _at_most(_SECONDS_TO_STOP_AGENTS, self._started_turns())
-        await _at_most(_SECONDS_TO_SEND, core.tasks.all_settled())
+        await at_most(_SECONDS_TO_STOP_AGENTS, self._started_turns())
+        await at_most(_SECONDS_TO_SEND, core.tasks.all_settled())
+
+    async def _close(self) -> None:
+        core = self.core
+        tasks_ended = asyncio.create_task(core.tasks.close())
+        # A cancelled turn gives its agent time to stop. A lost node has no time to give.
+        if not self.lost.is_set():
+            await tasks_ended
+        await asyncio.gather(tasks_ended, *(agent.close() for agent in core.agents.values()))
+        if not self.lost.is_set():
+            await at_most(_SECONDS_TO_SEND, self._hand_in())
+        await asyncio.gather(*(outlet.platform.close() for outlet in core.outlets.values()))
 
     async def _hand_in(self) -> None:
         await self._connections.drop(self._connections.accounts)
@@ -188,14 +198,3 @@ class Gateway:
     async def _started_turns(self) -> None:
         while tasks := [ticket.task for ticket in self.core.scheduler.tickets() if ticket.started]:
             await asyncio.wait(tasks)
-
-
-async def _at_most(seconds: float | None, *waits: Awaitable[object]) -> None:
-    """Wait for the first of these, but no longer than `seconds`."""
-    tasks = [asyncio.ensure_future(wait) for wait in waits]
-    done, pending = await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-    for task in pending:
-        task.cancel()
-    for task in done:
-        if not task.cancelled() and (error := task.exception()):
-            log.error("while stopping: %s", error)

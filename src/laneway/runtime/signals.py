@@ -1,16 +1,18 @@
 """Acting on what was stored about this node's turns by a command, a press or another node."""
 
 import asyncio
-from collections.abc import Collection
+import heapq
 
 from laneway.domain.turns import OPEN, Outcome
 from laneway.runtime.approvals import Approvals
 from laneway.runtime.commands import Commands
 from laneway.runtime.core import Core
-from laneway.store import history, outbox, questions, turns
+from laneway.store import history, holdings, questions, turns
 from laneway.store.signals import Signal
 from laneway.store.transaction import Tx
 from laneway.store.turns import Record
+
+_AT_ONCE = 500
 
 
 class Signals:
@@ -20,39 +22,39 @@ class Signals:
         self._core = core
         self._approvals = approvals
         self._commands = commands
-        self._nudged: set[int] = set()
+        self._nudged: list[int] = []
+        """A heap: the oldest turn is looked at first, so that lanes keep their order."""
+        self._missed_some = False
         self._looking: asyncio.Task[None] | None = None
 
     def receive(self, signal: Signal) -> None:
         if "command" in signal:
             self._commands.run_forwarded(signal)
-        elif "turn" in signal:
-            self._nudged.add(signal["turn"])
-            if self._looking is None or self._looking.done():
-                self._looking = self._core.tasks.spawn(self._look_at_nudged())
         elif "answer" in signal:
             self._core.tasks.spawn(self._core.db.insist(self._look_at_answers))
-        elif "everything" in signal:
-            self._core.tasks.spawn(
-                self._core.db.insist(self._look_at_all, list(self._core.awaited))
-            )
+        else:
+            if "turn" in signal:
+                heapq.heappush(self._nudged, signal["turn"])
+            self._missed_some |= "everything" in signal
+            if self._looking is None or self._looking.done():
+                self._looking = self._core.tasks.spawn(self._look())
 
-    async def _look_at_nudged(self) -> None:
-        while self._nudged:
-            ids = [self._nudged.pop() for _ in range(min(len(self._nudged), 1000))]
-            await self._core.db.insist(
-                lambda tx, ids: self._look_at(tx, turns.find_all(tx, ids)), ids
-            )
+    async def _look(self) -> None:
+        core, nudged = self._core, self._nudged
+        while nudged or self._missed_some:
+            if self._missed_some:
+                self._missed_some = False
+                await core.db.insist(self._look_at_answers)
+                nudged.extend(await core.db.insist(holdings.open_turns, core.host))
+                nudged.extend(core.awaited)
+                heapq.heapify(nudged)
+            else:
+                ids = [heapq.heappop(nudged) for _ in range(min(len(nudged), _AT_ONCE))]
+                await core.db.insist(self._look_at_turns, ids)
 
-    def _look_at_all(self, tx: Tx, awaited: list[int]) -> None:
-        host = self._core.host
-        self._core.delivery.resume(tx, outbox.pending(tx, host), own=True)
-        self._look_at_answers(tx)
-        self._look_at(tx, [*turns.unfinished(tx, host), *turns.find_all(tx, awaited)])
-
-    def _look_at(self, tx: Tx, records: Collection[Record]) -> None:
+    def _look_at_turns(self, tx: Tx, ids: list[int]) -> None:
         core = self._core
-        for record in records:
+        for record in turns.find_all(tx, ids):
             turn = record.turn
             if record.state in OPEN and record.host == core.host:
                 tx.after(self._update_ticket, record)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Iterator
+from collections.abc import Awaitable, Coroutine, Iterator
 from typing import Any
 
 from laneway.domain.conversation import Address
@@ -52,6 +52,17 @@ class Tasks:
             del self._by_address[at]
         if not task.cancelled() and (error := task.exception()):
             log.error("a background task failed", exc_info=error)
+
+
+async def at_most(seconds: float | None, *waits: Awaitable[object]) -> None:
+    """Wait for the first of these, but no longer than `seconds`."""
+    tasks = [asyncio.ensure_future(wait) for wait in waits]
+    done, pending = await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    for task in pending:
+        task.cancel()
+    for task in done:
+        if not task.cancelled() and (error := task.exception()):
+            log.error("while stopping: %s", error)
 
 
 def backoff(first: float = 0.5, longest: float = 60) -> Iterator[float]:

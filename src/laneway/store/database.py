@@ -1,24 +1,25 @@
-"""The open database: one writer thread that commits operations in groups."""
+"""The open database: reads, and writes that are durable and in order."""
 
 import asyncio
+import itertools
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
 from typing import Any, Self, TypeVar, TypeVarTuple
 
 from filelock import FileLock
-from sqlalchemy import Connection, text
-from sqlalchemy.exc import DatabaseError, IntegrityError, InterfaceError
+from sqlalchemy import Connection
+from sqlalchemy.exc import DatabaseError, DataError, IntegrityError, InterfaceError
 
 from laneway.domain.errors import FencedError, StoreError
-from laneway.store import engines, migrate
-from laneway.store.transaction import Tx
+from laneway.store import engines, fence, migrate
+from laneway.store.transaction import PassingError, Tx
+from laneway.store.writer import Job, Writer
 
 log = logging.getLogger(__name__)
 
@@ -26,59 +27,55 @@ T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 _LARGEST_GROUP = 200
-# The row can't be deleted until this transaction ends, nor locked once it has been.
-_FENCE = text("SELECT true FROM nodes WHERE host = :host FOR KEY SHARE")
-
-
-@dataclass(slots=True)
-class _Job:
-    operation: Callable[..., Any]
-    args: tuple[Any, ...]
-    done: asyncio.Future[Any]
-    result: Any = None
-    effects: list[Callable[[], object]] | None = None
-    error: Exception | None = None
+# Longer than a lease, so that it is the lease that decides when an outage has been too long.
+_PATIENCE = 15
 
 
 class Database:
     def __init__(self, state_dir: Path, url: str | None) -> None:
         self.clock: Callable[[], float] = lambda: time.time() + self._ahead
-        self.failures = 0
-        """How many writes have failed for want of the database."""
         self.written = asyncio.Event()
         """Set by every write, for background work that sleeps while nothing happens."""
         self._ahead = 0.0
-        self._host: str | None = None
         self._state_dir = state_dir
         self._url = url
+        self._host: str | None = None
+        self._write_numbers = itertools.count(1)
+        self._abandoned = threading.Event()
         self._urgent = ThreadPoolExecutor(1, "store-urgent")
-        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self._writer = threading.Thread(target=self._write_forever, name="store", daemon=True)
 
     def __enter__(self) -> Self:
         try:
             self._state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._engine = engines.connect(self._state_dir, self._url)
+            self._hang_up = engines.watch_connections(self._engine)
             # Terminals and nodes that start together must not each create the tables.
             with FileLock(self._state_dir / "migrate.lock"), self._connect(writing=True) as link:
+                engines.allow_pauses(link)
                 Tx(link, 0).lock("migrate")
                 if not migrate.is_current(link):
                     migrate.upgrade(link)
         except OSError as error:
             raise StoreError(f"can't use state_dir {self._state_dir}: {error.strerror}") from error
-        self._writer.start()
+        # On PostgreSQL a group would hold its locks for too long.
+        self._writer = Writer(self._commit, 1 if self._url else _LARGEST_GROUP)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._jobs.put(None)
-        # A connection that was cut can block for longer than anyone should wait for an exit.
-        self._writer.join(timeout=5 if self._url else None)
+        self._writer.close(timeout=2 if self._url else None)
+        self.abandon()
         self._urgent.shutdown(wait=False)
         self._engine.dispose()
 
-    def fence_as(self, host: str) -> None:
-        """From now on, commit a write only while this host has not been expelled."""
+    def fence_as(self, host: str, on_fenced: Callable[[], object]) -> None:
+        """From now on, write only while this host is a node, and wait out a short outage."""
+        self._on_fenced = partial(asyncio.get_running_loop().call_soon_threadsafe, on_fenced)
         self._host = host
+
+    def abandon(self) -> None:
+        """Fail all work from now on, also what is waiting on a connection that was cut."""
+        self._abandoned.set()
+        self._hang_up()
 
     def set_time(self, now: float) -> None:
         """Follow the server's clock, so that all nodes store the same times."""
@@ -96,7 +93,7 @@ class Database:
         Cancelling the future stops neither the operation nor its effects.
         """
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put(_Job(operation, args, done))
+        self._writer.add(Job(operation, args, done))
         self.written.set()
         return done
 
@@ -105,77 +102,73 @@ class Database:
         while True:
             try:
                 return await self.write(operation, *args)
+            except FencedError as error:
+                # The caller's work is another node's now.
+                raise asyncio.CancelledError from error
             except StoreError as error:
                 log.error("%s; trying again", error)
                 await asyncio.sleep(2)
 
     async def read(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """Run a query beside the writer, so that a slow one holds up no message."""
-        return await asyncio.to_thread(self._run, False, operation, args)
+        return await asyncio.to_thread(self._persist, partial(self._run, False, operation, args))
 
     async def beside(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """Write at once, outside the writer's order and its fence, and with no effects."""
+        attempt = partial(self._run, True, operation, args)
         return await asyncio.get_running_loop().run_in_executor(
-            self._urgent, self._run, True, operation, args
+            self._urgent, self._persist, attempt
         )
 
     def _run(self, writing: bool, operation: Callable[..., T], args: tuple[Any, ...]) -> T:
         with self.transaction(writing=writing) as tx:
             return operation(tx, *args)
 
+    def _commit(self, group: list[Job]) -> None:
+        try:
+            self._persist(partial(self._try_commit, group, next(self._write_numbers)))
+        except StoreError as error:
+            # A node that can't learn whether it has committed no longer knows what work it has.
+            in_doubt = isinstance(error, PassingError) and group[0].effects is not None
+            if self._host and (in_doubt or isinstance(error, FencedError)):
+                if not self._abandoned.is_set():
+                    self._on_fenced()
+                raise FencedError from error
+            raise
+
+    def _try_commit(self, group: list[Job], number: int) -> None:
+        with self._connect(writing=True) as connection:
+            if self._host and not fence.enter(connection, self._host, number):
+                return
+            for job in group:
+                tx, job.effects = Tx(connection, self.clock()), None
+                job.result, job.effects = job.operation(tx, *job.args), tx.effects
+
+    def _persist(self, attempt: Callable[[], T]) -> T:
+        """A node tries again in place, so that its writes stay in order through an outage."""
+        deadline, pause = time.monotonic() + _PATIENCE, 0.0
+        while True:
+            try:
+                return attempt()
+            except PassingError as error:
+                if not self._host or time.monotonic() > deadline:
+                    raise
+                log.debug("%s; trying again", error)
+                self._abandoned.wait(pause)
+                pause = 0.25
+
     @contextmanager
     def _connect(self, *, writing: bool) -> Iterator[Connection]:
+        if self._host and self._abandoned.is_set():
+            raise FencedError
         try:
             with self._engine.begin() as connection:
                 engines.begin(connection, writing=writing)
                 yield connection
-        except IntegrityError:
+        except (IntegrityError, DataError):
+            # The fault lies in the values, so waiting for the database would never end.
             raise
         except (DatabaseError, InterfaceError) as error:
             where, why = self._engine.url.database, " ".join(str(error.orig).split())
-            raise StoreError(f"the database {where} can't be used: {why}") from error
-
-    def _write_forever(self) -> None:
-        closing = False
-        while not closing:
-            taken = [self._jobs.get()]
-            # On PostgreSQL a group would hold its row locks for too long.
-            while not self._url and len(taken) < _LARGEST_GROUP and not self._jobs.empty():
-                taken.append(self._jobs.get())
-            group = [job for job in taken if job]
-            closing = len(group) < len(taken)
-            if group:
-                self._commit(group)
-                if not (loop := group[0].done.get_loop()).is_closed():
-                    loop.call_soon_threadsafe(_settle, group)
-
-    def _commit(self, group: list[_Job]) -> None:
-        try:
-            with self._connect(writing=True) as connection:
-                if self._host and not connection.scalar(_FENCE, {"host": self._host}):
-                    raise FencedError("this node has lost its lease")
-                for job in group:
-                    tx = Tx(connection, self.clock())
-                    job.result, job.effects = job.operation(tx, *job.args), tx.effects
-        except Exception as error:
-            self.failures += isinstance(error, StoreError)
-            if len(group) == 1:
-                group[0].error = error
-            else:
-                # Savepoints would tax every operation for the sake of this rare case.
-                for job in group:
-                    self._commit([job])
-
-
-def _settle(group: list[_Job]) -> None:
-    loop = asyncio.get_running_loop()
-    for job in group:
-        if job.error is None:
-            for effect in job.effects or ():
-                loop.call_soon(effect)
-        if job.done.cancelled():
-            continue
-        if job.error is None:
-            job.done.set_result(job.result)
-        else:
-            job.done.set_exception(job.error)
+            kind = PassingError if self._url and engines.may_pass(error) else StoreError
+            raise kind(f"the database {where} can't be used: {why}") from error

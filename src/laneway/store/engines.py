@@ -1,11 +1,16 @@
 """Connecting to SQLite or PostgreSQL, with the settings that durability depends on."""
 
+import os
+import socket
 import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from laneway.domain.errors import StoreError
 
@@ -27,9 +32,11 @@ POSTGRESQL_SETTINGS: dict[str, Any] = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 10_000,
     "application_name": "laneway",
-    # Or a frozen node would keep its locks for ever.
-    "options": "-c idle_in_transaction_session_timeout=4s",
+    # Without the first, a frozen node would keep its locks for ever.
+    "options": "-c idle_in_transaction_session_timeout=4s -c jit=off",
 }
+# The codes of a lost connection, a deadlock, and a server that is stopping or starting.
+_PASSING = ("08", "25P03", "40", "57P")
 
 
 def libpq_url(url: str) -> str:
@@ -63,12 +70,46 @@ def begin(connection: Connection, *, writing: bool) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
 
 
+def allow_pauses(connection: Connection) -> None:
+    """For a transaction that does slow work of its own between statements."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+
+
+def may_pass(error: DBAPIError) -> bool:
+    if code := getattr(error.orig, "sqlstate", None):
+        return str(code).startswith(_PASSING)
+    return error.connection_invalidated or error.statement is None
+
+
+def watch_connections(engine: Engine) -> Callable[[], None]:
+    """Gives a way to hang up on the server, which frees every thread that is waiting for it."""
+    connections: WeakSet[Any] = WeakSet()
+    if engine.dialect.name == "postgresql":
+        event.listen(engine, "connect", lambda connection, _: connections.add(connection))
+
+    def hang_up() -> None:
+        for connection in list(connections):
+            with (
+                suppress(OSError, engine.dialect.loaded_dbapi.Error),
+                socket.socket(fileno=os.dup(connection.fileno())) as line,
+            ):
+                line.shutdown(socket.SHUT_RDWR)
+
+    return hang_up
+
+
 def _postgresql(url: str) -> Engine:
+    # The rest of such a password would pass for the host, and show in errors.
+    if url.count("@") > 1:
+        raise StoreError("in database, write each @ of the user or the password as %40")
     try:
         return create_engine(
             make_url(url).set(drivername="postgresql+psycopg"),
             connect_args=POSTGRESQL_SETTINGS,
             hide_parameters=True,
+            # Or a burst of reads could leave the lease without a connection.
+            max_overflow=-1,
         )
     except (ArgumentError, ValueError):
         raise StoreError("database must look like postgresql://user@host/name") from None

@@ -1,20 +1,30 @@
-"""The nodes that share a PostgreSQL database: their leases, their accounts and their lanes.
+"""The nodes that share a PostgreSQL database, and their leases.
 
-A node's name lasts as long as its state folder. Its host id is new each time that it starts.
+A node's name lasts as long as its state folder. Its host id is new each time that it joins.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import Double, bindparam, cast, delete, extract, func, insert, select, update
+from sqlalchemy import (
+    Double,
+    bindparam,
+    cast,
+    delete,
+    exists,
+    extract,
+    func,
+    insert,
+    select,
+    update,
+)
 
-from laneway.domain.turns import Turn
-from laneway.store.tables import account_holders, homes, is_open, nodes, outbox, turns
-from laneway.store.transaction import Tx, Upsert
+from laneway.store.prepared import Upsert
+from laneway.store.tables import homes, is_open, nodes, receipts, turns
+from laneway.store.transaction import Tx
 
 LEASE_SECONDS = 10
-# Past this many open turns a node is simply busy, and counting on would slow every new lane.
-_BUSY = 500
+# With this many open turns for each slot a node is simply busy, and counting on would be slow.
+_BUSY = 25
 
 _c = nodes.c
 _NOW = cast(extract("epoch", func.clock_timestamp()), Double)
@@ -30,68 +40,120 @@ class Node:
     settings: str
     """A digest of the settings on which all nodes must agree."""
     draining: bool = False
+    silent_for: float = 0
+    """The seconds since it last renewed its lease."""
+    settled_for: float = 0
+    """The seconds since it joined, or last read its config."""
 
 
 _ROSTER = (
     select(*_c["host", "name", "agents", "slots", "settings", "draining"])
+    .add_columns(_NOW - _c.renewed_at, _NOW - _c.configured_at)
     .where(_ALIVE)
     .order_by(_c.joined_at, _c.host)
 )
-_HOME = (
-    select(homes.c.agent, homes.c.node, _c.host)
-    .outerjoin(nodes, (_c.name == homes.c.node) & _ALIVE)
+_open = select(turns.c.host).where(turns.c.host == _c.host, is_open).correlate(nodes)
+_ROSTER_WITH_LOADS = _ROSTER.add_columns(
+    select(func.count()).select_from(_open.limit(_BUSY * _c.slots).subquery()).scalar_subquery()
+)
+_LEASE = {"renewed_at": _NOW, "expires_at": _NOW + LEASE_SECONDS}
+_RENEW = update(nodes).where(_c.host == bindparam("me")).values(_LEASE).returning(_NOW)
+_anyone = nodes.alias()
+_ALL_SILENT = ~exists().where(_anyone.c.renewed_at > _NOW - LEASE_SECONDS / 2)
+_SPARE = (
+    update(nodes)
+    .where(
+        _c.host.in_(
+            select(_c.host).where(_ALL_SILENT).with_for_update(key_share=True, skip_locked=True)
+        )
+    )
+    .values(expires_at=_NOW + LEASE_SECONDS)
+)
+# A node in the middle of a write has its row locked, and is left for the next time.
+_EXPEL = (
+    delete(nodes)
+    .where(_c.host.in_(select(_c.host).where(~_ALIVE).with_for_update(skip_locked=True)))
+    .returning(_c.name)
+)
+_queue = (
+    select(turns.c.host)
+    .where(turns.c.place == homes.c.place, turns.c.agent == homes.c.agent, is_open)
+    # By time, since an order by id would tempt the planner to walk all turns backwards.
+    .order_by(turns.c.created_at.desc(), turns.c.id.desc())
+    .limit(1)
+    .scalar_subquery()
+)
+_HOMES = (
+    select(homes.c.agent, homes.c.node, _c.host, _queue)
+    .select_from(homes.outerjoin(nodes, (_c.name == homes.c.node) & _ALIVE))
     .where(homes.c.place == bindparam("place"))
 )
 _SET_HOME = Upsert.updating(homes, "node")
-_LOAD = select(func.count()).select_from(
-    select(turns.c.host).where(turns.c.host == bindparam("host"), is_open).limit(_BUSY).subquery()
-)
-_NEW_ACCOUNT = Upsert.ignoring(account_holders)
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    node: str
+    host: str | None
+    """That node's host, if it is alive."""
+    queue: str | None
+    """The host that has the lane's latest open turn, if it has one."""
+
+
+def namesake(tx: Tx, name: str) -> tuple[str, float] | None:
+    """The host that may still be at work under a name, and when it was last heard from."""
+    tx.lock(f"node {name}")
+    query = select(_c.host, _c.renewed_at).where(
+        _c.name == name, ~_c.has_left, _c.renewed_at > _NOW - LEASE_SECONDS
+    )
+    return next(((host, renewed_at) for host, renewed_at in tx.run(query)), None)
 
 
 def join(tx: Tx, node: Node) -> None:
-    """An earlier start under the same name is over, whatever its lease says."""
+    """This expels any other host of the same name."""
+    _spare_all_after_outage(tx)
     tx.run(delete(nodes).where(_c.name == node.name))
-    values = {"host": node.host, "name": node.name, "joined_at": _NOW, **_renewed(node)}
-    tx.run(insert(nodes).values(values))
+    new = insert(nodes).values(joined_at=_NOW, **_LEASE, **_configured(node))
+    tx.run(new, host=node.host, name=node.name, draining=False, has_left=False)
+    tx.run(insert(receipts), host=node.host, last_write=0)
 
 
-def renew(tx: Tx, node: Node) -> float | None:
-    """The database's time, or None if the lease has run out: then the node's work is others'."""
-    mine = update(nodes).where(_c.host == node.host, _ALIVE)
-    return tx.run(mine.values(_renewed(node)).returning(_NOW)).scalar()
+def reconfigure(tx: Tx, node: Node) -> None:
+    tx.run(update(nodes).where(_c.host == node.host).values(_configured(node)))
 
 
-def _renewed(node: Node) -> dict[str, object]:
+def _configured(node: Node) -> dict[str, object]:
     return {
         "agents": node.agents,
         "slots": node.slots,
         "settings": node.settings,
-        "draining": node.draining,
-        "expires_at": _NOW + LEASE_SECONDS,
+        "configured_at": _NOW,
     }
 
 
-def roster(tx: Tx) -> list[Node]:
-    """The live nodes, the longest-serving first."""
-    return [Node(*row) for row in tx.run(_ROSTER)]
+def renew(tx: Tx, host: str) -> float | None:
+    """The database's time, or None if the host has been expelled."""
+    _spare_all_after_outage(tx)
+    return tx.run(_RENEW, me=host).scalar()
+
+
+def _spare_all_after_outage(tx: Tx) -> None:
+    """If nobody at all has been heard from, the database was away. All get time to come back."""
+    tx.run(_SPARE)
+
+
+def set_draining(tx: Tx, host: str) -> None:
+    tx.run(update(nodes).where(_c.host == host).values(draining=True))
+
+
+def leave(tx: Tx, host: str) -> None:
+    """The lease is left to run out, so that a node that comes straight back keeps its lanes."""
+    tx.run(update(nodes).where(_c.host == host).values(has_left=True, **_LEASE))
 
 
 def expel_expired(tx: Tx) -> list[str]:
     """Give the names of the nodes whose lease has run out. They can write nothing afterwards."""
-    # A node in the middle of a transaction has its row locked, and waits for the next round.
-    expired = select(_c.host).where(~_ALIVE).with_for_update(skip_locked=True)
-    return list(tx.run(delete(nodes).where(_c.host.in_(expired)).returning(_c.name)).scalars())
-
-
-def hosts_with_work(tx: Tx) -> set[str]:
-    """The hosts, live or not, that have a turn or a post to see through."""
-    queries = (
-        select(turns.c.host).where(is_open),
-        select(turns.c.host).where(turns.c.preview.is_not(None)),
-        select(outbox.c.host).where(outbox.c.refusal.is_(None)),
-    )
-    return {host for query in queries for host in tx.run(query.distinct()).scalars()}
+    return list(tx.run(_EXPEL).scalars())
 
 
 def hosts(tx: Tx) -> set[str]:
@@ -99,35 +161,21 @@ def hosts(tx: Tx) -> set[str]:
     return set(tx.run(select(_c.host)).scalars())
 
 
-def homes_at(tx: Tx, place: str) -> dict[str, tuple[str, str | None]]:
-    """For each agent with a lane at a place: its node's name, and that node's host if it lives."""
-    return {agent: (node, host) for agent, node, host in tx.run(_HOME, place=place)}
+def roster(tx: Tx) -> list[Node]:
+    """The live nodes, the longest-serving first."""
+    return [Node(*row) for row in tx.run(_ROSTER)]
 
 
-def set_home(tx: Tx, turn: Turn, node: Node) -> None:
-    tx.run(_SET_HOME, place=turn.place, agent=turn.agent, node=node.name)
+def roster_with_loads(tx: Tx) -> tuple[list[Node], dict[str, int]]:
+    """The same, and how many open turns each host has."""
+    rows = tx.run(_ROSTER_WITH_LOADS).all()
+    return [Node(*row[:-1]) for row in rows], {row.host: row[-1] for row in rows}
 
 
-def load(tx: Tx, node: Node) -> float:
-    """Open turns for each of the node's slots."""
-    return int(tx.run(_LOAD, host=node.host).scalar_one()) / node.slots
+def homes_at(tx: Tx, place: str) -> dict[str, Home]:
+    """Where each agent's lane at a place lives."""
+    return {row.agent: Home(*row[1:]) for row in tx.run(_HOMES, place=place)}
 
 
-def hold_accounts(tx: Tx, host: str, wanted: Collection[str]) -> set[str]:
-    """Take those of the wanted accounts that nobody holds. Gives all of them that the host has."""
-    holder = account_holders.c
-    held = {row.account: row.host for row in tx.run(select(account_holders))}
-    live = hosts(tx)
-    for name in sorted(wanted):
-        if name not in held:
-            tx.run(_NEW_ACCOUNT, account=name, host=host)
-        elif held[name] not in live:
-            still_free = (holder.account == name, holder.host == held[name])
-            tx.run(update(account_holders).where(*still_free).values(host=host))
-    return set(wanted) & set(tx.run(select(holder.account).where(holder.host == host)).scalars())
-
-
-def release_accounts(tx: Tx, host: str, keeping: Collection[str]) -> bool:
-    holder = account_holders.c
-    others = delete(account_holders).where(holder.host == host, holder.account.not_in(keeping))
-    return tx.run(others).rowcount > 0
+def set_home(tx: Tx, place: str, agent: str, node: str) -> None:
+    tx.run(_SET_HOME, place=place, agent=agent, node=node)

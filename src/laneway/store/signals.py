@@ -1,7 +1,9 @@
 """PostgreSQL's LISTEN and NOTIFY. A signal only says where to look: the tables hold the facts."""
 
+import asyncio
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import Any
 
 from sqlalchemy import bindparam, func, select
@@ -14,6 +16,7 @@ EVERY_NODE = "all"
 
 Signal = dict[str, Any]
 
+_SECONDS_TO_ANSWER = 3
 _NOTIFY = select(func.pg_notify(bindparam("channel"), bindparam("payload")))
 
 
@@ -22,7 +25,16 @@ def send(tx: Tx, host: str, signal: Signal) -> None:
     tx.run(_NOTIFY, channel=f"laneway_{host}", payload=json.dumps(signal))
 
 
-async def listen(url: str, host: str) -> AsyncIterator[Signal | None]:
+async def is_answering(url: str) -> bool:
+    """Whether the server would take a node now. This never blocks, so it can be cancelled."""
+    try:
+        async with asyncio.timeout(_SECONDS_TO_ANSWER), aclosing(listen(url, EVERY_NODE)) as heard:
+            return await anext(heard) is None
+    except (StoreError, TimeoutError):
+        return False
+
+
+async def listen(url: str, host: str) -> AsyncGenerator[Signal | None]:
     """The host's signals, after one None once it is listening. Any sent before that are lost."""
     import psycopg
     from psycopg import sql

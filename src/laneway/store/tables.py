@@ -10,6 +10,7 @@ from sqlalchemy import (
     ColumnElement,
     Dialect,
     Double,
+    ForeignKey,
     Index,
     Integer,
     LargeBinary,
@@ -100,7 +101,6 @@ turns = Table(
     required("hops", Integer),
     required("resumes", Integer),
     Column("awaited_by", Text),
-    Column("preview", Text),
     Column("note", Prose),
     Column("halt", Prose),
     Column("trace", JSON),
@@ -119,11 +119,10 @@ _holds_lane = among(turns.c.state, HOLDS_LANE)
 is_open = among(turns.c.state, OPEN)
 is_retryable = among(turns.c.state, RETRYABLE) & turns.c.taken_by.is_(None)
 partial("one_running_turn_per_lane", turns.c.agent, turns.c.place, where=_holds_lane, unique=True)
-partial("open_turns", turns.c.host, where=is_open)
+partial("open_turns", turns.c.host, turns.c.id, where=is_open)
 partial("turns_by_chain", turns.c.chain, where=turns.c.chain.is_not(None))
 partial("open_turns_by_lane", turns.c.place, turns.c.agent, where=is_open)
 partial("open_turns_by_owner", turns.c.owner, turns.c.origin, where=is_open)
-partial("turns_with_previews", turns.c.host, where=turns.c.preview.is_not(None))
 
 # The conversation itself: ended turns and background messages. A running turn is not here,
 # so no other lane can see it.
@@ -266,10 +265,16 @@ outbox = Table(
     required("parts_sent", Integer),
     required("created_at", Double),
     Column("refusal", Prose),
+    Column("role", Text),
+    Column("posted_as", Text),
+    Column("closing", Prose),
     required("text", Prose),
     # A post may be deleted while it is being sent, so its id must not go to another.
     sqlite_autoincrement=True,
 )
+stays_open = among(outbox.c.role, ("open",))
+partial("open_posts", outbox.c.turn_id, where=stays_open)
+partial("pending_posts", outbox.c.host, where=outbox.c.refusal.is_(None))
 
 files = Table(
     "files",
@@ -368,8 +373,19 @@ nodes = Table(
     required("slots", Integer),
     required("settings"),
     required("draining", Boolean),
+    required("has_left", Boolean),
     required("joined_at", Double),
+    required("configured_at", Double),
+    required("renewed_at", Double),
     required("expires_at", Double),
+)
+
+# The number of each node's last write. It is apart from the lease, which must never wait for one.
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("host", ForeignKey(nodes.c.host, ondelete="CASCADE"), primary_key=True),
+    required("last_write", BigInteger),
 )
 
 account_holders = Table("account_holders", metadata, key("account"), required("host"))

@@ -7,6 +7,13 @@ from collections.abc import Sequence
 from laneway.config.schema import Config
 from laneway.store.nodes import Node
 
+DIFFERENCE = (
+    "its routing settings (sessions, accounts, bindings, people, schedules, agents or "
+    "max_concurrent) differ from those of"
+)
+# How long an operator has to bring new settings to every node, before lanes start to move.
+SECONDS_TO_AGREE = 60
+
 _ROUTING = {
     "sessions": {"dm_scope", "threads", "share_main"},
     "turns": {"max_concurrent"},
@@ -28,3 +35,10 @@ def working(roster: Sequence[Node]) -> list[Node]:
     """The nodes that take new work: those that agree with the longest-serving one."""
     staying = [node for node in roster if not node.draining]
     return [node for node in staying if node.settings == staying[0].settings]
+
+
+def due_back(roster: Sequence[Node]) -> list[Node]:
+    """The nodes that take no work now, but whose lanes should wait for them."""
+    changing = any(node.settled_for < SECONDS_TO_AGREE for node in roster)
+    at_work = working(roster)
+    return [node for node in roster if node not in at_work and (node.draining or changing)]

@@ -1,28 +1,55 @@
-"""Seeing through the work of nodes that are gone."""
+"""Finding a new host for work whose own is gone, or won't do it."""
 
-import logging
+from dataclasses import replace
 
+from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
+from laneway.runtime.cluster.placement import Placement
 from laneway.runtime.core import Core
+from laneway.runtime.delivery import Delivery
 from laneway.runtime.peers import TERMINAL_PREFIX
 from laneway.runtime.recovery import recover
-from laneway.store import nodes, outbox, turns
+from laneway.store import holdings, outbox, turns
 from laneway.store.transaction import Tx
+from laneway.store.turns import Record
 
-log = logging.getLogger(__name__)
+# A terminal's work waits under this host until its thread is opened again, on whichever node.
+_SHELF = f"{TERMINAL_PREFIX}away"
+# Each turn of a batch takes a lock, and keeps its thread waiting until the batch is done.
+BATCH = 100
 
 
-def take_over(tx: Tx, core: Core) -> None:
-    for name in nodes.expel_expired(tx):
-        tx.after(log.warning, "node %s is gone; taking over its work", name)
-    # In this order, so that a node that joins in between is not taken for dead.
-    gone = nodes.hosts_with_work(tx) - nodes.hosts(tx)
-    gone = {host for host in gone if not host.startswith(TERMINAL_PREFIX)}
-    if gone:
-        tx.lock("takeover")
-    for host in sorted(gone):
-        records = turns.unfinished(tx, host)
-        for audience in sorted({record.turn.audience for record in records}):
-            tx.lock(audience)
-        core.delivery.resume(tx, outbox.take_from(tx, host, core.host))
-        recover(tx, core, records)
-        tx.after(core.schedules_changed.set)
+class _Shelf(Delivery):
+    def _enqueue(self, parcel: object) -> None:
+        """Letters are stored, and not sent."""
+
+
+def take_over(tx: Tx, core: Core, placement: Placement, host: str) -> None:
+    """See to an expelled host's posts, and to the oldest batch of its turns."""
+    tx.lock(f"takeover {host}")
+    ids = holdings.open_turns(tx, host, BATCH)
+    records = _locked(tx, ids, host)
+    holdings.hand_over_letters(tx, host, _SHELF, f"{TERMINAL_PLATFORM}:")
+    core.delivery.resume(tx, outbox.take_from(tx, host, core.host))
+    recover(tx, core, [r for r in records if not _at_terminal(r)], placement.host_for_stranded)
+    if shelved := list(filter(_at_terminal, records)):
+        shelf = _Shelf(core.db, {}, core.tasks, _SHELF)
+        recover(tx, replace(core, delivery=shelf), shelved, lambda *_: _SHELF)
+
+
+def hand_over(tx: Tx, core: Core, placement: Placement, ids: list[int]) -> list[int]:
+    """Place these queued turns of our own afresh. Gives those that moved, and launches the rest."""
+    records = [record for record in _locked(tx, ids, core.host) if record.state == "queued"]
+    recover(tx, core, records, placement.host_for_stranded)
+    for record in records:
+        core.peers.free_slot(tx, record.turn)
+    return [record.turn.id for record in turns.find_all(tx, ids) if record.host != core.host]
+
+
+def _locked(tx: Tx, ids: list[int], host: str) -> list[Record]:
+    for audience in sorted({record.turn.audience for record in turns.find_all(tx, ids)}):
+        tx.lock(audience)
+    return [record for record in turns.find_all(tx, ids) if record.host == host]
+
+
+def _at_terminal(record: Record) -> bool:
+    return record.turn.address.account == TERMINAL_ACCOUNT

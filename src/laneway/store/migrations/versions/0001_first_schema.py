@@ -140,7 +140,10 @@ def upgrade() -> None:
         sa.Column("slots", sa.Integer(), nullable=False),
         sa.Column("settings", sa.Text(), nullable=False),
         sa.Column("draining", sa.Boolean(), nullable=False),
+        sa.Column("has_left", sa.Boolean(), nullable=False),
         sa.Column("joined_at", sa.Double(), nullable=False),
+        sa.Column("configured_at", sa.Double(), nullable=False),
+        sa.Column("renewed_at", sa.Double(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("host"),
     )
@@ -158,10 +161,15 @@ def upgrade() -> None:
         sa.Column("parts_sent", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("refusal", sa.Text()),
+        sa.Column("role", sa.Text()),
+        sa.Column("posted_as", sa.Text()),
+        sa.Column("closing", sa.Text()),
         sa.Column("text", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
+    op.create_index("open_posts", "outbox", ["turn_id"], **_where("role IN ('open')"))
+    op.create_index("pending_posts", "outbox", ["host"], **_where("refusal IS NULL"))
     op.create_table(
         "pairings",
         sa.Column("account", sa.Text(), nullable=False),
@@ -286,7 +294,6 @@ def upgrade() -> None:
         sa.Column("hops", sa.Integer(), nullable=False),
         sa.Column("resumes", sa.Integer(), nullable=False),
         sa.Column("awaited_by", sa.Text()),
-        sa.Column("preview", sa.Text()),
         sa.Column("note", sa.Text()),
         sa.Column("halt", sa.Text()),
         sa.Column("trace", sa.JSON()),
@@ -309,7 +316,7 @@ def upgrade() -> None:
         **_where("state IN ('running', 'waiting')"),
     )
     op.create_index(
-        "open_turns", "turns", ["host"], **_where("state IN ('queued', 'running', 'waiting')")
+        "open_turns", "turns", ["host", "id"], **_where("state IN ('queued', 'running', 'waiting')")
     )
     op.create_index(
         "open_turns_by_lane",
@@ -325,7 +332,6 @@ def upgrade() -> None:
     )
     op.create_index("turns_by_address", "turns", ["address", "id"])
     op.create_index("turns_by_chain", "turns", ["chain"], **_where("chain IS NOT NULL"))
-    op.create_index("turns_with_previews", "turns", ["host"], **_where("preview IS NOT NULL"))
     op.create_table(
         "usage",
         sa.Column("day", sa.Text(), nullable=False),
@@ -334,4 +340,11 @@ def upgrade() -> None:
         sa.Column("tokens", sa.BigInteger(), nullable=False),
         sa.Column("cost", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("day", "agent", "owner"),
+    )
+    op.create_table(
+        "receipts",
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("last_write", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["host"], ["nodes.host"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("host"),
     )
