@@ -1,7 +1,6 @@
 """Run scenarios by name, print their figures, and write them as JSON."""
 
 import argparse
-import gc
 import inspect
 import json
 import os
@@ -21,7 +20,7 @@ from bench.scenarios import OFFLINE, SCENARIOS
 
 
 def parse():
-    listing = (f"  {name:12}{one.__doc__.splitlines()[0]}" for name, one in SCENARIOS.items())
+    listing = (f"  {name:14}{one.__doc__.splitlines()[0]}" for name, one in SCENARIOS.items())
     parser = argparse.ArgumentParser(
         "python -m bench",
         description=__doc__,
@@ -75,8 +74,6 @@ def is_offline():
 def main():
     options = parse()
     options.json.parent.mkdir(parents=True, exist_ok=True)
-    # The stand-ins keep every message, and a collection among them would pass for latency.
-    gc.disable()
     done = {}
     results = report.circumstances(Path(tempfile.gettempdir()).resolve())
     results |= {"quick": options.quick, "scenarios": done}
@@ -90,7 +87,6 @@ def main():
                 cases = uvloop.run(measure(name, run))
         done[name] = {"method": " ".join(inspect.getdoc(SCENARIOS[name]).split()), "cases": cases}
         options.json.write_text(json.dumps(results, indent=2) + "\n")
-        gc.collect()
     return any("failed" in case for one in done.values() for case in one["cases"].values())
 
 

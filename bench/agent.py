@@ -1,6 +1,7 @@
 """An ACP agent that costs next to nothing, so that what is measured is the gateway.
 
-It reads the last `ping N` of a prompt and answers `pong N`. An order may follow the number:
+It reads the last `ping N` of a prompt, or `pong N` in a pipeline, and answers `pong N`. An order
+may follow the number:
 
     ping N sleep S           Answer after S seconds.
     ping N stream C SIZE     First say C chunks of SIZE characters.
@@ -104,9 +105,7 @@ def main():
         method, params = request.get("method"), request.get("params", {})
         if method == "session/prompt":
             text = "\n".join(block.get("text", "") for block in params["prompt"])
-            number, order = PING.search(
-                text, max(text.rfind("ping "), text.rfind("pong "))
-            ).groups()
+            number, order = PING.findall(text[-1000:])[-1]
             if order:
                 job = (request, number, order, tools.get(params["sessionId"]))
                 threading.Thread(target=obey, args=job, daemon=True).start()

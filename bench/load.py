@@ -4,13 +4,15 @@ import asyncio
 import itertools
 import re
 import time
+from functools import partial
 from typing import NamedTuple
 
 from bench import probes
 from tests.standins.base import Bot
 
-PONG = re.compile(r"pong (\d+)")
-PATIENCE = 120
+# The model stub echoes the question.
+PONG = re.compile(r"(?:pong|echo: ping) (\d+)")
+PATIENCE = 240
 PROGRESS = "⏳"
 _BETWEEN_SINGLES = 0.02
 
@@ -76,24 +78,9 @@ class Load:
         return probes.spread(times)
 
     async def throughput(self, seats, seconds, pid):
-        """Everybody writes again when answered. The turns that were begun in time all count."""
-
-        async def keep_asking(seat):
-            turns = 0
-            while time.monotonic() < began + seconds:
-                await self.ask(seat)
-                turns += 1
-            return turns
-
+        """Everybody writes again when answered. Their first turns are not counted."""
         await self.once_each(seats)
-        processes = probes.without_agent(pid)
-        cpu, own_cpu, began = probes.cpu_seconds(processes), time.process_time(), time.monotonic()
-        turns = sum(await asyncio.gather(*map(keep_asking, seats)))
-        return {
-            "turns_per_s": turns / (time.monotonic() - began),
-            "cpu_per_turn_ms": (probes.cpu_seconds(processes) - cpu) / turns * 1000,
-            "load_cpu_per_turn_ms": (time.process_time() - own_cpu) / turns * 1000,
-        }
+        return await probes.flood([partial(self.ask, seat) for seat in seats], seconds, pid)
 
     def _heard(self, post):
         if (pong := PONG.search(post.text)) and not post.text.startswith(PROGRESS):

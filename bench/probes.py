@@ -3,8 +3,8 @@
 import asyncio
 import statistics
 import time
-from contextlib import suppress
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import psutil
 
@@ -34,21 +34,24 @@ def memory_mib(processes, kind="rss"):
 
 
 def cpu_seconds(processes):
-    return _total(processes, lambda process: sum(process.cpu_times()[:2]))
+    """By each process's own clock, as in clock_getcpuclockid(3). psutil counts in 10 ms ticks."""
+    return _total(processes, lambda process: time.clock_gettime(~process.pid << 3 | 2))
+
+
+@contextmanager
+def cost(pid):
+    """Afterwards, what is given holds the `seconds` that passed, and the gateway's `cpu` time."""
+    processes, used = without_agent(pid), SimpleNamespace()
+    cpu, began = cpu_seconds(processes), time.monotonic()
+    yield used
+    used.seconds, used.cpu = time.monotonic() - began, cpu_seconds(processes) - cpu
 
 
 async def idle_cpu_percent(pid, seconds):
-    """Of one core. The scheduler's own count sees what is far below a clock tick."""
-
-    def nanoseconds(process):
-        threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads)
-
-    processes = without_agent(pid)
-    before = _total(processes, nanoseconds)
-    await asyncio.sleep(seconds)
-    # A thread that has ended takes its count with it.
-    return max(0, _total(processes, nanoseconds) - before) / 1e9 / seconds * 100
+    """Of one core."""
+    with cost(pid) as used:
+        await asyncio.sleep(seconds)
+    return used.cpu / used.seconds * 100
 
 
 def spread(seconds):
@@ -59,15 +62,38 @@ def spread(seconds):
     return figures
 
 
-async def timed(awaitable):
-    began = time.monotonic()
-    await awaitable
-    return time.monotonic() - began
+async def repeated(action, seconds):
+    """The spread of the times that an action takes, one run after another."""
+    times, end = [], time.monotonic() + seconds
+    while (began := time.monotonic()) < end or not times:
+        await action()
+        times.append(time.monotonic() - began)
+    return spread(times)
+
+
+async def flood(actions, seconds, pid):
+    """Each action is one turn, and is done again as soon as it ends. All that began count."""
+
+    async def keep_going(action):
+        turns = 0
+        while time.monotonic() < end:
+            await action()
+            turns += 1
+        return turns
+
+    with cost(pid) as used:
+        own_cpu, end = time.process_time(), time.monotonic() + seconds
+        turns = sum(await asyncio.gather(*map(keep_going, actions)))
+    return {
+        "turns_per_s": turns / used.seconds,
+        "cpu_per_turn_ms": used.cpu / turns * 1000,
+        "load_cpu_per_turn_ms": (time.process_time() - own_cpu) / turns * 1000,
+    }
 
 
 def _total(processes, read):
     total = 0
     for process in processes:
-        with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+        with suppress(psutil.NoSuchProcess, OSError):
             total += read(process)
     return total

@@ -1,6 +1,7 @@
 """What a scenario is given, and the gateway that most of them measure."""
 
 import asyncio
+import gc
 import statistics
 import sys
 import tempfile
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench import agent, probes
-from bench.load import Load
+from bench.load import Load, direct_chats, threads_of_a_channel
 from tests.standins.base import Bot, StandIn
 from tests.standins.discord import DiscordStandIn
 from tests.standins.slack import SlackStandIn
@@ -51,12 +52,30 @@ class Stage:
     bot: Bot
     load: Load
 
+    def chats(self, count=CHATS):
+        """Direct chats on Telegram, and elsewhere the threads of one channel."""
+        seating = direct_chats if self.standin.platform == "telegram" else threads_of_a_channel
+        return seating(self.standin, self.bot, count)
+
 
 @asynccontextmanager
 async def stage(platform, pause=0):
-    async with STANDINS[platform](strict=False) as standin:
-        yield Stage(standin, standin.add_bot("bench"), Load(standin, pause))
-        assert not standin.violations, standin.violations[:5]
+    # A stand-in keeps every message, and a collection among them would pass for latency.
+    gc.disable()
+    try:
+        async with STANDINS[platform](strict=False) as standin:
+            yield Stage(standin, standin.add_bot("bench"), Load(standin, pause))
+    finally:
+        gc.enable()
+    assert not standin.violations, standin.violations[:5]
+
+
+@asynccontextmanager
+async def serving(run, platform, **settings):
+    """A stand-in, and laneway connected to it."""
+    async with stage(platform) as on, laneway(run, on.bot, **settings) as gateway:
+        await gateway.connected(on.bot)
+        yield gateway, on
 
 
 def laneway(run, *bots, **settings):
@@ -82,22 +101,23 @@ async def restart(gateway, standin, bots):
 async def standard_figures(run, gateway, on, seats):
     """The same measurements for any gateway. It is started here, and left stopped."""
     load, first = on.load, seats[0]
+    bots = list({seat.bot.name: seat.bot for seat in seats}.values())
     try:
-        await restart(gateway, on.standin, [on.bot])
+        await restart(gateway, on.standin, bots)
         await load.ask(first)
-        starts = [await restart(gateway, on.standin, [on.bot]) for _ in range(run.size(5, 1))]
+        starts = [await restart(gateway, on.standin, bots) for _ in range(run.size(5, 1))]
         figures = {"start_s": statistics.median(starts)}
 
         await load.ask(first)
-        figures["memory_mib"] = await _settled_memory(run, gateway)
+        figures["memory_mib"] = await settled_memory(run, gateway)
         if isinstance(gateway, Served):
             await load.ask(first, "call sessions_list {}")
-            figures["memory_with_tools_mib"] = await _settled_memory(run, gateway)
+            figures["memory_with_tools_mib"] = await settled_memory(run, gateway)
 
         figures |= await load.latency([first], run.seconds)
         print(f"  loading process {gateway.pid}", file=sys.stderr)
         figures |= await load.throughput(seats, run.seconds, gateway.pid)
-        figures["memory_after_load_mib"] = await _settled_memory(run, gateway)
+        figures["memory_after_load_mib"] = await settled_memory(run, gateway)
         figures["idle_cpu_percent"] = await probes.idle_cpu_percent(gateway.pid, run.seconds)
         return figures
     except (AssertionError, TimeoutError) as error:
@@ -107,6 +127,6 @@ async def standard_figures(run, gateway, on, seats):
         await gateway.__aexit__()
 
 
-async def _settled_memory(run, gateway):
+async def settled_memory(run, gateway):
     await asyncio.sleep(run.size(5, 0.5))
     return probes.memory_mib(probes.without_agent(gateway.pid))

@@ -1,8 +1,16 @@
 """A scenario yields each case's name and figures. Its docstring states the method."""
 
-from bench.scenarios import platforms
+from bench.scenarios import agents, cluster, interfaces, peers, platforms, scale, sizes, waiting
 
-_ALL = [platforms.platforms, platforms.postgresql]
+_ALL = [
+    *(platforms.platforms, platforms.postgresql, peers.peers),
+    *(sizes.rendering, sizes.answers),
+    *(scale.history, scale.lanes, scale.bindings, scale.accounts, scale.schedules),
+    *(interfaces.terminal, interfaces.api, interfaces.reports),
+    *(waiting.behind, waiting.hops),
+    cluster.cluster,
+    *(agents.new_thread, agents.open_threads),
+]
 SCENARIOS = {scenario.__name__: scenario for scenario in _ALL}
 OFFLINE = {"peers", "new_thread", "open_threads"}
 """These run other people's programs, and so only where there is no network."""

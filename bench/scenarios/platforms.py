@@ -1,7 +1,6 @@
 """The main figures: every platform, and both databases."""
 
-from bench.load import direct_chats, threads_of_a_channel
-from bench.rig import CHATS, STANDINS, laneway, stage, standard_figures
+from bench.rig import STANDINS, laneway, stage, standard_figures
 from tests.support.postgres import Postgres
 
 
@@ -24,6 +23,4 @@ async def postgresql(run):
 
 async def _measure(run, platform, **settings):
     async with stage(platform) as on:
-        seating = direct_chats if platform == "telegram" else threads_of_a_channel
-        seats = seating(on.standin, on.bot, CHATS)
-        return await standard_figures(run, laneway(run, on.bot, **settings), on, seats)
+        return await standard_figures(run, laneway(run, on.bot, **settings), on, on.chats())

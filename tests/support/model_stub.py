@@ -108,12 +108,12 @@ class ModelStub:
         body = await http.json()
         request = Request(arrived, body, list(form.entries(body)), form.tools(body))
         if not request.tools:
-            return _stream(form.events("A title", None))
+            return stream(form.events("A title", None))
 
         self.requests.append(request)
         self._changed.set()
         try:
-            return _stream(form.events(*await self._answer(request)))
+            return stream(form.events(*await self._answer(request)))
         except asyncio.CancelledError:
             request.aborted = True
             self._changed.set()
@@ -160,7 +160,7 @@ def _bad_request(message):
     return web.HTTPBadRequest(text=body, content_type="application/json")
 
 
-def _stream(events):
+def stream(events):
     def frame(event):
         if isinstance(event, str):
             return f"data: {event}\n\n"

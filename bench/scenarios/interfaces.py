@@ -1,0 +1,93 @@
+"""The terminal and the HTTP API, for talking and for reports."""
+
+import asyncio
+import sys
+from functools import partial
+from urllib.parse import quote
+
+import aiohttp
+
+from bench import probes, seed
+from bench.rig import CHATS, INSTANT, laneway
+
+
+async def terminal(run):
+    """`laneway ask`, from launch to exit, beside a running gateway and without one."""
+
+    async def ask():
+        assert "pong 1" in (await gateway.run("ask", "ping 1")).stdout
+
+    async with laneway(run) as gateway:
+        await ask()
+        yield "beside a gateway", await probes.repeated(ask, run.seconds)
+    yield "alone", await probes.repeated(ask, run.seconds)
+
+
+async def api(run):
+    """Turns through `POST /api/chat`, which the console uses: one at a time, and in 50 threads."""
+
+    async def ask(thread=None):
+        body = {"text": "ping 1", "thread": thread, "wait": True}
+        async with http.post("/api/chat", json=body) as response:
+            update = await response.json()
+        assert "pong 1" in (message["text"] for message in update["messages"]), update
+        return update["thread"]
+
+    async with laneway(run) as gateway, _client(gateway) as http:
+        threads = [partial(ask, await ask()) for _ in range(CHATS)]
+        figures = await probes.repeated(threads[0], run.seconds)
+        figures |= await probes.flood(threads, run.seconds, gateway.pid)
+        yield "chat", figures | {"memory_mib": probes.memory_mib(probes.without_agent(gateway.pid))}
+
+
+async def reports(run):
+    """API calls and commands on a million turns in 100,000 sessions, made by `bench/seed.py`.
+
+    The huge session has 30% of the turns. A command's time is from launch to exit.
+    """
+    gateway = laneway(run, agents={seed.AGENT: INSTANT})
+    size = run.size([], ["--turns=20000", "--sessions=2000"])
+    seeding = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "bench.seed", gateway.state, *size
+    )
+    assert await seeding.wait() == 0
+
+    huge = f"agent:{seed.AGENT}:{seed.HUGE}"
+    paths = {
+        "search, common word": f"/api/search?q={seed.COMMON}",
+        "search, rare word": f"/api/search?q={seed.RARE}",
+        "search, both": f"/api/search?q={seed.COMMON}+{seed.RARE}",
+        "search, common Korean": f"/api/search?q={seed.COMMON_KOREAN}",
+        "search, rare Korean": f"/api/search?q={seed.RARE_KOREAN}",
+        "search, huge session": f"/api/search?q={seed.RARE}&session={quote(huge)}",
+        "huge session": f"/api/sessions/{huge}",
+        "huge transcript": f"/api/sessions/{huge}/transcript",
+    }
+    listings = ("sessions", "sessions?scope=shared", "turns", "status", "usage", "usage/people")
+    listings += ("approvals", "pairings", "schedules", "chat/threads")
+    paths |= {f"/api/{name}": f"/api/{name}" for name in listings} | {"/metrics": "/metrics"}
+    commands = {
+        "status": [],
+        "sessions list": [],
+        "sessions show": [huge],
+        "sessions search": [seed.RARE],
+        "sessions resolve": ["--ref", "slack:work:U0"],
+        "why": ["1"],
+        "db stats": [],
+    }
+
+    async def get(path):
+        async with http.get(path) as response:
+            await response.read()
+
+    async with gateway, _client(gateway) as http:
+        await get("/api/status")
+        for name, path in paths.items():
+            yield name, await probes.repeated(partial(get, path), run.size(2, 0.1))
+        for name, more in commands.items():
+            command = partial(gateway.run, *name.split(), *more)
+            yield f"laneway {name}", await probes.repeated(command, run.size(4, 0))
+
+
+def _client(gateway):
+    return aiohttp.ClientSession(gateway.url, headers=gateway.headers, raise_for_status=True)

@@ -1,0 +1,65 @@
+"""Large answers, each beside one a tenth of its size."""
+
+import time
+from importlib import import_module
+
+from bench import probes
+from bench.rig import STANDINS, serving
+
+SAMPLE = """\
+## What changed
+
+The **scheduler** now hands out `slots` in turn, so [no lane](https://example.com/a?b=c) starves.
+배포는 내일입니다 🚀, and *a < b && c > d* still holds.
+
+- One item, with ~~old~~ new words
+  1. and a step within it
+
+> Somebody said this.
+
+```python
+def share(slots: int) -> list[int]:
+    return [n for n in range(slots) if n < 3]
+```
+
+| Lane | Turns |
+| --- | --: |
+| first | 12 |
+
+"""
+
+
+async def rendering(run):
+    """Turning 100 KB and 1 MB of mixed Markdown into messages. The least CPU time of three."""
+    for platform in run.among(STANDINS):
+        split = import_module(f"laneway.platforms.{platform}.markup").split
+        small, large = (
+            min(_cpu_ms(split, size) for _ in range(run.size(3, 1))) for size in (10**5, 10**6)
+        )
+        yield platform, {"100_kb_ms": small, "1_mb_ms": large, "ratio": large / small}
+
+
+def _cpu_ms(split, size):
+    text, began = SAMPLE * (size // len(SAMPLE.encode())), time.process_time()
+    split(text)
+    return (time.process_time() - began) * 1000
+
+
+async def answers(run):
+    """A 1 MB answer, and 10,000 chunks of 20 characters, from the question to the last post."""
+    orders = {
+        "100 KB": "stream 1 100000",
+        "1 MB": "stream 1 1000000",
+        "1,000 chunks": "stream 1000 20",
+        "10,000 chunks": "stream 10000 20",
+    }
+    for platform in run.among(STANDINS):
+        async with serving(run, platform) as (gateway, on):
+            (seat,) = on.chats(1)
+            await on.load.ask(seat, "stream 1 100")
+            for name, order in orders.items():
+                before = len(on.standin.posts)
+                with probes.cost(gateway.pid) as used:
+                    await on.load.ask(seat, order)
+                figures = {"total_ms": used.seconds * 1000, "cpu_ms": used.cpu * 1000}
+                yield f"{platform}, {name}", figures | {"posts": len(on.standin.posts) - before}
