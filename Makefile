@@ -6,7 +6,10 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test test-agents lint bench tools
+.PHONY: setup run test test-agents lint bench tools
+
+setup: .venv/.runtime
+	@$(BIN)/laneway init $(ARGS)
 
 run: .venv/.runtime
 	@$(BIN)/laneway serve --console $(ARGS)

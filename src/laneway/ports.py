@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
 from laneway.domain.conversation import Address, Attachment, Conversation, Message, Press
+from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate
 from laneway.domain.work import Choices, Ending, PermissionRequest, Prompt, Seat, Update
 
@@ -107,6 +108,12 @@ class CarriesFiles(Protocol):
     def download(self, attachment: Attachment) -> AsyncIterator[bytes]: ...
 
     async def upload(self, address: Address, path: Path, name: str) -> None: ...
+
+
+@runtime_checkable
+class ChecksItself(Protocol):
+    def checkup(self) -> AsyncIterator[Finding]:
+        """Check the tokens and the app's settings, without taking any message from a gateway."""
 
 
 class Listener(Protocol):

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from laneway.config.explain import tables
 from laneway.config.load import load_config, parse_config
-from laneway.config.text import MAX_BYTES
 from laneway.config.problems import ConfigError
 from laneway.config.schema import Config
+from laneway.config.text import MAX_BYTES
 from laneway.domain.access import Standing, standing
 from laneway.domain.conversation import Conversation
 from laneway.domain.routing import route

@@ -74,6 +74,8 @@ class Api:
             ("PATCH", CHANNEL, self.edit_channel),
             ("GET", "/gateway/bot", self.get_gateway),
             ("GET", "/users/@me", self.get_me),
+            ("GET", "/applications/@me", self.get_application),
+            ("POST", "/users/@me/channels", self.open_direct),
             ("PUT", "/applications/{application_id}/commands", self.set_commands),
             ("POST", "/interactions/{interaction_id}/{interaction_token}/callback", self.callback),
             ("POST", WEBHOOK, self.follow_up),
@@ -277,6 +279,14 @@ class Api:
 
     def get_me(self, call):
         return call.app.user
+
+    def get_application(self, call):
+        flags = 1 << 19 if call.app.may_read_content else 0
+        return {"id": call.app.id, "flags": flags, "approximate_guild_count": call.app.servers}
+
+    def open_direct(self, call):
+        chat = self.discord.direct(call.app, call.body["recipient_id"])
+        return self.guild.channel_json(call.app, self.guild.channels[chat])
 
     def set_commands(self, call):
         if call["application_id"] != call.app.id:

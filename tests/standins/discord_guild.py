@@ -17,6 +17,7 @@ class Channel:
     type: int
     name: str = "general"
     parent: "Channel | None" = None
+    peer: str | None = None
     archived: bool = False
     locked: bool = False
     denied: set = field(default_factory=set)
@@ -46,6 +47,7 @@ class App:
     revoked: bool = False
     may_read_content: bool = True
     """The portal's switch for the Message Content intent."""
+    servers: int = 1
     identifies_left: int = 1000
     identified_at: float = float("-inf")
     session: object = None
@@ -104,7 +106,9 @@ class Guild:
             "type": channel.type,
             "last_message_id": history[-1]["id"] if history else None,
         }
-        if channel.type != DM:
+        if channel.type == DM:
+            fields["recipients"] = [{"id": channel.peer, "username": "someone"}]
+        else:
             parent_id = channel.parent and channel.parent.id
             fields |= {"guild_id": self.id, "name": channel.name, "parent_id": parent_id}
         if channel.is_thread:

@@ -22,6 +22,11 @@ SCOPES = {
     "users.conversations": "channels:read",
     "users.info": "users:read",
 }
+GRANTED = [
+    *("app_mentions:read", "chat:write", "files:read", "files:write"),
+    *("reactions:write", "users:read", "im:write"),
+    *(f"{of}:{to}" for of in ("channels", "groups", "im", "mpim") for to in ("history", "read")),
+]
 KINDS = {"public_channel": "channel", "private_channel": "group", "im": "im", "mpim": "mpim"}
 
 
@@ -103,7 +108,9 @@ class WebApi:
         handler = getattr(self, method.replace(".", "_").lower(), None) if "." in method else None
         if handler is None:
             raise ViolationError("unknown_method")
-        return web.json_response({"ok": True, **await handler(app, args)})
+        scopes = ",".join(scope for scope in GRANTED if scope not in app.missing_scopes)
+        body = {"ok": True, **await handler(app, args)}
+        return web.json_response(body, headers={"x-oauth-scopes": scopes})
 
     async def _write(self, request, app, method, args):
         fault = self.slack.next_fault(args.get("channel"))

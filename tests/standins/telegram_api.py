@@ -28,6 +28,7 @@ class BotApi:
         self._methods = {
             "getMe": self._get_me,
             "getUpdates": self._get_updates,
+            "getWebhookInfo": self._get_webhook_info,
             "deleteWebhook": self._delete_webhook,
             "setMyCommands": self._set_my_commands,
             "sendMessage": self._send_message,
@@ -71,10 +72,14 @@ class BotApi:
         return web.Response(body=content)
 
     async def _get_me(self, login, parameters):
-        return login.user
+        return {"can_join_groups": True, "can_read_all_group_messages": False, **login.user}
 
     async def _get_updates(self, login, parameters):
         return await login.updates.poll(**parameters)
+
+    async def _get_webhook_info(self, login, parameters):
+        url = "https://hooks.example/secret-path" if login.updates.webhook else ""
+        return {"url": url, "has_custom_certificate": False, "pending_update_count": 0}
 
     async def _delete_webhook(self, login, parameters):
         login.updates.webhook = False

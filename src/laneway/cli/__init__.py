@@ -10,6 +10,9 @@ from laneway.cli import (
     config,
     console,
     db,
+    doctor,
+    import_openclaw,
+    init,
     output,
     pair,
     schedule,
@@ -21,7 +24,9 @@ from laneway.cli import (
 )
 from laneway.domain.errors import LanewayError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(init.init)
+app.command()(doctor.doctor)
 app.command()(serve.serve)
 app.command()(console.console)
 app.command()(status.status)
@@ -33,6 +38,7 @@ app.add_typer(sessions.app, name="sessions")
 app.add_typer(schedule.app, name="schedule")
 app.add_typer(db.app, name="db")
 app.add_typer(config.app, name="config")
+app.add_typer(import_openclaw.app, name="import")
 
 
 def _show_version(wanted: bool) -> None:

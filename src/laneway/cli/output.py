@@ -8,7 +8,7 @@ from enum import IntEnum
 
 import typer
 
-from laneway.config.problems import ConfigError
+from laneway.config.problems import ConfigError, InputError
 from laneway.domain.errors import LanewayError
 
 # Control characters, and those that reorder the text around them.
@@ -22,12 +22,17 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-class UsageError(LanewayError):
+class UsageError(InputError):
     """The command line can't be carried out as it is written."""
 
 
 def exit_code(error: LanewayError) -> Exit:
-    return Exit.BAD_INPUT if isinstance(error, ConfigError | UsageError) else Exit.FAILED
+    return Exit.BAD_INPUT if isinstance(error, ConfigError | InputError) else Exit.FAILED
+
+
+def is_attended() -> bool:
+    """Whether a person can see a question, and answer it."""
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
 
 
 def printable(text: str) -> str:

@@ -34,6 +34,10 @@ class ConfigError(LanewayError):
             super().__init__(f"{path} has {len(problems)} problems:{lines}")
 
 
+class InputError(LanewayError):
+    """A key, a value or a path that was given can't be used as it is."""
+
+
 def dotted(key: Key) -> str:
     """A key as TOML spells it. Places in a list count from 1, as bindings do everywhere."""
     text = ""

@@ -127,6 +127,9 @@ class Agent(Section):
         default=None, description="Let this many lanes share a process, across sessions."
     )
     daily: DailyLimit = Field(default_factory=DailyLimit, description="For this agent.")
+    instructions: values.Id | None = Field(
+        default=None, description="Its role, which it is told with every request."
+    )
     description: values.Id | None = Field(
         default=None, description="What other agents are told that this one is for."
     )

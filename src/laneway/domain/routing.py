@@ -9,6 +9,8 @@ from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.rules import Binding, DmScope, Rules, Split, Threads, Watch
 from laneway.domain.trace import Trace
 
+WHY_PRIVATE = "because a private thread shares nothing"
+
 
 @dataclass(frozen=True, slots=True)
 class Placement:
@@ -106,6 +108,13 @@ def route(
     )
 
 
+def placement_of(rules: Rules, conversation: Conversation) -> Placement:
+    """The part of a route that needs no agent."""
+    if conversation.direct:
+        return _place_direct(rules, conversation)
+    return _place_in_chat(rules, conversation, rules.bindings_for(conversation), False)
+
+
 def _place_direct(rules: Rules, conversation: Conversation) -> Placement:
     own_scope = rules.account_of(conversation).dm_scope
     scope = own_scope or rules.dm_scope
@@ -179,7 +188,7 @@ def _threads_mode(
     rules: Rules, conversation: Conversation, bindings: list[Binding]
 ) -> tuple[Threads, str]:
     if conversation.private and conversation.thread:
-        return "separate", "because a private thread shares nothing"
+        return "separate", WHY_PRIVATE
     for binding in bindings:
         if binding.threads:
             return binding.threads, f"from {binding}"

@@ -11,10 +11,11 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from laneway.domain.conversation import Address, Attachment, Message
+from laneway.domain.conversation import Address, Attachment, Conversation, Message
 from laneway.domain.errors import RefusedError
+from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate
-from laneway.platforms.discord import files, markup
+from laneway.platforms.discord import checkup, files, locating, markup
 from laneway.platforms.discord.api import Api
 from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.events import Events
@@ -93,11 +94,21 @@ class Discord:
             self._threads.remember(message)
             yield message
 
+    async def locate(self, address: Address) -> Conversation:
+        return await locating.locate(self._api, self._directory, address)
+
+    async def direct_chat(self, person: str) -> str:
+        opened = await self._api.call("POST", "/users/@me/channels", json={"recipient_id": person})
+        return self._directory.add(opened).id
+
     def download(self, attachment: Attachment) -> AsyncIterator[bytes]:
         return files.download(self._api, attachment)
 
     async def upload(self, address: Address, path: Path, name: str) -> None:
         await self._threads.deliver(address, partial(files.upload, self._api, path, name))
+
+    def checkup(self) -> AsyncIterator[Finding]:
+        return checkup.check(self._api)
 
     async def close(self) -> None:
         await self._events.stop()

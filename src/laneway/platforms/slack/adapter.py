@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
-from laneway.domain.conversation import Address, Attachment, Message
+from laneway.domain.conversation import Address, Attachment, Conversation, Message
+from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate
-from laneway.platforms.slack import content, files, markup
+from laneway.platforms.slack import checkup, content, files, markup
 from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.connection import Connection
 from laneway.platforms.slack.directory import Directory
@@ -74,11 +75,21 @@ class Slack:
         async for message in history.missed(since, known):
             yield message
 
+    async def locate(self, address: Address) -> Conversation:
+        return Conversation.at(address, await self._directory.peer_in(address.chat))
+
+    async def direct_chat(self, person: str) -> str:
+        opened = await self._api.call("conversations.open", {"users": person})
+        return str(opened["channel"]["id"])
+
     def download(self, attachment: Attachment) -> AsyncIterator[bytes]:
         return files.download(self._api, attachment)
 
     async def upload(self, address: Address, path: Path, name: str) -> None:
         await files.upload(self._api, address, path, name)
+
+    def checkup(self) -> AsyncIterator[Finding]:
+        return checkup.check(self._api)
 
     async def close(self) -> None:
         await self._directory.close()

@@ -8,12 +8,12 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
 from laneway.domain.errors import BadCredentialsError, RateLimitedError, UnreachableError
+from laneway.platforms.connecting import open_session
 from laneway.platforms.slack.events import Json
 from laneway.platforms.slack.failures import failure
 
@@ -27,19 +27,15 @@ DEFAULT_PAUSE = 30.0
 class Api:
     def __init__(self, *, bot_token: str, app_token: str, url: str | None) -> None:
         self.url = URL(url or DEFAULT_URL)
+        self.scopes: list[str] | None = None
+        """The bot's, as of the latest `auth.test`."""
         self._tokens = {"bot_token": bot_token, "app_token": app_token}
         self._session: aiohttp.ClientSession | None = None
 
     @property
     def session(self) -> aiohttp.ClientSession:
         if self._session is None:
-            self._session = aiohttp.ClientSession(
-                # With a cap, slow calls for one chat could take every connection.
-                connector=aiohttp.TCPConnector(limit=0),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                timeout=TIMEOUT,
-                proxy=_proxy_for(self.url),
-            )
+            self._session = open_session(str(self.url), timeout=TIMEOUT)
         return self._session
 
     def authorization(self, name: TokenName = "bot_token") -> dict[str, str]:
@@ -67,6 +63,8 @@ class Api:
             ) as response:
                 content = await response.read()
         check_status(method, response)
+        if method == "auth.test" and (scopes := response.headers.get("X-OAuth-Scopes")):
+            self.scopes = scopes.replace(",", " ").split()
         try:
             answer: Json = json.loads(content)
             error = None if answer["ok"] else answer["error"]
@@ -104,10 +102,3 @@ def _pause(response: aiohttp.ClientResponse) -> float:
         return float(response.headers["Retry-After"])
     except (KeyError, ValueError):
         return DEFAULT_PAUSE
-
-
-def _proxy_for(url: URL) -> str | None:
-    # aiohttp's own `trust_env` would read the environment in a thread, for every request.
-    if url.scheme != "https" or proxy_bypass(url.host or ""):
-        return None
-    return getproxies().get("https")

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import aiohttp
 
-from laneway.domain.conversation import Address, Attachment
+from laneway.domain.conversation import Address, Attachment, Conversation
 from laneway.domain.errors import RefusedError
+from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate
-from laneway.platforms.telegram import markup
+from laneway.platforms.telegram import checkup, markup
 from laneway.platforms.telegram.api import BotApi, ChatMovedError, Json, NotModifiedError
 from laneway.platforms.telegram.polling import Poller
 from laneway.ports import Inbox
@@ -66,6 +67,16 @@ class Telegram:
         except RefusedError:  # A group can switch reactions off.
             await self._api.call("sendChatAction", {**_place(address), "action": "typing"})
 
+    async def locate(self, address: Address) -> Conversation:
+        # A group that became a supergroup keeps its session, and posts follow it.
+        with suppress(ChatMovedError):
+            await self._api.call("getChat", {"chat_id": address.chat})
+        return Conversation.at(address, None if _is_group(address) else address.chat)
+
+    async def direct_chat(self, person: str) -> str:
+        """It has the person's id, and exists only once they have written to the bot."""
+        return str((await self._api.call("getChat", {"chat_id": person}))["id"])
+
     async def download(self, attachment: Attachment) -> AsyncIterator[bytes]:
         file = await self._api.call("getFile", {"file_id": attachment.ref})
         async for chunk in self._api.download(file.get("file_path", "")):
@@ -78,6 +89,9 @@ class Telegram:
             await self._upload(address, path, name)
         except ChatMovedError as moved:
             await self._upload(replace(address, chat=moved.new_chat), path, name)
+
+    def checkup(self) -> AsyncIterator[Finding]:
+        return checkup.check(self._api)
 
     async def close(self) -> None:
         await self._api.close()

@@ -1,11 +1,9 @@
-"""`laneway config`."""
+"""`laneway config check`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
-
-import typer
 
 from laneway.cli import output
 from laneway.cli.options import AsJson, ConfigPath, read_config
@@ -15,10 +13,7 @@ from laneway.domain.errors import AgentError
 if TYPE_CHECKING:
     from laneway.config.schema import Config
 
-app = typer.Typer(no_args_is_help=True, help="Work with laneway.toml.")
 
-
-@app.command()
 def check(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     """Check the config, without connecting to anything."""
     from laneway.config.advice import advise

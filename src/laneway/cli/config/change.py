@@ -1,0 +1,115 @@
+"""`laneway config set`, `unset` and `reload`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from laneway.cli import output
+from laneway.cli.config.show import KEY
+from laneway.cli.options import AsJson, ConfigPath, read_config_offline
+from laneway.config.problems import ConfigError, Key, dotted
+from laneway.domain.errors import LanewayError
+
+if TYPE_CHECKING:
+    from laneway.config.editing import Draft
+
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask before regrouping sessions.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the effect, and write nothing.")]
+
+
+def set_key(
+    key: Annotated[str, KEY],
+    value: Annotated[str, typer.Argument(help="""Text, or TOML such as '["a", "b"]'.""")],
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    config_path: ConfigPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change one key, and tell the running gateway. An invalid result is not written."""
+    _change(key, lambda draft, at: draft.with_value(at, value), yes, dry_run, config_path, as_json)
+
+
+def unset(
+    key: Annotated[str, KEY],
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    config_path: ConfigPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Remove a key, a table or an entry of a list."""
+    _change(key, lambda draft, at: draft.without(at), yes, dry_run, config_path, as_json)
+
+
+def reload(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
+    """Have the running gateway read its config again. No turn is dropped."""
+    from laneway.platforms.local.reloading import ask_to_reload
+
+    state_dir = read_config_offline(config_path).state_dir
+    if (reloaded := ask_to_reload(state_dir)) is None:
+        raise LanewayError(f"No gateway is running on {state_dir}. `laneway serve` starts one.")
+    if as_json:
+        output.say_json(reloaded)
+    else:
+        output.say(_describe(reloaded))
+
+
+def _change(
+    typed_key: str,
+    edit: Callable[[Draft, Key], Draft],
+    yes: bool,
+    dry_run: bool,
+    config_path: ConfigPath,
+    as_json: bool,
+) -> None:
+    from laneway.app import default_preset
+    from laneway.cli.config import preview
+    from laneway.config import writing
+    from laneway.config.advice import advise
+    from laneway.config.dotted import parse_key
+    from laneway.config.editing import Draft
+    from laneway.config.load import place_for_config
+    from laneway.config.text import read_text
+    from laneway.platforms.local.reloading import ask_to_reload
+
+    key, path = parse_key(typed_key), place_for_config(config_path)
+    with writing.editing(path):
+        text = read_text(path, encoding="utf-8") if os.path.lexists(path) else ""
+        before = Draft(path, text, default_preset)
+        after = edit(before, key)
+        new = after.checked()
+        try:
+            old = before.checked()
+        except ConfigError:
+            # This change mends it, and it has routed nothing.
+            old = new
+        regrouping = preview.regrouping(old, new)
+        asks = bool(regrouping) and not (yes or dry_run) and output.is_attended()
+        if regrouping and (asks or not as_json):
+            (output.warn if as_json else output.say)(preview.describe(regrouping))
+        if asks and not typer.confirm("Write this change?", err=True):
+            raise LanewayError("Nothing was changed.")
+        if not dry_run:
+            writing.replace(path, after.text)
+
+    if not as_json:
+        output.say(f"{'Would change' if dry_run else 'Changed'} {dotted(key)} in {path}.")
+    for advice in advise(new):
+        if advice.key and advice.key[: len(key)] == key[: len(advice.key)]:
+            output.warn(f"warning: {advice}")
+    reloaded = None if dry_run else ask_to_reload(old.state_dir)
+    if as_json:
+        result = {"path": str(path), "key": dotted(key), "written": not dry_run}
+        output.say_json(result | {"sessions": preview.as_data(regrouping), "reloaded": reloaded})
+    elif reloaded:
+        output.say(_describe(reloaded))
+
+
+def _describe(reloaded: dict[str, Any]) -> str:
+    changed = ", ".join(reloaded["changed"]) or "nothing"
+    text = f"The running gateway has reloaded {reloaded['path']}. Changed: {changed}."
+    waiting = ", ".join(reloaded["needs_restart"])
+    return f"{text}\nRestart it to change {waiting}." if waiting else text

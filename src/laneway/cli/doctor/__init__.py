@@ -1,0 +1,58 @@
+"""`laneway doctor`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from laneway.cli import output
+from laneway.cli.options import AsJson, ConfigPath
+from laneway.domain.text import counted
+
+if TYPE_CHECKING:
+    from laneway.domain.findings import Finding
+
+_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
+
+
+def doctor(
+    ask: Annotated[
+        bool, typer.Option(help="Prove each agent's login with one short prompt, which is billed.")
+    ] = True,
+    config_path: ConfigPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the accounts, the agents and this machine. Safe beside a running gateway."""
+    from laneway.cli.doctor.examination import examine
+
+    if not as_json and output.is_attended():
+        output.hint("Checking. An agent can take some seconds to start.")
+    report = examine(config_path, ask=ask)
+    levels = [finding.level for found in report.findings.values() for finding in found]
+    if as_json:
+        findings = [
+            {"subject": subject, **asdict(finding)}
+            for subject, found in report.findings.items()
+            for finding in found
+        ]
+        ok = "problem" not in levels
+        output.say_json({"ok": ok, "findings": findings, "sharing": report.sharing})
+    else:
+        for subject, found in report.findings.items():
+            output.say(subject)
+            for finding in found:
+                show(finding)
+        if report.sharing:
+            output.say("\n  ".join(["who shares a session", *report.sharing]))
+        totals = (counted(levels.count(level), level) for level in ("problem", "warning"))
+        output.say(f"\n{', '.join(totals)}.")
+    if "problem" in levels:
+        raise typer.Exit(output.Exit.FAILED)
+
+
+def show(finding: Finding) -> None:
+    typer.secho(f"  {finding.level:<9}", fg=_COLOURS[finding.level], nl=False)
+    lines = [*finding.text.strip().splitlines(), *([f"fix: {finding.fix}"] if finding.fix else [])]
+    output.say(f"\n{'':<11}".join(filter(None, lines)))

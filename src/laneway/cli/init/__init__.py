@@ -1,0 +1,71 @@
+"""`laneway init`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from laneway.cli import output
+from laneway.cli.options import AsJson, ConfigPath
+
+
+def init(
+    agent: Annotated[
+        Literal["claude", "codex", "gemini", "opencode", "demo"] | None,
+        typer.Option(help="Default: the first that is installed."),
+    ] = None,
+    cwd: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="The project that the agent works on.")
+    ] = None,
+    platform: Annotated[
+        Literal["telegram", "slack", "discord", "none"] | None,
+        typer.Option(
+            help="Tokens come from TELEGRAM_BOT_TOKEN, SLACK_BOT_TOKEN and SLACK_APP_TOKEN, "
+            "or DISCORD_BOT_TOKEN."
+        ),
+    ] = None,
+    admin: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="The first user, in place of pairing.")
+    ] = None,
+    pair: Annotated[
+        bool | None, typer.Option(help="Wait for the first user's message. Default: on a terminal.")
+    ] = None,
+    check: Annotated[bool, typer.Option(help="Check the tokens against the platform.")] = True,
+    api_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Replaces the platform's API address.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
+    config_path: ConfigPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Set up an agent and a bot, and write a new config."""
+    from laneway.cli.init.interview import Interview
+    from laneway.config import writing
+    from laneway.config.load import place_for_config
+    from laneway.config.variables import secrets_file
+
+    path = place_for_config(config_path)
+    writing.require_new(path)
+    if platform in (None, "none") and (admin or pair) and (yes or not output.is_attended()):
+        raise output.UsageError("--admin and --pair need a bot. Add --platform.")
+    interview = Interview(path, asks=output.is_attended() and not (yes or as_json), quiet=as_json)
+    interview.choose_agent(agent, cwd)
+    if interview.choose_account(platform, api_url, check=check):
+        interview.choose_admins(admin or [], interview.asks if pair is None else pair)
+    config = writing.create(path, interview.document, interview.secrets)
+
+    secrets = secrets_file(path) if interview.secrets else None
+    if as_json:
+        output.say_json(
+            {
+                "path": str(path),
+                "secrets": secrets and str(secrets),
+                "agents": {name: table.preset for name, table in config.agents.items()},
+                "accounts": {name: list(table.admins) for name, table in config.accounts.items()},
+            }
+        )
+        return
+    output.say(f"\nWrote {path}.")
+    if secrets:
+        output.say(f"The secrets are in {secrets}, which only you can read.")
+    interview.say_what_is_next(config_path)

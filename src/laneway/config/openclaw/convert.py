@@ -1,0 +1,105 @@
+"""A whole OpenClaw config as a laneway document."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from laneway.config.checks import crowded_main
+from laneway.config.load import parse_config, with_an_agent
+from laneway.config.openclaw import sessions
+from laneway.config.openclaw.accounts import APART, PLATFORMS, Conversion, Table, logins, tokens
+from laneway.config.openclaw.agents import Agents
+from laneway.config.openclaw.names import free_name
+from laneway.config.openclaw.routes import read_routes
+from laneway.config.openclaw.secrets import Secrets
+from laneway.config.openclaw.source import Node, Source
+from laneway.config.problems import ConfigError, Problem
+from laneway.domain.conversation import TERMINAL_ACCOUNT
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    document: Table
+    secrets: dict[str, str]
+    left_over: list[Problem]
+
+
+def convert(path: Path, target: Path, fallback_preset: str) -> Imported:
+    """`target` is where the document will lie."""
+    source = Source(path)
+    root, secrets = source.root, Secrets(source)
+    agents = Agents(source, secrets, fallback_preset)
+    accounts, bindings = _accounts(root, agents, secrets)
+
+    scope, fenced = sessions.dm_scope(root)
+    for account in accounts.values() if fenced else ():
+        account.setdefault("dm_scope", scope)
+    if fenced and not accounts:
+        root["conversationRuntime"].note('give each account that you add dm_scope = "main"')
+    more, turns = sessions.limits(root)
+    on_slack = [name for name, account in accounts.items() if account["platform"] == "slack"]
+    document: Table = {
+        "sessions": {"dm_scope": APART if fenced else scope, **more},
+        "turns": turns,
+        "agents": agents.finished(),
+        "accounts": accounts,
+        "people": sessions.people(root, on_slack),
+        "bindings": [*sessions.splits(root), *bindings],
+    }
+    _part_crowded_main(document, root, target, secrets)
+    return Imported(document, secrets.values, source.left_over())
+
+
+def _accounts(root: Node, agents: Agents, secrets: Secrets) -> tuple[dict[str, Table], list[Table]]:
+    accounts: dict[str, Table] = {}
+    bindings: list[Table] = []
+    for platform in PLATFORMS:
+        found = list(logins(root["channels"][platform], platform))
+        routes = read_routes(root["bindings"], platform, agents) if found else []
+        for route in routes:
+            if not any(map(route.reaches, found)):
+                route.node.note("matches no account that was carried over")
+        for login in found:
+            taken = {*accounts, "direct", TERMINAL_ACCOUNT}
+            wanted = platform if login.id == "default" else login.id
+            name = free_name(f"{platform}-{wanted}" if wanted in taken else wanted, taken)
+            own = tokens(login, name, secrets)
+            if _repeats_a_token(own, accounts.values(), secrets):
+                login.own.note("has the token of an earlier account, so it was left out")
+                continue
+            reaching = [route for route in routes if route.reaches(login)]
+            settings, more = Conversion(login, name, agents, reaching).tables()
+            accounts[name] = {"platform": platform, **own, **settings}
+            bindings += more
+    return accounts, bindings
+
+
+def _repeats_a_token(account: Table, others: Iterable[Table], secrets: Secrets) -> bool:
+    def values(table: Table) -> set[str]:
+        references = (value for key, value in table.items() if key.endswith("token"))
+        return {secrets.values.get(reference[2:-1], reference) for reference in references}
+
+    return any(values(account) & values(other) for other in others)
+
+
+def _part_crowded_main(document: Table, root: Node, target: Path, secrets: Secrets) -> None:
+    """Several people in one session is a choice that the operator has to make again."""
+    permissive = document | {"sessions": document["sessions"] | {"share_main": True}}
+    try:
+        config = parse_config(
+            with_an_agent(permissive, lambda: "demo"), target, ["accounts"], secrets.values
+        )
+    except ConfigError as error:
+        if error.path != target:
+            raise
+        faults = [Problem((), f"would give a config with a fault in {p}") for p in error.problems]
+        raise ConfigError(root.source.path, faults) from None
+    for problem in crowded_main(config):
+        table = (
+            document["sessions"] if len(problem.key) == 2 else document["accounts"][problem.key[1]]
+        )
+        table["dm_scope"] = APART
+        root["session"]["dmScope"].note(
+            '"main" would let several people read one session, so each has their own. '
+            'To share it, set sessions.share_main = true and then dm_scope = "main"'
+        )

@@ -1,0 +1,160 @@
+"""Putting a config and its secrets on the disk."""
+
+import fcntl
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import tomlkit
+
+from laneway.config.explain import tables
+from laneway.config.load import parse_config, parse_toml, with_an_agent
+from laneway.config.problems import InputError, Key, dotted, quoted
+from laneway.config.schema import Config
+from laneway.config.text import read_text
+from laneway.config.variables import read_secrets, secrets_file
+from laneway.domain.errors import LanewayError
+
+TOKEN_VARIABLES = {
+    "telegram": {"token": "TELEGRAM_BOT_TOKEN"},
+    "slack": {"bot_token": "SLACK_BOT_TOKEN", "app_token": "SLACK_APP_TOKEN"},
+    "discord": {"token": "DISCORD_BOT_TOKEN"},
+}
+_HEADER = """\
+# laneway's config. `laneway config check` finds faults in it, and
+# `laneway config reload` puts changes in force.
+# ${{NAME}} is read from the environment, or else from {secrets} beside this file.
+"""
+
+
+def require_new(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InputError(
+            f"{path} exists, and is left as it is. "
+            "Change it with `laneway config set`, or give --config a new path."
+        )
+
+
+def create(path: Path, document: dict[str, Any], secrets: Mapping[str, str]) -> Config:
+    """Write a new config, and add to its secrets file. Nothing is written unless all is valid."""
+    secrets_path = secrets_file(path)
+    text = _HEADER.format(secrets=quoted(secrets_path.name)) + _commented(document)
+    as_read = with_an_agent(parse_toml(text, path), lambda: "demo")
+    config = parse_config(as_read, path, ("accounts", "agents"), secrets)
+    with editing(path):
+        require_new(path)
+        _add_secrets(secrets_path, secrets)
+        replace(path, text)
+    return config
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[None]:
+    """One command at a time changes a folder's configs, so that no change is lost."""
+    folder = Path(os.path.realpath(path)).parent
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise LanewayError(f"Can't use the folder {folder}: {error.strerror}.") from error
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def replace(path: Path, text: str) -> None:
+    """A reader sees the old text or the new. The mode, the owner and any link to it stay.
+
+    A new file is for its owner alone.
+    """
+    target = Path(os.path.realpath(path))
+    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+        raise LanewayError(f"Can't write {target}: it is read-only, or not a regular file.")
+    try:
+        with NamedTemporaryFile(dir=target.parent, prefix=".laneway-", delete=False) as draft:
+            try:
+                with suppress(FileNotFoundError):
+                    old = target.stat()
+                    os.fchown(draft.fileno(), old.st_uid, old.st_gid)
+                    os.fchmod(draft.fileno(), stat.S_IMODE(old.st_mode))
+                draft.write(text.encode())
+                draft.flush()
+                os.fsync(draft.fileno())
+                Path(draft.name).replace(target)
+            finally:
+                Path(draft.name).unlink(missing_ok=True)
+    except OSError as error:
+        raise LanewayError(f"Can't write {target}: {error.strerror}.") from error
+    except UnicodeEncodeError:
+        raise InputError(f"Can't write {target}: a value is not valid text.") from None
+
+
+def literal(text: str) -> str:
+    """The same text, safe from being read as a variable."""
+    return text.replace("${", "$${")
+
+
+def _add_secrets(path: Path, secrets: Mapping[str, str]) -> None:
+    known = read_secrets(path)
+    if clashes := [name for name, value in secrets.items() if known.get(name, value) != value]:
+        raise InputError(
+            f"{path} already has another value for {', '.join(clashes)}, so nothing was written. "
+            "Remove it there, or give --config a new path."
+        )
+    lines = [_secret_line(name, value) for name, value in secrets.items() if name not in known]
+    if lines:
+        old = read_text(path).rstrip("\n") if path.exists() else "# Keep this file to yourself."
+        # Closed first, because the new text takes over the old one's mode.
+        with suppress(OSError):
+            path.chmod(0o600)
+        replace(path, "\n".join([old, *lines, ""]))
+
+
+def _secret_line(name: str, value: str) -> str:
+    escaped = re.sub(r"(['\\])", r"\\\1", value)
+    return f"{name}={value}" if re.fullmatch(r"[\w:./+=@-]+", value) else f"{name}='{escaped}'"
+
+
+def _commented(document: dict[str, Any]) -> str:
+    """TOML in which each key, the first time that it appears, has the schema's words above it."""
+    words = {
+        (home[0] if home else "", name): field.description
+        for home, model in tables()
+        if not home or home[1:] in ((), ("NAME",), (0,))
+        for name, field in model.model_fields.items()
+    }
+
+    def lines(section: str, table: dict[str, Any]) -> Iterator[str]:
+        for name, value in table.items():
+            if description := words.pop((section, name), None):
+                yield f"# {description}"
+            yield f"{dotted((name,))} = {_inline(value)}"
+
+    out = [*lines("", {k: v for k, v in document.items() if not isinstance(v, dict | list)})]
+    for section, content in document.items():
+        entries: list[tuple[Key, dict[str, Any]]] = []
+        if section in ("agents", "accounts"):
+            entries = [((section, name), table) for name, table in content.items()]
+        elif isinstance(content, list):
+            entries = [((section,), table) for table in content]
+        elif isinstance(content, dict) and content:
+            entries = [((section,), content)]
+        for key, table in entries:
+            heading = f"[[{section}]]" if isinstance(content, list) else f"[{dotted(key)}]"
+            out += ["", heading, *lines(section, table)]
+    return "\n".join([*out, ""])
+
+
+def _inline(value: object) -> str:
+    if isinstance(value, dict):
+        pairs = ", ".join(f"{dotted((name,))} = {_inline(item)}" for name, item in value.items())
+        return f"{{ {pairs} }}"
+    return str(tomlkit.item(value).as_string())

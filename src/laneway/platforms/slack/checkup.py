@@ -1,0 +1,41 @@
+"""Whether a Slack app is set up as the manifest says."""
+
+import re
+from collections.abc import AsyncIterator
+from importlib.resources import files
+
+from laneway.domain.findings import Finding
+from laneway.platforms.slack.api import Api
+from laneway.platforms.slack.failures import failure
+
+# Without these nothing is heard or said at all.
+_VITAL = {"app_mentions:read", "chat:write", "im:history"}
+
+
+def needed_scopes() -> list[str]:
+    manifest = files(__package__).joinpath("manifest.yaml").read_text()
+    return re.findall(r"^ +- (\w+:\w+)$", manifest, re.MULTILINE)
+
+
+async def check(api: Api) -> AsyncIterator[Finding]:
+    me = await api.call("auth.test", {})
+    if "bot_id" not in me:
+        raise failure("auth.test", "not a bot's token", token="bot_token")
+    name, team = me.get("user", me["user_id"]), me.get("team", me["team_id"])
+    yield Finding("ok", f"Slack knows the bot as @{name}, in {team}")
+
+    if api.scopes is None:
+        fix = "Compare the bot's scopes under OAuth & Permissions with the manifest."
+        yield Finding("warning", "Slack didn't say which scopes the bot has", fix)
+    elif missing := [scope for scope in needed_scopes() if scope not in api.scopes]:
+        yield Finding(
+            "warning" if _VITAL.isdisjoint(missing) else "problem",
+            f"the bot lacks these scopes: {', '.join(missing)}",
+            "Add them under OAuth & Permissions, and reinstall the app.",
+        )
+    else:
+        yield Finding("ok", "it has every scope that laneway uses")
+
+    # This only hands out an address. A socket opened there would take a gateway's events.
+    await api.call("apps.connections.open", {}, token="app_token")
+    yield Finding("ok", "the app token can open a socket")
