@@ -2,8 +2,9 @@
 
 from sqlalchemy import select, update
 
+from laneway.store.prepared import Upsert
 from laneway.store.tables import account_problems, accounts
-from laneway.store.transaction import Tx, Upsert
+from laneway.store.transaction import Tx
 
 _ADD = Upsert.ignoring(accounts)
 _SET_PROBLEM = Upsert.updating(account_problems, "problem")

@@ -107,7 +107,7 @@ def _settle(tx: Tx) -> None:
     for record in turns.find_all(tx, tx.run(select(turn_rows.c.id).where(is_open)).scalars().all()):
         turns.end(tx, record.turn, Outcome("interrupted", _RESTORED), record.usage)
         history.add_turn(tx, record.turn, "interrupted", "")
-    tx.run(update(turn_rows).where(turn_rows.c.preview.is_not(None)).values(preview=None))
+    tx.run(delete(outbox).where(outbox.c.role.is_not(None)))
     tx.run(update(outbox).where(outbox.c.refusal.is_(None)).values(refusal=_RESTORED))
     tx.run(delete(slots))
     tx.run(delete(nodes))

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
 
+from laneway.store.prepared import Prepared, Upsert
 from laneway.store.tables import chapters
-from laneway.store.transaction import Tx, Upsert
+from laneway.store.transaction import Tx
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,8 +17,10 @@ class Chapters:
     last_active: float | None = None
 
 
-_FIND = select(chapters).where(
-    (chapters.c.scope == bindparam("session")) | (chapters.c.scope == bindparam("lane"))
+_FIND = Prepared(
+    select(chapters).where(
+        (chapters.c.scope == bindparam("session")) | (chapters.c.scope == bindparam("lane"))
+    )
 )
 _SAVE = Upsert.updating(chapters, "current", "latest", "last_active")
 

@@ -11,7 +11,8 @@ from laneway.store.transaction import Tx
 
 
 def add(tx: Tx, content: bytes) -> int:
-    return tx.insert(insert(files), created_at=tx.now, content=content)
+    added = tx.run(insert(files).returning(files.c.id), created_at=tx.now, content=content)
+    return int(added.scalar_one())
 
 
 def content(tx: Tx, file_id: int) -> bytes:

@@ -3,8 +3,9 @@
 from sqlalchemy import delete, select
 
 from laneway.domain.turns import Turn
+from laneway.store.prepared import Upsert
 from laneway.store.tables import grants
-from laneway.store.transaction import Tx, Upsert
+from laneway.store.transaction import Tx
 
 _ADD = Upsert.ignoring(grants)
 

@@ -19,6 +19,7 @@ from laneway.domain.conversation import Message
 from laneway.domain.history import Entry, speaker_label
 from laneway.domain.keys import Audience
 from laneway.domain.turns import FINISHED, EndState, Turn
+from laneway.store.prepared import Prepared
 from laneway.store.tables import among, history
 from laneway.store.transaction import Tx
 
@@ -40,26 +41,28 @@ def _newest(*where: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     return select(*columns).where(*where).order_by(_c.id.desc())
 
 
-_ADD = insert(history)
+_ADD = Prepared(insert(history))
 _IN_PLACE = (_c.place == bindparam("place"), _c.chapter == bindparam("chapter"))
 _UNSEEN = _c.id > bindparam("seen")
-_OWN = _newest(*_IN_PLACE, _c.agent == bindparam("agent")).limit(100)
-_AROUND = _newest(
-    *_IN_PLACE,
-    _c.id
-    > func.coalesce(
-        # On a rebuild, don't walk a long lane's whole past in search of other people's words.
-        select(_c.id)
-        .where(*_IN_PLACE, _UNSEEN)
-        .order_by(_c.id.desc())
-        .offset(_WINDOW)
-        .limit(1)
-        .correlate(None)
-        .scalar_subquery(),
-        bindparam("seen"),
-    ),
-    _c.agent.is_distinct_from(bindparam("agent")),
-).limit(100)
+_OWN = Prepared(_newest(*_IN_PLACE, _c.agent == bindparam("agent")).limit(100))
+_AROUND = Prepared(
+    _newest(
+        *_IN_PLACE,
+        _c.id
+        > func.coalesce(
+            # On a rebuild, don't walk a long lane's whole past in search of other people's words.
+            select(_c.id)
+            .where(*_IN_PLACE, _UNSEEN)
+            .order_by(_c.id.desc())
+            .offset(_WINDOW)
+            .limit(1)
+            .correlate(None)
+            .scalar_subquery(),
+            bindparam("seen"),
+        ),
+        _c.agent.is_distinct_from(bindparam("agent")),
+    ).limit(100)
+)
 
 _recent = (
     select(_c.id, _c.place, _c.agent, _c.outcome, _c.visiting)
@@ -68,17 +71,19 @@ _recent = (
     .limit(_WINDOW)
     .subquery()
 )
-_ELSEWHERE = _newest(
-    _c.id.in_(
-        select(_recent.c.id)
-        .where(
-            _recent.c.place != bindparam("place"),
-            among(_recent.c.outcome, FINISHED),
-            (_recent.c.agent == bindparam("agent")) | bindparam("takes_over", type_=Boolean),
-            _recent.c.visiting | bindparam("inherits", type_=Boolean),
+_ELSEWHERE = Prepared(
+    _newest(
+        _c.id.in_(
+            select(_recent.c.id)
+            .where(
+                _recent.c.place != bindparam("place"),
+                among(_recent.c.outcome, FINISHED),
+                (_recent.c.agent == bindparam("agent")) | bindparam("takes_over", type_=Boolean),
+                _recent.c.visiting | bindparam("inherits", type_=Boolean),
+            )
+            .order_by(_recent.c.visiting.desc(), _recent.c.id.desc())
+            .limit(bindparam("limit", type_=Integer))
         )
-        .order_by(_recent.c.visiting.desc(), _recent.c.id.desc())
-        .limit(bindparam("limit", type_=Integer))
     )
 )
 

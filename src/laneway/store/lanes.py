@@ -7,8 +7,9 @@ from sqlalchemy import bindparam, delete, func, select
 from laneway.domain.keys import LaneKey
 from laneway.domain.turns import Turn
 from laneway.domain.work import Seat
+from laneway.store.prepared import Prepared, Upsert
 from laneway.store.tables import history, lanes
-from laneway.store.transaction import Tx, Upsert
+from laneway.store.transaction import Tx
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,11 +24,13 @@ class Lane:
     last_active: float
 
 
-_FIND = select(*lanes.c["session", "chapter", "node", "saved", "seen", "last_active"]).where(
-    lanes.c.key == bindparam("key")
+_FIND = Prepared(
+    select(*lanes.c["session", "chapter", "node", "saved", "seen", "last_active"]).where(
+        lanes.c.key == bindparam("key")
+    )
 )
 _SAVE = Upsert.updating(lanes, "session", "chapter", "node", "saved", "seen", "last_active")
-_LAST_ENTRY = select(func.max(history.c.id))
+_LAST_ENTRY = Prepared(select(func.max(history.c.id)))
 
 
 def find(tx: Tx, key: LaneKey) -> Lane | None:

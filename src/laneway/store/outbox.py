@@ -3,13 +3,15 @@
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from sqlalchemy import ColumnElement, bindparam, delete, insert, select, update
 
 from laneway.domain.conversation import Address
 from laneway.domain.posts import PostKind
 from laneway.store import files
-from laneway.store.tables import outbox
+from laneway.store.prepared import Prepared
+from laneway.store.tables import outbox, stays_open
 from laneway.store.transaction import AnyRow, Tx
 
 
@@ -26,6 +28,13 @@ class Letter:
     turn_id: int | None = None
     file_id: int | None = None
     """A stored file to upload. The text is then its name."""
+    role: Literal["open", "fallback"] | None = None
+    """`open`: it stays stored once it is sent, until it is edited into its `closing`.
+
+    `fallback`: it is sent only if the process ends without having removed it.
+    """
+    posted_as: str | None = None
+    closing: str | None = None
     asked_by: str = ""
     """Whose share of the chat's rate it uses. Not stored: after a restart all share alike."""
     key: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -34,15 +43,19 @@ class Letter:
     created_at: float = 0.0
 
 
-_ADD = insert(outbox)
+_ADD = Prepared(insert(outbox).returning(outbox.c.id))
 _THIS = outbox.c.id == bindparam("letter")
 _CHANGE = update(outbox).where(_THIS)
-_REMOVE = delete(outbox).where(_THIS)
+_REMOVE = Prepared(delete(outbox).where(_THIS))
 _PENDING = outbox.c.refusal.is_(None)
+_UNCLOSED = (stays_open, outbox.c.closing.is_(None))
+_OPEN_FOR = select(outbox).where(
+    *_UNCLOSED, outbox.c.turn_id == bindparam("turn"), outbox.c.kind == bindparam("of_kind")
+)
 
 
 def add(tx: Tx, letter: Letter, host: str) -> Letter:
-    new_id = tx.insert(
+    new_id = tx.run(
         _ADD,
         host=host,
         address=str(letter.address),
@@ -52,10 +65,11 @@ def add(tx: Tx, letter: Letter, host: str) -> Letter:
         reply_to=letter.reply_to,
         replaces=letter.replaces,
         file_id=letter.file_id,
+        role=letter.role,
         parts_sent=0,
         created_at=tx.now,
         text=letter.text,
-    )
+    ).scalar()
     return replace(letter, id=new_id, created_at=tx.now)
 
 
@@ -67,6 +81,27 @@ def remove(tx: Tx, letter: Letter) -> None:
     tx.run(_REMOVE, letter=letter.id)
     if letter.file_id is not None:
         files.remove(tx, letter.file_id)
+
+
+def remove_fallback(tx: Tx, letter_id: int) -> None:
+    tx.run(_REMOVE, letter=letter_id)
+
+
+def open_for(tx: Tx, turn_id: int, kind: PostKind) -> list[Letter]:
+    """A turn's open letters of one kind that have no closing yet."""
+    return [_letter(row) for row in tx.run(_OPEN_FOR, turn=turn_id, of_kind=kind)]
+
+
+def turns_with_open(tx: Tx) -> list[tuple[int, str]]:
+    """The turn and the host of each open letter that has no closing yet."""
+    query = select(outbox.c.turn_id, outbox.c.host).where(*_UNCLOSED)
+    return [(turn_id, host) for turn_id, host in tx.run(query)]
+
+
+def amend(tx: Tx, letter: Letter, **news: str) -> Letter | None:
+    """Store an open letter's `posted_as` or its `closing`, and give all that is known of it."""
+    row = tx.run(_CHANGE.returning(outbox), news, letter=letter.id).first()
+    return _letter(row) if row else None
 
 
 def mark_refused(tx: Tx, letter: Letter, refusal: str) -> None:
@@ -101,6 +136,9 @@ def _letter(row: AnyRow) -> Letter:
         replaces=row.replaces,
         turn_id=row.turn_id,
         file_id=row.file_id,
+        role=row.role,
+        posted_as=row.posted_as,
+        closing=row.closing,
         key=row.key,
         id=row.id,
         parts_sent=row.parts_sent,

@@ -63,7 +63,8 @@ def load(tx: Tx) -> Load:
     by_state = select(_t.state, func.count()).where(_holds_lane).group_by(_t.state)
     holding = dict(tx.run(by_state).all())
     open_turns = tx.run(select(func.count()).select_from(turns).where(is_open)).scalar_one()
-    posts, refused = tx.run(select(func.count(), func.count(outbox.c.refusal))).one()
+    unsent = select(func.count(), func.count(outbox.c.refusal)).where(outbox.c.role.is_(None))
+    posts, refused = tx.run(unsent).one()
     queued = max(0, open_turns - sum(holding.values()))
     return Load(
         holding.get("running", 0), holding.get("waiting", 0), queued, posts - refused, refused

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, select, update
 
 from laneway.domain.conversation import Address
+from laneway.store.prepared import Prepared, Upsert
 from laneway.store.tables import followers, places
-from laneway.store.transaction import Tx, Upsert
+from laneway.store.transaction import Tx
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,15 +24,19 @@ class Place:
 
 UNKNOWN = Place()
 
-_FIND = select(
-    *places.c["address", "agent", "choices", "former_chat", "last_turn_at", "unread_before"]
-).where((places.c.address == bindparam("address")) | (places.c.address == bindparam("chat")))
+_FIND = Prepared(
+    select(
+        *places.c["address", "agent", "choices", "former_chat", "last_turn_at", "unread_before"]
+    ).where((places.c.address == bindparam("address")) | (places.c.address == bindparam("chat")))
+)
 _NOTE_TURN = Upsert.updating(places, "last_turn_at", "unread_before")
 _SET_AGENT = Upsert.updating(places, "agent")
 _SET_CHOICES = Upsert.updating(places, "choices")
 _SET_FORMER = Upsert.updating(places, "former_chat", "agent", "choices")
-_FOLLOWED = select(followers.c.agents).where(
-    followers.c.address == bindparam("address"), followers.c.sender == bindparam("sender")
+_FOLLOWED = Prepared(
+    select(followers.c.agents).where(
+        followers.c.address == bindparam("address"), followers.c.sender == bindparam("sender")
+    )
 )
 _FOLLOW = Upsert.updating(followers, "agents")
 

@@ -101,8 +101,8 @@ def expired_seats(tx: Tx, keep_for: float, node: str, limit: int) -> list[OldSea
     busy = {tuple(row) for row in tx.run(select(turns.c.agent, turns.c.place).where(is_open))}
 
     def is_elsewhere(seat: OldSeat) -> bool:
-        home, host = nodes.homes_at(tx, seat.place).get(seat.agent, (node, None))
-        return home != node and host is not None
+        home = nodes.homes_at(tx, seat.place).get(seat.agent)
+        return bool(home and home.host and home.node != node)
 
     idle = (seat for seat in old if (seat.agent, seat.place) not in busy)
     return [seat for seat in idle if not (node and is_elsewhere(seat))]

@@ -8,8 +8,9 @@ from sqlalchemy import ColumnElement, bindparam, delete, exists, func, or_, sele
 
 from laneway.domain.conversation import Address
 from laneway.domain.timetable import Timetable, moment
+from laneway.store.prepared import Upsert
 from laneway.store.tables import is_open, schedules, turns
-from laneway.store.transaction import AnyRow, Tx, Upsert
+from laneway.store.transaction import AnyRow, Tx
 
 Source = Literal["config", "cli", "tool"]
 _c = schedules.c

@@ -12,7 +12,7 @@ each term: the term, a space, and one character, its mark, for each entry that h
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from zlib import crc32
@@ -29,15 +29,15 @@ BLOCK_ENTRIES = 1024
 _BLOCK_CHARS = 1_000_000
 
 _SHARDS = 128
-_AUDIENCE_SHARD = _SHARDS
+_AUDIENCE_SHARDS = 16
 # Marks are private-use characters, which no term holds.
 _FIRST_MARK = 0xE000
 _LINE_WITHOUT_MARKS = re.compile(r"\n\S+ (?=\n|$)")
 
 _h, _b, _t = history.c, search_blocks.c, search_terms.c
 _INDEXED_UNTIL = select(_b.last).order_by(_b.first.desc()).limit(1)
-_SHARD_IN_BLOCKS = select(_t.block, _t.lines).where(
-    _t.shard == bindparam("shard"), _t.block.in_(bindparam("blocks"))
+_SHARDS_OF_BLOCKS = select(_t.block, _t.lines).where(
+    _t.shard.in_(bindparam("shards")), _t.block.in_(bindparam("blocks"))
 )
 _THIS_SHARD = (_t.block == bindparam("in_block"), _t.shard == bindparam("number"))
 
@@ -128,37 +128,45 @@ def candidates(
     tx: Tx, starts: Sequence[str], audiences: Sequence[str] | None, until: int
 ) -> Iterator[int]:
     """The ids up to `until` that may match, newest first. None that does match is left out."""
-    tests = [
-        (_shard(start), start if words.is_whole(start) else rf"{start}\S*") for start in starts
-    ]
+    sieves = [_Sieve([start], whole=words.is_whole(start)) for start in starts]
     if audiences is not None:
-        tests.insert(1, (_AUDIENCE_SHARD, f"(?:{'|'.join(map(_audience_term, audiences))})"))
-    finders = [(shard, re.compile(rf"\n{terms} (.+)").findall) for shard, terms in tests]
+        # One audience is the cheapest thing to look up, and many are the dearest.
+        sieves.insert(
+            int(len(audiences) > 1), _Sieve([*map(_audience_term, audiences)], whole=True)
+        )
 
     newest, count = select(_b.first, _b.unseen).order_by(_b.first.desc()), 2
     while blocks := tx.run(newest.where(_b.first <= until).limit(count)).all():
-        left: dict[int, str | None] = {first: None for first, _ in blocks}
-        for shard, find in finders:
-            left = _narrowed(tx, left, shard, find)
+        left = sieves[0].marks(tx, [first for first, _ in blocks])
+        for sieve in sieves[1:]:
+            found = sieve.marks(tx, list(left)).items()
+            left = {block: both for block, marks in found if (both := _common(marks, left[block]))}
         for first, unseen in blocks:
-            for mark in sorted({*(left.get(first) or ""), *unseen}, reverse=True):
+            for mark in sorted({*left.get(first, ""), *unseen}, reverse=True):
                 yield first + ord(mark) - _FIRST_MARK
         until, count = blocks[-1].first - 1, min(4 * count, 500)
 
 
-def _narrowed(
-    tx: Tx, left: dict[int, str | None], shard: int, find: Callable[[str], list[str]]
-) -> dict[int, str | None]:
-    """Of each block's marks, those that also stand in the lines found. None is all of them."""
-    narrowed: dict[int, str | None] = {}
-    for block, lines in tx.run(_SHARD_IN_BLOCKS, shard=shard, blocks=list(left)) if left else ():
-        marks = "".join(find(lines))
-        if (earlier := left[block]) is not None:
-            few, many = sorted((marks, earlier), key=len)
-            marks = "".join(filter(many.__contains__, few))
-        if marks:
-            narrowed[block] = marks
-    return narrowed
+class _Sieve:
+    """Finds the entries that hold any of some terms, or any term that starts with one of them."""
+
+    def __init__(self, terms: Sequence[str], *, whole: bool) -> None:
+        rest = "" if whole else r"\S*"
+        self._shards = list({_shard(term) for term in terms})
+        self._find = re.compile(rf"\n(?:{'|'.join(terms)}){rest} (.+)").findall
+
+    def marks(self, tx: Tx, blocks: list[int]) -> dict[int, str]:
+        found: defaultdict[int, str] = defaultdict(str)
+        if blocks and self._shards:
+            for block, lines in tx.run(_SHARDS_OF_BLOCKS, shards=self._shards, blocks=blocks):
+                if marks := "".join(self._find(lines)):
+                    found[block] += marks
+        return found
+
+
+def _common(some: str, others: str) -> str:
+    few, many = sorted((some, others), key=len)
+    return "".join(filter(many.__contains__, few))
 
 
 def _next_span(tx: Tx) -> tuple[int, int] | None:
@@ -202,5 +210,5 @@ def _audience_term(audience: str) -> str:
 def _shard(term: str) -> int:
     """The same for a term and for every start of it that a query can hold."""
     if term[0] == "@":
-        return _AUDIENCE_SHARD
+        return _SHARDS + crc32(term.encode()) % _AUDIENCE_SHARDS
     return crc32(term[: 1 if words.is_dense(term) else 2].encode()) % _SHARDS

@@ -7,8 +7,9 @@ from sqlalchemy import select, tuple_
 
 from laneway.domain.keys import SessionKey
 from laneway.domain.turns import Turn
+from laneway.store.prepared import Upsert
 from laneway.store.tables import seats, sessions
-from laneway.store.transaction import Tx, Upsert
+from laneway.store.transaction import Tx
 
 _c = sessions.c
 _ADD_SEAT = Upsert.updating(seats, "last_active", add=("turns",), returning="turns")
@@ -29,7 +30,7 @@ class Session:
 def count_turn(tx: Tx, turn: Turn) -> None:
     key = turn.session
     both = {"agent": turn.agent, "scope": turn.scope, "turns": 1, "last_active": tx.now}
-    is_new = tx.run(_ADD_SEAT, both, session=key, lane=turn.lane).scalar_one() == 1
+    is_new = tx.run(_ADD_SEAT, both, session=key, lane=turn.lane).scalar() == 1
     tx.run(_ADD_TO_SESSION, both, key=key, lanes=int(is_new))
 
 

@@ -73,7 +73,7 @@ def turns_of(tx: Tx, admission: Admission) -> list[int]:
 
 def unsent(tx: Tx, turn: Turn) -> list[Unsent]:
     posts = select(*outbox.c["kind", "parts_sent", "refusal"]).order_by(outbox.c.id).limit(_MOST)
-    mine = (outbox.c.turn_id == turn.id, outbox.c.replaces.is_(None))
+    mine = (outbox.c.turn_id == turn.id, outbox.c.replaces.is_(None), outbox.c.role.is_(None))
     return [Unsent(*row) for row in tx.run(posts.where(*mine))]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields, replace
-from typing import cast
+from typing import NamedTuple, cast
 
 from sqlalchemy import ColumnElement, Update, bindparam, func, insert, select, update
 
@@ -20,10 +20,11 @@ from laneway.domain.turns import (
     states_before,
 )
 from laneway.domain.work import Usage
+from laneway.store.prepared import Prepared
 from laneway.store.tables import among, is_open, is_retryable, turns
 from laneway.store.transaction import AnyRow, Tx
 
-_ADD = insert(turns)
+_ADD = Prepared(insert(turns).returning(turns.c.id))
 _THIS = turns.c.id == bindparam("turn")
 _CHANGE = update(turns).where(_THIS)
 _MOVE: dict[State, Update] = {
@@ -31,29 +32,36 @@ _MOVE: dict[State, Update] = {
     for targets in MOVES.values()
     for state in targets
 }
+_END = {state: Prepared(move.returning(turns.c.halt)) for state, move in _MOVE.items()}
+_DELIVERED = Prepared(_CHANGE)
+_REWRITE = _CHANGE.where(is_open)
 # From any open state, because a start whose commit was cut off is tried again.
-_START = _CHANGE.where(is_open, turns.c.halt.is_(None)).values(state="running")
+_START = Prepared(_CHANGE.where(is_open, turns.c.halt.is_(None)).values(state="running"))
 _parent = turns.alias("parent")
 _AWAITED = (
     turns.c.awaited_by.is_not(None),
     _parent.c.id == turns.c.parent,
     among(_parent.c.state, OPEN),
 )
-_AWAITING_HOST = select(_parent.c.host).where(_THIS, *_AWAITED)
-_WAITS = select(turns.c.awaited_by, turns.c.agent).where(
-    turns.c.place == bindparam("place"), is_open, *_AWAITED
+_AWAITING_HOST = Prepared(select(_parent.c.host).where(_THIS, *_AWAITED))
+_WAITS = Prepared(
+    select(turns.c.awaited_by, turns.c.agent).where(
+        turns.c.place == bindparam("place"), is_open, *_AWAITED
+    )
 )
-_COUNT_IN_CHAIN = select(func.count()).where(
-    turns.c.chain == bindparam("chain"), turns.c.origin != "forward"
+_COUNT_IN_CHAIN = Prepared(
+    select(func.count()).where(turns.c.chain == bindparam("chain"), turns.c.origin != "forward")
 )
 _open_turns = select(func.count()).where(is_open)
-_COUNT_OPEN = select(
-    _open_turns.where(
-        turns.c.owner == bindparam("owner"), turns.c.origin == "message"
-    ).scalar_subquery(),
-    _open_turns.where(
-        turns.c.place == bindparam("place"), turns.c.agent == bindparam("agent")
-    ).scalar_subquery(),
+_COUNT_OPEN = Prepared(
+    select(
+        _open_turns.where(
+            turns.c.owner == bindparam("owner"), turns.c.origin == "message"
+        ).scalar_subquery(),
+        _open_turns.where(
+            turns.c.place == bindparam("place"), turns.c.agent == bindparam("agent")
+        ).scalar_subquery(),
+    )
 )
 _FIND = select(turns).where(turns.c.id.in_(bindparam("ids", expanding=True))).order_by(turns.c.id)
 _DEFAULT_OPTIONS = [(field.name, field.default) for field in fields(Options)]
@@ -82,12 +90,17 @@ class Record:
         )
 
 
+class Ended(NamedTuple):
+    halt: str | None
+    """An order to stop that had been stored by then."""
+
+
 def add(tx: Tx, turn: Turn, host: str) -> Turn:
     """Queue a turn, and give it back with its id."""
     options = {
         n: v for n, default in _DEFAULT_OPTIONS if (v := getattr(turn.options, n)) != default
     }
-    new_id = tx.insert(
+    new_id = tx.run(
         _ADD,
         state="queued",
         host=host,
@@ -112,8 +125,8 @@ def add(tx: Tx, turn: Turn, host: str) -> Turn:
         trace=turn.trace,
         awaited_by=turn.options.caller if turn.options.awaited else None,
         created_at=tx.now,
-    )
-    return replace(turn, id=new_id, created_at=tx.now, preview=None, resumes=0)
+    ).scalar()
+    return replace(turn, id=new_id, created_at=tx.now, resumes=0)
 
 
 def start(tx: Tx, turn: Turn) -> bool:
@@ -141,17 +154,17 @@ def move(tx: Tx, turn: Turn, host: str) -> None:
 
 
 def mark_delivered(tx: Tx, turn_id: int) -> None:
-    tx.run(_CHANGE, turn=turn_id, delivered_at=tx.now)
+    tx.run(_DELIVERED, turn=turn_id, delivered_at=tx.now)
 
 
 def set_waiting(tx: Tx, turn: Turn, waiting: bool) -> None:
     tx.run(_MOVE["waiting" if waiting else "running"], turn=turn.id)
 
 
-def end(tx: Tx, turn: Turn, outcome: Outcome, usage: Usage) -> bool:
-    """False if the turn has already ended: each has exactly one outcome."""
-    result = tx.run(
-        _MOVE[outcome.state],
+def end(tx: Tx, turn: Turn, outcome: Outcome, usage: Usage) -> Ended | None:
+    """None if the turn has already ended: each has exactly one outcome."""
+    row = tx.run(
+        _END[outcome.state],
         turn=turn.id,
         note=outcome.note or None,
         taken_by=outcome.taken_by,
@@ -162,18 +175,19 @@ def end(tx: Tx, turn: Turn, outcome: Outcome, usage: Usage) -> bool:
         cost=usage.cost,
         # History holds the words from here on. Only a turn that can be retried needs its own.
         text="" if outcome.state in FINISHED else turn.text,
-    )
-    return result.rowcount == 1
+    ).first()
+    return Ended(*row) if row else None
 
 
 def rewrite(tx: Tx, turn: Turn) -> None:
     """Store a request that has taken in later messages."""
     attachments = [asdict(attachment) for attachment in turn.attachments]
-    tx.run(_CHANGE, turn=turn.id, text=turn.text, attachments=attachments)
+    tx.run(_REWRITE, turn=turn.id, text=turn.text, attachments=attachments)
 
 
-def set_preview(tx: Tx, turn: Turn, message_id: str | None) -> None:
-    tx.run(_CHANGE, turn=turn.id, preview=message_id)
+def mark_steering(tx: Tx, turn: Turn, into: int | None) -> None:
+    """Note that a queued turn's words may have reached a running one, or with None did not."""
+    tx.run(_CHANGE, turn=turn.id, taken_by=into)
 
 
 def mark_retried(tx: Tx, turn: Turn, by: Turn) -> None:
@@ -182,7 +196,8 @@ def mark_retried(tx: Tx, turn: Turn, by: Turn) -> None:
 
 def awaiting_host(tx: Tx, turn: Turn) -> str | None:
     """The host of the turn's caller, if that is still there to be handed the answer."""
-    return tx.run(_AWAITING_HOST, turn=turn.id).scalar()
+    host: str | None = tx.run(_AWAITING_HOST, turn=turn.id).scalar()
+    return host
 
 
 def stop_awaiting(tx: Tx, turn: Turn) -> None:
@@ -196,7 +211,7 @@ def waits_at(tx: Tx, place: str) -> list[tuple[str, str]]:
 
 def count_in_chain(tx: Tx, chain: int) -> int:
     """How many turns agents have asked for. A pipeline's stages are the config's doing."""
-    return int(tx.run(_COUNT_IN_CHAIN, chain=chain).scalar_one())
+    return int(tx.run(_COUNT_IN_CHAIN, chain=chain).scalar())
 
 
 def find(tx: Tx, turn_id: int) -> Record | None:
@@ -224,7 +239,7 @@ def open_in_place(tx: Tx, place: str) -> list[Record]:
 def count_open(tx: Tx, turn: Turn) -> tuple[int, int]:
     """How many open turns its owner has asked for, and how many its lane has."""
     counts = tx.run(_COUNT_OPEN, owner=turn.owner, place=turn.place, agent=turn.agent)
-    of_owner, in_lane = counts.one()
+    of_owner, in_lane = next(iter(counts))
     return of_owner, in_lane
 
 
@@ -240,13 +255,7 @@ def _open(tx: Tx, where: ColumnElement[bool]) -> list[Record]:
 
 
 def unfinished(tx: Tx, host: str) -> list[Record]:
-    """A host's open turns, and its ended ones whose progress message is still open."""
-    mine = turns.c.host == host
-    rows = [
-        *tx.run(select(turns).where(mine, is_open)),
-        *tx.run(select(turns).where(mine, turns.c.preview.is_not(None), ~is_open)),
-    ]
-    return [_record(row) for row in sorted(rows, key=lambda row: row.id)]
+    return _open(tx, turns.c.host == host)
 
 
 def latest(tx: Tx, address: Address) -> Record | None:
@@ -288,7 +297,6 @@ def _record(row: AnyRow) -> Record:
         trace=row.trace or Trace(),
         id=row.id,
         created_at=row.created_at,
-        preview=row.preview,
     )
     usage = Usage(row.input_tokens or 0, row.output_tokens or 0, row.cost or 0.0)
     return Record(

@@ -7,8 +7,9 @@ from sqlalchemy import ColumnElement, func, select
 
 from laneway.domain.turns import Turn
 from laneway.domain.work import Usage
+from laneway.store.prepared import Upsert
 from laneway.store.tables import usage
-from laneway.store.transaction import Tx, Upsert
+from laneway.store.transaction import Tx
 
 _ADD = Upsert.updating(usage, add=("tokens", "cost"))
 

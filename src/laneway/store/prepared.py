@@ -1,0 +1,134 @@
+"""Statements that every turn runs: built with SQLAlchemy, compiled once, run by the driver.
+
+For statements this small, SQLAlchemy's own way of running one costs several times what the
+database does.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
+
+from sqlalchemy import ClauseElement, Connection, Dialect, Table
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.sql.compiler import SQLCompiler
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects.sqlite import Insert
+
+_Convert = Callable[[Any], Any]
+
+
+class Rows:
+    """The part of SQLAlchemy's result that these statements need. Rows are plain tuples."""
+
+    __slots__ = ("_rows", "rowcount")
+
+    def __init__(self, rows: list[tuple[Any, ...]], rowcount: int) -> None:
+        self._rows = rows
+        self.rowcount = rowcount
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return iter(self._rows)
+
+    def first(self) -> tuple[Any, ...] | None:
+        return self._rows[0] if self._rows else None
+
+    def scalar(self) -> Any:
+        return self._rows[0][0] if self._rows else None
+
+
+class Prepared:
+    """As in SQLAlchemy, the values that an insert or update is given choose its columns."""
+
+    def __init__(self, statement: ClauseElement) -> None:
+        self._statement = statement
+        self._plans: dict[tuple[str, ...], _Plan] = {}
+
+    def run(self, connection: Connection, values: Mapping[str, Any]) -> Rows:
+        dialect = connection.dialect
+        if (key := (dialect.name, *values)) not in self._plans:
+            self._plans[key] = _Plan(self._for(dialect), dialect, list(values))
+        return self._plans[key].run(connection, values)
+
+    def _for(self, dialect: Dialect) -> ClauseElement:
+        return self._statement
+
+
+class Upsert(Prepared):
+    """An `INSERT … ON CONFLICT`. Both databases spell it alike, but each has its own builder."""
+
+    def __init__(self, table: Table, build: "Callable[[Insert], ClauseElement]") -> None:
+        super().__init__(table)
+        self._build = build
+
+    @classmethod
+    def ignoring(cls, table: Table) -> "Upsert":
+        """Keep the row that is there."""
+        return cls(table, lambda insert: insert.on_conflict_do_nothing())
+
+    @classmethod
+    def updating(
+        cls, table: Table, *replace: str, add: tuple[str, ...] = (), returning: str | None = None
+    ) -> "Upsert":
+        """Replace some columns of the row that is there, and add to others."""
+
+        def build(insert: "Insert") -> ClauseElement:
+            changes: dict[str, Any] = {name: insert.excluded[name] for name in replace}
+            changes |= {name: table.c[name] + insert.excluded[name] for name in add}
+            upsert = insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
+            return upsert.returning(table.c[returning]) if returning else upsert
+
+        return cls(table, build)
+
+    def _for(self, dialect: Dialect) -> ClauseElement:
+        builders = import_module(f"sqlalchemy.dialects.{dialect.name}")
+        return self._build(builders.insert(self._statement))
+
+
+class _Plan:
+    def __init__(self, statement: ClauseElement, dialect: Dialect, names: list[str]) -> None:
+        compiled = cast("SQLCompiler", statement.compile(dialect=dialect, column_keys=names))
+        self._sql = compiled.string
+        self._order = compiled.positiontup
+        self._fixed: dict[str, Any] = {}
+        self._writers: list[tuple[str, _Convert]] = []
+        for bind, name in compiled.bind_names.items():
+            if not bind.required:
+                self._fixed[name] = bind.effective_value
+            if write := bind.type.dialect_impl(dialect).bind_processor(dialect):
+                self._writers.append((name, write))
+        self._writers = list(dict(self._writers).items())
+        columns = getattr(statement, "exported_columns", ())
+        self._readers = [
+            (index, read)
+            for index, column in enumerate(columns)
+            if dialect.name == "sqlite"
+            and (read := column.type.dialect_impl(dialect).result_processor(dialect, None))
+        ]
+
+    def run(self, connection: Connection, values: Mapping[str, Any]) -> Rows:
+        bound = {**self._fixed, **values}
+        for name, write in self._writers:
+            bound[name] = write(bound[name])
+        driver: Any = connection.connection.dbapi_connection
+        try:
+            cursor = driver.execute(
+                self._sql, bound if self._order is None else [bound[name] for name in self._order]
+            )
+            rows = cursor.fetchall() if cursor.description else []
+        except connection.dialect.loaded_dbapi.Error as error:
+            raise self._wrapped(connection, error) from error
+        return Rows(list(map(self._read, rows)) if self._readers else rows, cursor.rowcount)
+
+    def _read(self, row: tuple[Any, ...]) -> tuple[Any, ...]:
+        values = list(row)
+        for index, read in self._readers:
+            values[index] = read(values[index])
+        return tuple(values)
+
+    def _wrapped(self, connection: Connection, error: Any) -> Any:
+        dialect = connection.dialect
+        if lost := dialect.is_disconnect(error, connection.connection, None):
+            connection.invalidate(error)
+        base = dialect.loaded_dbapi.Error
+        return DBAPIError.instance(self._sql, None, error, base, connection_invalidated=lost)
