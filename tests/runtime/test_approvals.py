@@ -1,5 +1,6 @@
 import asyncio
 from copy import copy
+from dataclasses import replace
 
 import pytest
 
@@ -97,11 +98,14 @@ async def test_stopping_a_waiting_turn_withdraws_its_question(rig):
     assert rig.gateway.core.scheduler.running == 0
 
 
-async def test_a_button_from_before_a_crash_says_that_it_is_stale(rig):
+async def test_a_request_from_before_a_crash_is_closed_and_its_button_is_stale(rig):
     await rig.start()
     _, card = await asked(rig)
+    as_it_was = replace(card)
     await rig.restart(crash=True)
-    assert "no longer open" in await rig.press(card, "Allow")
+    await until(lambda: not card.post.buttons)
+    assert card.text.endswith("Closed, because I was restarted.")
+    assert "no longer open" in await rig.press(as_it_was, "Allow")
 
 
 async def test_the_command_is_shown_whole_and_can_hide_nothing(rig):

@@ -126,7 +126,9 @@ async def test_a_refused_post_is_logged_and_blocks_nothing(rig, caplog):
     rig.room.faults.append(RefusedError("the bot is not in the channel"))
     message = await rig.ask("one")
     await rig.ask("two", message)
-    assert rig.texts(message) == ["echo: two"]
+    notice, answer = rig.texts(message)
+    assert "couldn't post it here: the bot is not in the channel" in notice
+    assert answer == "echo: two"
     assert "not in the channel" in caplog.text
     assert await rig.db.read(outbox.pending, rig.gateway.core.host) == []
 

@@ -98,8 +98,6 @@ class Turn:
     trace: Trace = field(default_factory=Trace, compare=False)
     id: int = 0
     created_at: float = 0.0
-    preview: str | None = None
-    """The id of its progress message, until that shows how the turn ended."""
 
     @property
     def session(self) -> SessionKey:

@@ -7,7 +7,7 @@ from time import monotonic
 
 from laneway.domain.access import Standing
 from laneway.domain.conversation import TERMINAL_ACCOUNT, Address, Message, Press
-from laneway.domain.errors import BadCredentialsError, LanewayError, RateLimitedError
+from laneway.domain.errors import BadCredentialsError, LanewayError, RateLimitedError, StoreError
 from laneway.domain.history import speaker_label
 from laneway.ports import CatchesUp
 from laneway.runtime import answers, directory
@@ -27,6 +27,7 @@ _KNOWN_FOR = 30 * 86400
 _MOST_KNOWN = 500
 _STEADY_AFTER = 30
 _BAD_CREDENTIALS_PAUSE = 300
+_STORE_PAUSE = 2
 
 
 class Account:
@@ -46,12 +47,16 @@ class Account:
         pauses = backoff(longest=120)
         self._report("connecting")
         while True:
+            await self._core.peers.fence()
             began, pause = monotonic(), 0.0
             try:
                 await self._platform.listen(self)
                 self._report("reconnecting")
             except Exception as error:
                 pause = _pause_after(error)
+                # The platform is not at fault, so nothing is gained by staying away for longer.
+                if isinstance(error, StoreError):
+                    pauses = backoff(longest=120)
                 surprise = not isinstance(error, LanewayError)
                 # Only our own errors are sure to hold no token.
                 self._report(type(error).__name__ if surprise else str(error))
@@ -66,10 +71,10 @@ class Account:
 
     async def receive(self, message: Message) -> None:
         try:
-            await self._core.db.write(self._intake.admit, message)
-        except Exception:
+            await self._admit(message)
+        except StoreError:
             # The platform may not offer this message again, so its history has to.
-            self._start_catching_up()
+            self._start_catching_up(after=_STORE_PAUSE)
             raise
         if self._caught_up:
             self._heard_until = self._core.db.clock()
@@ -115,6 +120,17 @@ class Account:
         if until is not None:
             await self._core.db.write(accounts.set_heard, self.name, until)
 
+    async def _admit(self, message: Message) -> None:
+        """Only a `StoreError` is worth another try. Any other would hold up all that follows."""
+        for operation in (self._intake.admit, self._intake.give_up_on):
+            try:
+                await self._core.db.write(operation, message)
+                return
+            except StoreError:
+                raise
+            except Exception:
+                log.exception("account %s can't take a message", self.name)
+
     def _report(self, problem: str | None) -> None:
         """Stored, so that other nodes and `laneway status` know it too."""
 
@@ -126,18 +142,19 @@ class Account:
         if self.name != TERMINAL_ACCOUNT:
             self._core.tasks.spawn(self._core.db.insist(store))
 
-    def _start_catching_up(self) -> None:
+    def _start_catching_up(self, after: float = 0) -> None:
         self._stop_catching_up()
         if isinstance(self._platform, CatchesUp):
-            self._catching_up = self._core.tasks.spawn(self._catch_up(self._platform))
+            self._catching_up = self._core.tasks.spawn(self._catch_up(self._platform, after))
 
     def _stop_catching_up(self) -> None:
         self._caught_up = False
         if self._catching_up:
             self._catching_up.cancel()
 
-    async def _catch_up(self, platform: CatchesUp) -> None:
+    async def _catch_up(self, platform: CatchesUp, after: float) -> None:
         db = self._core.db
+        await asyncio.sleep(after)
         for pause in backoff(2):
             try:
                 await self.save_mark()
@@ -150,10 +167,14 @@ class Account:
                     )
                     async for message in platform.missed(since, known):
                         # Never seen, it is a new message, whatever has been done to it since.
-                        await db.write(self._intake.admit, replace(message, edited=False))
-            except LanewayError as error:
-                log.warning("account %s can't catch up yet: %s", self.name, error)
-                await asyncio.sleep(pause)
+                        await self._admit(replace(message, edited=False))
+            except Exception as error:
+                # A task group that fails while it is being cancelled raises only the failure.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise asyncio.CancelledError from error
+                surprise = not isinstance(error, LanewayError)
+                log.warning("account %s can't catch up: %s", self.name, error, exc_info=surprise)
+                await asyncio.sleep(_STORE_PAUSE if isinstance(error, StoreError) else pause)
             else:
                 self._caught_up, self._heard_until = True, began
                 return
@@ -162,4 +183,6 @@ class Account:
 def _pause_after(error: Exception) -> float:
     if isinstance(error, BadCredentialsError):
         return _BAD_CREDENTIALS_PAUSE
+    if isinstance(error, StoreError):
+        return _STORE_PAUSE
     return error.retry_after if isinstance(error, RateLimitedError) else 0

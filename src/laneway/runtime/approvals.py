@@ -5,12 +5,14 @@ import re
 import secrets
 import unicodedata
 from contextlib import suppress
+from dataclasses import replace
 
 from laneway.domain.posts import Button
 from laneway.domain.text import duration, fenced, literal
 from laneway.domain.turns import Turn
 from laneway.domain.work import PermissionRequest
 from laneway.runtime.core import Core, letter_from
+from laneway.runtime.open_posts import close_question
 from laneway.store import grants, questions
 from laneway.store.questions import Choice, Question
 from laneway.store.transaction import Tx
@@ -47,7 +49,6 @@ class Approvals:
             return False, "Denied, because it was too long to show."
 
         token = secrets.token_hex(8)
-        posted: asyncio.Future[str | None] = asyncio.Future()
         detail = fenced(_visible(request.detail), request.language)
         subject = f"**{literal(turn.agent)}** asks for permission ({literal(request.kind)})"
         if request.language != "sh":
@@ -63,7 +64,7 @@ class Approvals:
             if not inline:
                 core.tell(tx, turn, detail, "question")
             letter = letter_from(turn, f"{card}\n\n{_HOW_TO_TYPE}", "question")
-            core.delivery.post(tx, letter, buttons, posted)
+            core.delivery.post(tx, replace(letter, key=token, role="open"), buttons)
             tx.after(core.changes.note)
 
         self._open[token] = asyncio.Future()
@@ -81,20 +82,15 @@ class Approvals:
             return False, verdict
         finally:
             del self._open[token]
-            closing = self._close(turn, token, posted, f"{card}\n\n{verdict}")
-            core.tasks.spawn(closing, at=turn.address)
+            core.tasks.spawn(core.db.insist(self._close, turn, token, verdict), at=turn.address)
 
     def resolve(self, question: Question) -> None:
         if (answer := self._open.get(question.token)) and not answer.done():
             answer.set_result(question)
 
-    async def _close(
-        self, turn: Turn, token: str, posted: asyncio.Future[str | None], text: str
-    ) -> None:
-        await self._core.db.insist(questions.remove, turn.id, token)
-        if message_id := await posted:
-            letter = letter_from(turn, text, "notice", replaces=message_id)
-            await self._core.db.insist(self._core.delivery.post, letter)
+    def _close(self, tx: Tx, turn: Turn, token: str, verdict: str) -> None:
+        questions.remove(tx, turn.id, token)
+        close_question(tx, self._core, turn, verdict, token)
 
 
 def _visible(text: str) -> str:

@@ -88,10 +88,8 @@ class Core:
         self.delivery.post(tx, letter_from(turn, sign(turn, text) if signed else text, kind))
 
 
-def letter_from(turn: Turn, text: str, kind: PostKind, replaces: str | None = None) -> Letter:
-    return Letter(
-        turn.address, text, kind, turn.message_id, replaces, turn.id, asked_by=turn.sender
-    )
+def letter_from(turn: Turn, text: str, kind: PostKind) -> Letter:
+    return Letter(turn.address, text, kind, turn.message_id, turn_id=turn.id, asked_by=turn.sender)
 
 
 def sign(turn: Turn, text: str) -> str:

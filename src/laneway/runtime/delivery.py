@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from laneway.domain import keys
 from laneway.domain.conversation import Address
 from laneway.domain.errors import RefusedError
-from laneway.domain.posts import Button, Post
+from laneway.domain.posts import Button, Post, PostKind
 from laneway.domain.text import clip, literal
 from laneway.runtime.outlet import Outlet
 from laneway.runtime.tasks import Tasks
@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 
 _ROOT_CHARS = 8000
 
-# An edit has a line of its own, so that no answer waits behind one.
 _Line = tuple[Address, str | None]
 
 
@@ -32,7 +31,6 @@ _Line = tuple[Address, str | None]
 class _Parcel:
     letter: Letter
     buttons: tuple[Button, ...] = ()
-    receipt: asyncio.Future[str | None] | None = None
     unsure: bool = False
 
 
@@ -47,32 +45,28 @@ class Delivery:
         self._lines: dict[_Line, deque[_Parcel]] = {}
         self._in_hand: set[str] = set()
 
-    def post(
-        self,
-        tx: Tx,
-        letter: Letter,
-        buttons: tuple[Button, ...] = (),
-        receipt: asyncio.Future[str | None] | None = None,
-    ) -> None:
-        """Store a letter with the rest of the transaction, and send it once that is durable.
+    def post(self, tx: Tx, letter: Letter, buttons: tuple[Button, ...] = ()) -> None:
+        """Store a letter with the rest of the transaction, and send it once that is durable."""
+        tx.after(self._enqueue, _Parcel(outbox.add(tx, letter, self._host), buttons))
 
-        `receipt` gets the id of its last message, or None if the platform refuses it.
-        """
-        tx.after(self._enqueue, _Parcel(outbox.add(tx, letter, self._host), buttons, receipt))
+    def close(self, tx: Tx, letter: Letter, text: str) -> None:
+        """Give an open letter its last text, whether or not it has gone out yet."""
+        self._edit_if_due(tx, outbox.amend(tx, letter, closing=text))
 
     def resume(self, tx: Tx, letters: Iterable[Letter], *, own: bool = False) -> None:
         """Send what an earlier process stored, or those of our `own` that we lost track of."""
         begun: set[_Line] = set()
         for letter in letters:
-            line = (letter.address, letter.replaces)
-            if letter.kind == "question":
-                # Its turn ended with that process, so no answer could be used.
-                if not own:
-                    outbox.remove(tx, letter)
+            if letter.posted_as or (own and letter.kind == "question"):
+                continue
+            # Only the first in each line can have been on its way.
+            unsure = _line_of(letter) not in begun
+            begun.add(_line_of(letter))
+            # No answer to it could be used. It is sent only to be found, and then closed.
+            if letter.kind == "question" and not (unsure and letter.role):
+                outbox.remove(tx, letter)
             else:
-                # Only the first in each line can have been on its way.
-                tx.after(self._enqueue, _Parcel(letter, unsure=line not in begun))
-                begun.add(line)
+                tx.after(self._enqueue, _Parcel(letter, unsure=unsure))
 
     def _enqueue(self, parcel: _Parcel) -> None:
         address = parcel.letter.address
@@ -81,7 +75,7 @@ class Delivery:
         if address.account not in self._outlets:
             log.warning("a post to %s stays in the outbox: its account isn't configured", address)
             return
-        line = (address, parcel.letter.replaces)
+        line = _line_of(parcel.letter)
         if line not in self._lines:
             self._lines[line] = deque()
             self._tasks.spawn(self._work_through(line), at=address)
@@ -94,24 +88,26 @@ class Delivery:
             while parcels:
                 parcel = parcels.popleft()
                 try:
-                    message_id = await self._deliver(parcel)
+                    await self._deliver(parcel)
                 except RefusedError as error:
                     log.error("%s refused a post, which stays stored: %s", line[0], error)
-                    await self._db.insist(outbox.mark_refused, parcel.letter, str(error))
-                    message_id = None
+                    await self._db.insist(self._give_up, parcel.letter, str(error))
+                except Exception:
+                    log.exception("a post to %s can't be sent, and stays stored", line[0])
+                    await self._db.insist(self._give_up, parcel.letter, "a fault inside laneway")
                 self._in_hand.discard(parcel.letter.key)
-                if parcel.receipt and not parcel.receipt.done():
-                    parcel.receipt.set_result(message_id)
         finally:
             del self._lines[line]
 
-    async def _deliver(self, parcel: _Parcel) -> str | None:
+    async def _deliver(self, parcel: _Parcel) -> None:
         letter = parcel.letter
         outlet = self._outlets[letter.address.account]
         if letter.file_id is not None:
             await self._upload(outlet, letter, letter.file_id)
-            return None
+            return
         parts = await outlet.split(letter.text)
+        if letter.kind == "progress":
+            parts = parts[:1]
         message_id = None
         for number in range(letter.parts_sent, len(parts)):
             first, last = number == letter.parts_sent, number == len(parts) - 1
@@ -127,21 +123,48 @@ class Delivery:
             message_id = await outlet.put(
                 post, letter.replaces if number == 0 else None, letter.asked_by
             )
-            await self._db.insist(_note_sent, letter, message_id, None if last else number + 1)
+            if letter.role == "open" and last:
+                await self._db.insist(self._note_open, letter, message_id)
+            else:
+                await self._db.insist(_note_sent, letter, message_id, None if last else number + 1)
         if message_id is None:
             await self._db.insist(outbox.remove, letter)
-        return message_id
 
     async def _upload(self, outlet: Outlet, letter: Letter, file_id: int) -> None:
-        with TemporaryDirectory(prefix="laneway-") as folder:
-            path = Path(folder, "upload")
-            await asyncio.to_thread(path.write_bytes, await self._db.insist(files.content, file_id))
-            try:
+        content = await self._db.insist(files.content, file_id)
+        try:
+            with TemporaryDirectory(prefix="laneway-") as folder:
+                path = Path(folder, "upload")
+                await asyncio.to_thread(path.write_bytes, content)
                 await outlet.upload(letter.address, path, letter.text)
-            except RefusedError as error:
-                text = f"I couldn't send {literal(letter.text)}: {literal(str(error), 300)}"
-                await self._db.insist(self.post, Letter(letter.address, text, "failure"))
+        except (RefusedError, OSError) as error:
+            why = str(error.strerror if isinstance(error, OSError) else error)
+            text = f"I couldn't send {literal(letter.text)}: {literal(why, 300)}"
+            await self._db.insist(self.post, Letter(letter.address, text, "failure"))
         await self._db.insist(outbox.remove, letter)
+
+    def _give_up(self, tx: Tx, letter: Letter, why: str) -> None:
+        outbox.mark_refused(tx, letter, why)
+        # What was refused may be the words rather than the chat, and then a notice still passes.
+        if letter.kind == "answer":
+            text = f"I have an answer, but couldn't post it here: {literal(why, 300)}"
+            self.post(tx, Letter(letter.address, text, "failure", letter.reply_to))
+
+    def _note_open(self, tx: Tx, letter: Letter, message_id: str) -> None:
+        self._edit_if_due(tx, outbox.amend(tx, letter, posted_as=message_id))
+
+    def _edit_if_due(self, tx: Tx, letter: Letter | None) -> None:
+        if letter and letter.posted_as and letter.closing:
+            outbox.remove(tx, letter)
+            kind: PostKind = "notice" if letter.kind == "question" else letter.kind
+            about = (letter.reply_to, letter.posted_as, letter.turn_id)
+            self.post(tx, Letter(letter.address, letter.closing, kind, *about))
+
+
+def _line_of(letter: Letter) -> _Line:
+    """Edits, progress and fallbacks each have a line to themselves: no answer waits for them."""
+    alone = letter.kind == "progress" or letter.role == "fallback"
+    return letter.address, letter.replaces or (letter.key if alone else None)
 
 
 def _note_sent(tx: Tx, letter: Letter, message_id: str, next_part: int | None) -> None:

@@ -8,12 +8,15 @@ from laneway.runtime import chains, schedule_health
 from laneway.runtime.core import Core
 from laneway.runtime.transcript import Transcript
 from laneway.store import history, turns, usage
+from laneway.store.outbox import Letter
 from laneway.store.transaction import Tx
 
 INTERRUPTED = Outcome(
     "interrupted",
     "I was restarted while working on this. Part of it may be done, so I haven't run it again.",
 )
+OUR_FAULT = Outcome("failed", "Something went wrong inside laneway. Its log has more.")
+_TOO_LATE = "That had just ended, so there was nothing left to stop."
 _HOW_TO_RETRY = "`!retry` continues it."
 _NOTHING_USED = Usage()
 
@@ -41,7 +44,7 @@ def record_end(
 ) -> bool:
     """False if the turn had ended already."""
     tx.lock(turn.audience)
-    if not turns.end(tx, turn, outcome, used):
+    if not (ended := turns.end(tx, turn, outcome, used)):
         return False
     answer = "" if said == NO_REPLY else said
     awaited = turns.awaiting_host(tx, turn) if turn.options.awaited else None
@@ -61,6 +64,9 @@ def record_end(
         announce(tx, core, turn, outcome, answer)
     if turn.options.schedule and not forwarded:
         schedule_health.note_outcome(tx, core, turn.options.schedule, outcome)
+    # The order to stop got no reply, because the turn was going to give it.
+    if ended.halt not in (None, outcome.note) and not (turn.options.quiet or turn.options.awaited):
+        core.delivery.post(tx, Letter(turn.address, _TOO_LATE))
     core.peers.free_slot(tx, turn)
     tx.after(core.changes.note)
     return True

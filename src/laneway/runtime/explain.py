@@ -20,6 +20,7 @@ _VERDICTS = {
     "command": "it was a command, so it made no turn",
     "denied": "it was ignored, so it made no turn",
     "not_addressed": "it wasn't addressed to the bot, so it made no turn",
+    "failed": "a fault inside laneway kept it from making a turn",
     "too_large": "it was too large, so it made no turn",
     "too_many": "too many turns were waiting, so it made none",
 }
@@ -104,7 +105,7 @@ def explain_message(tx: Tx, admission: Admission, asker: str | None = None) -> l
         return found
     gone = ", whose record is no longer kept" if admission.verdict == "turn" else ""
     facts = {
-        "message": [f"{admission.id}: {_VERDICTS[admission.verdict]}{gone}"],
+        "message": [f"{admission.id}: {_VERDICTS.get(admission.verdict, admission.verdict)}{gone}"],
         "received": [f"{_time(admission.received_at)}, from {admission.sender}"],
         "access": [_access(admission, asker)],
         "address": [admission.address],

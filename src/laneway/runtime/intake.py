@@ -16,6 +16,7 @@ from laneway.runtime.commands import Commands
 from laneway.runtime.core import Core
 from laneway.runtime.directory import Resolution
 from laneway.runtime.drafting import draft, draft_watch, visiting
+from laneway.runtime.ending import OUR_FAULT
 from laneway.store import history, messages, pairing, places, sessions
 from laneway.store.messages import Verdict
 from laneway.store.outbox import Letter
@@ -41,7 +42,18 @@ class Intake:
             found = directory.resolve(tx, rules, message.conversation)
             standing = directory.standing_of(tx, rules, found.conversation, message)
             verdict = self._decide(tx, message, found, standing)
-            messages.record(tx, message, verdict, _reason(rules, message, found, standing))
+            reason = _reason(rules, message, found, standing)
+            messages.record(tx, message, verdict, reason, earlier)
+
+    def give_up_on(self, tx: Tx, message: Message) -> None:
+        """For a message on which `admit` fails, and would fail again."""
+        rules = self._core.config.rules
+        standing = directory.standing_of(tx, rules, message.conversation, message)
+        if standing >= Standing.MEMBER and is_to_bot(message):
+            self._reply(tx, message, OUR_FAULT.note, "failure")
+        messages.record(
+            tx, message, "failed", "the log has the cause", messages.verdict_of(tx, message)
+        )
 
     def _decide(self, tx: Tx, message: Message, found: Resolution, standing: Standing) -> Verdict:
         where = found.conversation

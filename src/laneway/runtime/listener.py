@@ -13,11 +13,10 @@ from laneway.runtime.approvals import Approvals
 from laneway.runtime.core import Core
 from laneway.runtime.ending import announce
 from laneway.runtime.ticket import Ticket
-from laneway.runtime.transcript import Transcript
+from laneway.runtime.transcript import LONGEST_ANSWER, Transcript
 from laneway.store import turns
 from laneway.store.transaction import Tx
 
-LONGEST_ANSWER = 4_000_000
 _LATE_OUTPUT_GATHERS_FOR = 1.5
 _LATE = Outcome("answered")
 
@@ -34,6 +33,7 @@ class TurnListener:
         self._on_change = on_change
         self._asking = asyncio.Lock()
         self._late: Transcript | None = None
+        self._late_size = 0
         self._ended = False
 
     def __enter__(self) -> "TurnListener":
@@ -52,9 +52,8 @@ class TurnListener:
             return
         self._heard_at = monotonic()
         transcript = self._ticket.transcript
-        if transcript.size <= LONGEST_ANSWER:
-            transcript.add(update)
-            self._on_change()
+        transcript.add(update)
+        self._on_change()
         if transcript.size > LONGEST_ANSWER:
             self._fail(f"its answer passed the limit of {LONGEST_ANSWER:,} characters")
 
@@ -120,13 +119,13 @@ class TurnListener:
         self._ticket.stop(Outcome("failed", f"I stopped the agent, because {why}."))
 
     def _gather_late(self, update: Update) -> None:
-        if not isinstance(update, Text):
+        if not isinstance(update, Text) or self._late_size > LONGEST_ANSWER:
             return
+        self._late_size += len(update.text)
         if self._late is None:
             self._late = Transcript()
             self._core.tasks.spawn(self._post_late(self._late), at=self._ticket.turn.address)
-        if self._late.size <= LONGEST_ANSWER:
-            self._late.add(update)
+        self._late.add(update)
 
     async def _post_late(self, late: Transcript) -> None:
         await asyncio.sleep(_LATE_OUTPUT_GATHERS_FOR)

@@ -6,12 +6,15 @@ from dataclasses import replace
 from itertools import islice, takewhile
 
 from laneway.domain.errors import AgentError
-from laneway.domain.turns import Outcome
+from laneway.domain.turns import Outcome, Turn
 from laneway.domain.work import Prompt
+from laneway.ports import AgentContext
 from laneway.runtime.ticket import Ticket
+from laneway.store import turns
+from laneway.store.database import Database
 
 
-async def cut_in(ticket: Ticket, lane: Sequence[Ticket]) -> None:
+async def cut_in(db: Database, ticket: Ticket, lane: Sequence[Ticket]) -> None:
     """Steer or interrupt the lane's running turn, if this one asks to and may."""
     mode, head = ticket.turn.options.mid_run, lane[0]
     if mode not in ("steer", "interrupt") or head is ticket or not head.started:
@@ -21,14 +24,23 @@ async def cut_in(ticket: Ticket, lane: Sequence[Ticket]) -> None:
         return
     if mode == "interrupt":
         head.stop(Outcome("cancelled", "I stopped that, and moved on to your new message."))
-    elif not ticket.turn.attachments and await _steer(head, ticket.turn.text):
+    elif not ticket.turn.attachments and await _steer(db, head, ticket.turn):
         ticket.stop(Outcome("steered", "I passed that to the running turn.", head.turn.id))
 
 
-async def _steer(head: Ticket, text: str) -> bool:
+async def _steer(db: Database, head: Ticket, turn: Turn) -> bool:
     context = await asyncio.shield(head.context)
     if context is None or head.outcome:
         return False
+    # Or after a crash it would run as if the agent had never seen it.
+    await db.insist(turns.mark_steering, turn, head.turn.id)
+    if not head.outcome and await _correct(head, context, turn.text):
+        return True
+    await db.insist(turns.mark_steering, turn, None)
+    return False
+
+
+async def _correct(head: Ticket, context: AgentContext, text: str) -> bool:
     # Noted first, because the turn may end and write its history before the agent confirms.
     head.corrections.append(text)
     try:

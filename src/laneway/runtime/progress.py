@@ -4,16 +4,18 @@ import asyncio
 import logging
 import secrets
 from contextlib import suppress
+from dataclasses import replace
 
 from laneway.domain.errors import RefusedError
 from laneway.domain.posts import Post
 from laneway.domain.text import counted, duration, literal
-from laneway.domain.turns import State, Turn
+from laneway.domain.turns import State
 from laneway.runtime.core import Core, letter_from, sign
+from laneway.runtime.open_posts import close_progress
 from laneway.runtime.outlet import Outlet
 from laneway.runtime.ticket import Ticket
 from laneway.runtime.transcript import Transcript
-from laneway.store import turns
+from laneway.store import outbox
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)
@@ -22,27 +24,19 @@ log = logging.getLogger(__name__)
 _FIRST_AFTER = 0.6
 _BETWEEN_EDITS = 1.5
 _QUEUE_RECOUNT = 3
+_LAST_EDIT_WITHIN = 2
 _TEXT_TAIL = 700
 _MARKS = {"pending": "○", "in_progress": "◐", "completed": "●", "failed": "✗"}
-_ENDINGS: dict[State, str] = {
-    "answered": "✓ Done",
-    "silent": "✓ Done, with no reply",
-    "failed": "✗ Failed",
-    "cancelled": "■ Stopped",
-    "interrupted": "■ Interrupted",
-    "merged": "→ Joined to your earlier message",
-    "steered": "→ Passed to the running turn",
-}
 
 
 class Progress:
     def __init__(self, core: Core, ticket: Ticket) -> None:
         self._core = core
         self._ticket = ticket
-        self._message_id = ticket.turn.preview
+        self._message_id: str | None = None
         self._changed = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
-        self._first_send: asyncio.Task[None] | None = None
+        self._editing: asyncio.Task[None] | None = None
         self._timer = asyncio.get_running_loop().call_later(_FIRST_AFTER, self._begin)
 
     def refresh(self) -> None:
@@ -55,17 +49,19 @@ class Progress:
             task.cancel()
 
     async def close(self, state: State) -> None:
-        if self._first_send:
-            await self._first_send
-        if self._message_id:
-            ticket = self._ticket
-            seconds = self._core.db.clock() - ticket.turn.created_at
-            details = [duration(seconds)]
-            if count := ticket.transcript.tool_count:
-                details.append(counted(count, "tool call"))
-            await self._core.db.insist(
-                close_preview, self._core, ticket.turn, self._message_id, state, details
-            )
+        core, ticket = self._core, self._ticket
+        seconds = core.db.clock() - ticket.turn.created_at
+        # An older turn may have its message from before a restart.
+        if not self._tasks and seconds < _FIRST_AFTER:
+            return
+        if self._editing:
+            # An edit that is given up on could still arrive, and undo the last one.
+            await asyncio.wait([self._editing], timeout=_LAST_EDIT_WITHIN)
+            self._editing.cancel()
+        details = [duration(seconds)]
+        if count := ticket.transcript.tool_count:
+            details.append(counted(count, "tool call"))
+        await core.db.insist(close_progress, core, ticket.turn, state, details)
 
     def _begin(self) -> None:
         turn, spawn = self._ticket.turn, self._core.tasks.spawn
@@ -80,35 +76,42 @@ class Progress:
     async def _keep_current(self, outlet: Outlet) -> None:
         turn, shown = self._ticket.turn, None
         while True:
-            await outlet.pacer.wait_for_spare(turn.address, "edit" if self._message_id else "send")
+            await outlet.pacer.wait_for_spare(turn.address, "edit" if shown else "send")
             self._changed.clear()
             if (text := self._render()) != shown:
-                part = outlet.platform.split(text)[0]
-                post = Post(
-                    turn.address, part, secrets.token_hex(8), "progress", False, turn.message_id
-                )
-                if self._message_id is None:
-                    # Once on its way it must be seen through, or it could never be closed.
-                    self._first_send = self._core.tasks.spawn(self._show(outlet, post))
-                    await asyncio.shield(self._first_send)
-                else:
-                    await self._show(outlet, post)
-                shown = text
+                shown = await self._show(outlet, text)
                 await asyncio.sleep(_BETWEEN_EDITS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(None if self._ticket.started else _QUEUE_RECOUNT):
-                    await self._changed.wait()
+            if shown == text:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None if self._ticket.started else _QUEUE_RECOUNT):
+                        await self._changed.wait()
 
-    async def _show(self, outlet: Outlet, post: Post) -> None:
+    async def _show(self, outlet: Outlet, text: str) -> str:
+        """Gives the text that the message has now."""
+        if self._message_id is None:
+            first_text, self._message_id = await self._core.db.insist(self._find_or_post, text)
+            if self._message_id is None:
+                return first_text
+        self._editing = self._core.tasks.spawn(self._edit(outlet, text))
+        await asyncio.shield(self._editing)
+        return text
+
+    def _find_or_post(self, tx: Tx, text: str) -> tuple[str, str | None]:
+        """Stored before it is sent, or after a crash nobody would know of it to close it."""
+        turn = self._ticket.turn
+        for letter in outbox.open_for(tx, turn.id, "progress"):
+            return letter.text, letter.posted_as
+        self._core.delivery.post(tx, replace(letter_from(turn, text, "progress"), role="open"))
+        return text, None
+
+    async def _edit(self, outlet: Outlet, text: str) -> None:
+        turn, part = self._ticket.turn, outlet.platform.split(text)[0]
+        post = Post(turn.address, part, secrets.token_hex(8), "progress", False, turn.message_id)
         try:
-            message_id = await outlet.put(post, self._message_id)
+            await outlet.put(post, self._message_id)
         except RefusedError as error:
             log.warning("no progress at %s: %s", post.address, error)
             self.stop()
-            return
-        if self._message_id is None:
-            self._message_id = message_id
-            await self._core.db.insist(turns.set_preview, self._ticket.turn, message_id)
 
     def _render(self) -> str:
         ticket = self._ticket
@@ -130,14 +133,6 @@ def describe(core: Core, ticket: Ticket) -> str:
     if ahead := core.scheduler.lane(ticket.lane).index(ticket):
         return f"Queued behind {counted(ahead, 'turn')} here"
     return f"Queued: number {core.scheduler.ahead_for_slot(ticket) + 1} in line for a free slot"
-
-
-def close_preview(
-    tx: Tx, core: Core, turn: Turn, message_id: str, state: State, details: list[str]
-) -> None:
-    text = " · ".join([_ENDINGS[state], *details])
-    core.delivery.post(tx, letter_from(turn, sign(turn, text), "progress", replaces=message_id))
-    turns.set_preview(tx, turn, None)
 
 
 def _details(transcript: Transcript, verbose: bool) -> list[str]:

@@ -1,33 +1,41 @@
 """Picking up after a process that is gone."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from laneway.domain.turns import HOLDS_LANE, OPEN
+from laneway.domain.turns import HOLDS_LANE, Outcome, Turn
 from laneway.runtime.core import Core
 from laneway.runtime.ending import INTERRUPTED, record_end
-from laneway.runtime.progress import close_preview
+from laneway.runtime.open_posts import close_abandoned
 from laneway.runtime.resuming import queue_again
 from laneway.store import questions, turns
 from laneway.store.transaction import Tx
 from laneway.store.turns import Record
 
 
-def recover(tx: Tx, core: Core, records: Iterable[Record]) -> None:
-    """Queued turns run. One that was running may have had effects, so its thread is told."""
+def recover(
+    tx: Tx, core: Core, records: Iterable[Record], place: Callable[[Tx, Turn], str] | None = None
+) -> None:
+    """Queued turns run, here unless `place` names another host.
+
+    One that was running may have had effects, so its thread is told.
+    """
+    recovered = set()
     for record in records:
         turn, state = record.turn, record.state
+        recovered.add(turn.id)
         if state in HOLDS_LANE:
             questions.remove(tx, turn.id)
             if queue_again(tx, core, turn):
                 turn, state = replace(turn, resumes=turn.resumes + 1), "queued"
-        if state == "queued":
-            host = core.peers.host_for(tx, turn)
+        if record.halt:
+            record_end(tx, core, turn, Outcome("cancelled", record.halt))
+        # A queued turn that names another was being steered into it, and may have arrived.
+        elif state != "queued" or record.taken_by:
+            record_end(tx, core, turn, INTERRUPTED)
+        else:
+            host = place(tx, turn) if place else core.host
             if host != record.host:
                 turns.move(tx, turn, host)
             core.dispatch(tx, turn, host)
-            continue
-        if state in OPEN and record_end(tx, core, turn, INTERRUPTED):
-            state = INTERRUPTED.state
-        if turn.preview:
-            close_preview(tx, core, turn, turn.preview, state, [])
+    close_abandoned(tx, core, recovered)

@@ -16,7 +16,7 @@ from laneway.runtime.approvals import Approvals
 from laneway.runtime.attachments import Received, receive_files
 from laneway.runtime.context import Briefing
 from laneway.runtime.core import Core
-from laneway.runtime.ending import INTERRUPTED, outcome_of, record_end, with_corrections
+from laneway.runtime.ending import INTERRUPTED, OUR_FAULT, outcome_of, record_end, with_corrections
 from laneway.runtime.listener import TurnListener
 from laneway.runtime.progress import Progress
 from laneway.runtime.resuming import queue_again
@@ -65,7 +65,7 @@ class _Run:
             progress.stop()
             if outcome is INTERRUPTED and await core.db.insist(queue_again, core, ticket.turn):
                 return
-            await core.db.insist(self._finish, outcome)
+            outcome = await self._store(outcome)
         finally:
             progress.stop()
             core.scheduler.leave(ticket)
@@ -75,7 +75,7 @@ class _Run:
         core, ticket = self.core, self.ticket
         try:
             async with ticket.stoppable():
-                await midrun.cut_in(ticket, core.scheduler.lane(ticket.lane))
+                await midrun.cut_in(core.db, ticket, core.scheduler.lane(ticket.lane))
                 await ticket.has_slot.wait()
                 await core.peers.take_slot(ticket.turn, resuming=False)
                 if not ticket.outcome:
@@ -90,9 +90,22 @@ class _Run:
             ticket.stop(Outcome("failed", clip(str(error), 3000)))
         except Exception:
             log.exception("turn %d failed inside laneway", ticket.turn.id)
-            ticket.stop(Outcome("failed", "Something went wrong inside laneway. Its log has more."))
+            ticket.stop(OUR_FAULT)
         assert ticket.outcome
         return ticket.outcome
+
+    async def _store(self, outcome: Outcome) -> Outcome:
+        core, turn = self.core, self.ticket.turn
+        taker = core.scheduler.find(outcome.taken_by) if outcome.taken_by else None
+        grown = with_corrections(taker.turn, taker.corrections) if taker else None
+        try:
+            await core.db.insist(self._finish, outcome, grown)
+        except Exception:
+            # A turn that stayed open would hold its lane until the next restart.
+            log.exception("the end of turn %d can't be stored", turn.id)
+            await core.db.insist(record_end, core, turn, OUR_FAULT)
+            return OUR_FAULT
+        return outcome
 
     async def _work(self, listener: TurnListener) -> None:
         core, ticket = self.core, self.ticket
@@ -181,7 +194,11 @@ class _Run:
         lanes.save(tx, turn, core.peers.node, opened.saved, briefing.seen_before)
         return replace(briefing, saved=opened.saved)
 
-    def _finish(self, tx: Tx, outcome: Outcome) -> None:
+    def _finish(self, tx: Tx, outcome: Outcome, taker: Turn | None) -> None:
+        if taker:
+            # From here on, only a retry of that turn can bring this one's words back.
+            tx.lock(taker.audience)
+            turns.rewrite(tx, taker)
         ticket, briefing = self.ticket, self.briefing
         transcript, trace = ticket.transcript, ticket.trace
         if transcript.tool_count:

@@ -1,8 +1,12 @@
 """What an agent has reported during one turn."""
 
+from laneway.domain.text import clip
 from laneway.domain.turns import NO_REPLY
 from laneway.domain.work import Plan, Text, Thought, ToolCall, Update, Usage
 
+LONGEST_ANSWER = 4_000_000
+# Posting all of a runaway answer would hold its thread up for most of an hour.
+_KEPT_OF_RUNAWAY = 3000
 _MOST_TOOLS_KEPT = 200
 
 
@@ -18,11 +22,15 @@ class Transcript:
         self._pieces: list[str] = []
 
     def add(self, update: Update) -> None:
+        if self.size > LONGEST_ANSWER:
+            return
         match update:
             case Text(text):
                 self._pieces.append(text)
                 self.size += len(text)
                 self.thought = ""
+                if self.size > LONGEST_ANSWER:
+                    self._pieces = [clip(self.text, _KEPT_OF_RUNAWAY)]
             case Thought(text):
                 self.thought = (self.thought + text)[-300:]
             case Plan():

@@ -1,11 +1,12 @@
 """Chat commands. They skip every queue, and none widens what its sender may do."""
 
+import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from laneway.domain.commands import Command
 from laneway.domain.conversation import Conversation, Message
-from laneway.domain.errors import AgentError
+from laneway.domain.errors import LanewayError, StoreError
 from laneway.domain.posts import PostKind
 from laneway.domain.text import clip
 from laneway.runtime import directory
@@ -13,10 +14,13 @@ from laneway.runtime.commands import choices, control, reports, sessions
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.core import Core
 from laneway.runtime.directory import Resolution
-from laneway.store import questions
+from laneway.runtime.ending import OUR_FAULT
+from laneway.store import outbox, questions
 from laneway.store.outbox import Letter
 from laneway.store.signals import Signal
 from laneway.store.transaction import Tx
+
+log = logging.getLogger(__name__)
 
 # These run in the transaction that admits them, so the very next message sees their effect.
 _STORED: dict[str, Callable[[Tx, Call], str | None]] = {
@@ -75,33 +79,43 @@ class Commands:
     def run_forwarded(self, signal: Signal) -> None:
         where = Conversation(**signal["where"])
         message = Message(where, signal["id"], "", 0, agent=signal["agent"])
-        work = self._run_live(signal["command"], message, signal["argument"], signal["admin"])
-        self._core.tasks.spawn(work, at=where.address)
+        self._core.tasks.spawn(self._run_live(signal, message), at=where.address)
 
     def _send_to_lane(self, tx: Tx, name: str, call: Call) -> None:
         peers, message = self._core.peers, call.message
         host = peers.host_of_lane(tx, call.agents[0], call.found.route.placement.place)
+        cut_off = _letter(call, f"I was cut off during `!{name}`. Send it again.", "failure")
+        fallback = outbox.add(tx, replace(cut_off, role="fallback"), host)
         signal = {"command": name, "argument": call.argument, "admin": call.admin}
         about = {"where": asdict(message.conversation), "id": message.id, "agent": message.agent}
-        peers.signal(tx, host, {**signal, **about})
+        peers.signal(tx, host, {**signal, **about, "fallback": fallback.id})
 
-    async def _run_live(self, name: str, message: Message, argument: str, admin: bool) -> None:
+    async def _run_live(self, signal: Signal, message: Message) -> None:
         core = self._core
         found = await core.db.insist(directory.resolve, core.config.rules, message.conversation)
-        call = Call(core, message, found, argument, admin)
+        call = Call(core, message, found, signal["argument"], signal["admin"])
         kind: PostKind = "failure"
         try:
-            text, kind = await _LIVE[name](call), "notice"
-        except CommandError as error:
-            text = str(error)
-        except AgentError as error:
+            text, kind = await _LIVE[signal["command"]](call), "notice"
+        except StoreError:
+            text = "I can't store that at the moment. Try again."
+        except LanewayError as error:
             text = clip(str(error), 3000)
-        await core.db.insist(self._reply, call, text, kind)
+        except Exception:
+            log.exception("the command %s failed", signal["command"])
+            text = OUR_FAULT.note
+
+        def reply(tx: Tx) -> None:
+            outbox.remove_fallback(tx, signal["fallback"])
+            self._reply(tx, call, text, kind)
+
+        await core.db.insist(reply)
 
     def _reply(self, tx: Tx, call: Call, text: str | None, kind: PostKind) -> None:
         if text:
-            message = call.message
-            letter = Letter(
-                call.address, text, kind, message.id, asked_by=message.conversation.sender
-            )
-            self._core.delivery.post(tx, letter)
+            self._core.delivery.post(tx, _letter(call, text, kind))
+
+
+def _letter(call: Call, text: str, kind: PostKind) -> Letter:
+    message = call.message
+    return Letter(call.address, text, kind, message.id, asked_by=message.conversation.sender)

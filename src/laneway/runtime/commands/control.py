@@ -25,9 +25,12 @@ def stop(tx: Tx, call: Call) -> str | None:
     everyone = everyone or (call.in_thread and not mine)
 
     def chosen() -> list[Record]:
-        return [r for r in call.open_turns(tx) if everyone or r.turn.owner == call.person]
+        going = (record for record in call.open_turns(tx) if not record.halt)
+        return [record for record in going if everyone or record.turn.owner == call.person]
 
     stopped = [r.turn for r in halt(tx, call.core, chosen, f"Stopped by {literal(call.speaker)}.")]
+    if not stopped and any(record.halt for record in here):
+        return "That is stopping already."
     if not stopped and here and not mine:
         return "Nothing of yours is running here. `!stop all` stops everyone's."
     if not stopped:
