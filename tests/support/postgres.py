@@ -17,12 +17,12 @@ def free_port():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, parent=None):
         found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
         if not any(found):
             pytest.skip("PostgreSQL is not installed")
         self._bin = Path(next(filter(None, found))).resolve().parent
-        self._folder = Path(tempfile.mkdtemp(prefix="laneway-pg-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="laneway-pg-", dir=parent))
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:
@@ -46,13 +46,21 @@ class Postgres:
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
     def new_database(self):
+        name = f"test_{secrets.token_hex(6)}"
+        self._execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def drop_database(self, url):
+        self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    def _url(self, name):
+        return f"postgresql://laneway@127.0.0.1:{self.port}/{name}"
+
+    def _execute(self, statement):
         import psycopg
 
-        name = f"test_{secrets.token_hex(6)}"
-        server = f"postgresql://laneway@127.0.0.1:{self.port}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
 
     def _run(self, program, *arguments):
         subprocess.run(
@@ -67,13 +75,19 @@ class Postgres:
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres() as server:
+    # A database for each test is hundreds of files, which some disks take long to sync and delete.
+    memory = Path("/dev/shm")
+    roomy = memory.is_dir() and shutil.disk_usage(memory).free > 2**31
+    with Postgres(memory if roomy else None) as server:
         yield server
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request):
     """None for SQLite. A test that takes this runs on both databases."""
-    if request.param == "postgresql":
-        return request.getfixturevalue("postgres").new_database()
-    return None
+    if request.param == "sqlite":
+        yield None
+        return
+    server = request.getfixturevalue("postgres")
+    yield (url := server.new_database())
+    server.drop_database(url)
