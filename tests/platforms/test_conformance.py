@@ -107,6 +107,7 @@ async def after_downtime(subject, rig, since, known, last):
 async def test_capabilities(subject, rig):
     assert isinstance(rig.adapter, ports.Acknowledges)
     assert isinstance(rig.adapter, ports.CarriesFiles)
+    assert isinstance(rig.adapter, ports.Locates)
     assert isinstance(rig.adapter, ports.ReadsThreads) == subject.has_history
     assert isinstance(rig.adapter, ports.CatchesUp) == subject.has_history
 
@@ -435,3 +436,24 @@ class TestFiles:
         await rig.adapter.upload(asked.conversation.address, path, "changes.diff")
         assert places(standin.posts) == [place_of(asked)]
         assert standin.posts[0].file == ("changes.diff", path.read_bytes())
+
+
+async def test_an_address_is_located_as_a_message_there_would_be(rig, asked):
+    await rig.restart()
+    heard = asked.conversation
+    sender = heard.sender if heard.direct else ""
+    expected = replace(heard, sender=sender, opens=None, thread=heard.address.thread)
+    assert await rig.adapter.locate(heard.address) == expected
+
+
+async def test_a_chat_that_doesnt_exist_cant_be_located(rig, standin):
+    with pytest.raises(RefusedError):
+        await rig.adapter.locate(rig.address(standin.user(404)))
+
+
+async def test_a_persons_direct_chat_is_found_and_takes_a_post(rig, standin):
+    expected = standin.direct(rig.bot, rig.user)
+    await rig.restart()
+    chat = await rig.adapter.direct_chat(rig.user)
+    await rig.adapter.send(rig.post("a report", rig.address(chat)))
+    assert places(standin.posts) == [(expected, None)]

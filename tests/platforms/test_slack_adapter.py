@@ -517,4 +517,6 @@ def test_the_manifest_asks_for_just_the_scopes_that_the_adapter_needs():
     source = "".join(file.read_text() for file in package.iterdir() if file.name.endswith(".py"))
     used = [schema for name, schema in methods().items() if f'"{name}"' in source]
     needed = {scope for schema in used for scope in schema["bot_scopes"]} | {"app_mentions:read"}
+    # conversations.open needs these only for other chats than one person's.
+    needed -= {"channels:manage", "groups:write", "mpim:write"}
     assert set(re.findall(r"- (\w+:\w+)", (package / "manifest.yaml").read_text())) == needed

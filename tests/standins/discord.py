@@ -64,7 +64,7 @@ class DiscordStandIn(StandIn):
 
     def direct(self, bot, user):
         if (bot.name, user) not in self._directs:
-            self._directs[bot.name, user] = self.guild.add_channel(DM).id
+            self._directs[bot.name, user] = self.guild.add_channel(DM, peer=user).id
         return self._directs[bot.name, user]
 
     def thread(self, chat, *, private=False):

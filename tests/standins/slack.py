@@ -82,7 +82,7 @@ class SlackStandIn(StandIn):
     def direct(self, bot, user):
         chat_id = f"D{bot.user_id[1:]}{user[1:]}"
         if chat_id not in self.chats:
-            self.chats[chat_id] = Chat(chat_id, "im", only_for=bot.name)
+            self.chats[chat_id] = Chat(chat_id, "im", only_for=bot.name, peer=user)
         return chat_id
 
     def thread(self, chat):

@@ -15,6 +15,7 @@ from tests.standins.slack_workspace import TEAM
 SCOPES = {
     "chat": "chat:write",
     "conversations.history": "channels:history",
+    "conversations.open": "im:write",
     "conversations.replies": "channels:history",
     "files.info": "files:read",
     "files": "files:write",
@@ -231,7 +232,17 @@ class WebApi:
         return {"messages": _as_read([chat.messages[args["ts"]], *page], args), **paging}
 
     async def conversations_info(self, app, args):
-        return {"channel": _describe(self._chat(app, args["channel"]))}
+        chat = self.slack.chats.get(args["channel"])
+        # Anyone in the workspace may look at a public channel.
+        if not (chat and chat.kind == "channel"):
+            chat = self._chat(app, args["channel"])
+        more = {"user": chat.peer} if chat.kind == "im" else {"is_member": chat.has(app)}
+        return {"channel": {**_describe(chat), "is_archived": chat.archived, **more}}
+
+    async def conversations_open(self, app, args):
+        if args["users"] not in self.slack.names:
+            raise SlackError("user_not_found")
+        return {"channel": {"id": self.slack.direct(app.bot, args["users"])}}
 
     async def users_conversations(self, app, args):
         kinds = {KINDS[name] for name in args.get("types", "public_channel").split(",")}

@@ -14,6 +14,7 @@ TAKES_JSON = {
     "chat.postEphemeral",
     "chat.postMessage",
     "chat.update",
+    "conversations.open",
     "files.completeUploadExternal",
     "reactions.add",
 }

@@ -37,6 +37,8 @@ class Chat:
     """`channel`, `mpim` or `im`."""
     only_for: str | None = None
     """For a direct chat, the name of its bot."""
+    peer: str | None = None
+    archived: bool = False
     without: set = field(default_factory=set)
     """The names of the bots that were removed from it."""
     messages: dict = field(default_factory=dict)

@@ -27,6 +27,7 @@ class BotApi:
         self._standin = standin
         self._methods = {
             "getMe": self._get_me,
+            "getChat": self._get_chat,
             "getUpdates": self._get_updates,
             "getWebhookInfo": self._get_webhook_info,
             "deleteWebhook": self._delete_webhook,
@@ -73,6 +74,9 @@ class BotApi:
 
     async def _get_me(self, login, parameters):
         return {"can_join_groups": True, "can_read_all_group_messages": False, **login.user}
+
+    async def _get_chat(self, login, parameters):
+        return self._chat(login, parameters).wire
 
     async def _get_updates(self, login, parameters):
         return await login.updates.poll(**parameters)

@@ -57,6 +57,12 @@ class Conversation:
     former_chat: str | None = None
     """The chat's first id, if the platform has changed it. Intake fills this in."""
 
+    @classmethod
+    def at(cls, address: Address, peer: str | None = None) -> Self:
+        """Where nobody has spoken. `peer` is the other person, if the chat is a direct one."""
+        where = (address.platform, address.account, address.chat)
+        return cls(*where, peer or "", direct=peer is not None, thread=address.thread)
+
     @property
     def address(self) -> Address:
         thread = self.thread if self.direct else self.thread or self.opens

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
@@ -18,6 +16,7 @@ from laneway.domain.errors import (
     RefusedError,
     UnreachableError,
 )
+from laneway.platforms.connecting import open_session
 
 Json = dict[str, Any]
 
@@ -64,16 +63,8 @@ class Api:
     def http(self) -> aiohttp.ClientSession:
         """It adds no token by itself, so it also serves the gateway and the file host."""
         if self._http is None:
-            url = urlsplit(self._url)
-            self._http = aiohttp.ClientSession(
-                # With a cap, calls that hang in one chat would hold up the others.
-                connector=aiohttp.TCPConnector(limit=0),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                headers={"User-Agent": "DiscordBot (laneway, 1)"},
-                # `trust_env` would read the environment again, in a thread, for every call.
-                proxy=None if proxy_bypass(url.netloc) else getproxies().get(url.scheme),
-                timeout=_CALL_TIMEOUT,
-            )
+            agent = {"User-Agent": "DiscordBot (laneway, 1)"}
+            self._http = open_session(self._url, headers=agent, timeout=_CALL_TIMEOUT)
         return self._http
 
     async def call(self, method: str, path: str, **options: Any) -> Any:

@@ -49,6 +49,8 @@ class Channel:
     """A thread's channel, or a channel's category."""
     name: str = ""
     last_message: str | None = None
+    peer: str | None = None
+    """The other person in a direct chat, where the payload names them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,9 +91,9 @@ class Translator:
             addressed.append("everyone")
         others = (who for who in addressed if who != author["id"] and not self._is_us(who))
         return Message(
-            self._conversation(place, author["id"], opens=data["id"] if threadable else None),
+            self.conversation(place, author["id"], opens=data["id"] if threadable else None),
             id=data["id"],
-            text=self._text(data),
+            text=self._text(data, place),
             sent_at=datetime.fromisoformat(data["timestamp"]).timestamp(),
             sender_name=_name(author, data.get("member")),
             mentions_bot=any(map(self._is_us, addressed)),
@@ -106,7 +108,7 @@ class Translator:
         user, data = _user(interaction), interaction["data"]
         arguments = (str(option["value"]) for option in data.get("options", ()))
         return Message(
-            self._conversation(place, user["id"]),
+            self.conversation(place, user["id"]),
             id=interaction["id"],
             text=" ".join([f"/{data['name']}", *arguments]),
             sent_at=time_of(interaction["id"]),
@@ -117,9 +119,9 @@ class Translator:
     def press(self, interaction: Json, place: Place) -> Press:
         user = _user(interaction)
         name = _name(user, interaction.get("member"))
-        return Press(self._conversation(place, user["id"]), interaction["data"]["custom_id"], name)
+        return Press(self.conversation(place, user["id"]), interaction["data"]["custom_id"], name)
 
-    def _conversation(self, place: Place, sender: str, opens: str | None = None) -> Conversation:
+    def conversation(self, place: Place, sender: str, opens: str | None = None) -> Conversation:
         chat, thread = place.chat, place.thread
         return Conversation(
             PLATFORM,
@@ -138,9 +140,19 @@ class Translator:
         role = self.roles.get(who)
         return self.bot == ((role.get("tags") or {}).get("bot_id") if role else who)
 
-    def _text(self, data: Json) -> str:
+    def _text(self, data: Json, place: Place) -> str:
         forwarded = (quoted(self._body(message)) for message in _forwarded(data))
-        return "\n\n".join([self._body(data), *forwarded]).strip()
+        text = "\n\n".join([self._body(data), *forwarded]).strip()
+        # Outside a thread, a reply starts a lane that has never seen the post.
+        if place.thread is None and not text.startswith(("/", "!")):
+            return f"{self._own_post(data.get('referenced_message'))}\n\n{text}".strip()
+        return text
+
+    def _own_post(self, post: Json | None) -> str:
+        """One with buttons is left out, so that a reply of "yes" stays an answer to it."""
+        if post and post["author"]["id"] == self.bot and not post.get("components"):
+            return quoted(f"You wrote: {post['content']}") if post.get("content") else ""
+        return ""
 
     def _body(self, data: Json) -> str:
         # Alerts from other programs often say everything in a card. Link previews aren't "rich".
@@ -166,8 +178,9 @@ class Translator:
 
 def channel(data: Json) -> Channel:
     name = data.get("name") or ""
+    peer = next((user["id"] for user in data.get("recipients", ())), None)
     return Channel(
-        data["id"], data["type"], data.get("parent_id"), name, data.get("last_message_id")
+        data["id"], data["type"], data.get("parent_id"), name, data.get("last_message_id"), peer
     )
 
 

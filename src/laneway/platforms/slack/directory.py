@@ -8,10 +8,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Generic, TypeVar
 
+from cachetools import TTLCache
+
 from laneway.domain.conversation import Attachment, Message
 from laneway.domain.errors import PlatformError
 from laneway.platforms.slack import events
 from laneway.platforms.slack.api import Api
+from laneway.platforms.slack.failures import failure
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +33,8 @@ class Directory:
         self._names = _Lookups(self._fetch_name)
         self._files = _Lookups(self._fetch_file)
         self._direct: OrderedDict[str, bool] = OrderedDict()
+        # Slack allows 50 lookups a minute, which a burst of webhooks would use up.
+        self._chats: TTLCache[str, events.Json] = TTLCache(CAPACITY, ttl=60)
 
     async def complete(self, message: Message) -> Message:
         """Add what can be found out in time. With all of it at hand, this never suspends."""
@@ -48,6 +53,16 @@ class Directory:
             direct = bool(answer["channel"].get("is_im"))
             _keep(self._direct, chat, direct)
         return direct
+
+    async def peer_in(self, chat: str) -> str | None:
+        """The other person, if the chat is a direct one. Refused where the bot can't post."""
+        if (info := self._chats.get(chat)) is None:
+            info = (await self._api.query("conversations.info", channel=chat))["channel"]
+            if info.get("is_archived") or not (info.get("is_im") or info.get("is_member", True)):
+                error = "is_archived" if info.get("is_archived") else "not_in_channel"
+                raise failure("conversations.info", error, token="bot_token")
+            self._chats[chat] = info
+        return str(info["user"]) if info.get("is_im") else None
 
     async def close(self) -> None:
         await self._names.close()

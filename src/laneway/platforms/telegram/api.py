@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
@@ -21,6 +20,7 @@ from laneway.domain.errors import (
     RefusedError,
     UnreachableError,
 )
+from laneway.platforms.connecting import open_session
 
 Json = dict[str, Any]
 
@@ -52,8 +52,6 @@ class BotApi:
         self._secret = quote(token, safe=":")
         self._methods = f"{root}/bot{self._secret}/"
         self._files = f"{root}/file/bot{self._secret}/"
-        # Looked up once: aiohttp's `trust_env` would do it in a thread, for every request.
-        self._proxy = None if api_url or proxy_bypass(HOST) else getproxies().get("https")
 
     async def call(self, method: str, parameters: Json) -> Any:
         timeout = _POLL_TIMEOUT if method == "getUpdates" else _CALL_TIMEOUT
@@ -79,12 +77,7 @@ class BotApi:
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
-        # The runtime bounds the calls. A limit here would let slow chats hold up the others.
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=self._proxy,
-        )
+        return open_session(self._methods)
 
     async def _post(
         self,

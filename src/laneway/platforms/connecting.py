@@ -1,0 +1,24 @@
+"""The HTTP client that each account talks to its platform with."""
+
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+
+
+def open_session(api_url: str, **options: Any) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        # The runtime bounds the calls. With a cap here, slow chats could hold up the others.
+        connector=aiohttp.TCPConnector(limit=0),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        # aiohttp's own `trust_env` would read the environment in a thread, for every request.
+        proxy=proxy_for(api_url),
+        **options,
+    )
+
+
+def proxy_for(api_url: str) -> str | None:
+    """A plain HTTP address is local, and a proxy would see the token in every call to it."""
+    url = urlsplit(api_url)
+    return None if url.scheme != "https" or proxy_bypass(url.netloc) else getproxies().get("https")
