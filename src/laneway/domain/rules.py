@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
+from itertools import product
 from typing import Literal
 
 from laneway.domain import keys
@@ -111,12 +112,10 @@ class Rules:
         peers = {None}.union(self._names_of(conversation) if conversation.direct else ())
         found = [
             binding
-            for chat in chats
-            for binding in self._bindings_by_chat.get(chat, ())
+            for place in product(chats, {conversation.thread, None}, peers)
+            for binding in self._bindings_by_place.get(place, ())
             if binding.platform in (None, conversation.platform)
             and binding.account in (None, conversation.account)
-            and binding.thread in (None, conversation.thread)
-            and binding.peer in peers
         ]
 
         def breadth(binding: Binding) -> tuple[int, ...]:
@@ -143,10 +142,10 @@ class Rules:
         return frozenset(self.people.values())
 
     @cached_property
-    def _bindings_by_chat(self) -> Mapping[str | None, list[Binding]]:
-        index = defaultdict(list)
+    def _bindings_by_place(self) -> Mapping[tuple[str | None, ...], list[Binding]]:
+        index: dict[tuple[str | None, ...], list[Binding]] = defaultdict(list)
         for binding in self.bindings:
-            index[binding.chat].append(binding)
+            index[binding.chat, binding.thread, binding.peer].append(binding)
         return index
 
 
