@@ -6,7 +6,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: setup run test test-agents lint bench tools
+.PHONY: setup run test test-agents lint bench chaos soak tools
 
 setup: .venv/.runtime
 	@$(BIN)/laneway init $(ARGS)
@@ -28,6 +28,12 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m bench $(ARGS)
+
+chaos: .venv/.dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+soak: .venv/.dev
+	$(BIN)/python -m bench.soak $(ARGS)
 
 tools: .tools/.installed
 
