@@ -16,8 +16,8 @@ _WAIT = 1
 _BACKLOG = """
     INSERT INTO turns
     SELECT (jsonb_populate_record(one, jsonb_build_object(
-        'id', nextval('turns_id_seq'), 'state', 'queued', 'owner', 'someone', 'host', hosts[n %% 3 + 1],
-        'place', 'backlog' || n / 100, 'ended_at', NULL
+        'id', nextval('turns_id_seq'), 'state', 'queued', 'ended_at', NULL, 'owner', 'someone',
+        'place', 'backlog' || n / 99, 'host', hosts[n / 99 %% 3 + 1]
     ))).*
     FROM (SELECT turns AS one FROM turns LIMIT 1) AS model, generate_series(1, %s) AS n,
          (SELECT array_agg(host) AS hosts FROM nodes) AS roster

@@ -169,9 +169,6 @@ class Account:
                         # Never seen, it is a new message, whatever has been done to it since.
                         await self._admit(replace(message, edited=False))
             except Exception as error:
-                # A task group that fails while it is being cancelled raises only the failure.
-                if (task := asyncio.current_task()) and task.cancelling():
-                    raise asyncio.CancelledError from error
                 surprise = not isinstance(error, LanewayError)
                 log.warning("account %s can't catch up: %s", self.name, error, exc_info=surprise)
                 await asyncio.sleep(_STORE_PAUSE if isinstance(error, StoreError) else pause)

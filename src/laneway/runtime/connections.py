@@ -9,6 +9,7 @@ from laneway.domain.errors import StoreError
 from laneway.runtime.account import Account
 from laneway.runtime.core import Core
 from laneway.runtime.intake import Intake
+from laneway.runtime.tasks import end
 
 
 class Connections:
@@ -28,9 +29,7 @@ class Connections:
 
     async def drop(self, names: Collection[str]) -> None:
         dropped = [(self.accounts.pop(name), self._tasks.pop(name)) for name in list(names)]
-        for _, task in dropped:
-            task.cancel()
-        for account, task in dropped:
-            await asyncio.wait([task])
+        await end([task for _, task in dropped])
+        for account, _ in dropped:
             with suppress(StoreError):
                 await account.save_mark()

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Coroutine, Iterator
+from collections.abc import Awaitable, Collection, Coroutine, Iterator
 from typing import Any
 
 from laneway.domain.conversation import Address
 
 log = logging.getLogger(__name__)
+
+_SECONDS_TO_CLEAN_UP = 10
 
 
 class Tasks:
@@ -39,9 +41,7 @@ class Tasks:
 
     async def close(self) -> None:
         self._closed = True
-        for task in self._all():
-            task.cancel()
-        await asyncio.gather(*self._all(), return_exceptions=True)
+        await end(self._all())
 
     def _all(self) -> list[asyncio.Task[None]]:
         return [task for tasks in self._by_address.values() for task in tasks]
@@ -52,6 +52,14 @@ class Tasks:
             del self._by_address[at]
         if not task.cancelled() and (error := task.exception()):
             log.error("a background task failed", exc_info=error)
+
+
+async def end(tasks: Collection[asyncio.Task[None]]) -> None:
+    """Cancel tasks until they are over. One that fails at the same moment can miss the first."""
+    while tasks:
+        for task in tasks:
+            task.cancel()
+        _, tasks = await asyncio.wait(tasks, timeout=_SECONDS_TO_CLEAN_UP)
 
 
 async def at_most(seconds: float | None, *waits: Awaitable[object]) -> None:

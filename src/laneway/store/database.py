@@ -92,22 +92,16 @@ class Database:
 
         Cancelling the future stops neither the operation nor its effects.
         """
-        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._writer.add(Job(operation, args, done))
         self.written.set()
-        return done
+        return self._queue(operation, args)
 
     async def insist(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """Write what must not be lost, however long the disk stays full or the server away."""
-        while True:
-            try:
-                return await self.write(operation, *args)
-            except FencedError as error:
-                # The caller's work is another node's now.
-                raise asyncio.CancelledError from error
-            except StoreError as error:
-                log.error("%s; trying again", error)
-                await asyncio.sleep(2)
+        return await _insist(lambda: self.write(operation, *args))
+
+    async def look(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
+        """As `insist`, for an operation that has effects but only reads. It waits for no disk."""
+        return await _insist(partial(self._queue, operation, args, changes_nothing=True))
 
     async def read(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """Run a query beside the writer, so that a slow one holds up no message."""
@@ -119,6 +113,13 @@ class Database:
         return await asyncio.get_running_loop().run_in_executor(
             self._urgent, self._persist, attempt
         )
+
+    def _queue(
+        self, operation: Callable[..., T], args: tuple[Any, ...], changes_nothing: bool = False
+    ) -> asyncio.Future[T]:
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._writer.add(Job(operation, args, done, changes_nothing))
+        return done
 
     def _run(self, writing: bool, operation: Callable[..., T], args: tuple[Any, ...]) -> T:
         with self.transaction(writing=writing) as tx:
@@ -138,7 +139,8 @@ class Database:
 
     def _try_commit(self, group: list[Job], number: int) -> None:
         with self._connect(writing=True) as connection:
-            if self._host and not fence.enter(connection, self._host, number):
+            host = None if group[0].changes_nothing else self._host
+            if host and not fence.enter(Tx(connection, 0), host, number):
                 return
             for job in group:
                 tx, job.effects = Tx(connection, self.clock()), None
@@ -172,3 +174,15 @@ class Database:
             where, why = self._engine.url.database, " ".join(str(error.orig).split())
             kind = PassingError if self._url and engines.may_pass(error) else StoreError
             raise kind(f"the database {where} can't be used: {why}") from error
+
+
+async def _insist(attempt: Callable[[], asyncio.Future[T]]) -> T:
+    while True:
+        try:
+            return await attempt()
+        except FencedError as error:
+            # The caller's work is another node's now.
+            raise asyncio.CancelledError from error
+        except StoreError as error:
+            log.error("%s; trying again", error)
+            await asyncio.sleep(2)

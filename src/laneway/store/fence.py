@@ -5,21 +5,28 @@ it has been deleted. And did a commit go through whose reply never came? Writes 
 the number is committed with the write.
 """
 
-from sqlalchemy import Connection, text
+from sqlalchemy import bindparam, select, update
 
 from laneway.domain.errors import FencedError
+from laneway.store.prepared import Prepared
+from laneway.store.tables import nodes, receipts
+from laneway.store.transaction import Tx
 
-_ENTER = (
-    "UPDATE receipts SET last_write = %(number)s WHERE last_write < %(number)s"
-    " AND host = (SELECT host FROM nodes WHERE host = %(host)s FOR KEY SHARE)"
+_NODE = select(nodes.c.host).where(nodes.c.host == bindparam("me"))
+_ENTER = Prepared(
+    update(receipts)
+    .where(
+        receipts.c.host == _NODE.with_for_update(read=True, key_share=True).scalar_subquery(),
+        receipts.c.last_write < bindparam("number"),
+    )
+    .values(last_write=bindparam("number"))
 )
-_IS_NODE = text("SELECT true FROM nodes WHERE host = :host")
 
 
-def enter(connection: Connection, host: str, number: int) -> bool:
+def enter(tx: Tx, host: str, number: int) -> bool:
     """False if the write of this number has been committed already."""
-    if connection.exec_driver_sql(_ENTER, {"host": host, "number": number}).rowcount:
+    if tx.run(_ENTER, me=host, number=number).rowcount:
         return True
-    if not connection.scalar(_IS_NODE, {"host": host}):
+    if not tx.run(_NODE, me=host).scalar():
         raise FencedError
     return False

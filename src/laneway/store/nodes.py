@@ -18,7 +18,7 @@ from sqlalchemy import (
     update,
 )
 
-from laneway.store.prepared import Upsert
+from laneway.store.prepared import Prepared, Upsert
 from laneway.store.tables import homes, is_open, nodes, receipts, turns
 from laneway.store.transaction import Tx
 
@@ -83,7 +83,7 @@ _queue = (
     .limit(1)
     .scalar_subquery()
 )
-_HOMES = (
+_HOMES = Prepared(
     select(homes.c.agent, homes.c.node, _c.host, _queue)
     .select_from(homes.outerjoin(nodes, (_c.name == homes.c.node) & _ALIVE))
     .where(homes.c.place == bindparam("place"))
@@ -174,7 +174,7 @@ def roster_with_loads(tx: Tx) -> tuple[list[Node], dict[str, int]]:
 
 def homes_at(tx: Tx, place: str) -> dict[str, Home]:
     """Where each agent's lane at a place lives."""
-    return {row.agent: Home(*row[1:]) for row in tx.run(_HOMES, place=place)}
+    return {agent: Home(*home) for agent, *home in tx.run(_HOMES, place=place)}
 
 
 def set_home(tx: Tx, place: str, agent: str, node: str) -> None:

@@ -10,6 +10,7 @@ from sqlalchemy import bindparam, func, select
 
 from laneway.domain.errors import StoreError
 from laneway.store import engines
+from laneway.store.prepared import Prepared
 from laneway.store.transaction import Tx
 
 EVERY_NODE = "all"
@@ -17,7 +18,7 @@ EVERY_NODE = "all"
 Signal = dict[str, Any]
 
 _SECONDS_TO_ANSWER = 3
-_NOTIFY = select(func.pg_notify(bindparam("channel"), bindparam("payload")))
+_NOTIFY = Prepared(select(func.pg_notify(bindparam("channel"), bindparam("payload"))))
 
 
 def send(tx: Tx, host: str, signal: Signal) -> None:

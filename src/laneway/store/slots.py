@@ -10,7 +10,6 @@ from sqlalchemy import (
     Double,
     Integer,
     Text,
-    Update,
     bindparam,
     delete,
     func,
@@ -19,7 +18,7 @@ from sqlalchemy import (
 )
 
 from laneway.domain.turns import Turn
-from laneway.store.prepared import Upsert
+from laneway.store.prepared import Prepared, Upsert
 from laneway.store.tables import slots
 from laneway.store.transaction import Tx
 
@@ -45,11 +44,11 @@ _WANT = Upsert(
 )
 
 
-def _freeing(which: ColumnElement[bool]) -> Update:
+def _freeing(which: ColumnElement[bool]) -> Prepared:
     """One statement, whose other parts still see the rows that it deletes."""
     room = func.greatest(_CAP - _taken.where(~which).scalar_subquery(), 0)
     first_in_line = select(_c.turn_id).where(~_c.held, ~which).order_by(_c.rank).limit(room)
-    return (
+    return Prepared(
         update(slots)
         .add_cte(delete(slots).where(which).cte("freed"))
         .where(_c.turn_id.in_(first_in_line))
@@ -74,12 +73,12 @@ def want(tx: Tx, turn: Turn, host: str, cap: int, *, resuming: bool) -> bool:
 
 def free(tx: Tx, turn: Turn, cap: int) -> Grants:
     tx.lock(_LOCK)
-    return [(row.host, row.turn_id) for row in tx.run(_FREE, turn=turn.id, cap=cap)]
+    return list(tx.run(_FREE, turn=turn.id, cap=cap))
 
 
 def free_all_of(tx: Tx, host: str, cap: int) -> Grants:
     tx.lock(_LOCK)
-    return [(row.host, row.turn_id) for row in tx.run(_FREE_ALL, whose=host, cap=cap)]
+    return list(tx.run(_FREE_ALL, whose=host, cap=cap))
 
 
 def held(tx: Tx, turn_ids: Collection[int]) -> list[int]:

@@ -13,6 +13,7 @@ class Job:
     operation: Callable[..., Any]
     args: tuple[Any, ...]
     done: asyncio.Future[Any]
+    changes_nothing: bool = False
     result: Any = None
     effects: list[Callable[[], object]] | None = None
     """Set once the operation has run to its end, so that only the commit is left."""

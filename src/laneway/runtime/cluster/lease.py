@@ -4,7 +4,7 @@ import asyncio
 import logging
 from time import monotonic
 
-from laneway.domain.errors import StoreError
+from laneway.domain.errors import FencedError, StoreError
 from laneway.runtime.cluster.naming import claim_name
 from laneway.runtime.core import Core
 from laneway.store import nodes, signals
@@ -46,6 +46,8 @@ class Lease:
             await asyncio.sleep(BEAT)
             try:
                 await self._renew()
+            except FencedError:
+                return
             except StoreError as error:
                 log.warning("can't renew this node's lease: %s", error)
 

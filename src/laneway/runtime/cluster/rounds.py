@@ -13,6 +13,7 @@ from laneway.runtime.cluster.lease import BEAT, ROSTER_CHANGED
 from laneway.runtime.cluster.placement import Placement
 from laneway.runtime.core import Core
 from laneway.runtime.peers import TERMINAL_PREFIX
+from laneway.runtime.tasks import end
 from laneway.store import holdings, nodes, signals
 from laneway.store.nodes import Node
 from laneway.store.signals import EVERY_NODE
@@ -136,10 +137,8 @@ class Rounds:
     async def _drop_tickets(self, ids: list[int]) -> None:
         scheduler = self._core.scheduler
         tickets = list(filter(None, map(scheduler.find, ids)))
+        await end([ticket.task for ticket in tickets])
         for ticket in tickets:
-            ticket.task.cancel()
-        for ticket in tickets:
-            await asyncio.wait([ticket.task])
             # A task that is cancelled before its first step cleans nothing up.
             if scheduler.find(ticket.turn.id) is ticket:
                 scheduler.leave(ticket)
