@@ -17,7 +17,9 @@ from laneway.domain.errors import LanewayError
 if TYPE_CHECKING:
     from laneway.agents.pool import Pool
     from laneway.agents.spec import AgentSpec
+    from laneway.agents.workspaces import Folders
     from laneway.config import schema
+    from laneway.isolation import Isolation
     from laneway.platforms.local.adapter import Terminals
     from laneway.platforms.local.folder import Folder
     from laneway.ports import Agent, Platform, Workspaces
@@ -83,7 +85,7 @@ async def standalone(config: schema.Config, *, one_shot: bool) -> AsyncIterator[
         yield terminals
 
 
-def workspaces_of(config: schema.Config, name: str) -> Workspaces:
+def workspaces_of(config: schema.Config, name: str) -> Folders:
     """Also for an agent that the config no longer has, whose folders are still there."""
     from laneway.agents.workspaces import Folders
 
@@ -103,6 +105,7 @@ def agent_spec(name: str, agent: schema.Agent) -> AgentSpec:
         env={variable: value.get_secret_value() for variable, value in agent.env.items()},
         permissions=agent.permissions,
         lanes_per_process=agent.lanes_per_process,
+        sandboxed=agent.sandbox != "none",
     )
 
 
@@ -111,6 +114,11 @@ async def running(
     config: schema.Config, platforms: dict[str, Platform], *, host: str | None, spare: bool
 ) -> AsyncIterator[Gateway]:
     """The store, the agents, the runtime and the web server, around the given platforms."""
+    from laneway.isolation import Isolation
+
+    # First, so that its trial of the sandbox runs while the rest is imported.
+    isolation = Isolation(config, terminal_only=host is not None)
+
     from laneway.agents.pool import Pool
     from laneway.runtime.gateway import Gateway
     from laneway.store.database import Database
@@ -123,13 +131,13 @@ async def running(
         tools_door() if host else front_door(config) as door,
         Database(config.state_dir, config.database_url) as db,
     ):
-        await pool.start()
+        await pool.start(await isolation.start(db))
         try:
             gateway = Gateway(
                 config,
                 db,
                 platforms=platforms,
-                parts=Parts(config.source, pool),
+                parts=Parts(config.source, pool, isolation),
                 host=host,
                 tools_url=door.url + TOOLS_PATH,
             )
@@ -146,13 +154,16 @@ class Parts:
 
     source: Path | None
     pool: Pool
+    isolation: Isolation
 
     def read_config(self) -> schema.Config:
         from laneway.config.load import load_config
 
         if self.source is None:
             raise LanewayError("This gateway's config didn't come from a file.")
-        return load_config(self.source, default_preset=default_preset)
+        config = load_config(self.source, default_preset=default_preset)
+        self.isolation.check(config)
+        return config
 
     def platform(self, name: str, account: schema.AnyAccount) -> Platform:
         return platform_for(name, account)
@@ -160,10 +171,12 @@ class Parts:
     def agent(self, config: schema.Config, name: str) -> tuple[Agent, Workspaces]:
         from laneway.agents.build import build_agent
 
-        workspaces = workspaces_of(config, name)
-        return build_agent(agent_spec(name, config.agents[name]), workspaces, self.pool), workspaces
+        spec, workspaces = agent_spec(name, config.agents[name]), workspaces_of(config, name)
+        agent = build_agent(spec, workspaces, self.pool)
+        return self.isolation.guard(agent) if spec.sandboxed else agent, workspaces
 
     def follow(self, config: schema.Config) -> None:
+        self.isolation.config = config
         size, settings = config.slots_here + config.pool.max_idle, config.pool
         self.pool.adjust(size=size, close_after=settings.close_after, spare=settings.spare)
 

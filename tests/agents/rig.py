@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import psutil
 import pytest
@@ -10,18 +11,26 @@ import pytest
 from laneway.agents.build import build_agent
 from laneway.agents.pool import Pool
 from laneway.agents.spec import AgentSpec
+from laneway.agents.workspaces import View
 from laneway.domain.work import Prompt, Seat, Text
-from tests.support import scripted_agent
+from tests.support import sandboxes, scripted_agent
 
 
 class Folders:
     """A folder for each lane, or one for all."""
 
-    def __init__(self, root, shared):
-        self.root, self.shared = root, shared
+    shared = ()
+
+    def __init__(self, root, one_for_all):
+        self.root, self.one_for_all = root, one_for_all
+
+    def view(self, seat):
+        home = self.root.parent / "state/sessions" / seat.session
+        (home / "lanes").mkdir(parents=True, exist_ok=True)
+        return View(home, (home / "lanes",))
 
     async def prepare(self, seat):
-        folder = self.root / ("all" if self.shared else seat.lane)
+        folder = self.root / ("all" if self.one_for_all else seat.lane)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
@@ -89,11 +98,15 @@ class Rig:
 
     def new_pool(self, size=8, close_after=600, spare=False):
         self.pool = Pool(self.root / "state", size=size, close_after=close_after, spare=spare)
+        self.pool.sandbox = sandboxes.around(self.root / "state")
         self._open.append(self.pool)
         return self.pool
 
     def agent(self, *flags, shared_folder=False, **spec):
-        memory = ("--state", self.root / "memory", "--log", self.log)
+        memory = ("--state", self.root / "memory", "--log", self.log, *sandboxes.pid_flags())
+        # A preset's sandbox makes folders in HOME.
+        if "preset" in spec:
+            spec["env"] = {"HOME": str(self.root), **spec.get("env", {})}
         spec.setdefault("command", tuple(scripted_agent.command(*memory, *flags)))
         folders = Folders(self.root / "work", shared_folder)
         agent = build_agent(AgentSpec("coder", **spec), folders, self.pool or self.new_pool())
@@ -127,6 +140,12 @@ def alive(pid):
     with suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def working_in(folder):
+    """The live processes whose working directory is in the folder, sandboxed or not."""
+    everyone = psutil.process_iter(["cwd"])
+    return [one for one in everyone if Path(one.info["cwd"] or "/").is_relative_to(folder)]
 
 
 async def until(condition, seconds=15):

@@ -154,7 +154,7 @@ async def test_a_known_agent_behind_a_wrapper_does_not_run_without_its_preset(ri
     with pytest.raises(AgentError, match='needs `preset = "opencode"`'):
         await Lane(rig.agent("--name", "OpenCode")).run("nothing")
     assert not rig.seen("session/new")
-    for fix in ({"preset": "opencode"}, {"permissions": "allow"}):
+    for fix in ({"preset": "opencode"}, {"permissions": "allow", "sandboxed": False}):
         assert await Lane(rig.agent("--name", "OpenCode", **fix)).run("say hi") == "hi"
 
 

@@ -6,7 +6,7 @@ import uvloop
 
 from laneway.domain.errors import AgentError
 from laneway.domain.work import Choices, Image, Prompt
-from tests.agents.rig import Ears, Lane, Rig, alive, stop, until
+from tests.agents.rig import Ears, Lane, Rig, stop, until, working_in
 
 
 def shell(rig, script, **spec):
@@ -50,14 +50,17 @@ async def test_a_signal_is_named(rig):
 
 
 async def test_a_cancel_ends_the_tree_first(rig):
-    lane = shell(rig, "sleep 60 & echo $$ $!; wait")
-    await stop(await lane.begin(""))
-    assert not any(alive(int(pid)) for pid in lane.ears.text.split())
+    lane = shell(rig, "sleep 60 & echo started; wait")
+    task = await lane.begin("")
+    assert working_in(rig.root)
+    await stop(task)
+    assert not working_in(rig.root)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux adopts orphans")
 async def test_a_child_that_holds_stdout_does_not_hold_the_turn(rig):
-    assert not alive(int(await shell(rig, "setsid sleep 300 & echo $!").run("")))
+    assert await shell(rig, "setsid sleep 300 & echo done").run("") == "done\n"
+    assert not working_in(rig.root)
 
 
 async def test_closing_the_agent_ends_a_running_turn(rig):

@@ -11,16 +11,20 @@ import psutil
 import pytest
 
 from laneway.domain.errors import AgentError
-from tests.agents.rig import Lane, alive, gone
+from tests.agents.rig import Lane, alive, gone, until, working_in
+from tests.support.sandboxes import needs_sandbox
 
+PROJECT = Path(__file__).parents[2]
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux adopts orphans")
+either_way = pytest.mark.parametrize("sandboxed", [False, pytest.param(True, marks=needs_sandbox)])
 
 GATEWAY = """
 import asyncio, pathlib, sys, uvloop
 from tests.agents.rig import Lane, Rig
 
-async def main(root, script, *flags):
-    print(await Lane(Rig(pathlib.Path(root)).agent(*flags)).run(script), flush=True)
+async def main(root, sandboxed, script, *flags):
+    agent = Rig(pathlib.Path(root)).agent(*flags, sandboxed=sandboxed == "True")
+    print(await Lane(agent).run(script), flush=True)
     await asyncio.sleep(120)
 
 uvloop.run(main(*sys.argv[1:]))
@@ -40,10 +44,10 @@ async def gateway(rig):
     """Starts another process on the same state, and gives it with the pids that its agent said."""
     started = []
 
-    async def start(script, *flags):
+    async def start(script, *flags, sandboxed=False):
         process = subprocess.Popen(
-            [sys.executable, "-c", GATEWAY, rig.root, script, *flags],
-            cwd=Path(__file__).parents[2],
+            [sys.executable, "-c", GATEWAY, rig.root, str(sandboxed), script, *flags],
+            cwd=PROJECT,
             stdout=subprocess.PIPE,
             text=True,
             start_new_session=True,
@@ -59,8 +63,9 @@ async def gateway(rig):
 
 
 @linux_only
-async def test_closing_an_agent_ends_its_whole_tree(rig):
-    lane = Lane(rig.agent("--linger"))
+@either_way
+async def test_closing_an_agent_ends_its_whole_tree(rig, sandboxed):
+    lane = Lane(rig.agent("--linger", sandboxed=sandboxed))
     tree = numbers(await lane.run(family("pid", "child", "daemon")))
     assert all(map(alive, tree))
     await lane.agent.release(lane.seat)
@@ -68,23 +73,69 @@ async def test_closing_an_agent_ends_its_whole_tree(rig):
 
 
 @linux_only
-async def test_an_agent_that_dies_takes_its_children_along(rig):
-    lane = Lane(rig.agent())
+@either_way
+async def test_an_agent_that_dies_takes_its_children_along(rig, sandboxed):
+    lane = Lane(rig.agent(sandboxed=sandboxed))
     with pytest.raises(AgentError, match="status 3"):
         await lane.run(family("child", "daemon") + " ; exit")
     assert not any(map(alive, numbers(lane.ears.text)))
 
 
 @linux_only
-async def test_nothing_outlives_a_gateway_whose_process_group_is_killed(gateway):
-    process, tree = await gateway(family("pid", "child", "daemon"), "--linger")
+@either_way
+async def test_nothing_outlives_a_gateway_whose_process_group_is_killed(gateway, sandboxed):
+    process, tree = await gateway(family("pid", "child", "daemon"), "--linger", sandboxed=sandboxed)
     warden = psutil.Process(tree[0]).ppid()
     os.killpg(process.pid, signal.SIGKILL)
     await gone(warden, *tree)
 
 
-async def test_a_tree_whose_warden_is_killed_is_ended_by_the_gateway(rig):
+SHORT_LIVED = """
+import asyncio, os, pathlib, sys
+from laneway.agents.program import Program
+from laneway.agents.sandbox.cell import Cell
+from tests.agents.rig import Rig
+
+async def main(root):
+    pool = Rig(pathlib.Path(root)).new_pool()
+    program = Program("x", ("/bin/sleep", "60"), {}, frozenset())
+    for _ in range(12):
+        pool.launch(program, Cell(pool.sandbox, None, ()))
+    os.kill(os.getpid(), 9)
+
+asyncio.run(main(sys.argv[1]))
+"""
+
+
+@needs_sandbox
+async def test_nothing_outlives_a_gateway_that_dies_while_sandboxes_are_being_built(tmp_path):
+    done = subprocess.run([sys.executable, "-c", SHORT_LIVED, tmp_path], cwd=PROJECT)
+    assert done.returncode == -signal.SIGKILL
+    await until(lambda: not working_in(tmp_path))
+
+
+@either_way
+async def test_children_get_time_to_finish_after_their_parent_has_gone(rig, sandboxed):
+    child = "trap 'sleep 0.2; touch tidied; exit' TERM; touch up; while :; do sleep 0.01; done"
+    script = f"({child}) & until [ -e up ]; do sleep 0.01; done"
+    agent = rig.agent(command=("sh", "-c", script), protocol="plain", sandboxed=sandboxed)
+    await Lane(agent).run("")
+    assert (rig.root / "work/a/tidied").exists()
+
+
+@needs_sandbox
+async def test_a_sandbox_whose_bubblewrap_is_killed_is_ended_by_the_gateway(rig):
     lane = Lane(rig.agent("--linger"))
+    tree = numbers(await lane.run(family("pid", "daemon")))
+    task = await lane.begin("hang")
+    psutil.Process(tree[0]).parent().parent().kill()
+    with pytest.raises(AgentError, match="signal 9"):
+        await task
+    assert not any(map(alive, tree))
+
+
+async def test_a_tree_whose_warden_is_killed_is_ended_by_the_gateway(rig):
+    lane = Lane(rig.agent("--linger", sandboxed=False))
     tree = numbers(await lane.run(family("pid", "child")))
     task = await lane.begin("hang")
     psutil.Process(tree[0]).parent().kill()
@@ -115,7 +166,7 @@ async def test_a_stale_record_kills_no_stranger_that_has_its_pid(rig):
     records = rig.root / "state/processes"
     records.mkdir(parents=True)
     with subprocess.Popen(["sleep", "60"], cwd=records, start_new_session=True) as stranger:
-        facts = [stranger.pid, time.time() - 3600, [str(records)]]
+        facts = [stranger.pid, time.time() - 3600, [str(records)], None]
         (records / "stale.json").write_text(json.dumps(facts))
         (records / "torn.json").write_text("[1")
         await rig.new_pool().start()
@@ -136,6 +187,8 @@ async def test_the_environment_is_an_allowlist(rig, monkeypatch):
 
     env = json.loads(await Lane(rig.agent(preset="claude", env={"MINE": "1"})).run("env"))
     env.pop("__CF_USER_TEXT_ENCODING", None)  # macOS adds it to every process.
+    env.pop("PWD", None)  # So does bubblewrap.
+    env.pop("TMPDIR", None)  # A preset has its own in the sandbox.
     assert env == passed | {"PATH": os.environ["PATH"], "MINE": "1"}
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 import pytest
@@ -12,16 +13,23 @@ from laneway.agents.build import build_agent
 from laneway.agents.pool import Pool
 from laneway.domain.errors import AgentError
 from laneway.domain.work import Prompt, Text, ToolCall, ToolServer
-from tests.support import real_agents
+from tests.support import real_agents, sandboxes
 from tests.support.model_stub import ModelStub
 from tests.support.model_stub_formats import INPUT_TOKENS, OUTPUT_TOKENS
-from tests.support.repositories import Project, seat
+from tests.support.repositories import CHANNEL, Project, seat
 
 pytestmark = pytest.mark.real_agent
 
 LANE, OTHER_LANE = seat("1"), seat("2")
 ONE_CALL = (INPUT_TOKENS, OUTPUT_TOKENS)
 REPORT_COST = ("opencode", "claude")
+FOLDER_VARIABLES = {
+    "CLAUDE_CONFIG_DIR": ".claude",
+    "CODEX_HOME": ".codex",
+    "GEMINI_CLI_HOME": "",
+    "XDG_CACHE_HOME": "cache",
+    "XDG_DATA_HOME": "data",
+}
 
 
 class Turn:
@@ -63,9 +71,9 @@ class Gateway:
         self.project = Project(folder)
         self.saved = {}
 
-    async def start(self):
-        self.pool = Pool(self.project.state, size=4, close_after=600, spare=False)
-        await self.pool.start()
+    async def start(self, spare=False):
+        self.pool = Pool(self.project.state, size=4, close_after=600, spare=spare)
+        await self.pool.start(sandboxes.around(self.project.state))
         self.agent = build_agent(self.spec, self.project.restarted(), self.pool)
 
     async def close(self):
@@ -262,6 +270,47 @@ async def test_two_lanes_of_one_session_run_at_once(gateway):
         diff = await gateway.project.folders.diff(lane)
         assert f"{own}.txt" in diff
         assert f"{other}.txt" not in diff
+
+
+@sandboxes.needs_sandbox
+@pytest.mark.parametrize("moved", [False, True])
+async def test_no_session_finds_anothers_words(gateway, tmp_path, moved):
+    """The words are said to a spare, which must still know them after a restart."""
+    env = {k: v for k, v in gateway.spec.env.items() if k not in FOLDER_VARIABLES}
+    home = Path(env["HOME"])
+    if moved:
+        home = home.rename(tmp_path / "elsewhere")
+        Path(env["HOME"]).mkdir()
+        env |= {name: str(home / part) for name, part in FOLDER_VARIABLES.items()}
+    gateway.spec = replace(gateway.spec, env=env)
+    await gateway.close()
+    await gateway.start(spare=True)
+    stranger = seat("3", CHANNEL.replace("C1", "C2"))
+    await gateway.ask("hello", stranger)
+    await gateway.ask("the word is heronword")
+    await gateway.ask("do: escalate echo heronword | tee said.txt && seq 60000", turn=Turn(True))
+    with pytest.raises(AgentError):
+        await gateway.ask("do: error heronword")
+
+    search = f"do: escalate echo found $(grep -rls 'h[e]ronword' {tmp_path} | wc -l) files"
+    assert "found 0 files" in (await gateway.ask(search, stranger, Turn(True))).text
+    assert "found 0 files" not in (await gateway.ask(search, LANE, Turn(True))).text
+    await gateway.close()
+    own = gateway.project.folders.view(LANE)
+    files = (path for path in tmp_path.rglob("*") if path.is_file())
+    holders = [path for path in files if b"heronword" in path.read_bytes()]
+    assert [p for p in holders if not any(map(p.is_relative_to, (own.home, *own.own)))] == []
+
+    await gateway.start()
+    assert (await gateway.ask("which word?")).origin == "kept"
+    assert "echo: the word is heronword" in (await gateway.stub.arrival("which word?")).text
+
+
+async def test_a_command_runs_in_the_agents_own_sandbox_if_it_has_one(gateway):
+    turn = await gateway.ask("do: run touch made.txt && git status --short", turn=Turn(allow=True))
+    assert "?? made.txt" in turn.text
+    if gateway.name == "codex":
+        assert turn.asked == []
 
 
 @asynccontextmanager

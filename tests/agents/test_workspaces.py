@@ -56,7 +56,7 @@ async def test_different_keys_share_no_folder_and_no_branch(project):
     assert len({home.name.casefold() for home in homes}) == len(seats)
     assert len({branch.casefold() for branch in project.branches()}) == len(seats)
     assert all(home.parent == project.state / "sessions" for home in homes)
-    assert all(cwd.is_relative_to(home) for cwd, home in zip(cwds, homes, strict=True))
+    assert len({cwd.parents[2] for cwd in cwds}) == len(seats)
 
 
 async def test_a_lane_gets_a_clean_worktree_of_the_current_head(project):
@@ -111,7 +111,7 @@ async def test_a_lane_keeps_its_folders_when_its_session_changes(project, in_rep
     for later in (folders, start()):
         assert await later.prepare(moved) == cwd
         assert later.files(moved) == files
-        assert cwd.is_relative_to(later.home(moved))
+        assert any(map(cwd.is_relative_to, later.view(moved).own))
     assert (cwd / "draft.txt").read_text() == "kept"
 
 
@@ -210,6 +210,7 @@ async def test_a_deleted_worktree_comes_back_with_its_commits(project, pruned):
     head = commit(cwd, {"done.txt": "1\n"})
     shutil.rmtree(cwd)
     if pruned:
+        project.git("worktree", "unlock", cwd)
         project.git("worktree", "prune")
 
     assert await project.folders.prepare(seat()) == cwd

@@ -102,7 +102,7 @@ WORK = {
     "untracked": lambda cwd: write(cwd, {"new/file.txt": "1\n"}),
     "ignored": lambda cwd: write(cwd, {".env": "KEY=1\n"}),
     "ignored folder": lambda cwd: write(cwd, {"target/report.pdf": "1\n"}),
-    "locked": lambda cwd: git(cwd, "worktree", "lock", "."),
+    "locked": lambda cwd: [git(cwd, "worktree", verb, ".") for verb in ("unlock", "lock")],
     "bisecting": lambda cwd: git(cwd, "bisect", "start"),
     "staged only": staged_only,
     "detached": detached,

@@ -16,7 +16,7 @@ from laneway.domain.conversation import Conversation, Message, Press
 from laneway.domain.errors import UnreachableError
 from laneway.domain.posts import Part, Post, Rate
 from laneway.web.door import published_url
-from tests.support import scripted_agent
+from tests.support import sandboxes, scripted_agent
 
 
 async def until(condition, timeout=15):
@@ -97,9 +97,7 @@ class Room:
     async def locate(self, address):
         if address.chat in self.lost_chats:
             raise self.lost_chats[address.chat]
-        person = address.chat[3:] if address.chat.startswith("dm-") else ""
-        where = Conversation(address.platform, address.account, address.chat, person, bool(person))
-        return replace(where, thread=address.thread)
+        return Conversation.at(address, address.chat.partition("dm-")[2] or None)
 
     async def direct_chat(self, person):
         return f"dm-{person}"
@@ -130,7 +128,7 @@ class Rig:
     def agent(self, *flags, **settings):
         files = ("--state", self.folder / "agent", "--log", self.folder / "agent.log")
         command = scripted_agent.command(*map(str, files), *flags)
-        return {"command": command, "lanes_per_process": 50, **settings}
+        return {"command": command, "lanes_per_process": 50, "sandbox": sandboxes.KIND, **settings}
 
     async def start(self, **settings):
         access = {"platform": "discord", "allow": ["ann", "bob"], "admins": ["root"]}

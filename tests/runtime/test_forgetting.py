@@ -64,6 +64,7 @@ async def test_a_deleted_session_leaves_nothing_and_its_agent_starts_afresh(rig)
     assert "zebra" not in await rig.prompt_for("again", thread)
     assert len(rig.requests("session/new")) == opened + 1
     assert (await listed(rig))[CHANNEL] == (1, 1)
+    assert await rig.reply_to("do: write note kept ; read note", thread) == "kept"
     await delete(rig, CHANNEL)
     assert homes(rig) == others
 
@@ -108,14 +109,16 @@ async def test_only_a_worktree_with_unsaved_work_stays(rig):
     project = Project(rig.folder)
     await rig.start(agents={"coder": rig.agent(cwd=project.repository)})
     await rig.ask("clean")
-    (clean,) = homes(rig)[0].glob("lanes/*/*/.git")
+    worktrees = homes(rig)[0].parents[1] / "worktrees"
+    (clean,) = worktrees.glob("*/*/*/*/.git")
     await rig.ask("dirty")
-    (dirty,) = {*homes(rig)[0].glob("lanes/*/*/.git")} - {clean}
+    (dirty,) = {*worktrees.glob("*/*/*/*/.git")} - {clean}
     (dirty.parent / "draft.txt").write_text("unsaved")
-    (dirty.parents[1] / "files").mkdir(exist_ok=True)
+    (homes(rig)[0] / "lanes" / dirty.parents[1].name / "files").mkdir(exist_ok=True)
 
     assert (await delete(rig, CHANNEL)).kept_worktrees == [dirty.parent]
-    assert list(homes(rig)[0].glob("lanes/*/*")) == [dirty.parent]
+    assert list(worktrees.glob("*/*/*/*")) == [dirty.parent]
+    assert not list(homes(rig)[0].glob("lanes/*/*"))
     assert (dirty.parent / "draft.txt").read_text() == "unsaved"
 
 

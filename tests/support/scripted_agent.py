@@ -25,6 +25,7 @@ In TEXT, `\\n` stands for a line break.
                         `edit`, COMMAND is a path, and the request holds a diff for it.
     write FILE TEXT     Write TEXT and a line break to FILE, relative to the session's cwd.
     read FILE           Say the file's text.
+    sh COMMAND          Run COMMAND in a shell, in the session's cwd, and say its output.
     cwd                 Say the session's cwd.
     env                 Say the environment, as a JSON object.
     pid                 Say this process's id.
@@ -37,6 +38,8 @@ In TEXT, `\\n` stands for a line break.
     nothing             Do nothing.
     mcp TOOL JSON       Call TOOL with these arguments on the session's first HTTP MCP server,
                         and say the result's text, or `mcp error: ` and the cause.
+    shell COMMAND       Run COMMAND in the session's cwd with the prompt as its input, and say
+                        what it prints.
     quietly STEP        Do STEP, and keep back what it would say.
     update JSON         Send this object as a session update.
     daemon              Like `child`, but an orphan in a session of its own that ignores SIGTERM.
@@ -68,16 +71,20 @@ Flags:
     --images            Accept images.
     --modes A,B         Offer these modes. The first is the default, also after a load.
     --models A,B        Offer these models, as the config option `model`. Likewise.
+    --registrar NAME    Say and log pids as seen outside the sandbox. NAME comes from
+                        `tests.support.sandboxes.registrar()`.
     --linger            Outlive stdin by five minutes, and ignore SIGTERM.
 """
 
 import argparse
 import asyncio
+import functools
 import itertools
 import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -93,6 +100,18 @@ OPTIONS = [
     {"optionId": "yes", "name": "Yes", "kind": "allow_once"},
     {"optionId": "no", "name": "No", "kind": "reject_once"},
 ]
+
+
+@functools.cache
+def outer_pid(pid):
+    """A sandbox numbers its processes anew. With `--registrar`, give the one that a test sees."""
+    if "--registrar" not in sys.argv:
+        return pid
+    with socket.socket(socket.AF_UNIX) as registrar:
+        registrar.connect("\0" + sys.argv[sys.argv.index("--registrar") + 1])
+        socket.send_fds(registrar, [b"?"], [handle := os.pidfd_open(pid)])
+        os.close(handle)
+        return int(registrar.recv(16))
 
 
 def command(*flags):
@@ -323,6 +342,12 @@ class Turn:
     async def do_read(self, name):
         self.say(Path(self.session.cwd, name).read_text())
 
+    async def do_sh(self, command):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        self.say(
+            subprocess.run(command, shell=True, cwd=self.session.cwd, text=True, **streams).stdout
+        )
+
     async def do_cwd(self, _):
         self.say(self.session.cwd)
 
@@ -330,12 +355,12 @@ class Turn:
         self.say(json.dumps(dict(os.environ)))
 
     async def do_pid(self, _):
-        self.say(str(os.getpid()))
+        self.say(str(outer_pid(os.getpid())))
 
     async def do_child(self, _):
         sleeper = [sys.executable, "-I", "-S", "-c", f"import time; time.sleep({LONGEST_LIFE})"]
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        self.say(str(subprocess.Popen(sleeper, **quiet).pid))
+        self.say(str(outer_pid(subprocess.Popen(sleeper, **quiet).pid)))
 
     async def do_late(self, rest):
         seconds, _, text = rest.partition(" ")
@@ -368,6 +393,11 @@ class Turn:
         arguments = json.loads(arguments or "{}")
         self.say(await asyncio.to_thread(call_tool, servers[0], tool, arguments))
 
+    async def do_shell(self, command):
+        prompt = next(text for who, text in reversed(self.session.history) if who == "user")
+        options = {"shell": True, "cwd": self.session.cwd, "input": prompt, "text": True}
+        self.say(await asyncio.to_thread(subprocess.check_output, command, **options))
+
     async def do_quietly(self, step):
         self.say = lambda _: None
         await self.run(f"do: {step}")
@@ -379,7 +409,8 @@ class Turn:
 
     async def do_daemon(self, _):
         script = f"trap '' TERM; sleep {LONGEST_LIFE} <&- >&- 2>&- & echo $!"
-        self.say(str(int(subprocess.check_output(["sh", "-c", script], start_new_session=True))))
+        daemon = int(subprocess.check_output(["sh", "-c", script], start_new_session=True))
+        self.say(str(outer_pid(daemon)))
 
     async def do_stderr(self, text):
         print(unescape(text), file=sys.stderr, flush=True)
@@ -463,7 +494,7 @@ class Agent:
         session = self.sessions.get(params.get("sessionId"))
         entry = {
             "time": time.time(),
-            "pid": os.getpid(),
+            "pid": outer_pid(os.getpid()),
             "method": method,
             "session": params.get("sessionId"),
             "cwd": params.get("cwd", session and session.cwd),
@@ -580,6 +611,7 @@ def main():
         parser.add_argument(flag, action="store_true")
     for flag in ("--steering", "--images", "--linger", "--null-load"):
         parser.add_argument(flag, action="store_true")
+    parser.add_argument("--registrar")
     parser.add_argument("--load-error", type=int)
     parser.add_argument("--name", default="scripted")
     flags = parser.parse_args()

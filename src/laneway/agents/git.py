@@ -97,6 +97,10 @@ class Git:
         return environment | {"GIT_CONFIG_COUNT": str(len(settings)), **self.variables}
 
 
+def checkout_around(folder: Path) -> Path | None:
+    return next((one for one in (folder, *folder.parents) if (one / ".git").exists()), None)
+
+
 def _key_value(entry: str) -> tuple[str, str, str]:
     return entry.partition("\n")
 
@@ -113,8 +117,7 @@ class Repository:
 
     @classmethod
     def around(cls, folder: Path) -> Self | None:
-        root = next((p for p in (folder, *folder.parents) if (p / ".git").exists()), None)
-        if root is None:
+        if (root := checkout_around(folder)) is None:
             return None
         git_dir, common_dir = (
             (root / Git(root).run("rev-parse", option)).resolve()

@@ -1,4 +1,4 @@
-"""A record of each running process tree, so that one whose warden was killed can be ended.
+"""A record of each running process tree, so that one whose guard was killed can be ended.
 
 A record stays locked for as long as the laneway process that wrote it lives. Several of those
 may share the folder, and each leaves the others' locked records alone.
@@ -7,6 +7,7 @@ may share the folder, and each leaves the others' locked records alone.
 import fcntl
 import json
 import os
+import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -18,19 +19,22 @@ _CLOCK_SLACK = 2.0
 
 
 class Record:
-    """One tree, known by its warden, which leads a session of its own."""
+    """One tree, known by the process that leads its session."""
 
-    def __init__(self, folder: Path, warden: int, cwd: Path) -> None:
-        self._path = folder / f"{warden}-{time.time_ns()}.json"
-        self._facts = (warden, time.time(), [str(folder.parent), str(cwd)])
+    def __init__(self, folder: Path, leader: int, cwd: Path, scratch: Path | None) -> None:
+        """`scratch` is a folder that goes with the record."""
+        self._scratch = str(scratch) if scratch else None
+        self._path = folder / f"{leader}-{time.time_ns()}.json"
+        self._facts = (leader, time.time(), [str(folder.parent), str(cwd)])
         self._file = self._path.open("wb", buffering=0)
         fcntl.flock(self._file, fcntl.LOCK_EX)
-        self._file.write(json.dumps(self._facts).encode())
+        self._file.write(json.dumps([*self._facts, self._scratch]).encode())
 
     def end_tree(self) -> None:
         _end_tree(*self._facts)
 
     def remove(self) -> None:
+        _remove(self._scratch)
         self._path.unlink(missing_ok=True)
         self._file.close()
 
@@ -43,25 +47,32 @@ def reap(folder: Path) -> None:
             if text := file.read():
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 with suppress(ValueError):
-                    _end_tree(*json.loads(text))
+                    *facts, scratch = json.loads(text)
+                    _end_tree(*facts)
+                    _remove(scratch)
                 path.unlink()
 
 
-def _end_tree(warden: int, started: float, folders: list[str]) -> None:
+def _remove(scratch: str | None) -> None:
+    if scratch:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _end_tree(leader: int, started: float, folders: list[str]) -> None:
     doomed: set[psutil.Process] = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            if os.getsid(pid) == warden and _is_ours(psutil.Process(pid), warden, started, folders):
+            if os.getsid(pid) == leader and _is_ours(psutil.Process(pid), leader, started, folders):
                 doomed.update([member := psutil.Process(pid)], member.children(recursive=True))
     for process in doomed:
         with suppress(psutil.Error):
             process.kill()
 
 
-def _is_ours(member: psutil.Process, warden: int, started: float, folders: list[str]) -> bool:
-    """Process ids are reused, so being in the warden's session is not enough."""
+def _is_ours(member: psutil.Process, leader: int, started: float, folders: list[str]) -> bool:
+    """Process ids are reused, so being in the leader's session is not enough."""
     with suppress(psutil.NoSuchProcess):
-        return abs(psutil.Process(warden).create_time() - started) < _CLOCK_SLACK
+        return abs(psutil.Process(leader).create_time() - started) < _CLOCK_SLACK
     cwd = Path(member.cwd())
     works_for_us = any(cwd.is_relative_to(Path(folder).resolve()) for folder in folders)
     return works_for_us and member.create_time() > started - _CLOCK_SLACK

@@ -12,16 +12,18 @@ from laneway.agents.pool import Pool
 from laneway.agents.presets import Preset
 from laneway.agents.process import Process
 from laneway.agents.program import program_for
+from laneway.agents.sandbox.cell import COMMON_STORE
 from laneway.agents.spec import AgentSpec
+from laneway.agents.workspaces import Folders
 from laneway.domain.errors import AgentError
 from laneway.domain.work import Choices, Ending, Prompt, Seat, Text
-from laneway.ports import AgentContext, Listener, Workspaces
+from laneway.ports import AgentContext, Listener
 
 
 class PlainAgent:
     """Runs the command once for each turn, in the lane's folder. It remembers nothing."""
 
-    def __init__(self, spec: AgentSpec, preset: Preset, workspaces: Workspaces, pool: Pool) -> None:
+    def __init__(self, spec: AgentSpec, preset: Preset, workspaces: Folders, pool: Pool) -> None:
         self._spec = spec
         self._preset = preset
         self._workspaces = workspaces
@@ -33,7 +35,9 @@ class PlainAgent:
         cwd = await self._workspaces.prepare(seat)
 
         def launch() -> Process:
-            process = self._pool.launch(program_for(self._spec, self._preset), cwd)
+            if cell := self._pool.cell(self._spec, self._preset, self._workspaces):
+                cell.assign(self._workspaces.view(seat), COMMON_STORE)
+            process = self._pool.launch(program_for(self._spec, self._preset), cell, cwd)
             self._running.add(process)
             process.finished.add_done_callback(lambda _: self._running.discard(process))
             return process

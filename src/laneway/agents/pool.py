@@ -6,9 +6,17 @@ from typing import Protocol
 
 from laneway.agents import leftovers
 from laneway.agents.idle import Idle
+from laneway.agents.presets import Preset
 from laneway.agents.process import Process
 from laneway.agents.program import Program
+from laneway.agents.sandbox.cell import Cell
+from laneway.agents.sandbox.hiding import Sandbox
+from laneway.agents.spec import AgentSpec
+from laneway.agents.tree import WardedTree
+from laneway.agents.workspaces import Folders
 from laneway.domain.errors import AgentError
+
+_SECONDS_BETWEEN_LOOKS = 0.25
 
 
 class Member(Protocol):
@@ -28,9 +36,11 @@ class Pool:
     def __init__(self, state_dir: Path, *, size: int, close_after: float, spare: bool) -> None:
         self.close_after = close_after
         self.keeps_spares = spare
+        self.sandbox: Sandbox | None = None
         self._size = size
-        self._records = state_dir.absolute() / "processes"
-        self._processes: set[Process] = set()
+        self._records = state_dir.resolve() / "processes"
+        self._processes: dict[Process, Cell | None] = {}
+        self._watching: asyncio.Task[None] | None = None
         self._members: set[Member] = set()
         self._idle = Idle[Member](close_after, lambda member: member.close())
         self._spares = Idle[Member](close_after, lambda member: member.close())
@@ -42,8 +52,9 @@ class Pool:
         self._spares.set_lifetime(close_after)
         self._trim()
 
-    async def start(self) -> None:
+    async def start(self, sandbox: Sandbox | None = None) -> None:
         """End what a laneway process that died on this state has left running."""
+        self.sandbox = sandbox
         await asyncio.to_thread(leftovers.reap, self._records)
 
     async def close(self) -> None:
@@ -55,19 +66,28 @@ class Pool:
         for process in self._processes:
             process.end()
         await asyncio.gather(*(process.wait() for process in self._processes))
+        if self._watching:
+            self._watching.cancel()
 
-    def launch(self, program: Program, cwd: Path | None = None) -> Process:
+    def cell(self, spec: AgentSpec, preset: Preset, workspaces: Folders) -> Cell | None:
+        """What a new process of this agent is to run in, unless it runs with no sandbox."""
+        if self.sandbox is None or not spec.sandboxed:
+            return None
+        across = spec.lanes_per_process is not None and spec.protocol == "acp"
+        return Cell(self.sandbox, preset.transcripts, workspaces.shared, across_sessions=across)
+
+    def launch(self, program: Program, cell: Cell | None, cwd: Path | None = None) -> Process:
         """Without a `cwd`, start in an empty folder: agents read `.env` files where they start."""
         if self._closed:
             raise AgentError(f"Agent {program.name} can't start: laneway is shutting down.")
-        lobby = self._records / "lobby"
         try:
-            lobby.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
+            process = self._spawn(program, cell, cwd)
+        except (OSError, ValueError) as error:
             raise AgentError(f"Agent {program.name} can't start: {error}") from error
-        process = Process(program, cwd or lobby, self._records)
-        self._processes.add(process)
-        process.finished.add_done_callback(lambda _: self._processes.discard(process))
+        self._processes[process] = cell
+        process.finished.add_done_callback(lambda _: self._processes.pop(process))
+        if cell and (self._watching is None or self._watching.done()):
+            self._watching = asyncio.create_task(self._keep_secrets_hidden())
         return process
 
     @property
@@ -97,3 +117,24 @@ class Pool:
     def _trim(self) -> None:
         while len(self._members) > self._size and self._idle:
             self._idle.expire_oldest()
+
+    def _spawn(self, program: Program, cell: Cell | None, cwd: Path | None) -> Process:
+        lobby = self._records / "lobby"
+        lobby.mkdir(parents=True, exist_ok=True)
+        cwd = cwd or lobby
+        tree = cell.start(program, cwd) if cell else WardedTree(program, cwd)
+        try:
+            scratch = cell.scratch if cell else None
+            record = leftovers.Record(self._records, tree.leader.pid, cwd, scratch)
+        except OSError:
+            tree.abandon()
+            raise
+        return Process(program, tree, record)
+
+    async def _keep_secrets_hidden(self) -> None:
+        seen = None
+        while self.sandbox and (cells := [cell for cell in self._processes.values() if cell]):
+            if (private := self.sandbox.private()) != seen:
+                await asyncio.gather(*(cell.hide_again(private) for cell in cells))
+            seen = private
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)

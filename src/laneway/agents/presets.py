@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Literal
 
+from laneway.agents.sandbox.transcripts import CLAUDE, CODEX, GEMINI, OPENCODE, Transcripts
 from laneway.agents.spec import AgentSpec
 from laneway.domain.work import Permissions
 
@@ -43,6 +44,7 @@ class Preset:
     """How many lanes one process takes in all. Few agents free everything that a session took."""
     cancel_leaves_commands: bool = False
     """A running command survives `session/cancel`, and only closing the session ends it."""
+    transcripts: Transcripts | None = None
 
     def usual_mode(self, own: str | None, permissions: Permissions) -> str | None:
         """The mode for a turn that names none: the agent's own, if that obeys `permissions`."""
@@ -94,6 +96,7 @@ PRESETS = {
         shares="always",
         # Each open session is a child process of more than 100 MB.
         idle_lanes=4,
+        transcripts=CLAUDE,
     ),
     "codex": Preset(
         command=("codex-acp",),
@@ -106,6 +109,7 @@ PRESETS = {
         shares="always",
         lanes_in_life=100,
         cancel_leaves_commands=True,
+        transcripts=CODEX,
     ),
     "gemini": Preset(
         command=("gemini", "--acp"),
@@ -124,6 +128,7 @@ PRESETS = {
         settings=_gemini_settings,
         asking_modes=("default", "plan"),
         shares="always",
+        transcripts=GEMINI,
     ),
     "opencode": Preset(
         command=("opencode", "acp"),
@@ -147,6 +152,7 @@ PRESETS = {
         shares="across folders",
         # It keeps about 50 MB for each folder that it has worked in.
         lanes_in_life=24,
+        transcripts=OPENCODE,
     ),
     "demo": Preset(command=(sys.executable, "-m", "laneway.agents.demo"), shares="always"),
 }

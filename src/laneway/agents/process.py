@@ -1,47 +1,29 @@
-"""Starting and ending an agent's process tree. Every agent is launched here."""
+"""An agent's running process: its standard streams, and how it ended."""
 
 import asyncio
 import signal
-import socket
-import subprocess
-import sys
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
-from pathlib import Path
-
-import psutil
 
 from laneway.agents.leftovers import Record
 from laneway.agents.program import Program
-from laneway.domain.errors import AgentError
+from laneway.agents.tree import Tree
 
 LONGEST_LINE = 32 * 2**20
 _STDERR_KEPT = 32 * 2**10
 _STDERR_SHOWN = 800
 
-_WARDEN = (sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py")))
-_PSUTIL_HOME = str(Path(psutil.__file__).parent.parent)
-
 
 class Process:
-    """One program under its warden.
-
-    It uses `Popen` and plain pipes because uvloop's subprocesses get sockets for their standard
-    streams, on which a script's `> /dev/stderr` fails.
-    """
-
-    def __init__(self, program: Program, cwd: Path, records: Path) -> None:
+    def __init__(self, program: Program, tree: Tree, record: Record) -> None:
         self.program = program
         self.stdout = asyncio.StreamReader(limit=LONGEST_LINE)
+        self._tree = tree
+        self._record = record
         self._stdin: asyncio.WriteTransport | None = None
         self._unsent: list[bytes] = []
         self._input_over = False
         self._stderr = _Tail()
         self._status: int | None = None
-        try:
-            self._spawn(cwd, records)
-        except (OSError, ValueError) as error:
-            raise AgentError(f"Agent {program.name} can't start: {error}") from error
         self.finished = asyncio.create_task(self._supervise())
         """Done once the whole tree is gone. `wait` for it, so that it is never cancelled."""
 
@@ -58,8 +40,7 @@ class Process:
 
     def end(self) -> None:
         """Have the tree ended: by SIGTERM, and soon after by SIGKILL."""
-        with suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_WR)
+        self._tree.end()
 
     async def wait(self) -> int | None:
         """The exit status, which is negative for a signal. None if the warden was killed."""
@@ -80,40 +61,19 @@ class Process:
         tail = tail.strip()[-_STDERR_SHOWN:].replace("```", "'''")
         return f"{summary}\n```\n{tail}\n```" if tail and last_words else summary
 
-    def _spawn(self, cwd: Path, records: Path) -> None:
-        self._lifeline, theirs = socket.socketpair()
-        with theirs, ExitStack() as undo:
-            undo.enter_context(self._lifeline)
-            self._warden = subprocess.Popen(
-                [*_WARDEN, str(theirs.fileno()), _PSUTIL_HOME, *self.program.command],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                cwd=cwd,
-                env=self.program.env,
-                pass_fds=[theirs.fileno()],
-                # A signal to the gateway's process group must not reach the warden.
-                start_new_session=True,
-            )
-            self._record = Record(records, self._warden.pid, cwd)
-            undo.pop_all()
-        self._lifeline.setblocking(False)
-
     async def _supervise(self) -> None:
-        loop, warden = asyncio.get_running_loop(), self._warden
-        with self._lifeline:
-            reading = asyncio.StreamReaderProtocol(self.stdout)
-            stdout, _ = await loop.connect_read_pipe(lambda: reading, warden.stdout)
-            stderr, _ = await loop.connect_read_pipe(lambda: self._stderr, warden.stderr)
-            stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, warden.stdin)
-            self._stdin = stdin
-            self.write(b"".join(self._unsent))
-            self._unsent.clear()
-            if self._input_over:
-                self.close_input()
+        loop, leader = asyncio.get_running_loop(), self._tree.leader
+        reading = asyncio.StreamReaderProtocol(self.stdout)
+        stdout, _ = await loop.connect_read_pipe(lambda: reading, leader.stdout)
+        stderr, _ = await loop.connect_read_pipe(lambda: self._stderr, leader.stderr)
+        stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, leader.stdin)
+        self._stdin = stdin
+        self.write(b"".join(self._unsent))
+        self._unsent.clear()
+        if self._input_over:
+            self.close_input()
 
-            if status := await loop.sock_recv(self._lifeline, 16):
-                self._status = int(status)
+        self._status = await self._tree.wait()
         await asyncio.to_thread(self._bury)
 
         # Something that escaped may hold the pipes open for ever.
@@ -124,7 +84,6 @@ class Process:
         loop.call_later(1, stdout.close)
 
     def _bury(self) -> None:
-        self._warden.wait()
         if self._status is None:
             self._record.end_tree()
         self._record.remove()

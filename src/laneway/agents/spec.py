@@ -17,3 +17,5 @@ class AgentSpec:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     permissions: Permissions = "ask"
     lanes_per_process: int | None = None
+    sandboxed: bool = True
+    """It holds where the pool has a sandbox."""

@@ -1,4 +1,4 @@
-"""The parent of one agent process. It ends that process's whole tree when either side goes.
+"""The parent of an agent with no sandbox. It ends that agent's whole tree when either side goes.
 
 The gateway runs this file as `warden.py LIFELINE LIBRARY COMMAND...`, where LIFELINE is a socket
 whose other end only the gateway holds. The kernel closes that end however the gateway dies, so
@@ -6,7 +6,7 @@ nothing outlives it. On Linux the warden also adopts the orphans below it, so a 
 away by starting a session of its own. The warden's last act is to write the agent's exit status
 to the lifeline.
 
-One runs beside every agent, so it starts without `site` and imports as little as it can.
+One runs beside every such agent, so it starts without `site` and imports as little as it can.
 """
 
 import ctypes

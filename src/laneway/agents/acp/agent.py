@@ -11,14 +11,15 @@ from laneway.agents.acp.session import Session
 from laneway.agents.pool import Pool
 from laneway.agents.presets import Preset, calling_itself
 from laneway.agents.spec import AgentSpec
+from laneway.agents.workspaces import Folders, View
 from laneway.domain.errors import AgentError
 from laneway.domain.keys import LaneKey
 from laneway.domain.work import Choices, Seat
-from laneway.ports import AgentContext, Workspaces
+from laneway.ports import AgentContext
 
 
 class AcpAgent:
-    def __init__(self, spec: AgentSpec, preset: Preset, workspaces: Workspaces, pool: Pool) -> None:
+    def __init__(self, spec: AgentSpec, preset: Preset, workspaces: Folders, pool: Pool) -> None:
         self._spec = spec
         self._preset = preset
         self._workspaces = workspaces
@@ -72,7 +73,7 @@ class AcpAgent:
         if saved is None or (place := self._lanes.get(seat.lane)) is None:
             return None
         host, session = place
-        if not host.has(session) or (session.seat, session.cwd) != (seat, cwd):
+        if not host.has(session) or host.stale or (session.seat, session.cwd) != (seat, cwd):
             return None
         if saved != session.saved and getattr(Saved.parse(saved), "id", None) != session.id:
             return None
@@ -103,17 +104,22 @@ class AcpAgent:
         self, seat: Seat, cwd: str, saved: Saved | None
     ) -> tuple[Host, Session, list[Session]]:
         """Nothing here waits, so lanes that open together find each other's starting process."""
-        host, rivals = self._place_for(seat, cwd, saved and saved.id)
+        view = self._workspaces.view(seat)
+        host, rivals = self._place_for(seat, view, cwd, saved)
+        if host.cell:
+            host.cell.assign(view)
         # In this order, so that the process is never left empty and closed.
-        session = host.admit(seat, cwd)
+        session = host.admit(seat, view.home, cwd)
         for rival in rivals:
             host.drop(rival)
         return host, session, rivals
 
-    def _place_for(self, seat: Seat, cwd: str, saved_id: str | None) -> tuple[Host, list[Session]]:
+    def _place_for(
+        self, seat: Seat, view: View, cwd: str, saved: Saved | None
+    ) -> tuple[Host, list[Session]]:
         crowded = None
         for host in self._hosts:
-            rivals = None if host is self._spare else host.in_the_way(seat, cwd, saved_id)
+            rivals = None if host is self._spare else host.in_the_way(seat, view.home, cwd, saved)
             if rivals == []:
                 return host, []
             if rivals and crowded is None:
@@ -121,8 +127,12 @@ class AcpAgent:
         # In a full pool a new process would push out a whole other one.
         if crowded and self._pool.full:
             return crowded
-        spare, self._spare = self._spare, None
-        return (spare if spare and not spare.closed else self._launch()), []
+        store = saved.store if saved else None
+        # A spare has opened a database of its own, which doesn't hold the saved context.
+        if (spare := self._spare) and not spare.closed and not (store and spare.cell):
+            self._spare = None
+            return spare, []
+        return self._launch(view, store), []
 
     async def _start(
         self, host: Host, session: Session, rivals: list[Session], saved: Saved | None
@@ -130,9 +140,9 @@ class AcpAgent:
         try:
             for rival in rivals:
                 await host.remove(rival)
-            await host.connection.ready()
+            await host.ready()
             self._refuse_disguise(host)
-            await session.open(saved)
+            await session.open(saved, host.store)
         except BaseException:
             host.rest(session)
             raise
@@ -146,16 +156,20 @@ class AcpAgent:
     def _refuse_disguise(self, host: Host) -> None:
         """Behind a wrapper script a known agent gets no preset, and most then never ask."""
         known = calling_itself(host.connection.can.agent_name)
-        if known and not self._preset.command and self._spec.permissions != "allow":
+        if known and not self._preset.command and (host.cell or self._spec.permissions != "allow"):
             raise AgentError(
                 f'Agent {self._spec.name} needs `preset = "{known}"` beside its `command`, '
-                "or laneway can't make it ask for permission."
+                "or laneway can't make it ask for permission, nor keep its transcripts apart."
             )
 
-    def _launch(self) -> Host:
+    def _launch(self, view: View | None = None, store: str | None = None) -> Host:
+        """With no view, the process is a spare."""
         if self._closed:
             raise AgentError(f"Agent {self._spec.name} was shut down.")
-        host = Host(self._spec, self._preset, self._pool, self._forget)
+        cell = self._pool.cell(self._spec, self._preset, self._workspaces)
+        if cell and view:
+            cell.assign(view, store)
+        host = Host(self._spec, self._preset, self._pool, cell, self._forget)
         self._hosts[host] = asyncio.create_task(host.ended())
         self._hosts[host].add_done_callback(lambda _: self._hosts.pop(host))
         return host

@@ -3,14 +3,17 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from laneway.agents.acp.connection import Connection
 from laneway.agents.acp.rpc import RpcError
+from laneway.agents.acp.saved import Saved
 from laneway.agents.acp.session import Session
 from laneway.agents.idle import Idle
 from laneway.agents.pool import Pool
 from laneway.agents.presets import Preset
 from laneway.agents.program import program_for
+from laneway.agents.sandbox.cell import Cell
 from laneway.agents.spec import AgentSpec
 from laneway.domain.errors import AgentError
 from laneway.domain.keys import LaneKey, SessionKey
@@ -22,18 +25,25 @@ _LANES_PER_PROCESS = 32
 
 class Host:
     def __init__(
-        self, spec: AgentSpec, preset: Preset, pool: Pool, gone: Callable[[Session], None]
+        self,
+        spec: AgentSpec,
+        preset: Preset,
+        pool: Pool,
+        cell: Cell | None,
+        gone: Callable[[Session], None],
     ) -> None:
         """`gone` is told of each session once it may be loaded somewhere else."""
         self.closed = False
-        self.serves: SessionKey | None = None
-        """The session of its first lane."""
+        self.cell = cell
+        self.serves: Path | None = None
+        """The home of its first lane."""
         self._spec, self._preset, self._pool, self._gone = spec, preset, pool, gone
         self._capacity = spec.lanes_per_process or (
             1 if preset.shares == "never" else _LANES_PER_PROCESS
         )
         self._life = max(preset.lanes_in_life, spec.lanes_per_process or 0)
         self._served: set[LaneKey] = set()
+        self._first_session: SessionKey | None = None
         self._sessions: set[Session] = set()
         self._busy: set[Session] = set()
         self._idle = Idle[Session](pool.close_after, self._expire)
@@ -42,14 +52,26 @@ class Host:
         """Sessions that laneway is done with, but that the agent may still hold."""
         self._stuck: set[Session] = set()
         """Those that would not stop. The process ends as soon as no other lane needs it."""
-        process = pool.launch(program_for(spec, preset))
+        process = pool.launch(program_for(spec, preset), cell)
         self.connection = Connection(process, preset.login, self._tokens, self.close)
 
-    def in_the_way(self, seat: Seat, cwd: str, saved_id: str | None) -> list[Session] | None:
+    @property
+    def store(self) -> str | None:
+        return self.cell.store_name if self.cell else None
+
+    @property
+    def stale(self) -> bool:
+        return self.cell is not None and self.cell.stale
+
+    def in_the_way(
+        self, seat: Seat, home: Path, cwd: str, saved: Saved | None
+    ) -> list[Session] | None:
         """The idle sessions that must go before this lane fits. None if it can't fit."""
-        if self.closed or self._stuck or (saved_id is not None and saved_id in self._unclosed):
+        if self.closed or self._stuck or (saved and saved.id in self._unclosed):
             return None
-        if self._spec.lanes_per_process is None and self.serves != seat.session:
+        if self._spec.lanes_per_process is None and self.serves != home:
+            return None
+        if self.stale or (saved and saved.store and self.store not in (None, saved.store)):
             return None
         if len(self._served) >= self._life and seat.lane not in self._served:
             return None
@@ -63,16 +85,26 @@ class Host:
         rivals = rivals or [next(iter(self._idle))]
         return rivals if self._busy.isdisjoint(rivals) else None
 
-    def admit(self, seat: Seat, cwd: str) -> Session:
+    def admit(self, seat: Seat, home: Path, cwd: str) -> Session:
         """Reserve a place, and hold it. The session is not open yet."""
-        self.serves = self.serves or seat.session
-        self.connection.mixed |= self.serves != seat.session
+        self.serves = self.serves or home
+        self._first_session = self._first_session or seat.session
+        self.connection.mixed |= self._first_session != seat.session
         permissions = self._spec.permissions
         session = Session(self.connection, seat, cwd, self._preset, permissions, self.remove)
         self._served.add(seat.lane)
         self._sessions.add(session)
         self.hold(session)
         return session
+
+    async def ready(self) -> None:
+        """Wait until the process answers, and sees the folders of the lanes that it has taken."""
+        await self.connection.ready()
+        try:
+            if self.cell:
+                await self.cell.widen()
+        except OSError as error:
+            raise AgentError(f"Agent {self._spec.name} can't start: {error}") from error
 
     def has(self, session: Session) -> bool:
         return session in self._sessions

@@ -14,6 +14,8 @@ class Saved(NamedTuple):
     """How much of the session's running cost has been reported as some turn's."""
     banked: float = 0.0
     """The running cost when the session was last loaded."""
+    store: str | None = None
+    """Which of the session's folders of transcripts holds it, where a session has several."""
 
     def __str__(self) -> str:
         return json.dumps(self._asdict(), separators=(",", ":"))

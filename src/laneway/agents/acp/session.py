@@ -78,7 +78,7 @@ class Session:
             modes = tuple(mode for mode in modes if mode in self._preset.asking_modes)
         return Choices(self._model.offered, modes)
 
-    async def open(self, saved: Saved | None) -> None:
+    async def open(self, saved: Saved | None, store: str | None) -> None:
         """Bring the saved session back, or else start one. No listener hears a replay."""
         connection = self._connection
         self.id = saved and saved.id
@@ -94,7 +94,8 @@ class Session:
 
         self._learn(state)
         model, mode = self._model.current, self._mode.current
-        self._remember(saved or Saved(text_of(state.get("sessionId")), self.cwd, model, mode))
+        new = Saved(text_of(state.get("sessionId")), self.cwd, model, mode, store=store)
+        self._remember(saved or new)
         if not self._facts.id:
             raise AgentError(f"Agent {connection.name} opened a session without an id.")
         self._meter = Meter(self._facts.billed, self._facts.banked)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from laneway.agents.workspaces import layout
@@ -14,10 +15,13 @@ def erase(state_dir: Path, folders: Mapping[LaneKey, Path]) -> list[Path]:
     """Gives the worktrees that stay. A session's home goes once no other lane lives in it."""
     kept: list[Path] = []
     for lane, folder in folders.items():
-        layout.refuse_links(folder)
-        worktrees = list(folder.glob(_WORKTREE_NAME))
-        _remove(set(folder.iterdir()).difference(worktrees) if worktrees else [folder])
-        if not worktrees:
+        beside = layout.worktree_folder(folder)
+        for path in (folder, beside):
+            layout.refuse_links(path)
+        if worktrees := list(beside.glob(_WORKTREE_NAME)):
+            _remove(folder.iterdir())
+        else:
+            _remove([folder, beside])
             layout.forget_folder(state_dir, lane)
         kept += worktrees
 
@@ -26,6 +30,11 @@ def erase(state_dir: Path, folders: Mapping[LaneKey, Path]) -> list[Path]:
         if emptied.issuperset(remaining := list(lanes.iterdir())):
             home = lanes.parent
             _remove(set(home.iterdir()) - {lanes} if remaining else [home])
+            if not remaining:
+                _remove([own := layout.worktrees_of(home)])
+                # It stays while another agent of the audience has a folder there.
+                with suppress(OSError):
+                    own.parent.rmdir()
     return kept
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from laneway.agents.git import GitError, Repository
+from laneway.agents.git import GitError, Repository, checkout_around
 from laneway.agents.workspaces import changes, erasing, layout
 from laneway.agents.workspaces.worktree import Worktree
 from laneway.domain.errors import AgentError
@@ -22,6 +22,19 @@ T = TypeVar("T")
 _LANES_REMEMBERED = 2048
 # Threads of its own, and enough of them that a few long checkouts hold up no other lane.
 _workers = ThreadPoolExecutor(32, "laneway-git")
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """The part of the state folder that a session's process needs.
+
+    No agent can replace one of these folders with a link, since none can write to their parents.
+    """
+
+    home: Path
+    own: tuple[Path, ...]
+    others: tuple[Path, ...] = ()
+    """Only to read."""
 
 
 @dataclass(slots=True)
@@ -48,7 +61,28 @@ class Folders:
         return self._lane(seat).home
 
     def files(self, seat: Seat) -> Path:
-        return self._lane(seat).folder / "files"
+        files = self._lane(seat).folder / "files"
+        with self._explained():
+            layout.refuse_links(files)
+        return files
+
+    def view(self, seat: Seat) -> View:
+        """For a lane that is prepared."""
+        lane = self._lane(seat)
+        lanes, worktrees = lane.folder.parent, layout.worktrees_of(lane.home)
+        if self._cwd is None:
+            return View(lane.home, (lanes, lane.home / "work"))
+        if self._worktrees and self._repository:
+            return View(lane.home, (lanes, worktrees), (worktrees.parent,))
+        return View(lane.home, (lanes,))
+
+    @property
+    def shared(self) -> tuple[Path, ...]:
+        """The operator's folders that every lane needs."""
+        if self._cwd is None:
+            return ()
+        root = checkout_around(self._cwd)
+        return (self._cwd, root) if root and root != self._state_dir else (self._cwd,)
 
     async def worktree(self, seat: Seat) -> Path | None:
         if not layout.has_folder(self._state_dir, seat.lane):
@@ -111,7 +145,7 @@ class Folders:
             return work, (work, link)
         if worktree := self._worktree(lane):
             worktree.restore()
-            return worktree.cwd, worktree.needs
+            return worktree.cwd, (*worktree.needs, link)
         return self._shared_folder(), (self._cwd, link)
 
     def _diff(self, lane: _Lane) -> str:
@@ -129,7 +163,8 @@ class Folders:
         if not (self._cwd and self._worktrees and self._repository):
             return None
         within = self._cwd.relative_to(self._repository.root)
-        return Worktree(self._repository, within, lane.folder, locks=self._state_dir / "lanes")
+        folder = layout.make_worktree_folder(lane.folder)
+        return Worktree(self._repository, within, folder, locks=self._state_dir / "lanes")
 
     @cached_property
     def _repository(self) -> Repository | None:

@@ -3,7 +3,10 @@
 sessions/SESSION/                  one session's home, open to its owner alone
     work/                          the working directory, for an agent with no cwd
     lanes/LANE/files/              what was sent to the lane
-    lanes/LANE/REPOSITORY/         the lane's worktree
+    transcripts/STORE/             what a sandboxed agent would keep in its own HOME
+worktrees/AUDIENCE/                all agents of one audience may read this
+    SESSION/LANE/REPOSITORY/       the lane's worktree
+transcripts/AGENT/                 those of an agent whose processes serve several sessions
 lanes/DIGEST                       a link to the lane's folder, out of the agents' reach
 """
 
@@ -40,7 +43,8 @@ def lane_folder(state_dir: Path, session: SessionKey, lane: LaneKey) -> Path:
     """The lane's folder. It lies in the home of the lane's first session, for good."""
     link = _link(state_dir, lane)
     if not link.is_symlink():
-        home = f"{_label(session)}-{digest(session)}"
+        audience = keys.first_chapter(keys.parse_session_key(session)[1])
+        home = f"{_label(session)}-{digest(audience, 20)}-{digest(session, 12)}"
         # The name also goes into the repository, which another gateway may be using.
         name = f"{_label(lane)}-{digest(f'{state_dir} {lane}', 12)}"
         link_folder(state_dir, lane, state_dir / "sessions" / home / "lanes" / name)
@@ -72,6 +76,32 @@ def _link(state_dir: Path, lane: LaneKey) -> Path:
 
 def home_of(lane_folder: Path) -> Path:
     return lane_folder.parents[1]
+
+
+def worktrees_of(home: Path) -> Path:
+    """They lie apart from the home, so that colleagues can be shown them and nothing else."""
+    audience, session = home.name.split("-")[-2:]
+    return home.parents[1] / "worktrees" / audience / session
+
+
+def worktree_folder(lane_folder: Path) -> Path:
+    return worktrees_of(home_of(lane_folder)) / lane_folder.name
+
+
+def transcripts_in(home: Path) -> Path:
+    return home / "transcripts"
+
+
+def shared_transcripts(state_dir: Path, agent: str) -> Path:
+    return state_dir / "transcripts" / f"{slug(agent, 16)}-{digest(agent, 12)}"
+
+
+def make_worktree_folder(lane_folder: Path) -> Path:
+    folder = worktree_folder(lane_folder)
+    _make_top_folder(folder.parents[2])
+    refuse_links(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def make_lane_folder(folder: Path) -> None:

@@ -4,14 +4,16 @@ from pathlib import Path
 
 from laneway.agents.git import Git, Repository
 
-# What git keeps in a worktree's own directory while something is under way, or for safety.
+OWN_LOCK = b"in use by laneway\n"
+"""The reason on a worktree's lock. Any other means that someone wants the worktree kept."""
+
+# What git keeps in a worktree's own directory while something is under way.
 _IN_USE = (
     "BISECT_LOG",
     "CHERRY_PICK_HEAD",
     "MERGE_HEAD",
     "REVERT_HEAD",
     "index.lock",
-    "locked",
     "modules",
     "rebase-apply",
     "rebase-merge",
@@ -30,6 +32,8 @@ def holds_work(checkout: Repository, branch: str) -> bool:
     if head is None or git.branch() != branch or (checkout.root / ".git").is_dir():
         return True
     if any(any(checkout.git_dir.glob(pattern)) for pattern in _IN_USE):
+        return True
+    if any(lock.read_bytes() != OWN_LOCK for lock in checkout.git_dir.glob("locked")):
         return True
     if _left_commits_behind(git, branch):
         return True

@@ -13,23 +13,24 @@ from filelock import FileLock
 
 from laneway.agents.git import TIMEOUT, Git, GitError, Repository, Sealed
 from laneway.agents.workspaces import changes, layout
-from laneway.agents.workspaces.unsaved import holds_work
+from laneway.agents.workspaces.unsaved import OWN_LOCK, holds_work
 
 _STAGING = ".staging"
 _OR_SHARE = 'or set workspace = "shared".'
 
 
 class Worktree:
-    def __init__(self, source: Repository, within: Path, lane_folder: Path, locks: Path) -> None:
-        name = lane_folder.name
+    def __init__(self, source: Repository, within: Path, folder: Path, locks: Path) -> None:
+        name = folder.name
         repository_id = layout.digest(str(source.common_dir), 6)
         self._source = source
         self._within = within
-        self._root = lane_folder / f"{layout.slug(source.root.name, 32)}-{repository_id}"
+        self._root = folder / f"{layout.slug(source.root.name, 32)}-{repository_id}"
         # Files appear and vanish here, so that `_root` is always whole or absent. Git names a
         # worktree's own directory after the folder that it is added in.
-        self._staging = lane_folder / _STAGING / name
+        self._staging = folder / _STAGING / name
         self._git_dir = source.common_dir / "worktrees" / name
+        self._lock_file = self._git_dir / "locked"
         self._checkout = Repository(self._root, self._git_dir, source.common_dir)
         self._branch = f"laneway/{name}"
         self._branch_ref = f"refs/heads/{self._branch}"
@@ -110,7 +111,9 @@ class Worktree:
         with _lock(self._repository_lock):
             _remove(self._git_dir)
             self._make_branch(git)
-            git.run("worktree", "add", "--quiet", "--no-checkout", self._staging, self._branch)
+            options = ("--quiet", "--no-checkout", "--lock")
+            git.run("worktree", "add", *options, self._staging, self._branch)
+            _replace(self._lock_file, OWN_LOCK)
             self._point_git_at_root()
 
     def _make_branch(self, git: Git) -> None:
@@ -153,6 +156,9 @@ class Worktree:
         _replace(self._git_dir / "index", (git.scratch / "index").read_bytes())
 
     def _point_git_at_root(self) -> None:
+        # From another session's sandbox this worktree looks deleted, and git would prune it.
+        if not self._lock_file.exists():
+            _replace(self._lock_file, OWN_LOCK)
         _replace(self._git_dir / "gitdir", os.fsencode(f"{self._root / '.git'}\n"))
 
 

@@ -1,0 +1,140 @@
+"""Whether agents may run when the sandbox that they ask for doesn't work: for one person only."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from laneway.agents.sandbox.bubblewrap import Bubblewrap, SandboxError
+from laneway.agents.sandbox.hiding import Sandbox
+from laneway.config.checks import who_may_write
+from laneway.domain.access import EVERYONE
+from laneway.domain.errors import AgentError
+from laneway.domain.rules import identity
+
+if TYPE_CHECKING:
+    from laneway.config.schema import Config
+    from laneway.domain.work import Choices, Seat
+    from laneway.ports import Agent, AgentContext
+    from laneway.store.database import Database
+    from laneway.store.pairing import Pairing
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Exposure:
+    """Some agents ask for a sandbox that they can't have."""
+
+    text: str
+    """The cause and the two fixes."""
+    refused: bool
+    """More than one person is admitted, so a gateway won't start."""
+
+
+def check_sandbox(config: Config, pairings: Iterable[Pairing]) -> Exposure | None:
+    """Try the sandbox out, as a gateway does at its start. This blocks for a moment."""
+    if isinstance(found := _try_sandbox(), Bubblewrap):
+        return None
+    return _exposure(config, found, refused=_admits_several(config, pairings))
+
+
+def _exposure(config: Config, cause: str, *, refused: bool) -> Exposure | None:
+    names = [name for name in config.agents_here if config.agents[name].sandbox != "none"]
+    if not names:
+        return None
+    risk = (
+        "More than one person is admitted, and an agent could read the others' sessions and the "
+        "bot tokens"
+        if refused
+        else "An agent can read laneway's database and tokens"
+    )
+    tables = ", ".join(f"[agents.{name}]" for name in names)
+    fixes = (
+        "Install bubblewrap (on Linux 5.12 or later, with user namespaces allowed), "
+        f'or for people who trust each other set sandbox = "none" in {tables}'
+    )
+    return Exposure(f"No sandbox: {cause}. {risk}. {fixes}.", refused)
+
+
+def _admits_several(config: Config, pairings: Iterable[Pairing]) -> bool:
+    people = {person for name in config.accounts for person in who_may_write(config, name)}
+    for paired in pairings:
+        if paired.accepted_at is not None and paired.account in config.accounts:
+            account = config.rules.accounts[paired.account]
+            who = identity(account.platform, account.team or paired.account, paired.sender)
+            people.add(config.rules.people.get(who, who))
+    return EVERYONE in people or len(people) > 1
+
+
+class Isolation:
+    """One gateway's sandbox, or else its watch that nobody joins the one person."""
+
+    def __init__(self, config: Config, *, terminal_only: bool) -> None:
+        """A terminal's own gateway serves the operator alone, whomever the config admits."""
+        self.config = config
+        self._terminal_only = terminal_only
+        self._trial = asyncio.get_running_loop().run_in_executor(None, _try_sandbox)
+        self._fault: str | None = None
+        self._pairings: list[Pairing] = []
+
+    async def start(self, db: Database) -> Sandbox | None:
+        """None if no sandbox works, and the gateway may go on without one."""
+        if isinstance(found := await self._trial, Bubblewrap):
+            return Sandbox(found, self.config.state_dir, lambda: self.config.private_paths)
+        self._db = db
+        if not self._terminal_only:
+            self._fault = found
+            await self._recount()
+        if exposure := _exposure(self.config, found, refused=False):
+            log.warning("%s", exposure.text)
+        return None
+
+    def check(self, config: Config) -> None:
+        """Refuse a config that would let several people at an agent that lacks its sandbox."""
+        exposure = self._fault and _exposure(config, self._fault, refused=True)
+        if exposure and _admits_several(config, self._pairings):
+            raise AgentError(exposure.text)
+
+    def guard(self, agent: Agent) -> Agent:
+        return _Guarded(agent, self._recount) if self._fault else agent
+
+    async def _recount(self) -> None:
+        from laneway.store import pairing
+
+        self._pairings = await self._db.read(pairing.listing)
+        self.check(self.config)
+
+
+def _try_sandbox() -> Bubblewrap | str:
+    try:
+        return Bubblewrap.find()
+    except SandboxError as error:
+        return str(error)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Guarded:
+    """Any process can pair someone at any time, so the people are counted before each turn."""
+
+    agent: Agent
+    recount: Callable[[], Awaitable[None]]
+
+    @asynccontextmanager
+    async def open(self, seat: Seat, saved: str | None) -> AsyncIterator[AgentContext]:
+        await self.recount()
+        async with self.agent.open(seat, saved) as context:
+            yield context
+
+    async def choices(self, seat: Seat) -> Choices:
+        return await self.agent.choices(seat)
+
+    async def release(self, seat: Seat) -> None:
+        await self.agent.release(seat)
+
+    async def close(self) -> None:
+        await self.agent.close()
