@@ -13,6 +13,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from tests.support import sandboxes
+
 METHOD = (
     "The real `laneway serve` process, against stand-ins of the platforms on loopback. Unless a "
     "scenario says otherwise, the agent answers at once, and only `pace = false`, "
@@ -37,6 +39,7 @@ def circumstances(scratch):
             "system": platform.platform(),
             "python": platform.python_version(),
             "sqlite": sqlite3.sqlite_version,
+            "sandbox": sandboxes.KIND,
             "load_average_before": os.getloadavg()[0],
         },
     }

@@ -16,11 +16,12 @@ from tests.standins.base import Bot, StandIn
 from tests.standins.discord import DiscordStandIn
 from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
+from tests.support import sandboxes
 from tests.support.served import Served
 
 STANDINS = {"slack": SlackStandIn, "telegram": TelegramStandIn, "discord": DiscordStandIn}
 CHATS = 50
-INSTANT = {"command": agent.COMMAND, "lanes_per_process": 64}
+INSTANT = {"command": agent.COMMAND, "lanes_per_process": 64, "sandbox": sandboxes.KIND}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import psutil
 from bench import probes
 from bench.load import Seat
 from bench.rig import serving
-from tests.support import real_agents
+from tests.support import real_agents, sandboxes
 from tests.support.model_stub import ModelStub
 from tests.support.repositories import make_repository
 
@@ -90,7 +90,7 @@ async def _real(run, name, keys=None, **settings):
     folder = run.folder()
     async with ModelStub() as stub:
         table = real_agents.table(name, stub.url, folder) | (keys or {})
-        table["cwd"] = str(make_repository(folder / "app"))
+        table |= {"cwd": str(make_repository(folder / "app")), "sandbox": sandboxes.KIND}
         settings |= {"agents": {name: table}, "turns": {}}
         async with serving(run, "slack", **settings) as (gateway, on):
             yield gateway, on, stub

@@ -37,7 +37,7 @@ async def _grow(run, gateway, on, seats, step, old_thread):
         "turns_per_s": len(step) / used.seconds,
         "cpu_per_turn_ms": used.cpu / len(step) * 1000,
         "memory_mib": await settled_memory(run, gateway),
-        # The rest is one small helper for each of the agent's processes, which the pool bounds.
+        # The rest is the helpers around each of the agent's processes, which the pool bounds.
         "main_process_mib": probes.memory_mib(probes.tree(gateway.pid)[:1]),
     }
     for name, seat in (("old", old_thread), ("new", old_thread._replace(thread=None))):

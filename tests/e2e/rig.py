@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from tests.standins.discord import DiscordStandIn
 from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
-from tests.support import scripted_agent
+from tests.support import sandboxes, scripted_agent
 from tests.support.served import Served
 
 STANDINS = {"slack": SlackStandIn, "telegram": TelegramStandIn, "discord": DiscordStandIn}
@@ -15,7 +15,7 @@ PROGRESS = "⏳"
 def scripted(folder):
     """The agent's table. `prompts(folder)` gives what it was asked."""
     flags = "--state", folder / "agent", "--log", folder / "agent.log"
-    return {"command": scripted_agent.command(*flags)}
+    return {"command": scripted_agent.command(*flags), "sandbox": sandboxes.KIND}
 
 
 def prompts(folder):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.rig import Office, answer_place, answers, place
 from tests.standins.slack import SlackStandIn
-from tests.support import real_agents
+from tests.support import real_agents, sandboxes
 from tests.support.model_stub import ModelStub
 from tests.support.repositories import NOTES, make_repository
 
@@ -19,7 +19,8 @@ async def test_two_threads_work_at_once_and_one_goes_on_after_a_kill(tmp_path):
         office = Office(slack, tmp_path)
         del office.account["pace"]
         opencode = real_agents.table("opencode", model.url, tmp_path / "opencode")
-        office.config["agents"] = {"coder": opencode | {"cwd": str(repository)}}
+        opencode |= {"cwd": str(repository), "sandbox": sandboxes.KIND}
+        office.config["agents"] = {"coder": opencode}
 
         async with office.open():
             slow = await office.say("do: wait slow ; say at last", user=office.bob)
