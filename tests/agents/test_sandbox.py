@@ -142,10 +142,11 @@ async def test_a_secret_in_the_cwd_is_hidden_also_behind_a_link(site, app, linke
     assert (app / "new.txt").exists()
 
 
-@pytest.mark.parametrize("name", ["laneway.toml", "laneway.env"])
+@pytest.mark.parametrize("name", ["laneway.toml", "laneway.env", "state/home/laneway.env"])
 async def test_a_secret_that_is_replaced_or_first_made_is_hidden_soon_after(site, name):
-    site.restart(site.root / "laneway.env")
-    lane = Thread(site.agent())
+    site.restart(site.root / name)
+    (site.state / "home").mkdir()
+    lane = Thread(site.agent(env={"HOME": str(site.state / "home")}))
     pid = await lane.pid()
     for _ in range(2):
         (site.root / "draft").write_text(SECRET)

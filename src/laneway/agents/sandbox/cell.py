@@ -66,6 +66,7 @@ class Cell:
         _refuse_hidden(
             [*used, Path(program.command[0]), Path(program.command[0]).resolve()], mounts
         )
+        self._plan = mounts
         folders = self._new_folders()
         additions = [*self._sandbox.stand_ins, *folders, *self._store_mounts(self._first_store())]
         options = bwrap.options([*mounts.values(), *additions])
@@ -86,19 +87,18 @@ class Cell:
                 self._store().parent.mkdir(exist_ok=True)
                 # The mounts follow their folders, and the files in them stay open.
                 self.scratch.rename(self._store())
+                self.scratch = None
             elif self.scratch:
                 additions += self._store_mounts(self._store())
-            self.scratch = None
             await self._graft(additions)
             self._note_shown(folders)
 
     async def hide_again(self, private: dict[Path, Stamp]) -> None:
         """A file that takes a secret's place is not under the mount that hid the old one."""
-        covered = {path: Mount("hide", path) for path in self._hidden if path.is_dir()}
         exposed = [
             Mount("hide", path)
             for path, now in private.items()
-            if self._hidden.get(path) != now and not is_hidden(path.parent, covered)
+            if self._hidden.get(path) != now and not is_hidden(path.parent, self._plan)
         ]
         self._hidden |= private
         try:

@@ -56,8 +56,10 @@ def main(pid: str, words: list[str]) -> None:
     trees = list(map(_detached_copy, words[::3], words[1::3]))
 
     _checked(_libc.setns(sandbox, 0))
-    for tree, target in zip(trees, map(os.fsencode, words[2::3]), strict=True):
+    for kind, tree, target in zip(words[::3], trees, map(os.fsencode, words[2::3]), strict=True):
         if not os.path.lexists(target):
+            if kind == "hide":
+                continue
             os.makedirs(target)  # noqa: PTH103
         if tree is None:
             _checked(_libc.mount(b"tmpfs", target, b"tmpfs", 0, None))

@@ -69,6 +69,8 @@ class Folders:
     def view(self, seat: Seat) -> View:
         """For a lane that is prepared."""
         lane = self._lane(seat)
+        with self._explained():
+            layout.make_lane_folder(lane.folder)
         lanes, worktrees = lane.folder.parent, layout.worktrees_of(lane.home)
         if self._cwd is None:
             return View(lane.home, (lanes, lane.home / "work"))
