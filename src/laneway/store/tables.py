@@ -332,6 +332,7 @@ usage = Table(
     key("owner"),
     required("tokens", BigInteger),
     required("cost", Double),
+    sqlite_with_rowid=False,
 )
 
 # What keeps each account from being connected, if anything, as its holder last saw it.

@@ -340,6 +340,7 @@ def upgrade() -> None:
         sa.Column("tokens", sa.BigInteger(), nullable=False),
         sa.Column("cost", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("day", "agent", "owner"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "receipts",
