@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -14,6 +15,7 @@ from laneway.domain.turns import Turn
 from laneway.store import turns
 from laneway.store.database import Database
 from tests.cli.harness import Tty, finish, read_until
+from tests.standins.telegram import TelegramStandIn
 
 ACCOUNTS = """\
 accounts.one = { platform = "discord", token = "${ONE}", api_url = "http://127.0.0.1:1" }
@@ -111,6 +113,23 @@ def test_a_running_gateway_follows_set_and_sighup_and_drops_no_turn(home):
     read_until(gateway.stderr, "reloaded; changed: agents")
     home.gate.touch()
     assert finish(asking).stdout == "released\n"
+
+
+async def test_an_account_is_added_and_its_token_replaced_in_the_secrets_file(home):
+    await asyncio.to_thread(home.serve)
+    async with TelegramStandIn() as telegram:
+        users = {"first": telegram.user(1), "second": telegram.user(2)}
+        allow = json.dumps([*users.values()])
+        table = f'platform = "telegram", token = "${{BOT}}", api_url = "{telegram.url}"'
+        for name, command in (
+            ("first", ("set", "accounts.home", f"{{ {table}, allow = {allow} }}")),
+            ("second", ("reload",)),
+        ):
+            bot, user = telegram.add_bot(name), users[name]
+            (home.path / "laneway.env").write_text(f"BOT={bot.config['token']}")
+            await asyncio.to_thread(home.run, "config", *command)
+            await telegram.say(bot, telegram.direct(bot, user), user, f"do: say to the {name}")
+            assert (await telegram.post_with(f"to the {name}")).bot == name
 
 
 def test_the_gateway_says_what_only_it_can_know(home):

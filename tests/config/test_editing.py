@@ -121,6 +121,13 @@ def test_a_key_can_be_removed(draft, key):
     assert draft.without(parse_key(key)).checked() != draft.checked()
 
 
+@pytest.mark.parametrize("name", ["first", "second"])
+def test_a_table_can_be_set_among_dotted_keys(draft, name):
+    dotted = Draft(draft.path, 'agents.first.preset = "demo"\npool.spare = false\n', str)
+    config = dotted.with_value(("agents", name), '{ preset = "codex" }').checked()
+    assert (config.agents[name].preset, config.pool.spare) == ("codex", False)
+
+
 def test_the_bom_line_endings_mode_and_link_stay(draft, tmp_path):
     windows = "\ufeff" + TEXT.replace("\n", "\r\n")
     after = Draft(draft.path, windows, str).with_value(("turns", "timeout"), "1h").text

@@ -49,7 +49,7 @@ def is_alive(pid):
 
 
 async def test_an_unchanged_config_touches_nothing(rig, reload):
-    await rig.start()
+    await rig.start(agents={"coder": rig.agent(sandbox="none")})
     first, inbox = await rig.ask("do: pid"), rig.room.inbox
     assert (await reload()).changed == []
     assert await rig.reply_to("do: pid", first) == rig.texts(first)[0]
@@ -109,7 +109,8 @@ async def test_more_slots_start_queued_turns_and_fewer_stop_none(rig, reload):
 
 
 async def test_a_running_turn_finishes_on_its_old_agent(rig, reload):
-    await rig.start()
+    # In a sandbox, every agent has the same pid.
+    await rig.start(agents={"coder": rig.agent(sandbox="none")})
     idle = await rig.ask("do: pid")
     (old_pid,), held = rig.texts(idle), await rig.hold("old")
     queued = await rig.say("do: env", held)
@@ -188,7 +189,7 @@ async def test_schedules_come_and_go(rig, reload):
 
 
 async def test_a_shorter_close_after_reaches_processes_that_are_already_idle(rig, reload):
-    await rig.start()
+    await rig.start(agents={"coder": rig.agent(sandbox="none")})
     pid = await rig.reply_to("do: pid")
     await reload(pool={"close_after": "1ms"})
     await until(lambda: not is_alive(pid))

@@ -3,7 +3,8 @@
 import copy
 import tomllib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -63,18 +64,17 @@ class Draft:
         _put(expected, key, copy.deepcopy(value))
         body = self.text.removeprefix(_BOM)
         crlf = 0 < body.count("\r\n") == body.count("\n")
-        try:
-            document = tomlkit.parse(body.replace("\r\n", "\n") if crlf else body)
-            _put(document, key, value)
-            body = tomlkit.dumps(document)
-            # The text is read back by the gateway's own parser, and must mean exactly this.
-            faithful = _comparable(tomllib.loads(body)) == _comparable(expected)
-        except (TOMLKitError, ValueError):
-            faithful = False
-        if not faithful:
-            raise InputError(f"{dotted(key)} can't be changed in this layout. Edit {self.path}.")
-        text = _BOM * self.text.startswith(_BOM) + (body.replace("\n", "\r\n") if crlf else body)
-        return Draft(self.path, text, self.default_preset)
+        # A new heading among dotted keys would take in those below it. Braces never do.
+        for braces in (False, True):
+            with suppress(TOMLKitError, ValueError):
+                document = tomlkit.parse(body.replace("\r\n", "\n") if crlf else body)
+                _put(document, key, value, braces=braces)
+                text = tomlkit.dumps(document)
+                # The text is read back by the gateway's own parser, and must mean exactly this.
+                if _comparable(tomllib.loads(text)) == _comparable(expected):
+                    text = text.replace("\n", "\r\n") if crlf else text
+                    return replace(self, text=_BOM * self.text.startswith(_BOM) + text)
+        raise InputError(f"{dotted(key)} can't be changed in this layout. Edit {self.path}.")
 
 
 def _readings(typed: str) -> Iterator[object]:
@@ -97,7 +97,7 @@ def _is_list(config: Config, key: Key) -> bool:
     return isinstance(look_up(config.model_dump(), key), tuple)
 
 
-def _put(tree: Any, key: Key, value: object) -> None:
+def _put(tree: Any, key: Key, value: object, *, braces: bool = False) -> None:
     """Works on plain data and on tomlkit's alike. None removes the key."""
     for depth, step in enumerate(key):
         if isinstance(step, int):
@@ -125,7 +125,9 @@ def _put(tree: Any, key: Key, value: object) -> None:
     elif isinstance(step, int) and not exists:
         tree.append(_fitted(tree, value))
     else:
-        tree[step] = _fitted(tree, value, nested=depth > 1 and not isinstance(tree, AoT))
+        tree[step] = _fitted(
+            tree, value, nested=(braces or depth > 1) and not isinstance(tree, AoT)
+        )
 
 
 def _fitted(container: object, value: object, *, nested: bool = False) -> object:

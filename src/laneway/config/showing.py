@@ -24,6 +24,7 @@ def _merge(value: object, written: Any) -> Any:
         return {name: _merge(item, (written or {}).get(name)) for name, item in value.items()}
     if isinstance(value, tuple) and isinstance(written, list | None):
         return [_merge(item, written and written[index]) for index, item in enumerate(value)]
-    if written is not None:
+    # A number that was written in quotes is still a number.
+    if written is not None and (not isinstance(value, int) or "${" in str(written)):
         return written
     return str(value) if isinstance(value, Path) else value

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Self
 
@@ -103,7 +103,7 @@ class Gateway:
         core = self.core
         if self._cluster:
             try:
-                await self._cluster.join(self._connections.hold, self._schedules.follow_config)
+                await self._cluster.join(self._hold_configured, self._schedules.follow_config)
             except BaseException:
                 await self._close()
                 raise
@@ -122,7 +122,7 @@ class Gateway:
         await self._close()
 
     async def reload(self) -> Reloaded:
-        """Read the config again, and put it in force. After a `ConfigError` the old one still is."""
+        """Read the config again, and put it in force. After an error the old one still is."""
         return await self._reconfigurer.reload()
 
     async def reload_on(self, wish: asyncio.Event) -> None:
@@ -147,6 +147,10 @@ class Gateway:
     async def answer(self, token: str, choice: Choice, by: str) -> str | None:
         """Answer a permission request, as the operator. Gives the reason if that did nothing."""
         return await self.core.db.write(answers.answer, self.core, token, choice, by)
+
+    async def _hold_configured(self, names: Collection[str]) -> None:
+        """The database may still name this node for an account that a reload has removed."""
+        await self._connections.hold(self.core.config.accounts.keys() & names)
 
     async def _follow_config(self) -> None:
         core = self.core

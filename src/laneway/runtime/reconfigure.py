@@ -113,7 +113,6 @@ class Reconfigurer:
         }
         await core.db.write(self._open_outlets, platforms)
         removed = old.accounts.keys() - new.accounts.keys()
-        await self._connections.drop(self._connections.accounts.keys() & {*removed, *platforms})
 
         core.config = new
         for name in core.agents.keys() & {*agents, *(old.agents.keys() - new.agents.keys())}:
@@ -126,6 +125,7 @@ class Reconfigurer:
             core.tasks.spawn(self._retire_outlet(name))
         parts.follow(new)
         core.scheduler.set_slots(new.slots_here)
+        await self._connections.drop(self._connections.accounts.keys() & {*removed, *platforms})
         await self._take_up_work()
         core.changes.note()
 

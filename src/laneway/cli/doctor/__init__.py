@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import shutil
 from dataclasses import asdict
+from textwrap import TextWrapper
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,6 +16,7 @@ from laneway.domain.text import counted
 if TYPE_CHECKING:
     from laneway.domain.findings import Finding
 
+_INDENT = " " * 11
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
@@ -55,4 +58,8 @@ def doctor(
 def show(finding: Finding) -> None:
     typer.secho(f"  {finding.level:<9}", fg=_COLOURS[finding.level], nl=False)
     lines = [*finding.text.strip().splitlines(), *([f"fix: {finding.fix}"] if finding.fix else [])]
-    output.say(f"\n{'':<11}".join(filter(None, lines)))
+    width = max(40, shutil.get_terminal_size((200, 0)).columns - len(_INDENT))
+    # A path or a link must stay in one piece.
+    wrapper = TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    wrapped = (part for line in lines for part in wrapper.wrap(line))
+    output.say(f"\n{_INDENT}".join(wrapped))

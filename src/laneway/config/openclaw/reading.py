@@ -14,10 +14,7 @@ _MOST_FILES = 100
 
 
 def read(path: Path) -> dict[str, Any]:
-    try:
-        document = _Reader().file(path, ())
-    except RecursionError:
-        raise _fault(path, "is nested too deeply to be a config") from None
+    document = _Reader().file(path, ())
     if not isinstance(document, dict):
         raise _fault(path, "must hold one object, in braces")
     return document
@@ -38,6 +35,8 @@ class _Reader:
         except ValueError as error:
             where = str(error).replace("<string>:", "line ")
             raise _fault(path, f"is not valid JSON5: {where}") from None
+        except RecursionError:
+            raise _fault(path, "is nested too deeply to be a config") from None
         return self._resolve(value, path, (*including, real))
 
     def _resolve(self, value: Any, path: Path, including: tuple[str, ...]) -> Any:

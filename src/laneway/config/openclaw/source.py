@@ -44,7 +44,7 @@ class Source:
             if node.key in touched:
                 for child in node.children():
                     yield from unused(child)
-            elif node.value not in (None, {}, []):
+            elif not node.is_empty:
                 yield Problem(node.key, "not carried over")
 
         return [*self.notes, *unused(self.root)]
@@ -76,6 +76,11 @@ class Node:
             return [node for _, node in self.entries()]
         return self.items() if isinstance(self.value, list) else []
 
+    @property
+    def is_empty(self) -> bool:
+        is_leaf = not isinstance(self.value, dict | list)
+        return not self if is_leaf else all(child.is_empty for child in self.children())
+
     def use(self) -> "Node":
         if self:
             self.source.used.add(self.key)
@@ -92,6 +97,8 @@ class Node:
 
     def count(self) -> int | None:
         """None for 0 too, which switches a limit off."""
+        if isinstance(self.value, str) and re.fullmatch("[0-9]{1,7}", self.text()):
+            return int(self.text()) or None
         value = self.use()._as(int | float, "a number", 0)
         if isinstance(value, bool) or not 0 <= value < 10**7 or value % 1:
             self.fail("must be a whole number from 0 to 9,999,999")
