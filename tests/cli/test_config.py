@@ -116,6 +116,7 @@ def test_a_running_gateway_follows_set_and_sighup_and_drops_no_turn(home):
 
 
 async def test_an_account_is_added_and_its_token_replaced_in_the_secrets_file(home):
+    home.configure('agents.coder.sandbox = "none"')
     await asyncio.to_thread(home.serve)
     async with TelegramStandIn() as telegram:
         users = {"first": telegram.user(1), "second": telegram.user(2)}
