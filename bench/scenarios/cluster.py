@@ -9,19 +9,11 @@ import psycopg
 
 from bench import probes
 from bench.rig import CHATS, laneway, stage
+from tests.cluster.rig import copy_a_turn
 from tests.support.postgres import Postgres
 
 _SLOTS = 8
 _WAIT = 1
-_BACKLOG = """
-    INSERT INTO turns
-    SELECT (jsonb_populate_record(one, jsonb_build_object(
-        'id', nextval('turns_id_seq'), 'state', 'queued', 'ended_at', NULL, 'owner', 'someone',
-        'place', 'backlog' || n / 99, 'host', hosts[n / 99 %% 3 + 1]
-    ))).*
-    FROM (SELECT turns AS one FROM turns LIMIT 1) AS model, generate_series(1, %s) AS n,
-         (SELECT array_agg(host) AS hosts FROM nodes) AS roster
-"""
 
 
 async def cluster(run):
@@ -44,8 +36,7 @@ async def cluster(run):
             await on.load.once_each(seats)
             yield "instant, 3 nodes", await _instant(run, url, nodes, on, seats)
             yield "no backlog", await on.load.latency(seats, run.seconds)
-            with psycopg.connect(url, autocommit=True) as connection:
-                await asyncio.to_thread(connection.execute, _BACKLOG, [run.size(100_000, 5000)])
+            await asyncio.to_thread(copy_a_turn, url, run.size(100_000, 5000), queued=True)
             yield "backlog", await on.load.latency(seats, run.seconds)
 
 

@@ -5,6 +5,7 @@ import asyncio
 import psycopg
 
 from laneway.runtime.cluster.agreement import SECONDS_TO_AGREE
+from laneway.store.tables import turns
 from tests.runtime.rig import Rig, until
 from tests.support import scripted_agent
 
@@ -13,6 +14,20 @@ def sql(url, query, *values):
     with psycopg.connect(url, autocommit=True) as connection:
         cursor = connection.execute(query, values or None)
         return cursor.fetchall() if cursor.description else None
+
+
+def copy_a_turn(url, count, *, queued):
+    """Store many copies of an ended turn. Queued, they go to other lanes, and no node is told."""
+    values = {column.name: f'turns."{column.name}"' for column in turns.c if column.name != "id"}
+    if queued:
+        values |= {"state": "'queued'", "ended_at": "NULL", "owner": "'someone'"}
+        values |= {"place": "'lane' || n / 99", "host": "hosts[n / 99 % cardinality(hosts) + 1]"}
+    sql(
+        url,
+        f"""INSERT INTO turns ({", ".join(values)}) SELECT {", ".join(values.values())}
+        FROM (SELECT * FROM turns ORDER BY id LIMIT 1) AS turns, generate_series(1, {count}) AS n,
+             (SELECT array_agg(host) AS hosts FROM nodes) AS roster""",
+    )
 
 
 class Nodes(Rig):

@@ -12,6 +12,7 @@ from laneway.store import search_index
 from laneway.store.tables import (
     files,
     grants,
+    has_not_ended,
     history,
     homes,
     is_open,
@@ -31,7 +32,7 @@ _SPOKEN_SINCE = select(
     exists().where(
         _h.place == bindparam("place"), _h.agent == bindparam("agent"), _h.at > bindparam("since")
     )
-    | exists().where(_t.place == bindparam("place"), _t.agent == bindparam("agent"), is_open)
+    | exists().where(_t.place == bindparam("place"), _t.agent == bindparam("agent"), has_not_ended)
 )
 
 

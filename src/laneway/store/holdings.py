@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Select, Table, delete, func, select, union, update
+from sqlalchemy import ColumnElement, Select, Table, delete, select, union, update
 
 from laneway.store.prepared import Upsert
 from laneway.store.tables import account_holders, is_open, nodes, outbox, slots, turns
@@ -14,8 +14,10 @@ _LIVE = select(nodes.c.host)
 
 def _hosts_in(table: Table, where: ColumnElement[bool]) -> Select[str]:
     """`DISTINCT`, with one step down the index for each host instead of one for each row."""
-    first = select(func.min(table.c.host).label("host")).where(where)
-    found = first.cte(f"hosts_in_{table.name}", recursive=True)
+    first = select(table.c.host).where(where).order_by(table.c.host).limit(1)
+    found = select(first.scalar_subquery().label("host")).cte(
+        f"hosts_in_{table.name}", recursive=True
+    )
     following = first.where(table.c.host > found.c.host).scalar_subquery()
     return select(found.union_all(select(following).where(found.c.host.is_not(None))).c.host)
 

@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 
 from laneway.store.prepared import Prepared, Upsert
-from laneway.store.tables import homes, is_open, nodes, receipts, turns
+from laneway.store.tables import has_not_ended, homes, is_open, nodes, receipts, turns
 from laneway.store.transaction import Tx
 
 LEASE_SECONDS = 10
@@ -77,7 +77,7 @@ _EXPEL = (
 )
 _queue = (
     select(turns.c.host)
-    .where(turns.c.place == homes.c.place, turns.c.agent == homes.c.agent, is_open)
+    .where(turns.c.place == homes.c.place, turns.c.agent == homes.c.agent, has_not_ended)
     # By time, since an order by id would tempt the planner to walk all turns backwards.
     .order_by(turns.c.created_at.desc(), turns.c.id.desc())
     .limit(1)

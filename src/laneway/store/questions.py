@@ -6,7 +6,7 @@ from typing import Literal
 from sqlalchemy import ColumnElement, delete, insert, select, update
 
 from laneway.domain.conversation import Address
-from laneway.store.tables import is_open, questions, turns
+from laneway.store.tables import has_not_ended, questions, turns
 from laneway.store.transaction import Tx
 
 Choice = Literal["once", "thread", "deny"]
@@ -63,5 +63,5 @@ def remove(tx: Tx, turn_id: int, token: str | None = None) -> None:
 
 
 def _select(tx: Tx, *where: ColumnElement[bool]) -> list[Question]:
-    query = select(questions).where(turns.c.id == _c.turn_id, is_open, *where)
+    query = select(questions).where(turns.c.id == _c.turn_id, has_not_ended, *where)
     return [Question(*row) for row in tx.run(query.order_by(_c.asked_at))]

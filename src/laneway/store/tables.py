@@ -121,8 +121,12 @@ is_retryable = among(turns.c.state, RETRYABLE) & turns.c.taken_by.is_(None)
 partial("one_running_turn_per_lane", turns.c.agent, turns.c.place, where=_holds_lane, unique=True)
 partial("open_turns", turns.c.host, turns.c.id, where=is_open)
 partial("turns_by_chain", turns.c.chain, where=turns.c.chain.is_not(None))
-partial("open_turns_by_lane", turns.c.place, turns.c.agent, where=is_open)
-partial("open_turns_by_owner", turns.c.owner, turns.c.origin, where=is_open)
+# Most of the time hardly a turn is open, so PostgreSQL learns that any index of them can be read
+# whole. `is_open` in other words leaves a query by lane, owner or id no index but the right one.
+has_not_ended = turns.c.ended_at.is_(None)
+_in_a_lane, _owned = (has_not_ended & turns.c[name].is_not(None) for name in ("place", "owner"))
+partial("open_turns_by_lane", turns.c.place, turns.c.agent, where=_in_a_lane)
+partial("open_turns_by_owner", turns.c.owner, turns.c.origin, where=_owned)
 
 # The conversation itself: ended turns and background messages. A running turn is not here,
 # so no other lane can see it.

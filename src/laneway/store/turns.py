@@ -21,38 +21,39 @@ from laneway.domain.turns import (
 )
 from laneway.domain.work import Usage
 from laneway.store.prepared import Prepared
-from laneway.store.tables import among, is_open, is_retryable, turns
+from laneway.store.tables import among, has_not_ended, is_open, is_retryable, turns
 from laneway.store.transaction import AnyRow, Tx
 
 _ADD = Prepared(insert(turns).returning(turns.c.id))
 _THIS = turns.c.id == bindparam("turn")
 _CHANGE = update(turns).where(_THIS)
+# An expression, which no index of open turns matches, so that the id is what finds the row.
+_state = turns.c.state.concat("")
 _MOVE: dict[State, Update] = {
-    state: _CHANGE.where(among(turns.c.state, states_before(state))).values(state=state)
+    state: _CHANGE.where(among(_state, states_before(state))).values(state=state)
     for targets in MOVES.values()
     for state in targets
 }
 _END = {state: Prepared(move.returning(turns.c.halt)) for state, move in _MOVE.items()}
 _DELIVERED = Prepared(_CHANGE)
-_REWRITE = _CHANGE.where(is_open)
-# From any open state, because a start whose commit was cut off is tried again.
-_START = Prepared(_CHANGE.where(is_open, turns.c.halt.is_(None)).values(state="running"))
+_REWRITE = _CHANGE.where(has_not_ended)
+_START = Prepared(_CHANGE.where(has_not_ended, turns.c.halt.is_(None)).values(state="running"))
 _parent = turns.alias("parent")
 _AWAITED = (
     turns.c.awaited_by.is_not(None),
     _parent.c.id == turns.c.parent,
-    among(_parent.c.state, OPEN),
+    _parent.c.ended_at.is_(None),
 )
 _AWAITING_HOST = Prepared(select(_parent.c.host).where(_THIS, *_AWAITED))
 _WAITS = Prepared(
     select(turns.c.awaited_by, turns.c.agent).where(
-        turns.c.place == bindparam("place"), is_open, *_AWAITED
+        turns.c.place == bindparam("place"), has_not_ended, *_AWAITED
     )
 )
 _COUNT_IN_CHAIN = Prepared(
     select(func.count()).where(turns.c.chain == bindparam("chain"), turns.c.origin != "forward")
 )
-_open_turns = select(func.count()).where(is_open)
+_open_turns = select(func.count()).where(has_not_ended)
 _COUNT_OPEN = Prepared(
     select(
         _open_turns.where(
@@ -233,7 +234,7 @@ def open_in_chat(tx: Tx, chat: Address) -> list[Record]:
 
 
 def open_in_place(tx: Tx, place: str) -> list[Record]:
-    return _open(tx, turns.c.place == place)
+    return _open(tx, turns.c.place == place, has_not_ended)
 
 
 def count_open(tx: Tx, turn: Turn) -> tuple[int, int]:
@@ -248,9 +249,9 @@ def count_running(tx: Tx) -> int:
     return int(tx.run(running).scalar_one())
 
 
-def _open(tx: Tx, where: ColumnElement[bool]) -> list[Record]:
+def _open(tx: Tx, where: ColumnElement[bool], still: ColumnElement[bool] = is_open) -> list[Record]:
     # Sorted here, so that the database reads the few open turns and not a long thread's all.
-    rows = tx.run(select(turns).where(is_open, where))
+    rows = tx.run(select(turns).where(still, where))
     return [_record(row) for row in sorted(rows, key=lambda row: row.id)]
 
 

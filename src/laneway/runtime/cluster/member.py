@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable
 
 from laneway.domain.conversation import TERMINAL_ACCOUNT
-from laneway.domain.errors import LanewayError, StoreError
+from laneway.domain.errors import StoreError
 from laneway.domain.turns import Turn
 from laneway.runtime.cluster import agreement
 from laneway.runtime.cluster.cap import Cap
@@ -63,7 +63,7 @@ class Cluster(Peers):
 
     def host_for(self, tx: Tx, turn: Turn) -> str:
         if self._rounds.agrees is False and turn.parent is None:
-            raise LanewayError(f"this node takes no work: {agreement.DIFFERENCE} the other nodes")
+            raise StoreError(f"this node takes no work: {agreement.DIFFERENCE} the other nodes")
         # Only the node that a terminal is attached to can answer it.
         if turn.address.account == TERMINAL_ACCOUNT:
             return self.host
