@@ -42,7 +42,7 @@ def homes(rig):
 
 
 async def test_a_deleted_session_leaves_nothing_and_its_agent_starts_afresh(rig):
-    await rig.start(turns={"mid_run": "collect"})
+    await rig.start(turns={"mid_run": "collect", "progress": "quiet"})
     await rig.ask("untouched", chat="C2")
     others = homes(rig)
     thread = await rig.hold("zebra")
@@ -123,7 +123,7 @@ async def test_only_a_worktree_with_unsaved_work_stays(rig):
 
 
 async def test_bookkeeping_expires_and_the_conversation_stays(rig):
-    await rig.start()
+    await rig.start(turns={"progress": "quiet"})
     thread = await rig.say("do: ask execute make ; usage 10 20 0.5 ; say done")
     (question,) = await until(lambda: rig.posts(thread, "question"))
     await rig.press(question, "Allow for this thread")

@@ -1,9 +1,11 @@
 import pytest
 
+from laneway.domain.conversation import Conversation, Message
 from laneway.domain.errors import RefusedError
 from laneway.domain.links import Link, parse_link
 from laneway.runtime.explain import explain_message, explain_turn
-from laneway.store import traces
+from laneway.store import messages, traces
+from laneway.store.database import Database
 from tests.runtime.rig import until
 
 BINDING = {"account": "work", "chat": "C1", "agents": ["coder"], "allow": ["ann", "carol"]}
@@ -36,7 +38,7 @@ async def test_a_turn_is_explained_by_the_config_of_its_time(rig):
 
 
 async def test_tools_approvals_and_a_refused_answer_are_shown(rig):
-    await rig.start()
+    await rig.start(turns={"progress": "quiet"})
     message = await rig.say("do: tool build ; ask execute make deploy")
     (question,) = await until(lambda: rig.posts(message, "question"))
     rig.room.faults.append(RefusedError("the bot was removed"))
@@ -63,6 +65,24 @@ async def test_a_link_finds_a_message_that_made_no_turn(rig):
     # A link into a Discord thread names the thread in the channel's place.
     assert (await rig.db.read(explain, denied.id, aside)).state == "not_addressed"
     assert not await rig.db.read(traces.linked, Link("slack", denied.id, "C1"))
+
+
+@pytest.mark.parametrize(
+    ("link", "addresses"),
+    [
+        ("https://a.slack.com/archives/C1/p1700000000123456", ["slack:a:C1", "slack:b:C1"]),
+        ("https://t.me/c/77/5", ["telegram:t:-10077"]),
+        ("https://t.me/public_group/5", ["telegram:t:-10077", "telegram:t:-10088"]),
+        ("https://t.me/c/99/5", []),
+    ],
+)
+def test_a_link_finds_each_account_that_heard_the_message(tmp_path, database_url, link, addresses):
+    heard = [("slack", account, "C1", "1700000000.123456") for account in "ab"]
+    heard += [("telegram", "t", chat, "5") for chat in ("-10077", "-10088", "42")]
+    with Database(tmp_path, database_url) as db, db.transaction() as tx:
+        for *where, id_ in heard:
+            messages.record(tx, Message(Conversation(*where, "U1"), id_, "", 0), "denied", "")
+        assert sorted(found.address for found in traces.linked(tx, parse_link(link))) == addresses
 
 
 async def test_the_chat_hears_only_of_its_own_address(rig):

@@ -157,6 +157,8 @@ def _flush(path: Path) -> None:
 
 
 def _load_dump(url: str, path: Path) -> None:
+    # This says so if the URL is malformed or the driver is missing.
+    engines.connect(path.parent, url).dispose()
     with maintenance.postgresql(url) as server:
         found = "SELECT true FROM unnest(%s::text[]) AS name WHERE to_regclass(name) IS NOT NULL"
         if server.execute(found, [list(metadata.tables)]).fetchone():
