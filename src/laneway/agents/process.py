@@ -5,6 +5,7 @@ import signal
 from collections.abc import Iterable
 
 from laneway.agents.leftovers import Record
+from laneway.agents.pipes import Pipe
 from laneway.agents.program import Program
 from laneway.agents.tree import Tree
 
@@ -64,9 +65,9 @@ class Process:
     async def _supervise(self) -> None:
         loop, leader = asyncio.get_running_loop(), self._tree.leader
         reading = asyncio.StreamReaderProtocol(self.stdout)
-        stdout, _ = await loop.connect_read_pipe(lambda: reading, leader.stdout)
-        stderr, _ = await loop.connect_read_pipe(lambda: self._stderr, leader.stderr)
-        stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, leader.stdin)
+        stdout, _ = await loop.connect_read_pipe(lambda: reading, Pipe(leader.stdout))
+        stderr, _ = await loop.connect_read_pipe(lambda: self._stderr, Pipe(leader.stderr))
+        stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, Pipe(leader.stdin))
         self._stdin = stdin
         self.write(b"".join(self._unsent))
         self._unsent.clear()
