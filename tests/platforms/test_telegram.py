@@ -165,7 +165,7 @@ async def test_an_unreadable_update_holds_up_nothing(rig, caplog):
     await rig.say(rig.dm, "next")
     await rig.listen()
     assert [message.text for message in await rig.confirmed()] == ["next"]
-    assert "skipped unreadable update 1000" in caplog.text
+    assert "update 1000: skipped a payload" in caplog.text
     assert "private words" not in caplog.text
 
 

@@ -44,14 +44,13 @@ class Outlet:
         """Send a post, or edit it into an earlier one, until that works or is refused for good."""
 
         async def attempt(unsure_since: float | None) -> str:
+            nonlocal post
             if replaces:
                 await self.platform.edit(replaces, post)
                 return replaces
-            return await self.platform.send(
-                replace(post, unsure_since=post.unsure_since or unsure_since)
-                if unsure_since
-                else post
-            )
+            if unsure_since and not post.unsure_since:
+                post = replace(post, unsure_since=unsure_since)
+            return await self.platform.send(post)
 
         action: Action = "edit" if replaces else "send"
         try:

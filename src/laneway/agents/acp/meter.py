@@ -1,9 +1,10 @@
 """What each turn used, from agents that report cost as a running total. No I/O."""
 
-import math
-
 from laneway.agents.acp.rpc import Json, table
 from laneway.domain.work import Usage
+
+# More than any turn can use, and small enough that a day's sum fits the database.
+_ABSURD = 10**12
 
 
 class Meter:
@@ -18,7 +19,7 @@ class Meter:
         total = cost.get("amount")
         if cost.get("currency") != "USD" or not isinstance(total, int | float):
             return
-        if not 0 <= total < math.inf:
+        if not 0 <= total < _ABSURD:
             return
         if total < self.billed:
             # Claude stores its total when it exits, so after a kill it goes on from the total
@@ -38,4 +39,4 @@ class Meter:
 
 
 def _count(tokens: object) -> int:
-    return tokens if isinstance(tokens, int) and tokens > 0 else 0
+    return tokens if isinstance(tokens, int) and 0 < tokens < _ABSURD else 0

@@ -6,6 +6,7 @@ from laneway.agents.acp.rpc import Json, table, tables, text_of
 from laneway.domain.work import Plan, Status, Text, Thought, ToolCall, Update
 
 _STATUSES = get_args(Status)
+_MOST_CALLS_KEPT = 1000
 _OVER = ("completed", "failed")
 # All that a finished call still needs. Its input and output can be large.
 _SUMMARY = ("title", "kind", "status")
@@ -77,6 +78,8 @@ class Translator:
         if status in _OVER:
             call = {key: call.get(key) for key in _SUMMARY}
         self._calls[call_id] = call
+        if len(self._calls) > _MOST_CALLS_KEPT:
+            del self._calls[next(iter(self._calls))]
         # Without a title, this is news of a call from an earlier turn.
         title = text_of(call.get("title"))
         return ToolCall(call_id, title, kind_of(call), status) if title else None

@@ -16,6 +16,7 @@ from laneway.platforms.discord.api import Api, Json
 from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.patience import patiently
 from laneway.platforms.discord.translate import Place
+from laneway.platforms.payloads import checked, skipping_unreadable
 from laneway.ports import Inbox
 
 log = logging.getLogger(__name__)
@@ -46,11 +47,9 @@ class Events:
         self._registered = False
 
     def dispatch(self, inbox: Inbox, event: str, data: Json) -> None:
-        try:
+        with skipping_unreadable(f"{self._account}, {event}"):
             self._directory.observe(event, data)
             self._dispatch(inbox, event, data)
-        except (KeyError, TypeError, AttributeError) as error:
-            log.warning("%s: can't read Discord's %s: %r", self._account, event, error)
 
     def disconnected(self) -> None:
         self._directory.live = False
@@ -115,15 +114,15 @@ class Events:
 
     async def _receive(self, inbox: Inbox, data: Json, *, edited: bool) -> None:
         message = self._translator.message(data, await self._place(data), edited=edited)
-        self._on_message(message)
+        self._on_message(checked(message))
         await patiently(partial(inbox.receive, message), FAILURES)
 
     async def _interact(self, inbox: Inbox, data: Json) -> str | None:
         try:
             place = await self._place(data)
             if data["type"] == interactions.PRESS:
-                return await inbox.press(self._translator.press(data, place))
-            await inbox.receive(self._translator.command(data, place))
+                return await inbox.press(checked(self._translator.press(data, place)))
+            await inbox.receive(checked(self._translator.command(data, place)))
         except LanewayError as error:
             log.warning("%s: could not act on an interaction: %s", self._account, error)
             if isinstance(error, PlatformError):

@@ -10,6 +10,7 @@ from laneway.platforms.discord.api import Api, Json
 from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.patience import patiently
 from laneway.platforms.discord.translate import FORUMS, THREADS, Channel, Place, last_id_before
+from laneway.platforms.payloads import checked, skipping_unreadable
 
 PAGE = 100
 # In a thread that is mostly the bot's own posts, the search for people's messages ends here.
@@ -29,7 +30,7 @@ class History:
         await self._directory.bot()
         place = await self._directory.place(address.thread)
         latest = await self._latest(address.thread, before, limit)
-        messages = [self._translator.message(data, place) for data in latest]
+        messages = [message for data in latest if (message := self._message(data, place))]
         first = await self._first(place, address.thread)
         if (
             first
@@ -85,8 +86,14 @@ class History:
             return
         place = await patiently(partial(self._directory.place, channel_id), FAILURES)
         async for data in self.since(channel_id, since, patient=True):
+            if message := self._message(data, place):
+                yield message
+
+    def _message(self, data: Json, place: Place) -> Message | None:
+        with skipping_unreadable(self._translator.account):
             if self._translator.is_for_us(data):
-                yield self._translator.message(data, place)
+                return checked(self._translator.message(data, place))
+        return None
 
     async def _latest(self, thread: str, before: str, limit: int) -> list[Json]:
         found: list[Json] = []
@@ -107,7 +114,7 @@ class History:
                 candidates, place = [await self._api.call("GET", path)], Place(place.chat)
         candidates = candidates or await self._page(thread, after="0")
         first = next(filter(self._translator.is_for_us, candidates), None)
-        return self._translator.message(first, place) if first else None
+        return self._message(first, place) if first else None
 
     async def _page(self, channel: str, **bound: str) -> list[Json]:
         """Oldest first."""

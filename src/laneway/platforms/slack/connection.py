@@ -10,6 +10,7 @@ import aiohttp
 
 from laneway.domain.conversation import Message, Press
 from laneway.domain.errors import BadCredentialsError, PlatformError, UnreachableError
+from laneway.platforms.payloads import skipping_unreadable
 from laneway.platforms.slack import content, markup
 from laneway.platforms.slack.api import Api, reaching_slack
 from laneway.platforms.slack.directory import Directory
@@ -86,14 +87,11 @@ class Connection:
         return "lost"
 
     def _translate(self, frame: Json) -> Message | Press | None:
-        try:
+        with skipping_unreadable(self._reader.account):
             if frame["type"] == "events_api":
                 return self._reader.event(frame["payload"].get("event", {}))
             return self._reader.press(frame["payload"])
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            # A retry would be no easier to read, and it must not cost the connection.
-            log.warning("%s: skipped a payload (%s)", self._reader.account, type(error).__name__)
-            return None
+        return None
 
     async def _receive(self, message: Message, envelope: str) -> None:
         # A lookup may hold a message up. Later ones of its chat wait for it, and no others do.

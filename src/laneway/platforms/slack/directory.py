@@ -12,6 +12,7 @@ from cachetools import TTLCache
 
 from laneway.domain.conversation import Attachment, Message
 from laneway.domain.errors import PlatformError
+from laneway.platforms.payloads import skipping_unreadable
 from laneway.platforms.slack import events
 from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.failures import failure
@@ -107,10 +108,11 @@ class _Lookups(Generic[T]):
 
     async def _try(self, key: str) -> T | None:
         try:
-            return await self._fetch(key)
+            with skipping_unreadable(f"the lookup of {key}"):
+                return await self._fetch(key)
         except PlatformError as error:
             log.warning("could not look up %s: %s", key, error)
-            return None
+        return None
 
 
 def _answer(task: asyncio.Task[T | None]) -> T | None:

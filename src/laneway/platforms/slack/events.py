@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press
+from laneway.platforms.payloads import checked
 from laneway.platforms.slack import mrkdwn
 
 Json = dict[str, Any]
@@ -60,7 +61,7 @@ class Reader:
 
         opens = None if thread or direct else ts
         pieces = [mrkdwn.readable(text), *_enclosed(raw, from_bot=from_bot)]
-        return Message(
+        message = Message(
             Conversation(PLATFORM, self.account, chat, sender, direct, thread, opens),
             id=ts,
             text="\n\n".join(filter(None, pieces)),
@@ -72,6 +73,7 @@ class Reader:
             edited=edited,
             attachments=tuple(map(attachment, raw.get("files") or ())),
         )
+        return checked(message)
 
     def is_own(self, raw: Json) -> bool:
         return raw.get("user") == self.bot_user or raw.get("bot_id") == self.bot_id
@@ -85,7 +87,7 @@ class Reader:
             return None
         chat, thread = container["channel_id"], _thread(container, container["message_ts"])
         conversation = Conversation(PLATFORM, self.account, chat, user["id"], thread=thread)
-        return Press(conversation, action["value"], user.get("username", ""))
+        return checked(Press(conversation, action["value"], user.get("username", "")))
 
 
 def attachment(file: Json) -> Attachment:

@@ -10,6 +10,7 @@ from typing import Any
 from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import RateLimitedError, RefusedError
 from laneway.domain.posts import Post
+from laneway.platforms.payloads import skipping_unreadable
 from laneway.platforms.slack import content
 from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.directory import Directory
@@ -52,7 +53,7 @@ class History:
         root: list[Message] = []
         latest: deque[Message] = deque(maxlen=limit)
         async for raw in _messages(self._api.query, chat, address.thread, latest=before):
-            if message := self._reader.message(raw, chat, direct=direct):
+            if message := self._message(raw, chat, direct):
                 if message.id == address.thread:
                     root = [message]
                 else:
@@ -111,8 +112,13 @@ class History:
         self, since: float, raws: Iterable[Json], chat: str, direct: bool
     ) -> Iterable[Message]:
         new = {Decimal(raw["ts"]): raw for raw in raws if float(raw["ts"]) > since}
-        messages = (self._reader.message(new[ts], chat, direct=direct) for ts in sorted(new))
+        messages = (self._message(new[ts], chat, direct) for ts in sorted(new))
         return filter(None, messages)
+
+    def _message(self, raw: Json, chat: str, direct: bool) -> Message | None:
+        with skipping_unreadable(self._reader.account):
+            return self._reader.message(raw, chat, direct=direct)
+        return None
 
     async def _query_patiently(self, method: str, **arguments: Any) -> Json:
         while True:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from laneway.domain.commands import COMMANDS
 from laneway.domain.conversation import Message
 from laneway.domain.errors import PlatformError
+from laneway.platforms.payloads import skipping_unreadable
 from laneway.platforms.telegram.albums import Albums
 from laneway.platforms.telegram.api import POLL_SECONDS, BotApi, Json
 from laneway.platforms.telegram.entities import Bot
@@ -83,12 +84,9 @@ class Poller:
             if update_id in self._seen:
                 continue
             self._seen.add(update_id)
-            try:
+            event = None
+            with skipping_unreadable(f"{self._account}, update {update_id}"):
                 event = translator.event(update)
-            except (LookupError, TypeError, ValueError, AttributeError) as error:
-                # It would come again for a day, and hold up every update after it.
-                log.warning("%s: skipped unreadable update %s: %r", self._account, update_id, error)
-                continue
             if isinstance(event, AlbumItem):
                 yield from self._albums.add(event, update_id, now)
             elif event:

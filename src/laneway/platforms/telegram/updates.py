@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press
+from laneway.platforms.payloads import checked
 from laneway.platforms.telegram import entities
 from laneway.platforms.telegram.entities import Bot
 
@@ -59,9 +60,9 @@ class Translator:
 
     def event(self, update: Json) -> Event | None:
         match update:
-            case {"message": {"migrate_to_chat_id": new, "chat": {"id": old}}}:
+            case {"message": {"migrate_to_chat_id": int(new), "chat": {"id": int(old)}}}:
                 return Moved(str(old), str(new))
-            case {"message": {"migrate_from_chat_id": old, "chat": {"id": new}}}:
+            case {"message": {"migrate_from_chat_id": int(old), "chat": {"id": int(new)}}}:
                 return Moved(str(old), str(new))
             case {"message": raw}:
                 message, album = self._message(raw), raw.get("media_group_id")
@@ -70,7 +71,7 @@ class Translator:
                 return self._message(raw, edited=True)
             case {"callback_query": {"id": query_id, "from": user, "message": raw, "data": data}}:
                 press = Press(self._conversation(raw, user), data, _name(user))
-                return Pressed(query_id, press)
+                return Pressed(query_id, checked(press))
         return None
 
     def _message(self, raw: Json, *, edited: bool = False) -> Message | None:
@@ -93,7 +94,7 @@ class Translator:
             if not reading.text.startswith(("/", "!")):
                 reading.text = f"{_quote(raw, original, author)}\n\n{reading.text}".strip()
 
-        return Message(
+        message = Message(
             conversation=self._conversation(raw, sender),
             id=str(raw["message_id"]),
             text=reading.text,
@@ -106,6 +107,7 @@ class Translator:
             edited=edited,
             attachments=attachments,
         )
+        return checked(message)
 
     def _conversation(self, raw: Json, sender: Json) -> Conversation:
         return Conversation(

@@ -1,0 +1,47 @@
+"""Reading what a platform sends, where one odd payload must cost nothing but itself."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from laneway.domain.conversation import Message, Press
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T", Message, Press)
+
+
+@contextmanager
+def skipping_unreadable(where: str) -> Iterator[None]:
+    """It would be no easier to read when it came again, and would hold up all that follows."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        # The error's own text could quote a message.
+        log.warning("%s: skipped a payload that can't be read (%s)", where, type(error).__name__)
+
+
+def checked(item: T) -> T:
+    """JSON can hold anything where an id or a text belongs, and the runtime relies on both."""
+    at = item.conversation
+    ids = [at.chat, at.sender]
+    ids += [id_ for id_ in (at.thread, at.opens, at.category) if id_ is not None]
+    texts = [item.sender_name]
+    if isinstance(item, Press):
+        texts.append(item.data)
+    else:
+        ids += [item.id, *item.mentioned]
+        texts.append(item.text)
+        if not isinstance(item.from_bot, bool):
+            raise TypeError("a flag is none")
+        for file in item.attachments:
+            texts += [file.name, file.media_type, file.ref]
+        sizes: list[int] = [file.size for file in item.attachments if file.size is not None]
+        if not all(0 <= number < 2**63 for number in (item.sent_at, *sizes)):
+            raise ValueError("a time or a size is out of range")
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError("a text is none")
+    if not all(isinstance(id_, str) and id_ and id_.isprintable() for id_ in ids):
+        raise TypeError("an id is none")
+    return item
