@@ -18,6 +18,7 @@ from tests.support.served import Served, eventually
 
 CAP = 4
 WORK = 0.3
+BACKLOG = 40
 TAKEOVER = 15
 PASSWORD = "kept-secret"
 
@@ -72,7 +73,9 @@ class Storm:
 
     async def keep_writing(self):
         for person in itertools.cycle(range(1, 10)):
-            await self.write(person)
+            # A slow machine must not end up with more than it can work off.
+            if len(self.said) < len(self.slack.posts) + BACKLOG:
+                await self.write(person)
             await asyncio.sleep(0.2)
 
     async def until(self, condition, timeout=40):
@@ -89,7 +92,7 @@ class Storm:
         return sorted(sql(self.url, "SELECT place, node FROM homes"))
 
     async def is_whole(self):
-        """Wait until all three are members, and the backlog is short."""
+        """Wait until all three are members, and a new message is answered."""
         live = "SELECT 1 FROM nodes WHERE renewed_at > extract(epoch FROM now()) - 2"
         await self.until(lambda: len(sql(self.url, live)) == 3 and self.holder())
         word = await self.write(10)

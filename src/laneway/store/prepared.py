@@ -89,6 +89,7 @@ class _Plan:
     def __init__(self, statement: ClauseElement, dialect: Dialect, names: list[str]) -> None:
         compiled = cast("SQLCompiler", statement.compile(dialect=dialect, column_keys=names))
         self._sql = compiled.string
+        self._gives_rows: bool | None = None
         self._order = compiled.positiontup
         self._fixed: dict[str, Any] = {}
         self._writers: list[tuple[str, _Convert]] = []
@@ -110,15 +111,23 @@ class _Plan:
         bound = {**self._fixed, **values}
         for name, write in self._writers:
             bound[name] = write(bound[name])
-        driver: Any = connection.connection.dbapi_connection
         try:
-            cursor = driver.execute(
+            cursor = self._cursor(connection).execute(
                 self._sql, bound if self._order is None else [bound[name] for name in self._order]
             )
-            rows = cursor.fetchall() if cursor.description else []
+            if self._gives_rows is None:
+                self._gives_rows = bool(cursor.description)
+            rows = cursor.fetchall() if self._gives_rows else []
         except connection.dialect.loaded_dbapi.Error as error:
             raise self._wrapped(connection, error) from error
         return Rows(list(map(self._read, rows)) if self._readers else rows, cursor.rowcount)
+
+    def _cursor(self, connection: Connection) -> Any:
+        """One for each connection: psycopg keeps in it how to convert this statement's values."""
+        link = connection.connection
+        if self not in link.info:
+            link.info[self] = link.cursor()
+        return link.info[self]
 
     def _read(self, row: tuple[Any, ...]) -> tuple[Any, ...]:
         values = list(row)
