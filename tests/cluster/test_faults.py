@@ -164,11 +164,11 @@ async def test_three_nodes_under_load_come_through_every_fault(storm):
     assert losses() == before
 
     await asyncio.to_thread(server.stop)
-    await asyncio.sleep(0.5)
-    acknowledged = storm.slack.socket(storm.bot).acked
+    unstored = await storm.write(10)
     await asyncio.sleep(10)
-    assert storm.slack.socket(storm.bot).acked == acknowledged
+    owed = [payload["event"] for payload, _, _ in storm.slack.socket(storm.bot).unacked.values()]
     await asyncio.to_thread(server.start)
+    assert any(event.get("text", "").endswith(unstored) for event in owed)
     await storm.is_whole()
     assert losses() == [count + 1 for count in before]
     assert storm.homes() == homes
