@@ -44,6 +44,7 @@ async def measure(name, run):
     try:
         async for case, figures in SCENARIOS[name](run):
             cases[case] = figures
+            print(f"  {case}: {report.in_a_line(figures)}", file=sys.stderr)
     except pytest.skip.Exception as reason:
         cases["the rest" if cases else "all"] = {"skipped": reason.msg}
     except Exception as error:

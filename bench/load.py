@@ -13,7 +13,7 @@ from tests.standins.base import Bot
 # The model stub echoes the question.
 PONG = re.compile(r"(?:pong|echo: ping) (\d+)")
 PATIENCE = 240
-PROGRESS = "⏳"
+PROGRESS, FAILED = "⏳", "!retry"
 _BETWEEN_SINGLES = 0.02
 
 
@@ -87,3 +87,7 @@ class Load:
             answered = self._waiting.pop(pong[1], None)
             if answered and not answered.done():
                 answered.set_result(post.at)
+        elif FAILED in post.text:
+            for answered in self._waiting.values():
+                if not answered.done():
+                    answered.set_exception(AssertionError(f"a turn failed: {post.text[-300:]}"))

@@ -52,6 +52,10 @@ def rounded(value):
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def in_a_line(figures):
+    return ", ".join(f"{figure} {rounded(value)}" for figure, value in figures.items())
+
+
 def show(name, cases):
     """The longer side runs down the page."""
     figures = list(dict.fromkeys(figure for case in cases.values() for figure in case))
