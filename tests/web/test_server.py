@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import stat
 
@@ -6,7 +7,10 @@ import pytest
 
 from laneway.config.schema import Config, Server
 from laneway.domain.errors import LanewayError
-from laneway.web.door import api_token, front_door, published_url
+from laneway.web.door import api_token, front_door, published_url, tools_door
+from laneway.web.server import Server as WebServer
+from tests.runtime.rig import until
+from tests.web.client import sqlite_only
 
 
 def config_in(folder, **server):
@@ -49,3 +53,32 @@ async def test_health_is_open_and_says_nothing(rig):
     async with aiohttp.request("GET", f"{rig.url}/healthz") as response:
         assert (response.status, await response.text()) == (200, "ok")
         assert "server" not in response.headers
+
+
+@sqlite_only
+async def test_an_agent_can_first_call_its_tools_during_the_drain(rig):
+    await rig.start()
+    message = await rig.say(f"do: wait {rig.folder / 'gate'} ; mcp sessions_list {{}}")
+    await until(lambda: rig.prompts(message.text))
+    stopping = asyncio.create_task(rig.stop())
+    await asyncio.sleep(0.1)
+    rig.release("gate")
+    await stopping
+    [answer] = rig.texts(message, "answer")
+    assert "agent:coder:discord:work:chat:C1" in answer
+
+
+@sqlite_only
+async def test_a_terminals_own_door_has_only_the_tools(rig):
+    await rig.start()
+    with tools_door() as door:
+        async with WebServer(door, rig.gateway) as server:
+            server.open()
+            for path, status in (
+                ("/mcp", 401),
+                ("/api/status", 404),
+                ("/", 404),
+                ("/healthz", 404),
+            ):
+                async with aiohttp.request("POST", door.url + path) as response:
+                    assert response.status == status

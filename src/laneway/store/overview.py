@@ -61,7 +61,7 @@ class LaneSummary:
 
 def load(tx: Tx) -> Load:
     by_state = select(_t.state, func.count()).where(_holds_lane).group_by(_t.state)
-    holding = dict(tx.run(by_state).all())
+    holding: dict[str, int] = dict(tx.run(by_state).all())
     open_turns = tx.run(select(func.count()).select_from(turns).where(is_open)).scalar_one()
     unsent = select(func.count(), func.count(outbox.c.refusal)).where(outbox.c.role.is_(None))
     posts, refused = tx.run(unsent).one()
