@@ -39,6 +39,8 @@ async def test_a_name_picks_one_agent_and_plain_replies_stay_with_it(rig):
     message = await rig.ask("@B " + do("say one"))
     await rig.ask(do("say two"), message, mentions_bot=False)
     assert rig.texts(message) == ["**b**\n\none", "**b**\n\ntwo"]
+    reply = await rig.ask("> You wrote: news\n> more\n\nb: " + do("say on it"))
+    assert rig.texts(reply) == ["**b**\n\non it"]
     # An agent that isn't bound here can't be had by name.
     other = await rig.ask("c: " + do("say three"))
     assert sorted(rig.texts(other)) == ["**a**\n\nthree", "**b**\n\nthree"]
@@ -65,6 +67,16 @@ async def test_a_pipeline_posts_only_its_last_stage_and_keeps_each_messages_addr
     assert [rig.texts(message) for message in messages] == [[f"report {n}"] for n in range(3)]
     assert len(rig.room.sent) == 3
     assert "Request from agent b, for ann:" in rig.prompts("\ndo: say report 0")[0]
+
+
+async def test_each_agent_is_told_its_part(rig):
+    first = {"forward_to": "b", "instructions": "Collect faults."}
+    await start(rig, "a", "b", a=first, bindings=listening("a"))
+    await rig.ask("hello", mentions_bot=False)
+    collecting, answering = rig.prompts()
+    for note in ("operator:\nCollect faults.", "wasn't addressed to you", "goes to agent b"):
+        assert note in collecting
+        assert note not in answering
 
 
 async def test_no_reply_ends_a_pipeline(rig):

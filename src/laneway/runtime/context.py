@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from laneway.config.schema import Sessions
@@ -11,7 +11,7 @@ from laneway.domain.conversation import Message
 from laneway.domain.errors import PlatformError
 from laneway.domain.history import DIGEST_ENTRY_CHARS, Background, choose_background
 from laneway.domain.keys import lane_key, session_key
-from laneway.domain.turns import Turn
+from laneway.domain.turns import NO_REPLY, Turn
 from laneway.domain.work import Seat
 from laneway.ports import ReadsThreads
 from laneway.runtime import directory
@@ -94,8 +94,8 @@ def _gather(
 
 
 async def colleagues(core: Core, turn: Turn) -> list[str]:
-    """Notes on where the other agents in this thread keep their copy of the same repository."""
-    notes, agents = [], core.config.agents
+    """Notes on the agent's part, and on where others here keep their copy of its repository."""
+    notes, agents = list(_role(core, turn)), core.config.agents
     for name, agent in agents.items():
         if agent.cwd and agent.cwd == agents[turn.agent].cwd:
             for place in dict.fromkeys([turn.place, turn.usual_lane[0]]):
@@ -103,6 +103,15 @@ async def colleagues(core: Core, turn: Turn) -> list[str]:
                 if seat.lane != turn.lane and (path := await core.workspaces[name].worktree(seat)):
                     notes.append(f"Agent {name}'s worktree here, which you may read: {path}")
     return notes
+
+
+def _role(core: Core, turn: Turn) -> Iterator[str]:
+    if instructions := core.config.agents[turn.agent].instructions:
+        yield f"Your instructions, from this bot's operator:\n{instructions}"
+    if turn.origin == "overheard":
+        yield f"This wasn't addressed to you. With nothing to add, answer exactly {NO_REPLY}."
+    if next_stage := core.next_stage(turn):
+        yield f"Your answer goes to agent {next_stage}, not to people. Exactly {NO_REPLY} ends it."
 
 
 async def read_thread(core: Core, turn: Turn) -> list[str]:

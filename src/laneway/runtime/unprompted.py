@@ -20,7 +20,7 @@ async def locate(core: Core, address: Address) -> Conversation:
         raise RefusedError(f"there is no {address.platform} account {address.account}")
     if isinstance(outlet.platform, Locates):
         return await outlet.platform.locate(address)
-    return Conversation(address.platform, address.account, address.chat, "", thread=address.thread)
+    return Conversation.at(address)
 
 
 def draft(

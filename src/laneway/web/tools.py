@@ -7,9 +7,6 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import mcp_types as types
-from mcp.server.context import ServerRequestContext
-from mcp.server.lowlevel import Server
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -22,6 +19,7 @@ from laneway.runtime.intake import LONGEST_MESSAGE
 from laneway.runtime.tools.caller import Caller, ToolError, colleagues_of
 from laneway.runtime.tools.tokens import SERVER_NAME
 from laneway.web import tools_menu
+from laneway.web.tools_sdk import Server, ServerRequestContext, StreamableHTTPSessionManager
 
 Context = ServerRequestContext[Any]
 
