@@ -1,0 +1,237 @@
+"""What the gateway promises, worked out from the messages alone. It shares no code with routing.
+
+Each message carries a mark such as `{m7}`, so any prompt or post shows whose words it holds.
+Each failed check starts with the name of the promise that was broken.
+"""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import astuple, dataclass, field
+
+MEMBERS, ADMIN, STRANGER = ("ann", "bob"), "root", "eve"
+_RETRY_NOTE = "An earlier attempt"
+
+
+def marks(text):
+    return list(dict.fromkeys(re.findall(r"\{(m\d+)\}", text)))
+
+
+@dataclass
+class Promises:
+    cap: int
+    threads: str
+    dm_scope: str
+    admitted: dict = field(default_factory=dict)
+    owed: dict = field(default_factory=dict)
+    """The messages that are owed an outcome, in the order in which they came to be."""
+    _followed: set = field(default_factory=set)
+    _delivered: set = field(default_factory=set)
+    _latest: dict = field(default_factory=dict)
+    _retries: Counter = field(default_factory=Counter)
+    _consents: Counter = field(default_factory=Counter)
+    _passed_over: dict = field(default_factory=dict)
+
+    # Where a message belongs.
+
+    def address(self, id_):
+        at = self.admitted[id_].conversation
+        return at.platform, at.account, at.chat, at.thread or at.opens
+
+    def sender(self, id_):
+        return self.admitted[id_].conversation.sender
+
+    def session(self, id_):
+        at = self.admitted[id_].conversation
+        if at.direct:
+            return {
+                "main": ("everyone",),
+                "per-peer": (at.sender,),
+                "per-channel-peer": (at.platform, at.sender),
+                "per-account-channel-peer": (at.platform, at.account, at.sender),
+            }[self.dm_scope]
+        apart = at.private or self.threads == "separate"
+        return at.account, at.chat, at.thread if apart else None, "channel"
+
+    def lane(self, id_):
+        at = self.admitted[id_].conversation
+        if at.direct and not at.thread:
+            return self.session(id_)
+        if not (at.direct or at.private) and self.threads == "serial":
+            return at.account, at.chat
+        return self.address(id_)
+
+    def may_see(self, reader, other):
+        at = self.admitted[other].conversation
+        if at.direct and at.sender == STRANGER:
+            return False
+        if self.lane(reader) == self.lane(other):
+            return True
+        inherits = at.direct or self.threads != "separate"
+        return inherits and self.session(reader) == self.session(other)
+
+    # What happens.
+
+    def admit(self, message):
+        known, at = message.id in self.admitted, message.conversation
+        # Only an edit that adds a missing mention counts for anything.
+        if message.id in self.owed or known != message.edited:
+            return
+        self.admitted[message.id] = message
+        here = (at.sender, self.address(message.id))
+        follows = at.thread and here in self._followed
+        if at.sender == STRANGER or not (at.direct or message.mentions_bot or follows):
+            return
+        self.owed[message.id] = message
+        if not message.text.startswith("!"):
+            self._followed.add(here)
+        elif message.text == "!retry":
+            self._retries[here] += 1
+        elif message.text == "!allow":
+            self.consent(*here)
+
+    def consent(self, person, address):
+        self._consents[person, address] += 1
+
+    def prompted(self, run, running):
+        first, *merged = asked = marks(run.request)
+        lane = self.lane(first)
+        others = [other for other in running if other is not run]
+        assert all(self.lane(marks(o.request)[0]) != lane for o in others), "order: an overlap"
+        self._same_origin(first, merged)
+        self._isolated(first, run)
+        for (person, sessions), counts in list(self._passed_over.items()):
+            counts[self.session(first)] += 1
+            if person == self.sender(first) or self.session(first) in sessions:
+                del self._passed_over[person, sessions]
+
+        if _RETRY_NOTE in run.prompt:
+            self._spend(self._retries, first, "once: a retry that nobody asked for")
+            return
+        self._deliver(asked)
+        order = list(self.owed)
+        assert order.index(first) > self._latest.get(lane, -1), f"order: {first} was overtaken"
+        self._latest[lane] = order.index(first)
+        self._fresh_after_new(first, run, order)
+
+    def steered(self, run, text):
+        self._same_origin(marks(run.request)[0], marks(text))
+        self._deliver(marks(text))
+
+    def allowed(self, run):
+        self._spend(self._consents, marks(run.request)[0], "ownership: allowed by the wrong person")
+
+    def check_cap(self, running):
+        assert sum(not run.asking for run in running) <= self.cap, "cap: too many turns run"
+
+    def check_queue(self, queued, running):
+        """At rest: no slot is idle while a lane waits, and nobody waits out another's two turns."""
+        under_way = [marks(run.request)[0] for run in running]
+        ready = [id_ for id_ in queued if self.lane(id_) not in map(self.lane, under_way)]
+        if ready:
+            assert sum(not run.asking for run in running) == self.cap, "fairness: an idle slot"
+        waiting = []
+        for person in set(map(self.sender, ready)) - set(map(self.sender, under_way)):
+            sessions = frozenset(self.session(id_) for id_ in ready if self.sender(id_) == person)
+            if sessions.isdisjoint(map(self.session, under_way)):
+                waiting.append((person, sessions))
+        self._passed_over = {party: self._passed_over.get(party, Counter()) for party in waiting}
+        for party, counts in self._passed_over.items():
+            assert max(counts.values(), default=0) <= 1, f"fairness: {party} was passed over"
+
+    def queue_reshuffled(self):
+        self._passed_over.clear()
+
+    def check_posts(self, shown):
+        keys = Counter(each.post.key for each in shown)
+        assert max(keys.values(), default=1) == 1, "once: a post was repeated"
+        for each in shown:
+            about = [each.post.reply_to] * bool(each.post.reply_to) + marks(each.text)
+            for id_ in about:
+                assert astuple(each.post.address) == self.address(id_), f"address: {each}"
+            if stopper := re.search(r"Stopped by by-(m\d+)", each.text):
+                assert self.sender(stopper[1]) in (ADMIN, self._owner(each)), f"ownership: {each}"
+
+    def check_outcomes(self, shown):
+        """Once everything has ended."""
+        replies = defaultdict(list)
+        for each in shown:
+            assert not (each.buttons or each.text.startswith("⏳")), (
+                f"closed: {each.text!r} is still open"
+            )
+            replies[each.post.reply_to].append(each)
+        for id_, message in self.admitted.items():
+            kinds = Counter(each.post.kind for each in replies[id_])
+            assert kinds["progress"] <= 1, f"once: {id_} has two progress messages"
+            outcomes = [
+                each.text
+                for each in replies[id_]
+                if each.post.kind not in ("progress", "question") and not _is_half(each)
+            ]
+            if id_ in self.owed and message.text in ("!stop", "!allow", "!deny") and not outcomes:
+                # These may speak through the turns and the requests that they act on.
+                outcomes = [each.text for each in shown if self._speaks_for(each, id_)][:1]
+            if id_ in self.owed:
+                assert len(outcomes) == 1, f"outcome: {message.text} ({id_}) has {outcomes}"
+            elif not message.conversation.direct:
+                assert not outcomes, f"outcome: {id_} was not for the bot, and has {outcomes}"
+
+    def check_all_answered(self, shown):
+        """Once all that can be retried has been."""
+        answers = " ".join(each.text for each in shown if "answer: " in each.text)
+        asked = [id_ for id_, message in self.owed.items() if marks(message.text)]
+        lost = set(asked) - set(marks(answers))
+        assert not lost, f"outcome: no retry brings back {lost}"
+
+    def _speaks_for(self, shown, id_):
+        if f"by-{id_} " in shown.text:
+            return True
+        if astuple(shown.post.address) != self.address(id_):
+            return False
+        if self.admitted[id_].text == "!stop":
+            return "nothing left to stop" in shown.text
+        return shown.post.kind == "question" and " by by-" not in shown.text
+
+    def _owner(self, shown):
+        """An admin may retry anyone's turn, which stays theirs."""
+        sender = self.sender(shown.post.reply_to)
+        retried = sender == ADMIN and self.admitted[shown.post.reply_to].text == "!retry"
+        return self.sender(re.search(r"by-(m\d+)", shown.text)[1]) if retried else sender
+
+    def _deliver(self, ids):
+        for id_ in ids:
+            assert id_ in self.owed, f"ownership: {id_} should have started nothing"
+            assert id_ not in self._delivered, f"once: {id_} reached the agent twice"
+            self._delivered.add(id_)
+
+    def _spend(self, rights, id_, complaint):
+        holders = [(who, self.address(id_)) for who in (self.sender(id_), ADMIN)]
+        holder = next((holder for holder in holders if rights[holder]), None)
+        assert holder, f"{complaint} ({id_})"
+        rights[holder] -= 1
+
+    def _same_origin(self, first, others):
+        for other in others:
+            assert self.sender(other) == self.sender(first), f"ownership: {other} joined {first}"
+            assert self.address(other) == self.address(first), f"address: {other} joined {first}"
+
+    def _isolated(self, reader, run):
+        for other in marks(run.context.memory):
+            assert self.may_see(reader, other), f"isolation: {reader} was shown {other}"
+
+    def _fresh_after_new(self, first, run, order):
+        at, lane = self.admitted[first].conversation, self.lane(first)
+        if not at.direct and lane != self.address(first):
+            return
+        mine = [id_ for id_ in order[: order.index(first)] if self.lane(id_) == lane]
+        resets = [
+            number
+            for number, id_ in enumerate(mine)
+            if self.owed[id_].text == "!new" and not self.owed[id_].conversation.opens
+        ]
+        forgotten = set(mine[: max(resets, default=0)]) & set(marks(run.context.memory))
+        assert not forgotten, f"isolation: {first} was shown {forgotten}, from before `new`"
+
+
+def _is_half(shown):
+    """What an agent had said when it failed goes out ahead of the failure."""
+    return shown.post.kind == "answer" and "answer: " not in shown.text

@@ -1,0 +1,117 @@
+"""The gateway keeps its promises whatever happens, and the model notices when it doesn't."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from laneway.domain import routing
+from laneway.domain.fairness import SlotLine
+from laneway.domain.turns import Turn
+from laneway.runtime import answers, delivery, recovery, scheduler
+from laneway.store import messages, outbox, turns
+from tests.model.machine import Machine
+
+
+def explore(number, examples):
+    limits = settings(
+        max_examples=examples,
+        stateful_step_count=30,
+        phases=[Phase.generate],
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(seed(number)(lambda: Machine()), settings=limits)
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_the_promises_hold(number):
+    explore(number, 60)
+
+
+def wrapping(owner, name, wrapper):
+    """Replace a function with `wrapper`, which gets the real one as its first argument."""
+
+    def plant(monkeypatch):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args, **more: wrapper(real, *args, **more))
+
+    return plant
+
+
+def first_come_first_served(monkeypatch):
+    for name in ("add", "discard", "send_back", "ahead_of"):
+        wrapping(SlotLine, name, lambda real, line, *args: real(line, "", "", *args[2:]))(
+            monkeypatch
+        )
+
+
+def last_active_chat(monkeypatch):
+    latest = []
+    wrapping(turns, "add", lambda add, *args: latest.append(args[1].address) or add(*args))(
+        monkeypatch
+    )
+
+    def redirect(add, tx, letter, host):
+        return add(tx, replace(letter, address=latest[-1]) if letter.turn_id else letter, host)
+
+    wrapping(outbox, "add", redirect)(monkeypatch)
+
+
+def nothing(*_):
+    return None
+
+
+FAULTS = {
+    "order: a restart reverses the queue": wrapping(
+        turns, "unfinished", lambda real, *args: real(*args)[::-1]
+    ),
+    "cap: one slot too many": wrapping(
+        scheduler.Scheduler, "__init__", lambda real, self, slots: real(self, slots + 1)
+    ),
+    "fairness: first come, first served": first_come_first_served,
+    "outcome: a restart forgets the outbox": wrapping(
+        outbox,
+        "pending",
+        lambda real, *args: [one for one in real(*args) if one.role or one.replaces],
+    ),
+    "outcome: a restart forgets a command": wrapping(
+        outbox, "pending", lambda real, *a: [one for one in real(*a) if one.role != "fallback"]
+    ),
+    "once: a restart runs the running turn again": wrapping(
+        recovery, "queue_again", lambda _, tx, core, turn: turns.requeue(tx, turn)
+    ),
+    "once: a send whose outcome is unknown is repeated": wrapping(
+        delivery.Delivery,
+        "_enqueue",
+        lambda real, self, parcel: real(self, replace(parcel, unsure=False)),
+    ),
+    "once: a repeated message counts as new": wrapping(messages, "verdict_of", nothing),
+    "closed: a restart leaves posts open": wrapping(recovery, "close_abandoned", nothing),
+    "address: answers go to the last active chat": last_active_chat,
+    "isolation: a private thread joins its channel": wrapping(
+        routing,
+        "_threads_mode",
+        lambda real, rules, where, bindings: real(rules, replace(where, private=False), bindings),
+    ),
+    "isolation: direct chats share a session": wrapping(
+        routing, "_place_direct", lambda real, rules, where: real(rules, replace(where, sender="x"))
+    ),
+    "ownership: anyone may approve": wrapping(answers.Answerer, "may_answer", lambda *_: True),
+    "ownership: anyone may steer": wrapping(
+        Turn, "continues", lambda real, turn, other: real(replace(turn, owner=other.owner), other)
+    ),
+}
+# One fault may break a second promise on its way to the first.
+ALSO = {"isolation": "order|fairness", "address": "outcome", "once": "outcome"}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_caught(fault, monkeypatch):
+    FAULTS[fault](monkeypatch)
+    promise = fault.partition(":")[0]
+    with pytest.raises(AssertionError, match=f"^({promise}|{ALSO.get(promise, promise)}): "):
+        explore(0, 1000)

@@ -1,0 +1,234 @@
+"""The real runtime and store between a chat and an agent, with the model looking on."""
+
+import asyncio
+import itertools
+import logging
+from dataclasses import astuple, replace
+from functools import cache
+from types import SimpleNamespace
+
+from laneway.config.schema import Config
+from laneway.domain.conversation import Conversation, Message, Press
+from laneway.domain.errors import StoreError
+from laneway.runtime.gateway import Gateway
+from laneway.store import turns
+from tests.model.outside import Agent, Chat
+from tests.model.process import EPOCH, Database, Process, empty_disk
+from tests.model.promises import ADMIN, MEMBERS, Promises, marks
+
+# Equal ids on the two accounts are the same people, and different chats.
+ACCOUNTS = ("work", "home")
+_LONGEST_BACKOFF = 70
+
+
+@cache
+def _config(cap, threads, dm_scope, mid_run):
+    access = {"platform": "discord", "allow": MEMBERS, "admins": [ADMIN]}
+    return Config.model_validate(
+        {
+            "state_dir": "/nowhere",
+            "sessions": {"threads": threads, "dm_scope": dm_scope, "share_main": True},
+            "turns": {"max_concurrent": cap, "mid_run": mid_run},
+            "agents": {"coder": {"command": ["agent"]}},
+            "accounts": {name: {**access, "token": name} for name in ACCOUNTS},
+        }
+    )
+
+
+class Surprises(logging.Handler):
+    """The runtime logs a traceback only for what it didn't expect."""
+
+    def __init__(self):
+        super().__init__()
+        self.errors = []
+
+    def emit(self, record):
+        if record.exc_info:
+            self.errors.append(record.exc_info[1])
+
+
+class World:
+    def __init__(self, cap, threads, dm_scope, mid_run):
+        self.promises = Promises(cap, threads, dm_scope)
+        self.chat, self.agent = {name: Chat() for name in ACCOUNTS}, Agent()
+        self.said = []
+        self._config = _config(cap, threads, dm_scope, mid_run)
+        self._disk, self._ids = empty_disk(), itertools.count(1)
+        self._unacknowledged = []
+        self._surprises = Surprises()
+        logging.getLogger("laneway").addHandler(self._surprises)
+        self._boot(now=0)
+
+    @property
+    def shown(self):
+        return [shown for chat in self.chat.values() for shown in chat.shown]
+
+    @property
+    def working(self):
+        return [run for run in self.agent.running if not (run.asking or run.ending.done())]
+
+    # People.
+
+    def say(self, where, text=None, *, mention=True):
+        id_ = f"m{next(self._ids)}"
+        if not (where.direct or where.thread):
+            where = replace(where, opens=id_)
+        text, now = text or f"{{{id_}}}", EPOCH + self.process.now
+        self.said.append(Message(where, id_, text, now, f"by-{id_}", mentions_bot=mention))
+        self.deliver(self.said[-1])
+
+    def deliver(self, message):
+        """The platform offers a message again and again, until it is acknowledged."""
+        self._unacknowledged.append(message)
+        self.process.create_task(self._offer(message))
+
+    def press(self, shown, person, label):
+        at = shown.post.address
+        data = next(button.data for button in shown.post.buttons if button.label == label)
+        if label == "Allow":
+            self.promises.consent(person, astuple(at))
+        where = Conversation(at.platform, at.account, at.chat, person, thread=at.thread)
+
+        async def press():
+            inbox = await self._inbox(at.account)
+            await asyncio.gather(
+                inbox.press(Press(where, data, "by-press")), return_exceptions=True
+            )
+
+        self.process.create_task(press())
+
+    # Time and trouble.
+
+    def run(self, steps=None, order=0):
+        """Take so many steps, or all. `order` picks among the steps that are due together."""
+        process = self.process
+        for taken in itertools.count():
+            process.run_until_idle()
+            self._observe()
+            if taken == steps or not process.steps:
+                break
+            process.steps.pop(order % len(process.steps))()
+
+    def wait(self, seconds, steps=None, order=0):
+        """All but the last alarm of this time get all the steps that they need."""
+        process = self.process
+        until = process.now + seconds
+        while (alarm := process.next_alarm()) < until:
+            self.run()
+            process.now = max(process.now, alarm)
+            self.run(0)
+        process.now = until
+        self.run(steps, order)
+        if not process.steps and self._is_calm():
+            self._check_queue()
+
+    def fill_disk(self, transactions):
+        # On a full disk the gateway refuses to start, which leaves nothing to check.
+        if self._connected.is_set():
+            self.db.refusals = transactions
+            self.promises.queue_reshuffled()
+
+    def crash(self):
+        self._kill()
+        self.promises.queue_reshuffled()
+        self._boot(self.process.now + 1)
+
+    def finish(self):
+        """End all trouble, let everything run its course, and check what is left on the screen."""
+        self.db.refusals = self.agent.failing_starts = 0
+        for chat in self.chat.values():
+            chat.faults.clear()
+        self._run_out()
+        assert not self._unacknowledged, "outcome: a message was never taken"
+        self.promises.check_outcomes(self.shown)
+        while unfinished := self._unfinished():
+            for turn in unfinished:
+                asked = self.promises.admitted[turn.message_id].conversation
+                where = replace(asked, sender=turn.sender, thread=turn.address.thread, opens=None)
+                self.say(where, "!retry")
+            self._run_out()
+        self.promises.check_posts(self.shown)
+        self.promises.check_all_answered(self.shown)
+
+    def close(self):
+        self._kill()
+        logging.getLogger("laneway").removeHandler(self._surprises)
+
+    def _boot(self, now):
+        self.process = Process(now)
+        self.db = Database(self.process, self._disk, self._committed)
+        for chat in self.chat.values():
+            chat.inbox = None
+        self._connected = asyncio.Event()
+
+        async def serve():
+            parts = SimpleNamespace(agent=lambda *_: (self.agent, None))
+            await Gateway(self._config, self.db, platforms=self.chat, parts=parts).__aenter__()
+            self._connected.set()
+
+        self._starting = self.process.create_task(serve())
+        for message in self._unacknowledged:
+            self.process.create_task(self._offer(message))
+
+    def _kill(self):
+        self.process.kill()
+        self.agent.events.clear()
+        self._surprises.errors.clear()
+
+    async def _inbox(self, account):
+        await self._connected.wait()
+        return self.chat[account].inbox
+
+    async def _offer(self, message):
+        inbox = await self._inbox(message.conversation.account)
+        while True:
+            try:
+                await inbox.receive(message)
+            except StoreError:
+                await asyncio.sleep(1)
+            else:
+                return self._unacknowledged.remove(message)
+
+    def _committed(self, *args):
+        if args and isinstance(args[0], Message):
+            self.promises.admit(args[0])
+            if args[0].text in ("!stop", "!new"):
+                self.promises.queue_reshuffled()
+
+    def _observe(self):
+        if self._starting.done():
+            self._starting.result()
+        while self.agent.events:
+            event, run, text = self.agent.events.popleft()
+            if event == "prompted":
+                self.promises.prompted(run, self.agent.running)
+            elif event == "steered":
+                self.promises.steered(run, text)
+            elif event == "allowed":
+                self.promises.allowed(run)
+        self.promises.check_cap(self.agent.running)
+        for error in self._surprises.errors:
+            raise AssertionError(f"surprise: {error!r}") from error
+
+    def _is_calm(self):
+        recovered = not self.db.refusals and self.process.now > self.db.refused_at + 3
+        return recovered and self._connected.is_set()
+
+    def _check_queue(self):
+        with self.db.transaction(writing=False) as tx:
+            records = turns.unfinished(tx, "gateway")
+        queued = [marks(r.turn.text)[0] for r in records if r.state == "queued"]
+        self.promises.check_queue(queued, self.agent.running)
+
+    def _unfinished(self):
+        addresses = {message.conversation.address: None for message in self.promises.owed.values()}
+        with self.db.transaction(writing=False) as tx:
+            return [turn for at in addresses for turn in turns.retryable(tx, at, 0)]
+
+    def _run_out(self):
+        for pause in (0, 3, _LONGEST_BACKOFF):
+            self.wait(pause)
+            while self.agent.running:
+                self.agent.answer(self.agent.running[0])
+                self.run()
+        self.wait(3)
