@@ -72,6 +72,7 @@ class ModelStub:
         self.url = None
         self.requests = []
         """In order of arrival, without side jobs."""
+        self.side_jobs = 0
         self._released = defaultdict(asyncio.Event)
         self._changed = asyncio.Event()
 
@@ -108,6 +109,7 @@ class ModelStub:
         body = await http.json()
         request = Request(arrived, body, list(form.entries(body)), form.tools(body))
         if not request.tools:
+            self.side_jobs += 1
             return stream(form.events("A title", None))
 
         self.requests.append(request)
