@@ -53,7 +53,7 @@ class World:
         self.chat, self.agent = {name: Chat() for name in ACCOUNTS}, Agent()
         self.said = []
         self._config = _config(cap, threads, dm_scope, mid_run)
-        self._disk, self._ids = empty_disk(), itertools.count(1)
+        self.disk, self._ids = empty_disk(), itertools.count(1)
         self._unacknowledged = []
         self._surprises = Surprises()
         logging.getLogger("laneway").addHandler(self._surprises)
@@ -156,7 +156,7 @@ class World:
 
     def _boot(self, now):
         self.process = Process(now)
-        self.db = Database(self.process, self._disk, self._committed)
+        self.db = Database(self.process, self.disk, self._committed)
         for chat in self.chat.values():
             chat.inbox = None
         self._connected = asyncio.Event()

@@ -124,9 +124,18 @@ partial("turns_by_chain", turns.c.chain, where=turns.c.chain.is_not(None))
 # Most of the time hardly a turn is open, so PostgreSQL learns that any index of them can be read
 # whole. `is_open` in other words leaves a query by lane, owner or id no index but the right one.
 has_not_ended = turns.c.ended_at.is_(None)
-_in_a_lane, _owned = (has_not_ended & turns.c[name].is_not(None) for name in ("place", "owner"))
-partial("open_turns_by_lane", turns.c.place, turns.c.agent, where=_in_a_lane)
-partial("open_turns_by_owner", turns.c.owner, turns.c.origin, where=_owned)
+for _name, _first, _second in (
+    ("open_turns_by_lane", turns.c.place, turns.c.agent),
+    ("open_turns_by_owner", turns.c.owner, turns.c.origin),
+):
+    Index(
+        _name,
+        _first,
+        _second,
+        postgresql_where=has_not_ended & _first.is_not(None),
+        # SQLite can't tell that `=` implies IS NOT NULL of a column that is never null.
+        sqlite_where=has_not_ended,
+    )
 
 # The conversation itself: ended turns and background messages. A running turn is not here,
 # so no other lane can see it.

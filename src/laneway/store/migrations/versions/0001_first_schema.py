@@ -322,13 +322,15 @@ def upgrade() -> None:
         "open_turns_by_lane",
         "turns",
         ["place", "agent"],
-        **_where("ended_at IS NULL AND place IS NOT NULL"),
+        postgresql_where=sa.text("ended_at IS NULL AND place IS NOT NULL"),
+        sqlite_where=sa.text("ended_at IS NULL"),
     )
     op.create_index(
         "open_turns_by_owner",
         "turns",
         ["owner", "origin"],
-        **_where("ended_at IS NULL AND owner IS NOT NULL"),
+        postgresql_where=sa.text("ended_at IS NULL AND owner IS NOT NULL"),
+        sqlite_where=sa.text("ended_at IS NULL"),
     )
     op.create_index("turns_by_address", "turns", ["address", "id"])
     op.create_index("turns_by_chain", "turns", ["chain"], **_where("chain IS NOT NULL"))
