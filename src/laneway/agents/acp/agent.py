@@ -73,7 +73,9 @@ class AcpAgent:
         if saved is None or (place := self._lanes.get(seat.lane)) is None:
             return None
         host, session = place
-        if not host.has(session) or host.stale or (session.seat, session.cwd) != (seat, cwd):
+        if not host.has(session) or (session.seat, session.cwd) != (seat, cwd):
+            return None
+        if host.has_lost(self._workspaces.home(seat)):
             return None
         if saved != session.saved and getattr(Saved.parse(saved), "id", None) != session.id:
             return None

@@ -59,9 +59,8 @@ class Host:
     def store(self) -> str | None:
         return self.cell.store_name if self.cell else None
 
-    @property
-    def stale(self) -> bool:
-        return self.cell is not None and self.cell.stale
+    def has_lost(self, home: Path) -> bool:
+        return self.cell is not None and self.cell.has_lost(home)
 
     def in_the_way(
         self, seat: Seat, home: Path, cwd: str, saved: Saved | None
@@ -71,7 +70,7 @@ class Host:
             return None
         if self._spec.lanes_per_process is None and self.serves != home:
             return None
-        if self.stale or (saved and saved.store and self.store not in (None, saved.store)):
+        if self.has_lost(home) or (saved and saved.store and self.store not in (None, saved.store)):
             return None
         if len(self._served) >= self._life and seat.lane not in self._served:
             return None

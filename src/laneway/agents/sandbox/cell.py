@@ -41,7 +41,7 @@ class Cell:
         self._transcripts = transcripts
         self._shared = tuple(shared)
         self._across_sessions = across_sessions
-        self._views: list[View] = []
+        self._views: dict[Path, View] = {}
         self._hidden: dict[Path, Stamp] = {}
         self._shown: dict[Path, Stamp] = {}
         self._lock = asyncio.Lock()
@@ -50,8 +50,7 @@ class Cell:
         """Say whom the process is to serve. If it is running already, `widen` must follow."""
         if self._transcripts and self._transcripts.variables and not self._across_sessions:
             self.store_name = self.store_name or store_name or secrets.token_hex(6)
-        if view not in self._views:
-            self._views.append(view)
+        self._views[view.home] = view
 
     def start(self, program: Program, cwd: Path) -> SandboxedTree:
         state_dir, bwrap = self._sandbox.state_dir, self._sandbox.bwrap
@@ -107,16 +106,19 @@ class Cell:
             log.warning("ending a process of agent %s: %s", self._program.name, error)
             self._tree.end()
 
-    @property
-    def stale(self) -> bool:
-        """One of its folders was deleted, and it would never see the one that took its place."""
-        return any(stamp(folder) != then for folder, then in self._shown.items())
+    def has_lost(self, home: Path) -> bool:
+        """A session's folder was deleted, and it would never see the one that took its place."""
+        view = self._views.get(home)
+        folders = (*view.own, *view.others) if view else ()
+        return any(stamp(each) != self._shown[each] for each in folders if each in self._shown)
 
     def _new_folders(self) -> list[Mount]:
-        mounts = [Mount("write", folder) for view in self._views for folder in view.own]
+        mounts = [Mount("write", folder) for view in self._views.values() for folder in view.own]
         # A shared process would show one audience what another agent did for another.
         if not self._across_sessions:
-            mounts += [Mount("read", folder) for view in self._views for folder in view.others]
+            mounts += [
+                Mount("read", folder) for view in self._views.values() for folder in view.others
+            ]
         return [mount for mount in mounts if mount.target not in self._shown]
 
     def _note_shown(self, folders: Iterable[Mount]) -> None:
@@ -133,7 +135,7 @@ class Cell:
         return self.scratch
 
     def _store(self) -> Path:
-        return layout.transcripts_in(self._views[0].home) / (self.store_name or COMMON_STORE)
+        return layout.transcripts_in(next(iter(self._views))) / (self.store_name or COMMON_STORE)
 
     def _store_mounts(self, store: Path | None) -> list[Mount]:
         if self._transcripts is None or store is None:
