@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 NUMBERS = 1500
 # Each is (how often, what is said). MARK becomes the message's own mark.
@@ -114,8 +115,12 @@ def _read(thread, posts, found):
     found.lost += [story] * (len(marks) - (len(outcomes) - twice))
     found.misplaced += [story] * len(set(answers) - marks)
     pages = [text for text in words if text[0].isdigit() and not MARK.search(text)]
+    # When a shared process dies under a turn, what the turn had said goes out with the failure.
+    halves = sum(
+        bool(MARK.search(said)) and "exited with" in then for said, then in pairwise(outcomes)
+    )
     surplus = (
-        max(twice, len(outcomes) - len(marks)),
+        max(twice, len(outcomes) - halves - len(marks)),
         len(progress) - len(marks),
         len(cards) - kinds["approval"],
         len(pages) - len(set(pages)) if kinds["long answer"] else 0,

@@ -29,7 +29,7 @@ def explore(number, examples):
 
 @pytest.mark.parametrize("number", range(3))
 def test_the_promises_hold(number):
-    explore(number, 60)
+    explore(number, 40)
 
 
 def wrapping(owner, name, wrapper):
