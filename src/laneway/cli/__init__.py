@@ -1,5 +1,6 @@
 """The `laneway` command. Each command imports what is heavy only when it runs."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -60,6 +61,8 @@ def _laneway(
 
 def main() -> None:
     """An expected failure is a message and an exit code. Only a surprise shows a traceback."""
+    # By default Python would walk all that the libraries have loaded, again and again.
+    gc.set_threshold(20_000, 20, 20)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -125,8 +125,10 @@ class Delivery:
             )
             if letter.role == "open" and last:
                 await self._db.insist(self._note_open, letter, message_id)
+            elif last:
+                await self._db.insist_soon(_note_sent, letter, message_id, None)
             else:
-                await self._db.insist(_note_sent, letter, message_id, None if last else number + 1)
+                await self._db.insist(_note_sent, letter, message_id, number + 1)
         if message_id is None:
             await self._db.insist(outbox.remove, letter)
 

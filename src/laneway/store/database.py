@@ -99,6 +99,11 @@ class Database:
         """Write what must not be lost, however long the disk stays full or the server away."""
         return await _insist(lambda: self.write(operation, *args))
 
+    async def insist_soon(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
+        """As `insist`, for what can wait a moment to share the commit of the next write."""
+        self.written.set()
+        return await _insist(partial(self._queue, operation, args, patient=True))
+
     async def look(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """As `insist`, for an operation that has effects but only reads. It waits for no disk."""
         return await _insist(partial(self._queue, operation, args, changes_nothing=True))
@@ -115,10 +120,14 @@ class Database:
         )
 
     def _queue(
-        self, operation: Callable[..., T], args: tuple[Any, ...], changes_nothing: bool = False
+        self,
+        operation: Callable[..., T],
+        args: tuple[Any, ...],
+        changes_nothing: bool = False,
+        patient: bool = False,
     ) -> asyncio.Future[T]:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._writer.add(Job(operation, args, done, changes_nothing))
+        self._writer.add(Job(operation, args, done, changes_nothing, patient))
         return done
 
     def _run(self, writing: bool, operation: Callable[..., T], args: tuple[Any, ...]) -> T:

@@ -68,6 +68,12 @@ def begin(connection: Connection, *, writing: bool) -> None:
     if connection.dialect.name == "sqlite":
         # A read lock can't be upgraded once another process has written, so writers lock first.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+    else:
+        # Each statement has its own snapshot anyway. So a read needs no transaction, which saves
+        # two round trips and lets the reader take its time.
+        link: Any = connection.connection.driver_connection
+        if link.autocommit == writing:
+            link.autocommit = not writing
 
 
 def allow_pauses(connection: Connection) -> None:

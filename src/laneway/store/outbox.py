@@ -5,12 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from sqlalchemy import ColumnElement, bindparam, delete, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, select, update
 
 from laneway.domain.conversation import Address
 from laneway.domain.posts import PostKind
 from laneway.store import files
-from laneway.store.prepared import Prepared
+from laneway.store.prepared import Addition, Prepared
 from laneway.store.tables import outbox, stays_open
 from laneway.store.transaction import AnyRow, Tx
 
@@ -43,7 +43,7 @@ class Letter:
     created_at: float = 0.0
 
 
-_ADD = Prepared(insert(outbox).returning(outbox.c.id))
+_ADD = Addition(outbox)
 _THIS = outbox.c.id == bindparam("letter")
 _CHANGE = update(outbox).where(_THIS)
 _REMOVE = Prepared(delete(outbox).where(_THIS))
@@ -69,7 +69,7 @@ def add(tx: Tx, letter: Letter, host: str) -> Letter:
         parts_sent=0,
         created_at=tx.now,
         text=letter.text,
-    ).scalar()
+    ).new_id()
     return replace(letter, id=new_id, created_at=tx.now)
 
 

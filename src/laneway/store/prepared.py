@@ -21,10 +21,11 @@ _Convert = Callable[[Any], Any]
 class Rows:
     """The part of SQLAlchemy's result that these statements need. Rows are plain tuples."""
 
-    __slots__ = ("_rows", "rowcount")
+    __slots__ = ("_rows", "lastrowid", "rowcount")
 
-    def __init__(self, rows: list[tuple[Any, ...]], rowcount: int) -> None:
+    def __init__(self, rows: list[tuple[Any, ...]], rowcount: int, lastrowid: int) -> None:
         self._rows = rows
+        self.lastrowid = lastrowid
         self.rowcount = rowcount
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
@@ -35,6 +36,10 @@ class Rows:
 
     def scalar(self) -> Any:
         return self._rows[0][0] if self._rows else None
+
+    def new_id(self) -> int:
+        """Of the row that an `Addition` has added."""
+        return int(self._rows[0][0]) if self._rows else self.lastrowid
 
 
 class Prepared:
@@ -52,6 +57,17 @@ class Prepared:
 
     def _for(self, dialect: Dialect) -> ClauseElement:
         return self._statement
+
+
+class Addition(Prepared):
+    """An `INSERT` whose new id is wanted. On SQLite, `RETURNING` would double its cost."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(table.insert())
+        self._with_id = table.insert().returning(table.c.id)
+
+    def _for(self, dialect: Dialect) -> ClauseElement:
+        return self._statement if dialect.name == "sqlite" else self._with_id
 
 
 class Upsert(Prepared):
@@ -120,7 +136,8 @@ class _Plan:
             rows = cursor.fetchall() if self._gives_rows else []
         except connection.dialect.loaded_dbapi.Error as error:
             raise self._wrapped(connection, error) from error
-        return Rows(list(map(self._read, rows)) if self._readers else rows, cursor.rowcount)
+        rows = list(map(self._read, rows)) if self._readers else rows
+        return Rows(rows, cursor.rowcount, getattr(cursor, "lastrowid", 0))
 
     def _cursor(self, connection: Connection) -> Any:
         """One for each connection: psycopg keeps in it how to convert this statement's values."""

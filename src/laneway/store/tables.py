@@ -20,6 +20,7 @@ from sqlalchemy import (
     TypeDecorator,
     func,
     literal_column,
+    or_,
 )
 
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
@@ -50,8 +51,11 @@ def key(name: str, kind: Any = Text) -> Column[Any]:
 
 
 def among(column: ColumnElement[str], words: tuple[str, ...]) -> ColumnElement[bool]:
-    """`IN`, with our own words written out: a partial index can't be matched to a parameter."""
-    return column.in_([literal_column(f"'{word}'") for word in words])
+    """Like `IN`, for which SQLite would build a table each time that a row is written.
+
+    The words are written out, because a partial index can't be matched to a parameter.
+    """
+    return or_(*(column == literal_column(f"'{word}'") for word in words))
 
 
 def partial(

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields, replace
 from typing import NamedTuple, cast
 
-from sqlalchemy import ColumnElement, Update, bindparam, func, insert, select, update
+from sqlalchemy import ColumnElement, Update, bindparam, func, select, update
 
 from laneway.domain.conversation import Address, Attachment
 from laneway.domain.trace import Trace
@@ -20,11 +20,11 @@ from laneway.domain.turns import (
     states_before,
 )
 from laneway.domain.work import Usage
-from laneway.store.prepared import Prepared
+from laneway.store.prepared import Addition, Prepared
 from laneway.store.tables import among, has_not_ended, is_open, is_retryable, turns
 from laneway.store.transaction import AnyRow, Tx
 
-_ADD = Prepared(insert(turns).returning(turns.c.id))
+_ADD = Addition(turns)
 _THIS = turns.c.id == bindparam("turn")
 _CHANGE = update(turns).where(_THIS)
 # An expression, which no index of open turns matches, so that the id is what finds the row.
@@ -126,7 +126,7 @@ def add(tx: Tx, turn: Turn, host: str) -> Turn:
         trace=turn.trace,
         awaited_by=turn.options.caller if turn.options.awaited else None,
         created_at=tx.now,
-    ).scalar()
+    ).new_id()
     return replace(turn, id=new_id, created_at=tx.now, resumes=0)
 
 

@@ -2,10 +2,17 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from queue import SimpleQueue
+from itertools import groupby, islice
+from queue import Empty, SimpleQueue
 from typing import Any
+
+_LARGEST_GROUP = 200
+_LARGEST_BATCH = 16
+
+_PATIENCE = 0.003
 
 
 @dataclass(slots=True)
@@ -14,6 +21,10 @@ class Job:
     args: tuple[Any, ...]
     done: asyncio.Future[Any]
     changes_nothing: bool = False
+    batched: bool = False
+    """It may share a commit with other such jobs, even where jobs commit one by one."""
+    patient: bool = False
+    """It may wait a moment for company, and so spare the disk a sync."""
     result: Any = None
     effects: list[Callable[[], object]] | None = None
     """Set once the operation has run to its end, so that only the commit is left."""
@@ -21,10 +32,10 @@ class Job:
 
 
 class Writer:
-    def __init__(self, commit: Callable[[list[Job]], None], largest_group: int) -> None:
-        """Jobs that wait together go to `commit` together."""
+    def __init__(self, commit: Callable[[list[Job]], None], *, one_by_one: bool) -> None:
+        """Jobs that wait together go to `commit` together, or with `one_by_one` only a batch."""
         self._commit = commit
-        self._largest_group = largest_group
+        self._one_by_one = one_by_one
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._write_forever, name="store", daemon=True)
         self._thread.start()
@@ -40,14 +51,27 @@ class Writer:
         closing = False
         while not closing:
             taken = [self._jobs.get()]
-            while len(taken) < self._largest_group and not self._jobs.empty():
+            if self._largest_group > 1 and taken[0] and taken[0].patient:
+                with suppress(Empty):
+                    taken.append(self._jobs.get(timeout=_PATIENCE))
+            while len(taken) < _LARGEST_GROUP and not self._jobs.empty():
                 taken.append(self._jobs.get())
-            group = [job for job in taken if job]
-            closing = len(group) < len(taken)
-            if group:
+            jobs = [job for job in taken if job]
+            closing = len(jobs) < len(taken)
+            for group in self._groups(jobs):
                 self._write(group)
                 if not (loop := group[0].done.get_loop()).is_closed():
                     loop.call_soon_threadsafe(_settle, group)
+
+    def _groups(self, jobs: list[Job]) -> Iterator[list[Job]]:
+        for size, run in groupby(jobs, self._largest_group_for):
+            while group := list(islice(run, size)):  # noqa: B031
+                yield group
+
+    def _largest_group_for(self, job: Job) -> int:
+        if not self._one_by_one:
+            return _LARGEST_GROUP
+        return _LARGEST_BATCH if job.batched else 1
 
     def _write(self, group: list[Job]) -> None:
         try:

@@ -168,7 +168,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index("open_posts", "outbox", ["turn_id"], **_where("role IN ('open')"))
+    op.create_index("open_posts", "outbox", ["turn_id"], **_where("role = 'open'"))
     op.create_index("pending_posts", "outbox", ["host"], **_where("refusal IS NULL"))
     op.create_table(
         "pairings",
@@ -313,10 +313,13 @@ def upgrade() -> None:
         "turns",
         ["agent", "place"],
         unique=True,
-        **_where("state IN ('running', 'waiting')"),
+        **_where("state = 'running' OR state = 'waiting'"),
     )
     op.create_index(
-        "open_turns", "turns", ["host", "id"], **_where("state IN ('queued', 'running', 'waiting')")
+        "open_turns",
+        "turns",
+        ["host", "id"],
+        **_where("state = 'queued' OR state = 'running' OR state = 'waiting'"),
     )
     op.create_index(
         "open_turns_by_lane",
