@@ -124,7 +124,7 @@ class Account:
         """Only a `StoreError` is worth another try. Any other would hold up all that follows."""
         for operation in (self._intake.admit, self._intake.give_up_on):
             try:
-                await self._core.db.write(operation, message)
+                await self._core.db.write_in_batch(operation, message)
                 return
             except StoreError:
                 raise

@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
-_LARGEST_GROUP = 200
 # Longer than a lease, so that it is the lease that decides when an outage has been too long.
 _PATIENCE = 15
 
@@ -58,7 +57,7 @@ class Database:
         except OSError as error:
             raise StoreError(f"can't use state_dir {self._state_dir}: {error.strerror}") from error
         # On PostgreSQL a group would hold its locks for too long.
-        self._writer = Writer(self._commit, 1 if self._url else _LARGEST_GROUP)
+        self._writer = Writer(self._commit, one_by_one=bool(self._url))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -85,6 +84,8 @@ class Database:
     def transaction(self, *, writing: bool = True) -> Iterator[Tx]:
         """A transaction in the calling thread, for commands that have no event loop."""
         with self._connect(writing=writing) as connection:
+            if writing:
+                engines.allow_pauses(connection)
             yield Tx(connection, self.clock())
 
     def write(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> asyncio.Future[T]:
@@ -95,6 +96,13 @@ class Database:
         self.written.set()
         return self._queue(operation, args)
 
+    def write_in_batch(
+        self, operation: Callable[[Tx, *Args], T], *args: *Args
+    ) -> asyncio.Future[T]:
+        """As `write`, for a short operation of which many come at once. They share a commit."""
+        self.written.set()
+        return self._queue(operation, args, batched=True)
+
     async def insist(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """Write what must not be lost, however long the disk stays full or the server away."""
         return await _insist(lambda: self.write(operation, *args))
@@ -102,7 +110,7 @@ class Database:
     async def insist_soon(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """As `insist`, for what can wait a moment to share the commit of the next write."""
         self.written.set()
-        return await _insist(partial(self._queue, operation, args, patient=True))
+        return await _insist(partial(self._queue, operation, args, batched=True, patient=True))
 
     async def look(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """As `insist`, for an operation that has effects but only reads. It waits for no disk."""
@@ -123,23 +131,22 @@ class Database:
         self,
         operation: Callable[..., T],
         args: tuple[Any, ...],
-        changes_nothing: bool = False,
-        patient: bool = False,
+        **traits: Any,
     ) -> asyncio.Future[T]:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._writer.add(Job(operation, args, done, changes_nothing, patient))
+        self._writer.add(Job(operation, args, done, **traits))
         return done
 
     def _run(self, writing: bool, operation: Callable[..., T], args: tuple[Any, ...]) -> T:
-        with self.transaction(writing=writing) as tx:
-            return operation(tx, *args)
+        with self._connect(writing=writing) as connection:
+            return operation(Tx(connection, self.clock()), *args)
 
     def _commit(self, group: list[Job]) -> None:
         try:
             self._persist(partial(self._try_commit, group, next(self._write_numbers)))
         except StoreError as error:
             # A node that can't learn whether it has committed no longer knows what work it has.
-            in_doubt = isinstance(error, PassingError) and group[0].effects is not None
+            in_doubt = isinstance(error, PassingError) and group[-1].effects is not None
             if self._host and (in_doubt or isinstance(error, FencedError)):
                 if not self._abandoned.is_set():
                     self._on_fenced()
@@ -147,8 +154,9 @@ class Database:
             raise
 
     def _try_commit(self, group: list[Job], number: int) -> None:
-        with self._connect(writing=True) as connection:
-            host = None if group[0].changes_nothing else self._host
+        writing = not all(job.changes_nothing for job in group)
+        with self._connect(writing=writing) as connection:
+            host = self._host if writing else None
             if host and not fence.enter(Tx(connection, 0), host, number):
                 return
             for job in group:

@@ -9,9 +9,10 @@ from itertools import groupby, islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from laneway.domain.errors import FencedError
+
 _LARGEST_GROUP = 200
 _LARGEST_BATCH = 16
-
 _PATIENCE = 0.003
 
 
@@ -51,7 +52,7 @@ class Writer:
         closing = False
         while not closing:
             taken = [self._jobs.get()]
-            if self._largest_group > 1 and taken[0] and taken[0].patient:
+            if taken[0] and taken[0].patient:
                 with suppress(Empty):
                     taken.append(self._jobs.get(timeout=_PATIENCE))
             while len(taken) < _LARGEST_GROUP and not self._jobs.empty():
@@ -77,8 +78,9 @@ class Writer:
         try:
             self._commit(group)
         except Exception as error:
-            if len(group) == 1:
-                group[0].error = error
+            if len(group) == 1 or isinstance(error, FencedError):
+                for job in group:
+                    job.error = error
             else:
                 # Savepoints would tax every operation for the sake of this rare case.
                 for job in group:
