@@ -49,6 +49,19 @@ async def test_a_drop_is_resumed_without_loss_or_repeat(rig, interrupt):
     assert rig.connections == 1
 
 
+async def test_a_reconnect_in_place_of_the_hello_keeps_the_session(rig):
+    server = rig.discord.gateway
+    server.turns_away = 1
+    rig.discord.link(rig.bot).cut()
+    with pytest.raises(UnreachableError, match="before it was ready"):
+        await ended(rig)
+    await rig.say("meanwhile")
+    await rig.connect()
+    await rig.hear("later")
+    assert await rig.texts() == ["meanwhile", "later"]
+    assert (server.identifies, server.resumes) == (1, 1)
+
+
 async def test_heartbeats_keep_a_connection_and_find_a_dead_one(idle):
     server = idle.discord.gateway
     server.heartbeat_interval = 0.1

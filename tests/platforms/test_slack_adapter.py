@@ -135,6 +135,7 @@ class TestReceiving:
         await slack.app(rig.bot).tell({"type": "message", "text": "private words"})
         await socket.send({"envelope_id": "1", "type": "slash_commands", "payload": {"text": ""}})
         await socket.send({"type": "something_new"})
+        await socket.send("no object")
         await rig.hear("still here", mention=False)
         await rig.until(lambda: socket.acked == 3)
         assert "skipped a payload" in caplog.text
@@ -279,6 +280,7 @@ class TestSending:
             ("a_new_error", RefusedError, "a_new_error"),
             ("msg_blocks_too_long", BadFormatError, "msg_blocks_too_long"),
             ("internal_error", UnreachableError, "inside Slack"),
+            ("team_added_to_org", UnreachableError, "migration"),
             ("account_inactive", BadCredentialsError, "bot_token"),
             ("rate_limited", RateLimitedError, "30 s"),
         ],

@@ -347,6 +347,14 @@ async def test_file_limits_are_named(rig, tmp_path):
         await rig.adapter.upload(rig.post(rig.dm).address, tmp_path / "big", "big")
 
 
+@pytest.mark.parametrize(("content", "cause"), [(b"", "non-empty"), (b"full", "50 MB")])
+async def test_a_refused_file_is_not_blamed_on_markup(rig, tmp_path, monkeypatch, content, cause):
+    monkeypatch.setattr("tests.standins.telegram_api.MAX_REQUEST_BYTES", 4)
+    (tmp_path / "f").write_bytes(content)
+    with pytest.raises(RefusedError, match=cause):
+        await rig.adapter.upload(rig.post(rig.dm).address, tmp_path / "f", "f")
+
+
 async def test_an_upload_keeps_its_topic_and_name(rig, tmp_path):
     forum = rig.telegram.channel()
     address = rig.post(forum, thread=rig.telegram.thread(forum)).address

@@ -70,6 +70,8 @@ class Gateway:
         self.links = set()
         self.heartbeat_interval = 41.25
         self.heartbeats = self.identifies = self.resumes = 0
+        self.turns_away = 0
+        """This many connections get Reconnect in place of Hello."""
         self.outage = False
         """The server is unavailable, so no GUILD_CREATE follows READY."""
 
@@ -101,7 +103,10 @@ class Gateway:
         link = Link(socket, request.transport)
         self.links.add(link)
         chores = [asyncio.create_task(link.write()), asyncio.create_task(self._watch(link))]
-        if (request.query.get("v"), request.query.get("encoding")) == ("10", "json"):
+        if self.turns_away:
+            self.turns_away -= 1
+            link.send(7)
+        elif (request.query.get("v"), request.query.get("encoding")) == ("10", "json"):
             link.send(10, {"heartbeat_interval": self.heartbeat_interval * 1000})
         else:
             self._refuse(link, 4012, "the gateway URL names no version or encoding")

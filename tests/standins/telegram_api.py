@@ -19,6 +19,7 @@ from tests.standins.telegram_rules import (
 )
 
 MAX_DOWNLOAD_BYTES = 20 * 2**20
+MAX_REQUEST_BYTES = 50 * 2**20
 _TEXT_FIELDS = {"text", "caption", "file_id", "callback_query_id"}
 
 
@@ -127,6 +128,8 @@ class BotApi:
         thread = _topic(chat, parameters)
         with document.file as file:
             content = file.read()
+        if len(content) >= MAX_REQUEST_BYTES:
+            raise ApiError(413, "Request Entity Too Large")
         if not content:
             raise ApiError(400, "Bad Request: file must be non-empty")
         async with self._faults(login, chat):

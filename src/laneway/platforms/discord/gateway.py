@@ -99,7 +99,8 @@ class Gateway:
         )
         try:
             hello = await socket.receive(HELLO_TIMEOUT)
-            if hello.type is not aiohttp.WSMsgType.TEXT:
+            # Discord may ask for a new connection in place of its greeting.
+            if hello.type is not aiohttp.WSMsgType.TEXT or hello.json()["op"] != Op.HELLO:
                 return False
             await socket.send_json(self._login())
             interval = hello.json()["d"]["heartbeat_interval"] / 1000

@@ -67,7 +67,7 @@ class Connection:
 
     async def _read(self, tasks: asyncio.TaskGroup, hello_deadline: asyncio.Timeout) -> str:
         async for data in self._socket:
-            if data.type is not aiohttp.WSMsgType.TEXT or not data.data:
+            if data.type is not aiohttp.WSMsgType.TEXT or not data.data.startswith("{"):
                 continue
             frame = json.loads(data.data)
             if frame.get("type") == "hello":

@@ -9,6 +9,7 @@ from laneway.domain.errors import (
 )
 
 _MAY_HAVE_WORKED = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
+_MIGRATING = {"external_channel_migrating", "org_login_required", "team_added_to_org"}
 _BAD_CONTENT = {
     "block_mismatch",
     "invalid_blocks",
@@ -48,6 +49,8 @@ _FIXES = {
 def failure(method: str, error: str, *, token: str, needed: str | None = None) -> PlatformError:
     if error in _MAY_HAVE_WORKED:
         return UnreachableError(f"{method} failed inside Slack ({error})")
+    if error in _MIGRATING:
+        return UnreachableError(f"{method} must wait until Slack ends a migration ({error})")
     if error in _DEAD_TOKEN or method in _LOGINS:
         return BadCredentialsError(f"Slack refused {token} ({error}): {_TOKEN_FIXES[token]}")
 

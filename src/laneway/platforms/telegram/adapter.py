@@ -12,7 +12,13 @@ from laneway.domain.errors import RefusedError
 from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate
 from laneway.platforms.telegram import checkup, markup
-from laneway.platforms.telegram.api import BotApi, ChatMovedError, Json, NotModifiedError
+from laneway.platforms.telegram.api import (
+    UPLOAD_TOO_LARGE,
+    BotApi,
+    ChatMovedError,
+    Json,
+    NotModifiedError,
+)
 from laneway.platforms.telegram.polling import Poller
 from laneway.ports import Inbox
 
@@ -84,7 +90,7 @@ class Telegram:
 
     async def upload(self, address: Address, path: Path, name: str) -> None:
         if path.stat().st_size > MAX_UPLOAD_BYTES:
-            raise RefusedError("Telegram lets a bot send files of up to 50 MB.")
+            raise RefusedError(UPLOAD_TOO_LARGE)
         try:
             await self._upload(address, path, name)
         except ChatMovedError as moved:

@@ -26,12 +26,13 @@ Json = dict[str, Any]
 
 HOST = "api.telegram.org"
 POLL_SECONDS = 30
+UPLOAD_TOO_LARGE = "Telegram lets a bot send files of up to 50 MB."
 
 _CALL_TIMEOUT = aiohttp.ClientTimeout(total=30)
 _POLL_TIMEOUT = aiohttp.ClientTimeout(total=POLL_SECONDS + 15)
 _FILE_TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=30, sock_read=120)
 _JSON = {"Content-Type": "application/json"}
-_blames_markup = re.compile("entit|message is too long|must be non-empty", re.IGNORECASE).search
+_blames_markup = re.compile("(?i)entit|message is too long|text must be non-empty").search
 
 
 class ChatMovedError(RefusedError):
@@ -127,6 +128,8 @@ def _failure(code: int, description: str, details: Json) -> PlatformError:
             "Another program is fetching this bot's messages, and Telegram allows only one. "
             "Stop it, or give laneway a bot of its own."
         )
+    if code == 413:
+        return RefusedError(UPLOAD_TOO_LARGE)
     if code >= 500:
         return UnreachableError(f"Telegram failed: {description}")
     if "migrate_to_chat_id" in details:
