@@ -103,3 +103,9 @@ def test_moving_to_postgresql(home, postgres):
     assert home.json("sessions", "delete", KEY, "--yes")["entries"] == 1
     assert home.json("db", "compact")["rewritten"]
     assert home.run("db", "stats").stdout.startswith("PostgreSQL: ")
+
+
+def test_the_json_list_is_whole_where_the_table_is_cut_short(home):
+    fill(home, lambda tx: [converse(tx, "hello", chat=f"C{number}") for number in range(1001)])
+    assert len(home.json("sessions", "list")) == 1001
+    assert "the 1,000 most recently active" in home.run("sessions", "list").stderr

@@ -16,6 +16,8 @@ from laneway.domain.text import duration
 
 app = typer.Typer(no_args_is_help=True, help="Find, read and delete conversations' histories.")
 
+_MOST_IN_A_TABLE = 1000
+
 
 def _id_option(help: str, metavar: str = "ID") -> object:
     return typer.Option(metavar=metavar, callback=checked_id, help=help)
@@ -63,8 +65,9 @@ def list_sessions(
         str | None, _id_option("Only those of this dm_scope or threads value.", "SCOPE")
     ] = None,
     limit: Annotated[
-        int, typer.Option(min=0, max=10**9, metavar="N", help="List at most this many; 0 for all.")
-    ] = 1000,
+        int | None,
+        typer.Option(min=0, max=10**9, metavar="N", help="List at most this many; 0 for all."),
+    ] = None,
     config_path: ConfigPath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -74,6 +77,8 @@ def list_sessions(
     scopes = (*get_args(DmScope), *get_args(Threads))
     if scope and scope not in scopes:
         raise UsageError(unknown("scope", scope, scopes))
+    if limit is None:
+        limit = 0 if as_json else _MOST_IN_A_TABLE
     found = []
     with existing_state(read_config_offline(config_path)) as tx:
         if tx:
