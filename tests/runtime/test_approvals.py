@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from laneway.domain.errors import RateLimitedError
 from tests.runtime.rig import until
 
 ASK = "do: ask execute rm -rf build"
@@ -118,3 +119,18 @@ async def test_the_command_is_shown_whole_and_can_hide_nothing(rig):
 async def test_allow_and_deny_ask_nobody(rig, permissions, said):
     await rig.start(agents={"coder": rig.agent(permissions=permissions)})
     assert rig.texts(await rig.ask(ASK)) == [said]
+
+
+async def test_a_typed_answer_grants_nothing_that_its_sender_cant_have_seen(rig):
+    await rig.start(turns={"progress": "quiet"})
+    rig.room.faults.append(RateLimitedError(1))
+    message = await rig.say(ASK)
+    await until(lambda: rig.room.attempts)
+    await rig.say("yes", message)
+    await until(lambda: len(rig.texts(message)) == 2)
+    delayed = await rig.say("!allow", message, heard=False)
+    await rig.room.inbox.receive(replace(delayed, sent_at=delayed.sent_at - 60))
+    await until(lambda: len(rig.texts(message)) == 3)
+    assert all("before the request was shown" in text for text in rig.texts(message)[1:])
+    await rig.ask("!allow", message)
+    assert rig.texts(message, "answer") == ["allowed"]

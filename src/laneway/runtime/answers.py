@@ -6,7 +6,7 @@ Each function gives the reason if the answer counts for nothing, and otherwise N
 from dataclasses import dataclass
 from typing import get_args
 
-from laneway.domain.conversation import Address
+from laneway.domain.conversation import Address, Message
 from laneway.runtime.core import Core
 from laneway.store import questions
 from laneway.store.questions import Choice, Question
@@ -14,6 +14,7 @@ from laneway.store.transaction import Tx
 
 _STALE = "That request is no longer open."
 _NOT_YOURS = "Only the person who started this turn, or an admin, can answer."
+_CLOCKS_DIFFER_BY = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,15 +39,23 @@ def press(tx: Tx, core: Core, data: str, address: Address, who: Answerer) -> str
     return answer(tx, core, question.token, choice, who.name)
 
 
-def reply(tx: Tx, core: Core, choice: Choice, address: Address, who: Answerer) -> str | None:
-    here = questions.waiting_at(tx, address)
+def reply(tx: Tx, core: Core, choice: Choice, message: Message, who: Answerer) -> str | None:
+    here = questions.waiting_at(tx, message.conversation.address)
     theirs = [question for question in here if who.may_answer(question)]
     if not theirs:
         return _NOT_YOURS if here else "No request is open here."
     # A refusal that lands on the wrong request does no harm.
     if len(theirs) > 1 and choice != "deny":
         return "Several requests are open here, so use their buttons, or deny one first."
+    if choice != "deny" and not _could_have_seen(tx, message, theirs[0]):
+        return "That came before the request was shown. Read it, and then answer again."
     return answer(tx, core, theirs[0].token, choice, who.name)
+
+
+def _could_have_seen(tx: Tx, message: Message, question: Question) -> bool:
+    """A post can be held up on its way out, and so can a message on its way in."""
+    written_after = message.sent_at > question.asked_at - _CLOCKS_DIFFER_BY
+    return written_after and questions.is_posted(tx, question)
 
 
 def answer(tx: Tx, core: Core, token: str, choice: Choice, by: str) -> str | None:

@@ -6,7 +6,7 @@ from typing import Literal
 from sqlalchemy import ColumnElement, delete, insert, select, update
 
 from laneway.domain.conversation import Address
-from laneway.store.tables import has_not_ended, questions, turns
+from laneway.store.tables import has_not_ended, outbox, questions, stays_open, turns
 from laneway.store.transaction import Tx
 
 Choice = Literal["once", "thread", "deny"]
@@ -44,6 +44,11 @@ def waiting_at(tx: Tx, address: Address) -> list[Question]:
 
 def find(tx: Tx, token: str) -> Question | None:
     return next(iter(_select(tx, _c.choice.is_(None), _c.token == token)), None)
+
+
+def is_posted(tx: Tx, question: Question) -> bool:
+    card = (stays_open, outbox.c.turn_id == question.turn_id, outbox.c.key == question.token)
+    return tx.run(select(outbox.c.posted_as).where(*card)).scalar() is not None
 
 
 def answered(tx: Tx, host: str) -> list[Question]:

@@ -75,5 +75,5 @@ def deny(tx: Tx, call: Call) -> str | None:
 
 def _answer(tx: Tx, call: Call, choice: Choice) -> str | None:
     return answers.reply(
-        tx, call.core, choice, call.address, answers.Answerer(call.person, call.speaker, call.admin)
+        tx, call.core, choice, call.message, answers.Answerer(call.person, call.speaker, call.admin)
     )
