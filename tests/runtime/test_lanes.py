@@ -125,6 +125,27 @@ async def test_repeats_and_edits_run_nothing_twice(rig):
     assert rig.texts(message) == ["echo: once"]
 
 
+async def test_a_command_that_comes_again_after_a_restart_runs_once(rig):
+    await rig.start()
+    command = await rig.ask("!new", await rig.ask("first", chat="dm"))
+    await rig.ask("second", command)
+    before = rig.texts(command)
+    await rig.restart()
+    await rig.room.inbox.receive(command)
+    await rig.settle(command)
+    assert rig.texts(command) == before
+
+
+async def test_another_bot_on_the_same_account_may_use_an_id_again(rig):
+    await rig.start()
+    old = await rig.ask("to the old bot", chat="dm")
+    new = replace(old, text="to the new bot", sent_at=old.sent_at + 60)
+    for _ in range(2):
+        await rig.room.inbox.receive(new)
+    await rig.settle(new)
+    assert rig.texts(new) == ["echo: to the old bot", "echo: to the new bot"]
+
+
 async def test_an_edit_may_add_a_forgotten_mention(rig):
     await rig.start()
     message = await rig.ask("hello", mentions_bot=False)
@@ -151,3 +172,11 @@ async def test_oversized_input_and_output_are_refused_plainly(rig):
     await rig.start()
     assert "the limit is 1,000,000" in await rig.reply_to("x" * 1_000_001)
     assert "passed the limit" in await rig.reply_to("do: big 4000001 ; sleep 60")
+
+
+async def test_output_after_the_turn_is_kept_in_history(rig):
+    await rig.start()
+    message = await rig.ask("do: late 0.1 afterwards ; say now")
+    await until(lambda: "afterwards" in rig.texts(message))
+    rig.skip(100 * 3600)
+    assert "answering ann:\n> afterwards" in await rig.prompt_for("next", message)

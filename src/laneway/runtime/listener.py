@@ -14,7 +14,7 @@ from laneway.runtime.core import Core
 from laneway.runtime.ending import announce
 from laneway.runtime.ticket import Ticket
 from laneway.runtime.transcript import LONGEST_ANSWER, Transcript
-from laneway.store import turns
+from laneway.store import history, turns
 from laneway.store.transaction import Tx
 
 _LATE_OUTPUT_GATHERS_FOR = 1.5
@@ -131,4 +131,13 @@ class TurnListener:
         await asyncio.sleep(_LATE_OUTPUT_GATHERS_FOR)
         self._late = None
         if (text := late.text.strip()) not in ("", NO_REPLY):
-            await self._core.db.insist(announce, self._core, self._ticket.turn, _LATE, text)
+            await self._core.db.insist(self._store_late, text)
+
+    def _store_late(self, tx: Tx, text: str) -> None:
+        turn = self._ticket.turn
+        tx.lock(turn.audience)
+        # Its session may have been deleted since.
+        if turns.find(tx, turn.id):
+            announce(tx, self._core, turn, _LATE, text)
+            if not turn.options.home or self._core.next_stage(turn):
+                history.add_post(tx, turn, turn.place, turn.chapter, text)
