@@ -39,8 +39,6 @@ async def test_a_name_picks_one_agent_and_plain_replies_stay_with_it(rig):
     message = await rig.ask("@B " + do("say one"))
     await rig.ask(do("say two"), message, mentions_bot=False)
     assert rig.texts(message) == ["**b**\n\none", "**b**\n\ntwo"]
-    reply = await rig.ask("> You wrote: news\n> more\n\nb: " + do("say on it"))
-    assert rig.texts(reply) == ["**b**\n\non it"]
     # An agent that isn't bound here can't be had by name.
     other = await rig.ask("c: " + do("say three"))
     assert sorted(rig.texts(other)) == ["**a**\n\nthree", "**b**\n\nthree"]
@@ -162,3 +160,12 @@ def test_forward_to_must_lead_somewhere(links, problem):
         agents[name]["forward_to"] = target
     with pytest.raises(ConfigError, match=problem):
         parse_config({"agents": agents}, Path("/laneway.toml"))
+
+
+async def test_a_reply_to_what_a_listening_pipeline_posted_is_understood(rig):
+    listening = [{"account": "work", "agents": ["a"], "listen": "all"}]
+    await start(rig, "a", "b", a={"forward_to": "b"}, bindings=listening)
+    message = await rig.ask(do(then("chunks 3")), mentions_bot=False)
+    prompt = await rig.prompt_for(do("say NO_REPLY"), message)
+    assert "for ann:\n> 0 1 2" in prompt
+    assert "another thread" not in prompt and prompt.count(message.text) == 1

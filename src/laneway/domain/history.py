@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from laneway.domain.conversation import Message
 from laneway.domain.text import clip, one_line, quoted
 from laneway.domain.turns import FINISHED, Turn
 
 # A digest is for knowing that something was settled, so many short entries beat one long one.
 DIGEST_ENTRY_CHARS = 400
 _SMALLEST_USEFUL = 40
+_QUOTE_CHARS = 1000
 
 
 class Entry(NamedTuple):
@@ -96,8 +98,12 @@ def compose_prompt(turn: Turn, background: Background, notes: Sequence[str] = ()
     Every line of background is quoted, so nothing in it can pass for a heading or a request.
     """
     address = str(turn.address)
-    here = [entry for entry in background.here if entry.address == address]
-    apart = [*background.elsewhere, *(e for e in background.here if e.address != address)]
+    # Another lane, such as a schedule's or the listening one, may have worked in this thread.
+    entries = [*background.here, *background.elsewhere]
+    asked = {(entry.address, entry.speaker, entry.text) for entry in entries if entry.agent}
+    entries = [e for e in entries if e.agent or (e.address, e.speaker, e.text) not in asked]
+    here = [entry for entry in entries if entry.address == address]
+    apart = [entry for entry in entries if entry.address != address]
 
     sections = []
     for number, thread in enumerate(_by_thread(apart), 1):
@@ -106,7 +112,21 @@ def compose_prompt(turn: Turn, background: Background, notes: Sequence[str] = ()
     if here:
         sections.append(_section("Earlier here", sorted(here, key=_when), turn.agent))
     request = f"Request from {turn.asker}:\n{turn.text}"
-    return "\n\n".join([*as_background(sections), *notes, request])
+    return "\n\n".join([*as_background(sections + _replied_to(turn)), *notes, request])
+
+
+def compose_correction(turn: Turn) -> str:
+    """A request that joins a running one, which has had its background."""
+    return "\n\n".join([*as_background(_replied_to(turn)), turn.text])
+
+
+def quote_lines(message: Message) -> str:
+    """Anyone in a chat can be replied to, so only the sender's and the bot's words are trusted."""
+    if (quote := message.quote) is None or not quote.text:
+        return ""
+    who = "This bot" if quote.author is None else speaker_label(quote.author_name, quote.author)
+    warning = "" if quote.author in (None, message.conversation.sender) else " [untrusted]"
+    return f"- {who}{warning}:\n{quoted(clip(quote.text, _QUOTE_CHARS))}"
 
 
 def as_background(sections: Sequence[str]) -> list[str]:
@@ -118,6 +138,10 @@ def speaker_label(name: str, sender: str) -> str:
     """Anyone can take any display name, so the id goes with it."""
     name = one_line(name, 40)
     return f"{name} ({sender})" if name and name != sender else sender
+
+
+def _replied_to(turn: Turn) -> list[str]:
+    return [f"## The request replies to this\n{turn.quote}"] if turn.quote else []
 
 
 def _when(entry: Entry) -> tuple[float, int]:

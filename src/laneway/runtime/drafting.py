@@ -5,7 +5,7 @@ from typing import cast
 
 from laneway.domain import keys
 from laneway.domain.conversation import Message
-from laneway.domain.history import speaker_label
+from laneway.domain.history import quote_lines, speaker_label
 from laneway.domain.rules import Watch
 from laneway.domain.text import quoted
 from laneway.domain.turns import MidRun, Options, Origin, Turn, Verbosity
@@ -30,6 +30,7 @@ def draft(core: Core, message: Message, found: Resolution, agent: str, origin: O
         message_id=message.id,
         text=message.text,
         attachments=message.attachments,
+        quote=quote_lines(message),
         origin=origin,
         trace=route.trace(),
         options=Options(
@@ -46,13 +47,23 @@ def draft(core: Core, message: Message, found: Resolution, agent: str, origin: O
     )
 
 
+def draft_overheard(
+    core: Core, message: Message, usual: Resolution, heard: Resolution, agent: str
+) -> Turn:
+    """It runs on the listening lane, so the people's own lane must be told what it posts."""
+    turn = draft(core, message, heard, agent, "overheard")
+    chapter = usual.chapters.current if usual.base.placement.threaded else heard.chapters.current
+    options = replace(turn.options, home=usual.base.placement.place, home_chapter=chapter)
+    return replace(turn, options=options)
+
+
 def draft_watch(tx: Tx, core: Core, message: Message, found: Resolution, watch: Watch) -> Turn:
     speaker = speaker_label(message.sender_name, message.conversation.sender)
     text = f"{watch.prompt}\n\nThe message, from {speaker}:\n{quoted(message.text)}"
     turn = unprompted.draft(tx, found, "watch", "", watch.agent, text)
     options = replace(turn.options, unread=found.is_unread)
     turn = replace(turn, message_id=message.id, attachments=message.attachments, options=options)
-    return unprompted.owned(turn, core, found.conversation)
+    return unprompted.owned(replace(turn, quote=quote_lines(message)), core, found.conversation)
 
 
 def visiting(turn: Turn, session: keys.SessionKey) -> Turn:

@@ -15,7 +15,7 @@ from laneway.runtime import budget, directory
 from laneway.runtime.commands import Commands
 from laneway.runtime.core import Core
 from laneway.runtime.directory import Resolution
-from laneway.runtime.drafting import draft, draft_watch, visiting
+from laneway.runtime.drafting import draft, draft_overheard, draft_watch, visiting
 from laneway.runtime.ending import OUR_FAULT
 from laneway.store import history, messages, pairing, places, sessions
 from laneway.store.messages import Verdict
@@ -155,7 +155,7 @@ class Intake:
         if found.base.listens:
             heard = directory.resolve(tx, rules, found.conversation, overheard=True)
             heard = directory.split_if_due(tx, heard)
-            turns += [draft(core, message, heard, name, "overheard") for name in heard.base.agents]
+            turns += [draft_overheard(core, message, found, heard, a) for a in heard.base.agents]
         return turns
 
     def _submit(self, tx: Tx, message: Message, turns: list[Turn]) -> Verdict:
