@@ -301,8 +301,8 @@ async def test_a_spawned_task_has_its_own_lane_and_reports_to_the_thread(rig):
     await until(lambda: "meanwhile" in rig.texts(message, "answer"))
     rig.release("go")
     await rig.settle(message)
-    assert rig.texts(message, "notice")[0].startswith("**a** gives **a** a background task")
-    assert rig.texts(message, "answer")[-1] == "**a** (for a)\n\nbuilt"
+    assert rig.texts(message, "notice")[0].startswith("**a** starts a background task")
+    assert rig.texts(message, "answer")[-1] == "**a** (in the background)\n\nbuilt"
     assert {sent.post.address for sent in rig.room.sent} == {address(message)}
     assert (await rig.prompt_for("and?", message)).count("> built") == 1
 

@@ -97,4 +97,7 @@ def sign(turn: Turn, text: str) -> str:
     if not turn.options.signed:
         return text
     caller = turn.options.caller
-    return f"**{literal(turn.agent)}**{f' (for {literal(caller)})' if caller else ''}\n\n{text}"
+    role = f" (for {literal(caller)})" if caller else ""
+    if caller == turn.agent:
+        role = " (in the background)"
+    return f"**{literal(turn.agent)}**{role}\n\n{text}"

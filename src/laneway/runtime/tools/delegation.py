@@ -61,7 +61,8 @@ async def spawn(caller: Caller, task: str, agent: str | None) -> str:
 
     def submit(tx: Tx) -> None:
         chains.spawn(tx, caller.core, caller.turn, agent, task)
-        _show(tx, caller, f"gives **{literal(agent)}** a background task", task)
+        does = "starts" if agent == caller.turn.agent else f"gives **{literal(agent)}**"
+        _show(tx, caller, f"{does} a background task", task)
 
     await caller.core.db.write(submit)
     return "Started. It will report to the thread when it is done."
