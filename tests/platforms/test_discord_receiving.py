@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from laneway.domain.commands import COMMANDS
-from laneway.domain.conversation import Conversation
+from laneway.domain.conversation import Conversation, Quote
 from laneway.domain.errors import RefusedError, StoreError
 from laneway.domain.posts import Button
 from laneway.domain.routing import route
@@ -135,16 +135,17 @@ async def test_only_the_bots_own_role_addresses_it(rig):
     assert (shared.text, shared.mentions_bot, shared.mentioned) == ("@devs go", False, ("7",))
 
 
-async def test_a_reply_addresses_whoever_wrote_the_original(rig):
+async def test_a_reply_addresses_and_quotes_whoever_wrote_the_original(rig):
     async def reply_to(author):
-        original = author and {"author": author}
+        original = author and {"author": author, "content": "Ship it?"}
         message = await rig.hear("yes", mention=False, type=19, referenced_message=original)
-        return message.mentions_bot, message.mentioned
+        assert message.text == "yes"
+        return message.mentions_bot, message.mentioned, message.quote
 
-    assert await reply_to(rig.app.user) == (True, ())
-    assert await reply_to(BOB) == (False, ("42",))
-    assert await reply_to({"id": rig.alice}) == (False, ())
-    assert await reply_to(None) == (False, ())
+    assert await reply_to(rig.app.user) == (True, (), Quote("Ship it?", None))
+    assert await reply_to(BOB) == (False, ("42",), Quote("Ship it?", "42", "Bob"))
+    assert (await reply_to({"id": rig.alice, "username": "alice"}))[:2] == (False, ())
+    assert await reply_to(None) == (False, (), None)
 
 
 async def test_tags_become_names_except_in_code(rig):

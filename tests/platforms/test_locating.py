@@ -56,24 +56,6 @@ async def test_discord_notices_that_a_known_channel_is_gone(discord):
         await discord.adapter.locate(discord.address())
 
 
-async def test_a_discord_reply_outside_a_thread_quotes_the_bots_post(discord):
-    await discord.listen()
-    app = discord.standin.apps[discord.bot.name]
-    post = app.messages[await discord.adapter.send(discord.post("Two builds failed:\nlint, docs"))]
-
-    async def reply(text, original=post, **more):
-        return await discord.hear(text, mention=False, type=19, referenced_message=original, **more)
-
-    heard = await reply("Why?")
-    assert heard.text == "> You wrote: Two builds failed:\n> lint, docs\n\nWhy?"
-    await discord.adapter.send(discord.post("Because.", heard.conversation.address))
-    assert discord.standin.guild.channels[heard.id].name == "Why?"
-
-    assert (await reply("!stop")).text == "!stop"
-    assert (await reply("yes", {**post, "components": [{"type": 1}]})).text == "yes"
-    assert (await reply("Why?", thread=heard.id)).text == "Why?"
-
-
 async def test_slack_refuses_a_channel_in_which_the_bot_cant_post(slack):
     left, archived = (slack.standin.chats[slack.standin.channel()] for _ in range(2))
     left.without.add(slack.bot.name)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from laneway.domain.conversation import Attachment, Conversation, Message
+from laneway.domain.conversation import Attachment, Conversation, Message, Quote
 from laneway.platforms.telegram.entities import Bot
 from laneway.platforms.telegram.updates import AlbumItem, Moved, Translator, merge_album
 from tests.standins.telegram_rules import FIXTURES, utf16_length
@@ -57,7 +57,7 @@ EXPECTED = {
     "message.de_sticker": direct(250918540, 199787, "😡", 1568290188, "Test User"),
     "message.de_image": direct(250918540, 199791, "", 1568290622, "Test User", **photo(75245)),
     "message.issue_419": group(
-        -1001160242915, -1001160242915, 1, "text", 1640359576, "a", anonymous=True
+        -1001160242915, -1001160242915, 1, "> text", 1640359576, "a", anonymous=True
     ),
     "message.issue_427": Moved("-599075523", "-1001555296434"),
     "message.issue_427_": Moved("-599075523", "-1001555296434"),
@@ -76,7 +76,9 @@ EXPECTED = {
     "update.message": direct(218485655, 6557, "hello there", 1569518342),
     "update.issue_1107": group(-1001293752024, 6962620676, 134545, STORY, 1721592028),
     "update.issue_1107_": group(
-        -1001293752024, 5964236329, 134546, "/report", 1721592580, mentioned=("6962620676",)
+        *(-1001293752024, 5964236329, 134546, "/report", 1721592580),
+        mentioned=("6962620676",),
+        quote=Quote(STORY, "6962620676", "Test"),
     ),
     "update.de_private_chat_text_message": direct(408258968, 154, "4", 1581448857),
     "update.pinned_message_works": None,
@@ -167,22 +169,22 @@ def test_code_and_hidden_links_become_markdown():
     assert message.text == "see [this](https://x.org): `a_b` \n```py\nx = 1\n```"
 
 
-def test_a_reply_to_the_bot_addresses_it_and_quotes_it_briefly():
-    message = read("why?", reply_to_message=raw("one\ntwo " + "x" * 999, sender=THE_BOT))
+def test_a_reply_to_the_bot_addresses_it_and_quotes_it():
+    message = read("why?", reply_to_message=raw("one\ntwo", sender=THE_BOT))
     assert message.mentions_bot
-    assert message.text == f"> Laneway wrote: one two {'x' * 292}…\n\nwhy?"
+    assert (message.text, message.quote) == ("why?", Quote("one\ntwo", None))
 
 
 def test_a_reply_to_a_person_names_them_and_quotes_the_chosen_passage():
     message = read("no", reply_to_message=raw("a b c", sender=BOB), quote={"text": "b"})
-    assert message.text == "> bob wrote: b\n\nno"
+    assert (message.text, message.quote) == ("no", Quote("b", "2", "bob"))
     assert (message.mentions_bot, message.mentioned) == (False, ("2",))
 
 
-@pytest.mark.parametrize("command", ["/allow", "!deny"])
-def test_a_command_in_a_reply_gets_no_quote(command):
-    message = read(command, reply_to_message=raw("Run this?", sender=THE_BOT))
-    assert (message.text, message.mentions_bot) == (command, True)
+def test_a_forwarded_message_is_quoted_so_that_it_is_no_command():
+    origin = {"type": "user", "date": 1, "sender_user": BOB}
+    message = read("/allow\nnow", ("bot_command", "/allow"), forward_origin=origin)
+    assert (message.text, message.mentions_bot) == ("> /allow\n> now", False)
 
 
 def test_another_bots_command_is_not_ours_even_in_a_reply_to_us():
@@ -209,4 +211,5 @@ def test_a_linked_channel_is_anonymous():
 def test_an_album_that_replies_quotes_once():
     reply = {"reply_to_message": raw("look", sender=BOB), "document": {"file_id": "f"}}
     album = merge_album([read("", **reply), read("these", **reply), read("", **reply)])
-    assert (album.text, len(album.attachments)) == ("> bob wrote: look\n\nthese", 3)
+    assert (album.text, len(album.attachments)) == ("these", 3)
+    assert album.quote == Quote("look", "2", "bob")

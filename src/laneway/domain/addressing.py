@@ -7,7 +7,6 @@ from dataclasses import replace
 from laneway.domain.conversation import Message
 from laneway.domain.routing import Route
 from laneway.domain.rules import Rules, Watch
-from laneway.domain.text import after_quote
 
 # The pattern is the operator's own, and may be a slow one.
 _SEARCHED_CHARS = 20_000
@@ -28,7 +27,7 @@ def addressees(message: Message, route: Route, followed: Sequence[str]) -> tuple
         return ()
     if message.agent:
         return (message.agent,)
-    if len(route.offered) > 1 and (match := _LEADING_NAME.match(after_quote(message.text))):
+    if len(route.offered) > 1 and (match := _LEADING_NAME.match(message.text)):
         name = (match[1] or match[2]).casefold()
         if named := tuple(agent for agent in route.offered if agent.casefold() == name):
             return named

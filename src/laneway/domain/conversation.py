@@ -85,6 +85,16 @@ class Attachment:
 
 
 @dataclass(frozen=True, slots=True)
+class Quote:
+    """The words that a message replies to. They are never part of its request."""
+
+    text: str
+    author: str | None
+    """None for one of the bot's own posts."""
+    author_name: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     """Something that a person or another bot said. The bot's own posts are never messages."""
 
@@ -94,6 +104,7 @@ class Message:
     text: str
     """Plain text or Markdown, without the mention of the bot and without platform escapes."""
     sent_at: float
+    """By the platform's clock. Neither a repeat nor an edit changes it."""
     sender_name: str = ""
     mentions_bot: bool = False
     """It mentions the bot, replies to it, or is one of its platform commands."""
@@ -105,6 +116,7 @@ class Message:
     edited: bool = False
     """A new text for an earlier message with this id."""
     attachments: tuple[Attachment, ...] = ()
+    quote: Quote | None = None
     agent: str | None = None
     """The terminal only: the agent that the operator asked for."""
     session: keys.SessionKey | None = None

@@ -3,7 +3,6 @@
 import re
 
 _MARKUP = re.compile(r"([\\`*_~|\[\]<>#])")
-_LEADING_QUOTE = re.compile(r"\A(?:>.*\n)++\n")
 
 
 def clip(text: str, limit: int) -> str:
@@ -35,11 +34,6 @@ def fenced(text: str, language: str = "") -> str:
 
 def quoted(text: str) -> str:
     return "> " + "\n> ".join(text.splitlines())
-
-
-def after_quote(text: str) -> str:
-    """A reply's own words, without the quote of what it answers."""
-    return _LEADING_QUOTE.sub("", text, count=1)
 
 
 def duration(seconds: float) -> str:

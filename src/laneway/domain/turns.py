@@ -87,6 +87,8 @@ class Turn:
     message_id: str | None
     text: str
     attachments: tuple[Attachment, ...] = ()
+    quote: str = ""
+    """What the request replies to, as lines of background."""
     origin: Origin = "message"
     options: Options = Options()
     chain: int | None = None

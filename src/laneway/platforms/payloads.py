@@ -33,6 +33,8 @@ def checked(item: T) -> T:
     else:
         ids += [item.id, *item.mentioned]
         texts.append(item.text)
+        if quote := item.quote:
+            texts += [quote.text, quote.author or "", quote.author_name]
         if not isinstance(item.from_bot, bool):
             raise TypeError("a flag is none")
         for file in item.attachments:

@@ -78,6 +78,7 @@ def _child(
         agent=agent,
         text=text,
         attachments=files,
+        quote="",
         origin=origin,
         options=options,
         chain=parent.chain or parent.id,

@@ -70,5 +70,9 @@ def visiting(turn: Turn, session: keys.SessionKey) -> Turn:
     """The same turn in another chat's session. It keeps a lane and an address of its own."""
     agent, audience = keys.parse_session_key(session)
     options = replace(turn.options, inherits=True, visiting=True, signed=False)
-    place = f"{audience}:via:{turn.place}"
+    place = visitors_place(session, turn.place)
     return replace(turn, agent=agent, audience=audience, place=place, options=options)
+
+
+def visitors_place(session: keys.SessionKey, own_place: str) -> str:
+    return f"{keys.parse_session_key(session)[1]}:via:{own_place}"

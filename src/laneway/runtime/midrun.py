@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice, takewhile
 
 from laneway.domain.errors import AgentError
+from laneway.domain.history import compose_correction
 from laneway.domain.turns import Outcome, Turn
 from laneway.domain.work import Prompt
 from laneway.ports import AgentContext
@@ -34,21 +35,21 @@ async def _steer(db: Database, head: Ticket, turn: Turn) -> bool:
         return False
     # Or after a crash it would run as if the agent had never seen it.
     await db.insist(turns.mark_steering, turn, head.turn.id)
-    if not head.outcome and await _correct(head, context, turn.text):
+    if not head.outcome and await _correct(head, context, turn):
         return True
     await db.insist(turns.mark_steering, turn, None)
     return False
 
 
-async def _correct(head: Ticket, context: AgentContext, text: str) -> bool:
+async def _correct(head: Ticket, context: AgentContext, turn: Turn) -> bool:
     # Noted first, because the turn may end and write its history before the agent confirms.
-    head.corrections.append(text)
+    head.corrections.append(turn.text)
     try:
-        taken = await context.steer(Prompt(text))
+        taken = await context.steer(Prompt(compose_correction(turn)))
     except AgentError:
         taken = False
     if not taken:
-        head.corrections.remove(text)
+        head.corrections.remove(turn.text)
     return taken
 
 
@@ -66,5 +67,6 @@ def collect(ticket: Ticket, lane: Sequence[Ticket]) -> list[Ticket]:
             ticket.turn,
             text="\n\n".join(part.text for part in parts),
             attachments=tuple(file for part in parts for file in part.attachments),
+            quote="\n".join(dict.fromkeys(part.quote for part in parts if part.quote)),
         )
     return taken

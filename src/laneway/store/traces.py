@@ -68,7 +68,9 @@ def last_from(tx: Tx, address: Address, sender: str) -> Admission | None:
 
 def turns_of(tx: Tx, admission: Admission) -> list[int]:
     made = (turns.c.address == admission.address, turns.c.message_id == admission.id)
-    return list(tx.run(select(turns.c.id).where(*made).order_by(turns.c.id).limit(_MOST)).scalars())
+    # An earlier bot on this account may have had a message with the same id.
+    query = select(turns.c.id).where(*made, turns.c.created_at >= admission.received_at)
+    return list(tx.run(query.order_by(turns.c.id).limit(_MOST)).scalars())
 
 
 def unsent(tx: Tx, turn: Turn) -> list[Unsent]:

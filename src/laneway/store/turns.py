@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields, replace
 from typing import NamedTuple, cast
 
-from sqlalchemy import ColumnElement, Update, bindparam, func, select, update
+from sqlalchemy import ColumnElement, Update, bindparam, func, select, true, update
 
 from laneway.domain.conversation import Address, Attachment
 from laneway.domain.trace import Trace
@@ -34,7 +34,8 @@ _MOVE: dict[State, Update] = {
     for targets in MOVES.values()
     for state in targets
 }
-_END = {state: Prepared(move.returning(turns.c.halt)) for state, move in _MOVE.items()}
+_LEFT = turns.c["halt", "awaited_by"]
+_END = {state: Prepared(move.returning(*_LEFT)) for state, move in _MOVE.items()}
 _DELIVERED = Prepared(_CHANGE)
 _REWRITE = _CHANGE.where(has_not_ended)
 _START = Prepared(_CHANGE.where(has_not_ended, turns.c.halt.is_(None)).values(state="running"))
@@ -94,6 +95,8 @@ class Record:
 class Ended(NamedTuple):
     halt: str | None
     """An order to stop that had been stored by then."""
+    awaited_by: str | None
+    """The agent that waited for it to the last, though its own turn may have ended first."""
 
 
 def add(tx: Tx, turn: Turn, host: str) -> Turn:
@@ -117,6 +120,7 @@ def add(tx: Tx, turn: Turn, host: str) -> Turn:
         message_id=turn.message_id,
         text=turn.text,
         attachments=[asdict(attachment) for attachment in turn.attachments],
+        quote=turn.quote,
         origin=turn.origin,
         options=options,
         chain=turn.chain,
@@ -176,6 +180,7 @@ def end(tx: Tx, turn: Turn, outcome: Outcome, usage: Usage) -> Ended | None:
         cost=usage.cost,
         # History holds the words from here on. Only a turn that can be retried needs its own.
         text="" if outcome.state in FINISHED else turn.text,
+        quote="" if outcome.state in FINISHED else turn.quote,
     ).first()
     return Ended(*row) if row else None
 
@@ -183,7 +188,7 @@ def end(tx: Tx, turn: Turn, outcome: Outcome, usage: Usage) -> Ended | None:
 def rewrite(tx: Tx, turn: Turn) -> None:
     """Store a request that has taken in later messages."""
     attachments = [asdict(attachment) for attachment in turn.attachments]
-    tx.run(_REWRITE, turn=turn.id, text=turn.text, attachments=attachments)
+    tx.run(_REWRITE, turn=turn.id, text=turn.text, attachments=attachments, quote=turn.quote)
 
 
 def mark_steering(tx: Tx, turn: Turn, into: int | None) -> None:
@@ -255,6 +260,10 @@ def _open(tx: Tx, where: ColumnElement[bool], still: ColumnElement[bool] = is_op
     return [_record(row) for row in sorted(rows, key=lambda row: row.id)]
 
 
+def all_open(tx: Tx) -> list[Record]:
+    return _open(tx, true())
+
+
 def unfinished(tx: Tx, host: str) -> list[Record]:
     return _open(tx, turns.c.host == host)
 
@@ -265,9 +274,9 @@ def latest(tx: Tx, address: Address) -> Record | None:
 
 def retryable(tx: Tx, address: Address, since: float) -> list[Turn]:
     """The recent turns at an address that didn't finish and weren't retried, newest first."""
-    records = _latest(tx, address, 20, is_retryable, turns.c.ended_at > since)
-    # Retrying the caller is what continues a turn that was awaited.
-    return [record.turn for record in records if not record.turn.options.awaited]
+    # Retrying the caller is what continues a turn that was awaited to the last.
+    recent = (is_retryable, turns.c.ended_at > since, turns.c.awaited_by.is_(None))
+    return [record.turn for record in _latest(tx, address, 20, *recent)]
 
 
 def _latest(tx: Tx, address: Address, limit: int, *where: ColumnElement[bool]) -> list[Record]:
@@ -289,6 +298,7 @@ def _record(row: AnyRow) -> Record:
         message_id=row.message_id,
         text=row.text,
         attachments=tuple(Attachment(**attachment) for attachment in row.attachments),
+        quote=row.quote,
         origin=row.origin,
         options=Options(**row.options),
         chain=row.chain,

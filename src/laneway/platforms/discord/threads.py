@@ -7,7 +7,7 @@ from cachetools import LRUCache
 
 from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import RefusedError
-from laneway.domain.text import after_quote, one_line
+from laneway.domain.text import one_line
 from laneway.platforms.discord.api import Api, Code, DiscordRefusedError
 from laneway.platforms.discord.directory import REMEMBERED, Directory
 
@@ -29,7 +29,7 @@ class Threads:
 
     def remember(self, message: Message) -> None:
         if thread := message.conversation.opens:
-            self._names[thread] = one_line(after_quote(message.text)) or DEFAULT_NAME
+            self._names[thread] = one_line(message.text) or DEFAULT_NAME
 
     def is_open(self, thread: str) -> bool:
         return self._directory.get(thread) is not None or thread in self._found

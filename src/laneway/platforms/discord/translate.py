@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import IntEnum
 from typing import NamedTuple
 
-from laneway.domain.conversation import Attachment, Conversation, Message, Press
+from laneway.domain.conversation import Attachment, Conversation, Message, Press, Quote
 from laneway.domain.text import quoted
 from laneway.platforms.discord.api import Json
 
@@ -93,7 +93,7 @@ class Translator:
         return Message(
             self.conversation(place, author["id"], opens=data["id"] if threadable else None),
             id=data["id"],
-            text=self._text(data, place),
+            text=self._text(data),
             sent_at=datetime.fromisoformat(data["timestamp"]).timestamp(),
             sender_name=_name(author, data.get("member")),
             mentions_bot=any(map(self._is_us, addressed)),
@@ -101,6 +101,7 @@ class Translator:
             from_bot=author.get("bot", False) or "webhook_id" in data,
             edited=edited,
             attachments=attachments(data),
+            quote=self._quote(replied_to) if replied_to else None,
         )
 
     def command(self, interaction: Json, place: Place) -> Message:
@@ -140,19 +141,15 @@ class Translator:
         role = self.roles.get(who)
         return self.bot == ((role.get("tags") or {}).get("bot_id") if role else who)
 
-    def _text(self, data: Json, place: Place) -> str:
+    def _text(self, data: Json) -> str:
         forwarded = (quoted(self._body(message)) for message in _forwarded(data))
-        text = "\n\n".join([self._body(data), *forwarded]).strip()
-        # Outside a thread, a reply starts a lane that has never seen the post.
-        if place.thread is None and not text.startswith(("/", "!")):
-            return f"{self._own_post(data.get('referenced_message'))}\n\n{text}".strip()
-        return text
+        return "\n\n".join([self._body(data), *forwarded]).strip()
 
-    def _own_post(self, post: Json | None) -> str:
-        """One with buttons is left out, so that a reply of "yes" stays an answer to it."""
-        if post and post["author"]["id"] == self.bot and not post.get("components"):
-            return quoted(f"You wrote: {post['content']}") if post.get("content") else ""
-        return ""
+    def _quote(self, original: Json) -> Quote:
+        author = original["author"]
+        if author["id"] == self.bot:
+            return Quote(self._text(original), None)
+        return Quote(self._text(original), author["id"], _name(author, None))
 
     def _body(self, data: Json) -> str:
         # Alerts from other programs often say everything in a card. Link previews aren't "rich".

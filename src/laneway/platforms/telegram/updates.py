@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from laneway.domain.conversation import Attachment, Conversation, Message, Press
+from laneway.domain.conversation import Attachment, Conversation, Message, Press, Quote
+from laneway.domain.text import quoted
 from laneway.platforms.payloads import checked
 from laneway.platforms.telegram import entities
 from laneway.platforms.telegram.entities import Bot
@@ -13,7 +14,6 @@ Json = dict[str, Any]
 
 PLATFORM = "telegram"
 SUBSCRIBED = ("message", "edited_message", "callback_query")
-QUOTE_CHARACTERS = 300
 
 # The name and media type of each kind of file, where Telegram gives none. An animation also
 # comes as a document.
@@ -85,14 +85,17 @@ class Translator:
         reading = entities.read(
             text, raw.get("entities") or raw.get("caption_entities", ()), self.bot
         )
+        if "forward_origin" in raw:
+            # The sender didn't write this, so it is no command and addresses nobody.
+            reading = entities.Reading(reading.text and quoted(reading.text))
+        quote = None
         if original := _replied_to(raw):
             author = original.get("sender_chat") or original["from"]
             if author["id"] == self.bot.id:
                 reading.mentions_bot |= not reading.for_another_bot
             elif author["id"] != sender["id"]:
                 reading.mentioned.append(str(author["id"]))
-            if not reading.text.startswith(("/", "!")):
-                reading.text = f"{_quote(raw, original, author)}\n\n{reading.text}".strip()
+            quote = self._quote(raw, original, author)
 
         message = Message(
             conversation=self._conversation(raw, sender),
@@ -106,8 +109,17 @@ class Translator:
             anonymous="sender_chat" in raw,
             edited=edited,
             attachments=attachments,
+            quote=quote,
         )
         return checked(message)
+
+    def _quote(self, raw: Json, original: Json, author: Json) -> Quote:
+        """The passage that the sender picked, or else the whole message."""
+        files = " ".join(f"[{file.name}]" for file in _attachments(original))
+        words = raw.get("quote", {}).get("text") or _text(original) or files
+        if author["id"] == self.bot.id:
+            return Quote(words, None)
+        return Quote(words, str(author["id"]), _name(author))
 
     def _conversation(self, raw: Json, sender: Json) -> Conversation:
         return Conversation(
@@ -123,11 +135,7 @@ class Translator:
 
 def merge_album(items: Sequence[Message]) -> Message:
     """One message with the id of the first item."""
-    # Each item of an album that replies to something has the same quote before its caption.
-    texts = dict.fromkeys(item.text for item in items if item.text)
-    captions = [
-        text for text in texts if not any(other.startswith(f"{text}\n\n") for other in texts)
-    ]
+    captions = dict.fromkeys(item.text for item in items if item.text)
     return replace(
         items[0],
         text="\n\n".join(captions),
@@ -168,15 +176,6 @@ def _replied_to(raw: Json) -> Json | None:
     """Every plain message in a topic comes as a reply to the notice that opened the topic."""
     original: Json | None = raw.get("reply_to_message")
     return original if original and "forum_topic_created" not in original else None
-
-
-def _quote(raw: Json, original: Json, author: Json) -> str:
-    """The passage that the sender picked, or else the start of the message."""
-    files = " ".join(f"[{file.name}]" for file in _attachments(original))
-    words = " ".join((raw.get("quote", {}).get("text") or _text(original) or files).split())
-    if len(words) > QUOTE_CHARACTERS:
-        words = words[:QUOTE_CHARACTERS] + "…"
-    return words and f"> {_name(author)} wrote: {words}"
 
 
 def _name(sender: Json) -> str:
