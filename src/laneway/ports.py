@@ -107,7 +107,8 @@ class Locates(Protocol):
 class CarriesFiles(Protocol):
     def download(self, attachment: Attachment) -> AsyncIterator[bytes]: ...
 
-    async def upload(self, address: Address, path: Path, name: str) -> None: ...
+    async def upload(self, address: Address, path: Path, name: str, key: str) -> None:
+        """`key` is like `Post.key`. A platform that can't deduplicate by it may post twice."""
 
 
 @runtime_checkable

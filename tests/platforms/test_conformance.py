@@ -433,7 +433,7 @@ class TestFiles:
     async def test_an_upload_lands_at_its_address(self, standin, rig, asked, tmp_path):
         path = tmp_path / "on-disk"
         path.write_bytes(bytes(range(256)) * 1000)
-        await rig.adapter.upload(asked.conversation.address, path, "changes.diff")
+        await rig.adapter.upload(asked.conversation.address, path, "changes.diff", "key")
         assert places(standin.posts) == [place_of(asked)]
         assert standin.posts[0].file == ("changes.diff", path.read_bytes())
 

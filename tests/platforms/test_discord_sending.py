@@ -268,20 +268,31 @@ async def test_acknowledging_opens_no_thread_and_falls_back_to_typing(rig):
 async def test_an_upload_opens_the_thread_and_keeps_its_name(rig, tmp_path):
     (path := tmp_path / "out").write_bytes(b"\x00\xff")
     message, name = await rig.hear("hi"), '보고서 "1"\r\n.bin'
-    await rig.adapter.upload(message.conversation.address, path, name)
+    await rig.adapter.upload(message.conversation.address, path, name, "key")
     assert [(p.thread, p.file) for p in rig.discord.posts] == [(message.id, (name, b"\x00\xff"))]
+
+
+async def test_an_upload_whose_outcome_is_unknown_is_settled_by_its_nonce(rig, tmp_path):
+    (path := tmp_path / "out").write_bytes(b"x")
+    rig.discord.faults.append(Fault("lost_reply"))
+    with pytest.raises(UnreachableError):
+        await rig.adapter.upload(rig.address(), path, "first", "one")
+    await rig.restart()
+    await rig.adapter.upload(rig.address(), path, "first", "one")
+    await rig.adapter.upload(rig.address(), path, "second", "two")
+    assert [p.file[0] for p in rig.discord.posts] == ["first", "second"]
 
 
 async def test_an_upload_that_is_too_large_or_unreadable_is_refused(rig, tmp_path, monkeypatch):
     (path := tmp_path / "out").write_bytes(b"x" * 100)
     rig.discord.api.upload_limit = 99
     with pytest.raises(RefusedError, match="over this server's limit"):
-        await rig.adapter.upload(rig.address(), path, "out")
+        await rig.adapter.upload(rig.address(), path, "out", "key")
     monkeypatch.setattr(files, "LARGEST_UPLOAD", 99)
     with pytest.raises(RefusedError, match="takes no file over"):
-        await rig.adapter.upload(rig.address(), path, "out")
+        await rig.adapter.upload(rig.address(), path, "out", "key")
     with pytest.raises(RefusedError, match="can't read out"):
-        await rig.adapter.upload(rig.address(), tmp_path / "missing", "out")
+        await rig.adapter.upload(rig.address(), tmp_path / "missing", "out", "key")
     assert rig.discord.api.calls["create_message"] == 1
 
 

@@ -500,7 +500,7 @@ class TestFiles:
     async def test_an_empty_upload_is_refused_plainly(self, idle, tmp_path):
         (tmp_path / "empty").touch()
         with pytest.raises(RefusedError, match="empty"):
-            await idle.adapter.upload(idle.address(), tmp_path / "empty", "empty")
+            await idle.adapter.upload(idle.address(), tmp_path / "empty", "empty", "key")
 
 
 async def test_no_token_and_no_text_reaches_the_log(slack, idle, caplog):

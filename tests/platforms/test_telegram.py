@@ -280,7 +280,7 @@ async def test_sends_follow_an_upgrade_and_edits_find_the_right_message(rig, tmp
     with pytest.raises(RefusedError):
         await rig.adapter.edit(earlier, rig.post(old, "wrong"))
     (tmp_path / "f").write_text("x")
-    await rig.adapter.upload(rig.post(old).address, tmp_path / "f", "f")
+    await rig.adapter.upload(rig.post(old).address, tmp_path / "f", "f", "key")
     posts = [(post.chat, post.text) for post in rig.telegram.posts]
     assert posts == [(old, "hi"), (new, "edited"), (new, "")]
 
@@ -344,7 +344,7 @@ async def test_file_limits_are_named(rig, tmp_path):
     with (tmp_path / "big").open("wb") as file:
         file.truncate(50 * 2**20 + 1)
     with pytest.raises(RefusedError, match="50 MB"):
-        await rig.adapter.upload(rig.post(rig.dm).address, tmp_path / "big", "big")
+        await rig.adapter.upload(rig.post(rig.dm).address, tmp_path / "big", "big", "key")
 
 
 @pytest.mark.parametrize(("content", "cause"), [(b"", "non-empty"), (b"full", "50 MB")])
@@ -352,14 +352,14 @@ async def test_a_refused_file_is_not_blamed_on_markup(rig, tmp_path, monkeypatch
     monkeypatch.setattr("tests.standins.telegram_api.MAX_REQUEST_BYTES", 4)
     (tmp_path / "f").write_bytes(content)
     with pytest.raises(RefusedError, match=cause):
-        await rig.adapter.upload(rig.post(rig.dm).address, tmp_path / "f", "f")
+        await rig.adapter.upload(rig.post(rig.dm).address, tmp_path / "f", "f", "key")
 
 
 async def test_an_upload_keeps_its_topic_and_name(rig, tmp_path):
     forum = rig.telegram.channel()
     address = rig.post(forum, thread=rig.telegram.thread(forum)).address
     (tmp_path / "f").write_bytes(b"\0\1")
-    await rig.adapter.upload(address, tmp_path / "f", '보고서 "1"\r\n.pdf')
+    await rig.adapter.upload(address, tmp_path / "f", '보고서 "1"\r\n.pdf', "key")
     (post,) = rig.telegram.posts
     assert (post.thread, post.file) == (address.thread, ('보고서 "1".pdf', b"\0\1"))
 

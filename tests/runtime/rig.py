@@ -105,7 +105,7 @@ class Room:
     async def download(self, attachment):
         yield self.files[attachment.ref]
 
-    async def upload(self, address, path, name):
+    async def upload(self, address, path, name, key):
         self.uploads.append((address, name, path.read_bytes()))
 
     async def close(self):

@@ -108,6 +108,24 @@ async def test_a_rate_limit_pauses_that_chat_alone_for_the_whole_wait(rig):
     assert len(rig.room.attempts) == 5
 
 
+async def test_a_rate_limit_holds_back_edits_in_that_chat_too(rig):
+    await rig.start()
+    running = await rig.hold("slow")
+    (status,) = await until(lambda: rig.posts(running, "progress"))
+    rig.room.faults.append(RateLimitedError(600))
+    await rig.say("limited")
+    await until(lambda: not rig.room.faults)
+    shown = list(status.versions)
+    rig.release("slow")
+    await until(lambda: not rig.gateway.core.scheduler.find(1))
+    await rig.ask("other chat", chat="C2")
+    assert status.versions == shown
+    assert rig.texts(running) == []
+
+    await rig.restart(crash=True)
+    assert await until(lambda: rig.texts(running)) == ["slow"]
+
+
 async def test_sends_are_paced(rig):
     await rig.start(turns={"progress": "quiet"})
     rig.room.rate, rig.room.limit = Rate("", per_second=20, burst=2), 1

@@ -1,5 +1,6 @@
 """Files leave a lane only from its own workspace."""
 
+import asyncio
 import os
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from laneway.domain.conversation import Attachment
 from laneway.domain.errors import RefusedError
 from laneway.runtime.tools import files
-from tests.runtime.rig import address
+from tests.runtime.rig import address, until
 from tests.runtime.team import attached, call, do, mcp, send, start, tokens
 
 
@@ -122,6 +123,23 @@ async def test_a_file_is_sent_as_it_was_even_after_a_crash(rig):
     (cwd / "a.txt").write_text("second")
     await rig.restart(crash=True)
     assert await finish(rig, message) == [("a.txt", b"first")]
+
+
+async def test_an_upload_keeps_its_key_through_a_crash(rig, monkeypatch):
+    attempts = []
+
+    async def hang_at_first(address, path, name, key):
+        attempts.append(key)
+        if len(attempts) == 1:
+            await asyncio.Future()
+
+    monkeypatch.setattr(rig.room, "upload", hang_at_first)
+    await rig.start()
+    await rig.say(do("write a.txt x", mcp("send_file", path="a.txt")))
+    await until(lambda: attempts)
+    await rig.restart(crash=True)
+    await until(lambda: len(attempts) == 2)
+    assert attempts[0] == attempts[1]
 
 
 async def test_the_thread_is_told_of_a_file_that_the_platform_refuses(rig, monkeypatch):

@@ -351,7 +351,10 @@ async def _read(request):
     name, data = parts["files[0]"]
     if name is None:
         raise ViolationError("files[0] has no filename")
-    return body, (body.get("attachments", [{}])[0].get("filename", unquote(name)), data)
+    declared = body.get("attachments", [{}])[0].get("filename", unquote(name))
+    if "".join(filter(str.isprintable, declared)) != name:
+        raise ViolationError("files[0] and its attachment have different names")
+    return body, (declared, data)
 
 
 def _check_active(channel):

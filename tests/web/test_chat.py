@@ -1,3 +1,5 @@
+import asyncio
+
 from laneway.platforms.local.folder import Folder, ThreadInUseError
 from laneway.web import sitting
 from tests.runtime.rig import until
@@ -27,6 +29,17 @@ async def test_threads_share_a_session_and_are_there_after_a_restart(rig, api):
     await rig.restart()
     async with api.events(f"/api/chat/threads/{one['thread']}/events") as next_event:
         assert said(await next_event()) == said(one) + said(reply)
+
+
+async def test_a_mention_in_a_chat_does_not_draw_the_consoles_answer(rig, api):
+    await rig.start()
+    script = f"do: wait {rig.folder / 'go'} ; say for the console"
+    asking = asyncio.create_task(api.post("/api/chat", text=script, wait=True))
+    await until(rig.prompts)
+    await rig.ask("meanwhile")
+    rig.release("go")
+    assert said(await asking)[-1] == ("answer", "for the console")
+    assert not any("console" in sent.text for sent in rig.room.sent)
 
 
 @sqlite_only

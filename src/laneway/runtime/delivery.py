@@ -5,6 +5,7 @@ import logging
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +14,7 @@ from laneway.domain.conversation import Address
 from laneway.domain.errors import RefusedError
 from laneway.domain.posts import Button, Post, PostKind
 from laneway.domain.text import clip, literal
-from laneway.runtime.outlet import Outlet
+from laneway.runtime.outlet import Check, Outlet
 from laneway.runtime.tasks import Tasks
 from laneway.store import files, history, outbox, turns
 from laneway.store.database import Database
@@ -23,8 +24,14 @@ from laneway.store.transaction import Tx
 log = logging.getLogger(__name__)
 
 _ROOT_CHARS = 8000
+# Most letters go out at once, and are spared a second look at the outbox.
+_FRESH_FOR = 0.4
 
 _Line = tuple[Address, str | None]
+
+
+class _DeletedError(Exception):
+    """The letter went with its session while it waited."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +96,8 @@ class Delivery:
                 parcel = parcels.popleft()
                 try:
                     await self._deliver(parcel)
+                except _DeletedError:
+                    log.info("a post to %s was deleted before it was sent", line[0])
                 except RefusedError as error:
                     log.error("%s refused a post, which stays stored: %s", line[0], error)
                     await self._db.insist(self._give_up, parcel.letter, str(error))
@@ -102,8 +111,10 @@ class Delivery:
     async def _deliver(self, parcel: _Parcel) -> None:
         letter = parcel.letter
         outlet = self._outlets[letter.address.account]
+        check = partial(self._require_stored, letter)
         if letter.file_id is not None:
-            await self._upload(outlet, letter, letter.file_id)
+            await check()
+            await self._upload(outlet, letter, letter.file_id, check)
             return
         parts = await outlet.split(letter.text)
         if letter.kind == "progress":
@@ -121,7 +132,7 @@ class Delivery:
                 unsure_since=letter.created_at if parcel.unsure and first else None,
             )
             message_id = await outlet.put(
-                post, letter.replaces if number == 0 else None, letter.asked_by
+                post, letter.replaces if number == 0 else None, letter.asked_by, check
             )
             if letter.role == "open" and last:
                 await self._db.insist(self._note_open, letter, message_id)
@@ -132,13 +143,18 @@ class Delivery:
         if message_id is None:
             await self._db.insist(outbox.remove, letter)
 
-    async def _upload(self, outlet: Outlet, letter: Letter, file_id: int) -> None:
+    async def _require_stored(self, letter: Letter) -> None:
+        waited = self._db.clock() - letter.created_at > _FRESH_FOR
+        if waited and not await self._db.look(outbox.holds, letter):
+            raise _DeletedError
+
+    async def _upload(self, outlet: Outlet, letter: Letter, file_id: int, check: Check) -> None:
         content = await self._db.insist(files.content, file_id)
         try:
             with TemporaryDirectory(prefix="laneway-") as folder:
                 path = Path(folder, "upload")
                 await asyncio.to_thread(path.write_bytes, content)
-                await outlet.upload(letter.address, path, letter.text)
+                await outlet.upload(letter.address, path, letter.text, letter.key, check)
         except (RefusedError, OSError) as error:
             why = str(error.strerror if isinstance(error, OSError) else error)
             text = f"I couldn't send {literal(letter.text)}: {literal(why, 300)}"

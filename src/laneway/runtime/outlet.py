@@ -24,6 +24,8 @@ from laneway.runtime.tasks import backoff
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Check = Callable[[], Awaitable[None]]
+"""Runs before each attempt, and raises to call it off."""
 
 # Rendering more than this would hold up the event loop noticeably.
 _RENDER_INLINE_CHARS = 10_000
@@ -40,7 +42,13 @@ class Outlet:
             return self.platform.split(markdown)
         return await asyncio.to_thread(self.platform.split, markdown)
 
-    async def put(self, post: Post, replaces: str | None = None, asked_by: str = "") -> str:
+    async def put(
+        self,
+        post: Post,
+        replaces: str | None = None,
+        asked_by: str = "",
+        check: Check | None = None,
+    ) -> str:
         """Send a post, or edit it into an earlier one, until that works or is refused for good."""
 
         async def attempt(unsure_since: float | None) -> str:
@@ -55,20 +63,20 @@ class Outlet:
         action: Action = "edit" if replaces else "send"
         try:
             return await self._persist(
-                post.address, action, attempt, post.kind == "progress", asked_by
+                post.address, action, attempt, post.kind == "progress", check, asked_by
             )
         except BadFormatError as error:
             if post.plain:
                 raise RefusedError(str(error)) from error
-            return await self.put(replace(post, plain=True), replaces, asked_by)
+            return await self.put(replace(post, plain=True), replaces, asked_by, check)
 
-    async def upload(self, address: Address, path: Path, name: str) -> None:
+    async def upload(self, address: Address, path: Path, name: str, key: str, check: Check) -> None:
         async def attempt(_: float | None) -> None:
             if not isinstance(self.platform, CarriesFiles):
                 raise RefusedError("this account can't send files")
-            await self.platform.upload(address, path, name)
+            await self.platform.upload(address, path, name, key)
 
-        await self._persist(address, "send", attempt, False)
+        await self._persist(address, "send", attempt, False, check)
 
     async def acknowledge(self, address: Address, message_id: str) -> None:
         """One attempt only: a late sign of life is worth nothing."""
@@ -90,6 +98,7 @@ class Outlet:
         action: Action,
         attempt: Callable[[float | None], Awaitable[T]],
         yielding: bool,
+        check: Check | None,
         asked_by: str = "",
     ) -> T:
         """Each attempt is told since when an earlier one may have taken effect."""
@@ -98,6 +107,8 @@ class Outlet:
             if yielding:
                 await self.pacer.wait_for_spare(address, action)
             await self.pacer.take(address, action, asked_by)
+            if check:
+                await check()
             await self._peers.fence()
             attempted_at = time.time()
             try:

@@ -104,8 +104,8 @@ class Discord:
     def download(self, attachment: Attachment) -> AsyncIterator[bytes]:
         return files.download(self._api, attachment)
 
-    async def upload(self, address: Address, path: Path, name: str) -> None:
-        await self._threads.deliver(address, partial(files.upload, self._api, path, name))
+    async def upload(self, address: Address, path: Path, name: str, key: str) -> None:
+        await self._threads.deliver(address, partial(files.upload, self._api, path, name, key))
 
     def checkup(self) -> AsyncIterator[Finding]:
         return checkup.check(self._api)

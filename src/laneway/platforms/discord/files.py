@@ -34,19 +34,24 @@ async def download(api: Api, attachment: Attachment) -> AsyncIterator[bytes]:
                 yield chunk
 
 
-async def upload(api: Api, path: Path, name: str, channel: str) -> None:
+async def upload(api: Api, path: Path, name: str, key: str, channel: str) -> None:
     try:
         size, file = path.stat().st_size, path.open("rb")
     except OSError as error:
         raise RefusedError(f"can't read {name}: {error.strerror}") from None
-    # The name travels in the JSON, where no character of it needs escaping for a header.
-    body = {"attachments": [{"id": "0", "filename": name}], "allowed_mentions": NO_PINGS}
+    body = {
+        "attachments": [{"id": "0", "filename": name}],
+        "allowed_mentions": NO_PINGS,
+        "nonce": key,
+        "enforce_nonce": True,
+    }
     with file:
         if size > LARGEST_UPLOAD:
             raise RefusedError(f"Discord takes no file over {LARGEST_UPLOAD // 2**20} MiB")
         form = aiohttp.FormData(quote_fields=False)
         form.add_field("payload_json", json.dumps(body), content_type="application/json")
-        form.add_field("files[0]", file, filename="file")
+        # Discord wants the name here too, in a header, which can't hold a control character.
+        form.add_field("files[0]", file, filename="".join(filter(str.isprintable, name)))
         await api.call("POST", f"/channels/{channel}/messages", data=form, timeout=TRANSFER_TIMEOUT)
 
 

@@ -85,7 +85,7 @@ class Slack:
     def download(self, attachment: Attachment) -> AsyncIterator[bytes]:
         return files.download(self._api, attachment)
 
-    async def upload(self, address: Address, path: Path, name: str) -> None:
+    async def upload(self, address: Address, path: Path, name: str, key: str) -> None:
         await files.upload(self._api, address, path, name)
 
     def checkup(self) -> AsyncIterator[Finding]:

@@ -88,7 +88,7 @@ class Telegram:
         async for chunk in self._api.download(file.get("file_path", "")):
             yield chunk
 
-    async def upload(self, address: Address, path: Path, name: str) -> None:
+    async def upload(self, address: Address, path: Path, name: str, key: str) -> None:
         if path.stat().st_size > MAX_UPLOAD_BYTES:
             raise RefusedError(UPLOAD_TOO_LARGE)
         try:
