@@ -46,6 +46,10 @@ class Peers:
     def live_hosts(self, tx: Tx) -> set[str]:
         return {self.host}
 
+    def try_slot(self, tx: Tx, turn: Turn) -> bool:
+        """Take room under the global cap, or else a place in line for `take_slot`."""
+        return True
+
     async def take_slot(self, turn: Turn, *, resuming: bool) -> None:
         """Wait for room under the global cap. On one node, the scheduler has seen to that."""
 

@@ -77,14 +77,14 @@ class _Run:
             async with ticket.stoppable():
                 await midrun.cut_in(core.db, ticket, core.scheduler.lane(ticket.lane))
                 await ticket.has_slot.wait()
-                await core.peers.take_slot(ticket.turn, resuming=False)
-                if not ticket.outcome:
-                    ticket.started = True
-                    if (waited := monotonic() - ticket.first_in_lane_at) > 0.05:
-                        ticket.trace["slot_wait"] = round(waited, 2)
+                while not (begun := await self._try_to_start()):
+                    await core.peers.take_slot(ticket.turn, resuming=False)
+                if isinstance(begun, Outcome):
+                    ticket.stop(begun)
+                else:
                     progress.refresh()
                     with TurnListener(core, self.approvals, ticket, progress.refresh) as listener:
-                        await self._work(listener)
+                        await self._work(listener, begun)
         except AgentError as error:
             log.error("turn %d, agent %s: %s", ticket.turn.id, ticket.turn.agent, error)
             ticket.stop(Outcome("failed", clip(str(error), 3000)))
@@ -107,14 +107,21 @@ class _Run:
             return OUR_FAULT
         return outcome
 
-    async def _work(self, listener: TurnListener) -> None:
+    async def _try_to_start(self) -> Briefing | Outcome | None:
+        """None if other nodes have filled the cap."""
         core, ticket = self.core, self.ticket
+        if ticket.outcome:
+            return ticket.outcome
+        ticket.started = True
+        if (waited := monotonic() - ticket.first_in_lane_at) > 0.05:
+            ticket.trace["slot_wait"] = round(waited, 2)
         merged = midrun.collect(ticket, core.scheduler.lane(ticket.lane))
-        briefing = await core.db.insist(self._start, merged)
-        if isinstance(briefing, Outcome):
-            ticket.stop(briefing)
-            return
+        begun = await core.db.insist(self._start, merged)
+        ticket.started = begun is not None
+        return begun
 
+    async def _work(self, listener: TurnListener, briefing: Briefing) -> None:
+        core, ticket = self.core, self.ticket
         agent, seat = core.agent(ticket.turn.agent), self._seat()
         ticket.workspaces = core.workspaces[ticket.turn.agent]
         # No two processes may hold one lane's context.
@@ -166,7 +173,7 @@ class _Run:
                 await core.db.insist(core.tell, ticket.turn, problems)
         return files
 
-    def _start(self, tx: Tx, merged: list[Ticket]) -> Briefing | Outcome:
+    def _start(self, tx: Tx, merged: list[Ticket]) -> Briefing | Outcome | None:
         core, turn = self.core, self.ticket.turn
         if merged:
             tx.lock(turn.audience)
@@ -176,13 +183,15 @@ class _Run:
             record_end(tx, core, other.turn, other.outcome)
         if refusal := budget.exhausted(tx, core.config, turn):
             return Outcome("cancelled", refusal)
-        # Before the turn's own row, as everywhere, or two nodes could wait for each other.
-        tx.lock(turn.audience, shared=True)
+        # First, so that the audience is locked before the cap, and the cap only briefly.
+        briefing = context.brief(tx, core, turn)
+        if not core.peers.try_slot(tx, turn):
+            return None
         if not turns.start(tx, turn):
             record = turns.find(tx, turn.id)
             return Outcome("cancelled", (record and record.halt) or "")
         tx.after(core.changes.note)
-        return context.brief(tx, core, turn)
+        return briefing
 
     def _replace_context(self, tx: Tx, opened: AgentContext, briefing: Briefing) -> Briefing:
         """Stored before the prompt, so that a retry after a crash finds the same context."""

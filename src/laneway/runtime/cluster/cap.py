@@ -13,9 +13,12 @@ class Cap:
         self._core = core
         self._wanting: dict[int, asyncio.Future[None]] = {}
 
+    def ask(self, tx: Tx, turn: Turn, *, resuming: bool) -> bool:
+        return slots.want(tx, turn, self._core.host, self._size, resuming=resuming)
+
     async def take(self, turn: Turn, *, resuming: bool) -> None:
         def want(tx: Tx) -> None:
-            if slots.want(tx, turn, self._core.host, self._size, resuming=resuming):
+            if self.ask(tx, turn, resuming=resuming):
                 tx.after(self.grant, turn.id)
 
         granted = self._wanting.setdefault(turn.id, asyncio.Future())

@@ -85,6 +85,9 @@ class Cluster(Peers):
     def live_hosts(self, tx: Tx) -> set[str]:
         return nodes.hosts(tx)
 
+    def try_slot(self, tx: Tx, turn: Turn) -> bool:
+        return self._cap.ask(tx, turn, resuming=False)
+
     async def take_slot(self, turn: Turn, *, resuming: bool) -> None:
         await self._cap.take(turn, resuming=resuming)
 
