@@ -77,7 +77,9 @@ def test_a_one_off_time_is_read_in_the_given_zone_unless_it_has_an_offset():
     [
         ({"cron": "daily"}, "five fields"),
         ({"cron": "61 9 * * *"}, "five fields"),
+        ({"cron": "0 24 * * *"}, "five fields"),
         ({"cron": "0 0 31 2 *"}, "cron"),
+        ({"cron": "0 0 */31 2 1#2"}, "never comes"),
         ({"cron": "0 9 * * *", "timezone": "Mars/Base"}, "timezone must be"),
         ({"after": 5, "timezone": "../x"}, "timezone must be"),
         ({"every": 0.5}, "at least 1 s"),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Self
 from zoneinfo import ZoneInfo
 
@@ -32,13 +33,8 @@ class Timetable:
         if self.every is not None and not self.every >= SHORTEST_INTERVAL:
             raise ValueError(f"every must be at least {SHORTEST_INTERVAL} s")
         _zone(self.timezone)
-        if self.cron is not None and len(self.cron.split()) != 5:
-            raise ValueError(_FIVE_FIELDS)
-        try:
-            if self.cron and self.next_after(0) is None:
-                raise ValueError("cron names a time that never comes")
-        except CronSimError as error:
-            raise ValueError(f"{_FIVE_FIELDS} ({error})") from None
+        if self.cron is not None:
+            _check_cron(self.cron)
 
     @classmethod
     def asked_for(
@@ -71,6 +67,24 @@ class Timetable:
 
 def moment(at: float, timezone: str | None = None) -> str:
     return datetime.fromtimestamp(at).astimezone(_zone(timezone)).isoformat(" ", "seconds")
+
+
+def _check_cron(cron: str) -> None:
+    if len(fields := cron.split()) != 5:
+        raise ValueError(_FIVE_FIELDS)
+    minute, hour, *days = fields
+    # Each part on its own, since even thousands of schedules have few different ones.
+    for part in (f"{minute} * * * *", f"* {hour} * * *", f"* * {' '.join(days)}"):
+        _check_part(part)
+
+
+@lru_cache(4096)
+def _check_part(cron: str) -> None:
+    try:
+        if next(CronSim(cron, datetime(2000, 1, 1)), None) is None:
+            raise ValueError("cron names a time that never comes")
+    except CronSimError as error:
+        raise ValueError(f"{_FIVE_FIELDS} ({error})") from None
 
 
 def _zone(name: str | None) -> ZoneInfo | None:
