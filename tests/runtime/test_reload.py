@@ -10,6 +10,8 @@ from laneway.config.schema import Config
 from laneway.domain.errors import BadCredentialsError
 from laneway.store import outbox, schedules
 from tests.runtime.rig import Room, until
+from tests.runtime.team import C1, calm
+from tests.runtime.test_webhooks import HELLO, post, signed
 
 
 @pytest.fixture
@@ -193,3 +195,25 @@ async def test_a_shorter_close_after_reaches_processes_that_are_already_idle(rig
     pid = await rig.reply_to("do: pid")
     await reload(pool={"close_after": "1ms"})
     await until(lambda: not is_alive(pid))
+
+
+async def test_a_webhook_is_added_changed_and_removed(rig, reload):
+    async def status(secret, delivery):
+        return (await post(rig, signature=signed(HELLO, secret), delivery=delivery))[0]
+
+    def hook(secret):
+        return {"github": {"secret": secret, "to": str(C1), "prompt": f"Under {secret}."}}
+
+    old, new = "the old secret, long enough", "the new secret, long enough"
+    await rig.start()
+    assert await status(old, "d1") == 401
+    await reload(webhooks=hook(old))
+    assert await status(old, "d2") == 202
+    await reload(webhooks=hook(new))
+    assert (await status(old, "d3"), await status(new, "d4")) == (401, 202)
+    await reload(webhooks={})
+    assert await status(new, "d5") == 401
+    await calm(rig)
+    first, second = rig.prompts()
+    assert f"Under {old}." in first
+    assert f"Under {new}." in second

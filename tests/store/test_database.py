@@ -1,6 +1,7 @@
 import asyncio
 import stat
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,32 @@ async def test_writes_that_wait_together_share_one_commit_on_sqlite(tmp_path):
         gate.set()
         await asyncio.gather(*writes)
     assert len(commits) <= 2
+
+
+async def test_on_postgresql_only_a_batch_shares_a_commit(tmp_path, postgres):
+    def transaction_id(tx):
+        return tx.run(text("SELECT txid_current()")).scalar()
+
+    gate = threading.Event()
+    with Database(tmp_path, postgres.new_database()) as db:
+        db.write(lambda tx: gate.wait(3))
+        ways = [db.write, db.write, db.write_in_batch, db.write_in_batch, db.write]
+        await asyncio.sleep(0.05)
+        writes = [write(transaction_id) for write in ways]
+        gate.set()
+        first, second, third, fourth, last = await asyncio.gather(*writes)
+    assert first < second < third == fourth < last
+
+
+@pytest.mark.parametrize("writing", [False, True])
+def test_postgresql_lets_a_command_take_its_time(tmp_path, postgres, monkeypatch, writing):
+    impatient = "-c idle_in_transaction_session_timeout=300ms"
+    with Database(tmp_path, url := postgres.new_database()):
+        monkeypatch.setitem(engines.POSTGRESQL_SETTINGS, "options", impatient)
+    with Database(tmp_path, url) as db, db.transaction(writing=writing) as tx:
+        before = names(tx)
+        time.sleep(0.5)
+        assert names(tx) == before
 
 
 def test_sqlite_is_private_and_syncs_every_commit(tmp_path):

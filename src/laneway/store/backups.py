@@ -10,15 +10,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import delete, make_url, select, update
+from sqlalchemy import delete, make_url, update
 
 from laneway.domain.errors import LanewayError
 from laneway.domain.turns import Outcome
 from laneway.store import engines, history, maintenance, turns
 from laneway.store.database import Database
 from laneway.store.maintenance import Progress, pragma, unwatched
-from laneway.store.tables import accounts, is_open, metadata, nodes, outbox, slots
-from laneway.store.tables import turns as turn_rows
+from laneway.store.tables import accounts, metadata, nodes, outbox, slots
 from laneway.store.transaction import Tx
 
 _SQLITE_HEADER = b"SQLite format 3\0"
@@ -104,7 +103,7 @@ def _stage(backup: Path, staged: Path) -> None:
 
 def _settle(tx: Tx) -> None:
     """What was still to do in the backup has probably been done since, and must not be again."""
-    for record in turns.find_all(tx, tx.run(select(turn_rows.c.id).where(is_open)).scalars().all()):
+    for record in turns.all_open(tx):
         turns.end(tx, record.turn, Outcome("interrupted", _RESTORED), record.usage)
         history.add_turn(tx, record.turn, "interrupted", "")
     tx.run(delete(outbox).where(outbox.c.role.is_not(None)))
