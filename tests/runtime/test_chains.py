@@ -317,3 +317,29 @@ async def test_an_agent_reaches_only_those_that_its_owner_may_use_and_send_to_na
     spawn = mcp("sessions_spawn", agent="ops", task="x")
     assert await rig.reply_to(do(spawn), by="bob") == refusal("ops", "b")
     assert await rig.reply_to(do(send("b", send("a", "say x")))) == refusal("a", "nobody")
+
+
+@pytest.mark.parametrize(("how", "told"), [("stop", "Stopped by"), ("crash", "restarted")])
+async def test_a_callee_that_nobody_waits_for_any_more_tells_its_own_end(rig, how, told):
+    await start(rig, "a", "b")
+    message = await rig.hold("caller")
+    params = waiting_send("b", gate(rig, "go"), "say 42")
+    async with posted(rig, tokens(rig)[0], "tools/call", params, id=7):
+        await reach(rig, a="waiting", b="running")
+    rig.release("caller")
+    await reach(rig, b="running")
+    await until(lambda: rig.texts(message, "answer"))
+    await (rig.say("!stop", message) if how == "stop" else rig.restart(crash=True))
+    await rig.settle(message)
+    (notice,) = rig.texts(message, "failure")
+    assert notice.startswith("**b** (for a)") and told in notice
+    rig.release("go")
+    assert await rig.reply_to("!retry", message) == "**b** (for a)\n\n42"
+
+
+async def test_a_caller_that_is_stopped_speaks_for_its_callee(rig):
+    await start(rig, "a", "b")
+    message = await rig.say(do(send("b", gate(rig, "never"))))
+    await reach(rig, a="waiting", b="running")
+    await rig.ask("!stop", message)
+    assert rig.texts(message, "failure") == ["Stopped by ann."]

@@ -60,12 +60,15 @@ def record_end(
         core.peers.nudge(tx, awaited, turn.id)
     elif outcome.state == "answered" and (next_stage := core.next_stage(turn)):
         forwarded = chains.forward(tx, core, turn, next_stage, answer)
+    elif ended.awaited_by and outcome.state in ("interrupted", "cancelled"):
+        # A caller that ended with its callee speaks for both.
+        announce(tx, core, turn, replace(outcome, note=""), answer)
     else:
         announce(tx, core, turn, outcome, answer)
     if turn.options.schedule and not forwarded:
         schedule_health.note_outcome(tx, core, turn.options.schedule, outcome)
     # The order to stop got no reply, because the turn was going to give it.
-    if ended.halt not in (None, outcome.note) and not (turn.options.quiet or turn.options.awaited):
+    if ended.halt not in (None, outcome.note) and not (turn.options.quiet or ended.awaited_by):
         core.delivery.post(tx, Letter(turn.address, _TOO_LATE))
     core.peers.free_slot(tx, turn)
     tx.after(core.changes.note)
@@ -79,13 +82,12 @@ def announce(tx: Tx, core: Core, turn: Turn, outcome: Outcome, answer: str) -> N
         core.tell(tx, turn, answer, "answer")
         if turn.options.home:
             history.add_post(tx, turn, *turn.usual_lane, answer)
-    # A schedule reports its own failures. A caller that ended with its callee speaks for both.
-    with_caller = turn.options.awaited and outcome.state in ("interrupted", "cancelled")
-    if (turn.options.schedule and turn.origin != "retry") or with_caller:
+    # A schedule reports its own failures.
+    if not outcome.note or (turn.options.schedule and turn.origin != "retry"):
         return
     if outcome.state in ("failed", "interrupted"):
         core.tell(tx, turn, f"{outcome.note}\n\n{_HOW_TO_RETRY}", "failure")
-    elif outcome.note and not turn.options.quiet:
+    elif not turn.options.quiet:
         core.tell(tx, turn, outcome.note, "failure" if outcome.state in RETRYABLE else "notice")
 
 

@@ -34,6 +34,8 @@ def recover(
         elif state != "queued" or record.taken_by:
             record_end(tx, core, turn, INTERRUPTED)
         else:
+            if turn.options.awaited and not turns.awaiting_host(tx, turn):
+                turns.stop_awaiting(tx, turn)
             host = place(tx, turn) if place else core.host
             if host != record.host:
                 turns.move(tx, turn, host)

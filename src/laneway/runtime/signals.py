@@ -59,7 +59,7 @@ class Signals:
             if record.state in OPEN and record.host == core.host:
                 tx.after(self._update_ticket, record)
             elif record.outcome and turn.options.awaited:
-                tx.after(core.hand_back, turn, record.outcome, history.answer_of(tx, turn))
+                tx.after(core.hand_back, turn, record.outcome, history.answer_of(tx, turn) or "")
 
     def _look_at_answers(self, tx: Tx) -> None:
         for question in questions.answered(tx, self._core.host):

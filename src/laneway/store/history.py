@@ -187,11 +187,12 @@ def elsewhere(tx: Tx, turn: Turn, seen: int, chars: int, limit: int) -> list[Ent
     return list(map(Entry._make, rows))
 
 
-def answer_of(tx: Tx, turn: Turn) -> str:
+def answer_of(tx: Tx, turn: Turn) -> str | None:
     """The answer of a turn that has just ended, if it was kept for the agent that awaited it."""
     query = select(_c.answer).where(*_IN_PLACE, _c.turn_id == turn.id, _c.returned_to.is_not(None))
     latest = query.order_by(_c.id.desc()).limit(1)
-    return tx.run(latest, place=turn.place, chapter=turn.chapter).scalar() or ""
+    answer: str | None = tx.run(latest, place=turn.place, chapter=turn.chapter).scalar()
+    return answer
 
 
 def summary_of_session(tx: Tx, audience: Audience) -> Summary | None:

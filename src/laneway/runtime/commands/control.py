@@ -55,6 +55,7 @@ def retry(tx: Tx, call: Call) -> str | None:
     again = replace(
         turn,
         origin="retry",
+        options=replace(turn.options, awaited=False),
         message_id=turn.message_id and call.message.id,
         trace=Trace(agent=f"a retry of turn {turn.id}"),
     )

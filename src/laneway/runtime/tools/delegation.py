@@ -7,7 +7,7 @@ from laneway.domain.text import literal
 from laneway.domain.turns import FINISHED, Turn
 from laneway.runtime import chains
 from laneway.runtime.core import Result
-from laneway.runtime.ending import announce
+from laneway.runtime.ending import INTERRUPTED, announce
 from laneway.runtime.intake import LONGEST_MESSAGE
 from laneway.runtime.stopping import halt
 from laneway.runtime.tools.caller import Caller, ToolError
@@ -91,13 +91,19 @@ async def _stop_waiting(caller: Caller, submitted: asyncio.Future[Turn]) -> None
 
     def let_go(tx: Tx) -> None:
         tx.lock(turn.audience)
-        turns.stop_awaiting(tx, turn)
-        record = turns.find(tx, turn.id)
-        if record and record.outcome:
-            if answer := history.answer_of(tx, turn):
+        if not (record := turns.find(tx, turn.id)):
+            return
+        stopped = ended if ended and ended.state == "cancelled" else None
+        # Where the two end alike, the caller's notice and its retry serve for both.
+        together = stopped or (ended is INTERRUPTED and record.host == core.host)
+        if not together:
+            turns.stop_awaiting(tx, turn)
+        if record.outcome:
+            answer = history.answer_of(tx, turn)
+            if answer or (answer is not None and not together):
                 announce(tx, core, turn, record.outcome, answer)
-        elif record and ended and ended.state == "cancelled":
-            halt(tx, core, lambda: [record], ended.note or "Stopped.")
+        elif stopped:
+            halt(tx, core, lambda: [record], stopped.note or "Stopped.")
 
     core.awaited.pop(turn.id, None)
     await core.db.insist(let_go)
