@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import select
 
 from laneway.app import workspaces_of
-from laneway.domain.errors import LanewayError, RefusedError
+from laneway.domain.errors import LanewayError, RateLimitedError, RefusedError
 from laneway.domain.keys import parse_session_key
 from laneway.runtime.forgetting import delete_session
 from laneway.runtime.upkeep import sweep
@@ -209,3 +209,15 @@ async def test_the_index_follows_the_history_and_then_rests(rig, monkeypatch):
         while await rig.db.read(search_index.backlog) >= 8:
             await asyncio.sleep(0.05)
     assert len(await rig.db.read(search, "words", None, 50)) == 30
+
+
+async def test_posts_that_wait_to_be_sent_go_with_their_session(rig):
+    await rig.start(turns={"progress": "quiet"})
+    rig.room.faults.extend([RateLimitedError(0.1)] * 1000)
+    message = await rig.say("zebra")
+    await rig.say("zebra again", message)
+    await until(lambda: len(rig.prompts()) == 2 and not rig.gateway.core.scheduler.tickets())
+    await delete(rig, CHANNEL)
+    await rig.settle(message)
+    rig.room.faults.clear()
+    assert rig.texts(await rig.ask("next", message)) == ["echo: next"]

@@ -73,6 +73,10 @@ def add(tx: Tx, letter: Letter, host: str) -> Letter:
     return replace(letter, id=new_id, created_at=tx.now)
 
 
+def holds(tx: Tx, letter: Letter) -> bool:
+    return tx.run(select(outbox.c.id).where(_THIS), letter=letter.id).first() is not None
+
+
 def advance(tx: Tx, letter: Letter, parts_sent: int) -> None:
     tx.run(_CHANGE, letter=letter.id, parts_sent=parts_sent)
 

@@ -16,7 +16,7 @@ from laneway.domain.conversation import (
     Conversation,
     Message,
 )
-from laneway.domain.errors import LanewayError, UnreachableError
+from laneway.domain.errors import LanewayError, RateLimitedError, UnreachableError
 from laneway.domain.keys import SessionKey
 from laneway.domain.posts import Action, Part, Post, Rate
 from laneway.platforms.local.wire import Link, Open, Posted, Say, Settled, Shown
@@ -118,6 +118,8 @@ class Terminals:
                     del terminal.receipts[serial]
             else:
                 await self._awaited.setdefault(address, asyncio.Event()).wait()
+                # Days may have passed, so the runtime must look whether the post is still wanted.
+                raise RateLimitedError(0)
 
     async def _serve(self, connection: socket.socket, inbox: Inbox) -> None:
         terminal = _Terminal(await Link.over(connection))
