@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import secrets
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict, dataclass
@@ -76,13 +75,13 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
 async def standalone(config: schema.Config, *, one_shot: bool) -> AsyncIterator[Terminals]:
     """A gateway for this process's own terminal. It interrupts its turns on leaving."""
     from laneway.platforms.local.adapter import Terminals
-    from laneway.runtime.peers import TERMINAL_PREFIX
+    from laneway.runtime.standalone import new_host
 
-    terminals, host = Terminals(), TERMINAL_PREFIX + secrets.token_hex(8)
-    spare = config.pool.spare and not one_shot
-    async with running(config, {TERMINAL_ACCOUNT: terminals}, host=host, spare=spare) as gateway:
-        gateway.hurry()
-        yield terminals
+    terminals, spare = Terminals(), config.pool.spare and not one_shot
+    with new_host(config.state_dir) as host:
+        async with running(config, {TERMINAL_ACCOUNT: terminals}, host=host, spare=spare) as own:
+            own.hurry()
+            yield terminals
 
 
 def workspaces_of(config: schema.Config, name: str) -> Folders:

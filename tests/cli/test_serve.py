@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from tests.cli.harness import finish, read_until
+from tests.cli.harness import eventually, finish, read_until
 from tests.standins.telegram import TelegramStandIn
 
 
@@ -146,3 +146,28 @@ async def test_a_stranger_is_paired_and_revoked_while_the_gateway_runs(home):
 
     assert "private words" not in log
     assert bot.config["token"] not in log
+
+
+def test_a_killed_terminals_turn_stops_counting_and_a_live_ones_is_left_alone(home):
+    live = home.start_held("ask", "--thread", "live")
+    killed = home.start_held("ask", "--thread", "t")
+    killed.kill()
+    killed.wait()
+    assert home.json("status")["load"]["running"] == 1
+    home.serve()
+    eventually(lambda: home.json("why", "2")[0]["state"] == "interrupted")
+    home.gate.touch()
+    assert finish(live).stdout == "released\n"
+    assert "retry" in home.run("ask", "--thread", "t", "again").stderr
+    assert not list(home.state.glob("terminals/terminal-*"))
+
+
+def test_an_answer_that_waits_for_its_terminal_goes_with_its_session(home):
+    home.serve()
+    asking = home.start_held("ask", "--thread", "t")
+    asking.kill()
+    asking.wait()
+    home.gate.touch()
+    eventually(lambda: home.json("status")["load"]["unsent"])
+    home.run("sessions", "delete", "agent:coder:local:terminal:chat:main", "--yes")
+    assert home.run("chat", "--thread", "t").stdout == ""

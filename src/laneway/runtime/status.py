@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from laneway.config.schema import Config
+from laneway.runtime import standalone
 from laneway.store import accounts, nodes, overview, pairing, questions
 from laneway.store.overview import Load
 from laneway.store.transaction import Tx
@@ -32,10 +33,11 @@ def status(tx: Tx | None, config: Config, serving: bool = True) -> Status:
     """What the accounts last said of themselves holds only while some gateway is running."""
     live = [node.name for node in nodes.roster(tx)] if tx and config.database else []
     problems = accounts.problems(tx) if tx and (serving or live) else {}
+    dead = standalone.killed(config.state_dir)
     return Status(
         max_concurrent=config.turns.max_concurrent,
-        load=overview.load(tx) if tx else Load(0, 0, 0, 0, 0),
-        approvals=len(questions.listing(tx)) if tx else 0,
+        load=overview.load(tx, dead) if tx else Load(0, 0, 0, 0, 0),
+        approvals=sum(one.host not in dead for one in questions.listing(tx)) if tx else 0,
         pairing_requests=sum(not one.accepted_at for one in pairing.listing(tx)) if tx else 0,
         nodes=live,
         agents=list(config.agents),

@@ -5,11 +5,13 @@ import logging
 from collections.abc import Iterable
 
 from laneway.domain.errors import LanewayError
-from laneway.runtime import forgetting
+from laneway.runtime import forgetting, standalone
 from laneway.runtime.account import Account
 from laneway.runtime.core import Core
 from laneway.runtime.indexing import keep_indexed
-from laneway.store import lanes
+from laneway.runtime.recovery import recover
+from laneway.store import lanes, outbox, turns
+from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +23,7 @@ async def keep_up(core: Core, accounts: Iterable[Account]) -> None:
     # Each has a task of its own, because a sweep can take minutes.
     core.tasks.spawn(keep_indexed(core.db))
     core.tasks.spawn(_keep_sweeping(core))
+    core.tasks.spawn(_keep_adopting(core))
     while True:
         await asyncio.sleep(min(_EVERY, core.config.sessions.idle_after / 2))
         try:
@@ -31,6 +34,20 @@ async def keep_up(core: Core, accounts: Iterable[Account]) -> None:
             await reclaim_idle_lanes(core)
         except LanewayError as error:
             log.error("upkeep: %s", error)
+
+
+async def _keep_adopting(core: Core) -> None:
+    """Recover the work of killed terminals, whose threads may never be opened again."""
+
+    def adopt(tx: Tx, host: str) -> None:
+        core.delivery.resume(tx, outbox.take_from(tx, host, core.host))
+        recover(tx, core, turns.unfinished(tx, host))
+
+    while True:
+        for host in standalone.killed(core.config.state_dir):
+            await core.db.insist(adopt, host)
+            standalone.forget(core.config.state_dir, host)
+        await asyncio.sleep(_EVERY)
 
 
 async def _keep_sweeping(core: Core) -> None:

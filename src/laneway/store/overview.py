@@ -1,5 +1,6 @@
 """What the console shows of turns and lanes. No query here grows with the length of history."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,10 +60,11 @@ class LaneSummary:
     last_active: float
 
 
-def load(tx: Tx) -> Load:
-    by_state = select(_t.state, func.count()).where(_holds_lane).group_by(_t.state)
+def load(tx: Tx, dead_hosts: Collection[str] = ()) -> Load:
+    alive = [_t.host.not_in(dead_hosts)] if dead_hosts else []
+    by_state = select(_t.state, func.count()).where(_holds_lane, *alive).group_by(_t.state)
     holding: dict[str, int] = dict(tx.run(by_state).all())
-    open_turns = tx.run(select(func.count()).select_from(turns).where(is_open)).scalar_one()
+    open_turns = tx.run(select(func.count()).select_from(turns).where(is_open, *alive)).scalar_one()
     unsent = select(func.count(), func.count(outbox.c.refusal)).where(outbox.c.role.is_(None))
     posts, refused = tx.run(unsent).one()
     queued = max(0, open_turns - sum(holding.values()))
