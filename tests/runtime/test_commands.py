@@ -4,6 +4,7 @@ import pytest
 
 from laneway.domain.commands import COMMANDS
 from tests.runtime.rig import until
+from tests.support.repositories import make_repository
 
 
 async def test_every_command_answers_while_all_slots_are_taken(rig):
@@ -149,3 +150,20 @@ async def test_a_turns_cost_is_not_counted_again_after_a_restart(rig):
     total = '{"sessionUpdate": "usage_update", "cost": {"amount": 0.75, "currency": "USD"}}'
     await rig.ask(f"do: update {total} ; say ok", root)
     assert "$0.75" in await rig.reply_to("!status", root)
+
+
+async def test_handing_a_channel_over_takes_plain_replies_in_its_threads_along(rig):
+    agents = {"coder": rig.agent(), "reviewer": rig.agent()}
+    await rig.start(agents=agents, bindings=[{"chat": "C1", "on_call": ["reviewer"]}])
+    root = await rig.ask("hello")
+    await rig.ask("!agent reviewer", by="root")
+    assert "- Agent coder:" in await rig.prompt_for("and you?", root, mentions_bot=False)
+
+
+async def test_diff_in_a_terminal_that_continues_a_chat_shows_that_terminals_lane(rig):
+    repository = make_repository(rig.folder / "app")
+    await rig.start(agents={"coder": rig.agent(cwd=str(repository))})
+    await rig.ask("in the chat")
+    key = "agent:coder:discord:work:chat:C1"
+    visit = await rig.ask("do: write note.txt plum ; say ok", chat="T", session=key)
+    assert "+plum" in await rig.reply_to("!diff", visit, session=key)

@@ -61,7 +61,10 @@ def mark_read(tx: Tx, address: Address) -> bool:
 def set_agent(tx: Tx, address: Address, agent: str | None) -> None:
     tx.run(_SET_AGENT, _key(address), agent=agent)
     # Or people's plain replies would still go to the agent that they last addressed.
-    tx.run(update(followers).where(followers.c.address == str(address)).values(agents=[agent]))
+    concerned = followers.c.address == str(address)
+    if address.thread is None:
+        concerned = followers.c.address.startswith(f"{address}:", autoescape=True)
+    tx.run(update(followers).where(concerned).values(agents=[None]))
 
 
 def choose(tx: Tx, address: Address, name: str, value: str | None) -> None:

@@ -78,15 +78,18 @@ class Commands:
 
     def run_forwarded(self, signal: Signal) -> None:
         where = Conversation(**signal["where"])
-        message = Message(where, signal["id"], "", 0, agent=signal["agent"])
+        message = Message(
+            where, signal["id"], "", 0, agent=signal["agent"], session=signal["session"]
+        )
         self._core.tasks.spawn(self._run_live(signal, message), at=where.address)
 
     def _send_to_lane(self, tx: Tx, name: str, call: Call) -> None:
         peers, message = self._core.peers, call.message
-        host = peers.host_of_lane(tx, call.agents[0], call.found.route.placement.place)
+        host = peers.host_of_lane(tx, call.agents[0], call.place)
         cut_off = _letter(call, f"I was cut off during `!{name}`. Send it again.", "failure")
         fallback = outbox.add(tx, replace(cut_off, role="fallback"), host)
         signal = {"command": name, "argument": call.argument, "admin": call.admin}
+        signal["session"] = message.session
         about = {"where": asdict(message.conversation), "id": message.id, "agent": message.agent}
         peers.signal(tx, host, {**signal, **about, "fallback": fallback.id})
 

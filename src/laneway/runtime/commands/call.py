@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import LanewayError
 from laneway.domain.history import speaker_label
+from laneway.domain.keys import lane_key
 from laneway.domain.work import Seat
 from laneway.runtime.core import Core
 from laneway.runtime.directory import Resolution
+from laneway.runtime.drafting import visitors_place
 from laneway.store import turns
 from laneway.store.transaction import Tx
 from laneway.store.turns import Record
@@ -50,8 +52,14 @@ class Call:
     def agents(self) -> tuple[str, ...]:
         return (self.message.agent,) if self.message.agent else self.found.route.agents
 
+    @property
+    def place(self) -> str:
+        session, place = self.message.session, self.found.route.placement.place
+        return visitors_place(session, place) if session else place
+
     def seat(self, agent: str) -> Seat:
-        return Seat(self.found.route.session(agent), self.found.route.lane(agent))
+        session = self.message.session or self.found.route.session(agent)
+        return Seat(session, lane_key(agent, self.place))
 
     def open_turns(self, tx: Tx) -> list[Record]:
         """Those that the command is about, oldest first."""

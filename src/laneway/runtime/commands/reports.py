@@ -31,7 +31,7 @@ def whoami(tx: Tx, call: Call) -> str:
 def status(tx: Tx, call: Call) -> str:
     spent = {"you": usage.by_person(tx, call.person)}
     spent |= {literal(agent): usage.by_agent(tx, agent) for agent in call.agents}
-    sessions = [call.message.session or call.seat(agent).session for agent in call.agents]
+    sessions = [call.seat(agent).session for agent in call.agents]
     lines = [
         f"- Agent: {', '.join(map(literal, call.agents))}",
         *(f"- Session: {literal(session, 200)}" for session in sessions),
