@@ -82,6 +82,7 @@ def test_backup_beside_a_gateway_and_restore_without_one(home):
     gateway = home.serve()
     home.run("ask", "one")
     backup = home.json("db", "backup")["path"]
+    assert "Can't use missing" in home.run("db", "backup", "missing/", code=1).stderr
     home.run("ask", "two")
     for command in (("restore", backup), ("copy", "postgresql:///unused")):
         assert "Stop it first" in home.run("db", *command, code=1).stderr

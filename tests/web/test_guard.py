@@ -93,6 +93,7 @@ async def test_bad_bodies_are_refused_without_being_repeated(rig, api):
     for body in (b"{", b"[]", b'{"text": "private \\ud800"}', b'{"text": ["private"]}'):
         problem = await api.call("POST", "/api/chat", 422, data=body, headers=as_json)
         assert "private" not in problem["detail"]
+        assert problem["detail"].startswith(("body: ", "text: "))
     for body in (b"\xff", b"[" * 100_000):
         await api.call("POST", "/api/chat", 400, data=body, headers=as_json)
     assert "1000000" in (await api.post("/api/chat", 422, text="x" * 1_000_001))["detail"]

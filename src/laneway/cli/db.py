@@ -47,17 +47,17 @@ def stats(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
 
 @app.command()
 def backup(
-    path: Annotated[
-        Path | None, typer.Argument(help="A new file, or a folder for one. Default: this folder.")
-    ] = None,
+    target: Annotated[
+        str, typer.Argument(metavar="[PATH]", help="A new file, or a folder for one.")
+    ] = ".",
     config_path: ConfigPath = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a backup. The gateway can keep running."""
     from laneway.store import backups
 
-    config, path = read_config_offline(config_path), path or Path()
-    if path.is_dir():
+    config, path = read_config_offline(config_path), Path(target)
+    if path.is_dir() or target.endswith("/"):
         path /= time.strftime(f"laneway-%Y%m%d-%H%M%S.{'dump' if config.database else 'db'}")
     with _opened(config), progress_bar() as progress:
         backups.back_up(config.state_dir, config.database_url, path, progress)

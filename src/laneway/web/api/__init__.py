@@ -38,7 +38,8 @@ def build_api() -> FastAPI:
 async def _bad_input(_: Request, error: RequestValidationError) -> Response:
     """Name the fields, and never repeat what was sent."""
     faults = (
-        f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors()[:_MOST_FAULTS_NAMED]
+        f"{[part for part in fault['loc'] if isinstance(part, str)][-1]}: {fault['msg']}"
+        for fault in error.errors()[:_MOST_FAULTS_NAMED]
     )
     return Json({"detail": "; ".join(faults)}, 422)
 
