@@ -90,7 +90,8 @@ class Isolation:
         if not self._terminal_only:
             self._fault = found
             await self._recount()
-        if exposure := _exposure(self.config, found, refused=False):
+        # With no accounts there is no token, and nobody else's history, to keep from an agent.
+        if self.config.accounts and (exposure := _exposure(self.config, found, refused=False)):
             log.warning("%s", exposure.text)
         return None
 

@@ -24,8 +24,11 @@ class Folders:
     def __init__(self, root, one_for_all):
         self.root, self.one_for_all = root, one_for_all
 
+    def home(self, seat):
+        return self.root.parent / "state/sessions" / seat.session
+
     def view(self, seat):
-        home = self.root.parent / "state/sessions" / seat.session
+        home = self.home(seat)
         (home / "lanes").mkdir(parents=True, exist_ok=True)
         return View(home, (home / "lanes",))
 
