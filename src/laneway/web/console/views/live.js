@@ -77,7 +77,7 @@ function figures({ load, max_concurrent: cap }) {
 function accountChip({ name, platform, problem }) {
   const [state, label] = problem ? ["failed", "not connected"] : ["answered", "connected"];
   const dot = h("span.dot", { "data-state": state, role: "img", "aria-label": label });
-  return h("span.chip", null, dot, name, h("span.muted", null, platform));
+  return h("span.chip", null, dot, name, name === platform ? "" : h("span.muted", null, platform));
 }
 
 const accountProblem = ({ name, problem }) => h("p.problem", null, `Account ${name}: ${problem}`);
