@@ -120,6 +120,16 @@ async def test_a_new_lane_gets_the_spare_and_another_is_started(rig):
     assert sum(map(alive, rig.started())) == 3
 
 
+async def test_a_spare_that_is_slow_to_open_its_first_session_opens_an_empty_one(rig):
+    rig.new_pool(spare=True)
+    agent = rig.agent(preset="opencode")
+    await Lane(agent).run("nothing")
+    await until(lambda: rig.seen("session/close"))
+    (closed,) = rig.seen("session/close")
+    assert (closed["cwd"], closed["mcp_servers"]) == (str(rig.pool.lobby), [])
+    assert await Lane(agent, "b", "other").pid() == closed["pid"]
+
+
 async def test_a_spare_that_died_is_not_used(rig):
     rig.new_pool(spare=True)
     agent = rig.agent()

@@ -39,6 +39,7 @@ class Pool:
         self.sandbox: Sandbox | None = None
         self._size = size
         self._records = state_dir.resolve() / "processes"
+        self.lobby = self._records / "lobby"
         self._processes: dict[Process, Cell | None] = {}
         self._watching: asyncio.Task[None] | None = None
         self._members: set[Member] = set()
@@ -119,9 +120,8 @@ class Pool:
             self._idle.expire_oldest()
 
     def _spawn(self, program: Program, cell: Cell | None, cwd: Path | None) -> Process:
-        lobby = self._records / "lobby"
-        lobby.mkdir(parents=True, exist_ok=True)
-        cwd = cwd or lobby
+        self.lobby.mkdir(parents=True, exist_ok=True)
+        cwd = cwd or self.lobby
         tree = cell.start(program, cwd) if cell else WardedTree(program, cwd)
         try:
             scratch = cell.scratch if cell else None

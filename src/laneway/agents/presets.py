@@ -42,6 +42,8 @@ class Preset:
     """How many idle lanes a shared process keeps open."""
     lanes_in_life: int = 1000
     """How many lanes one process takes in all. Few agents free everything that a session took."""
+    rehearses: bool = False
+    """Its first session is slow to open, so a spare opens and closes an empty one beforehand."""
     cancel_leaves_commands: bool = False
     """A running command survives `session/cancel`, and only closing the session ends it."""
     transcripts: Transcripts | None = None
@@ -152,6 +154,7 @@ PRESETS = {
         shares="across folders",
         # It keeps about 50 MB for each folder that it has worked in.
         lanes_in_life=24,
+        rehearses=True,
         transcripts=OPENCODE,
     ),
     "demo": Preset(command=(sys.executable, "-m", "laneway.agents.demo"), shares="always"),

@@ -172,9 +172,14 @@ class AcpAgent:
         if cell and view:
             cell.assign(view, store)
         host = Host(self._spec, self._preset, self._pool, cell, self._forget)
-        self._hosts[host] = asyncio.create_task(host.ended())
+        self._hosts[host] = asyncio.create_task(self._see_through(host, spare=view is None))
         self._hosts[host].add_done_callback(lambda _: self._hosts.pop(host))
         return host
+
+    async def _see_through(self, host: Host, *, spare: bool) -> None:
+        if spare and self._preset.rehearses:
+            await host.rehearse()
+        await host.ended()
 
     def _forget(self, session: Session) -> None:
         lane = session.seat.lane

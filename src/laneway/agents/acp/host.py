@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from laneway.agents.acp.connection import Connection
-from laneway.agents.acp.rpc import RpcError
+from laneway.agents.acp.rpc import RpcError, text_of
 from laneway.agents.acp.saved import Saved
 from laneway.agents.acp.session import Session
 from laneway.agents.idle import Idle
@@ -104,6 +104,16 @@ class Host:
                 await self.cell.widen()
         except OSError as error:
             raise AgentError(f"Agent {self._spec.name} can't start: {error}") from error
+
+    async def rehearse(self) -> None:
+        """Open and close an empty session. Whatever fails here, a lane will hear of for itself."""
+        connection, params = self.connection, {"cwd": str(self._pool.lobby), "mcpServers": []}
+        with suppress(RpcError, AgentError):
+            await connection.ready()
+            if self.serves is None and connection.can.close:
+                opened = await connection.call("session/new", params)
+                empty = {"sessionId": text_of(opened.get("sessionId"))}
+                await connection.call("session/close", empty)
 
     def has(self, session: Session) -> bool:
         return session in self._sessions
