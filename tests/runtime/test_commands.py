@@ -3,6 +3,7 @@ import subprocess
 import pytest
 
 from laneway.domain.commands import COMMANDS
+from laneway.store import sessions
 from tests.runtime.rig import until
 from tests.support.repositories import make_repository
 
@@ -167,3 +168,10 @@ async def test_diff_in_a_terminal_that_continues_a_chat_shows_that_terminals_lan
     key = "agent:coder:discord:work:chat:C1"
     visit = await rig.ask("do: write note.txt plum ; say ok", chat="T", session=key)
     assert "+plum" in await rig.reply_to("!diff", visit, session=key)
+
+
+async def test_a_terminal_that_mistypes_an_agent_gets_the_name_and_makes_no_session(rig):
+    await rig.start()
+    reply = await rig.reply_to("hello", agent="codr")
+    assert "coder" in reply and "retry" not in reply
+    assert await rig.db.read(sessions.listing) == []

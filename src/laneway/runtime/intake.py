@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from laneway.config.problems import unknown
 from laneway.domain.access import Standing, source_of_allow
 from laneway.domain.addressing import addressees, is_to_bot, is_watched, may_be_follow_up
 from laneway.domain.commands import parse_command
@@ -130,6 +131,10 @@ class Intake:
     def _addressed_turns(
         self, tx: Tx, message: Message, found: Resolution, agents: Sequence[str]
     ) -> list[Turn]:
+        known = self._core.config.agents
+        if message.agent and message.agent not in known and message.session is None:
+            self._reply(tx, message, unknown("agent", message.agent, list(known)), "failure")
+            return []
         split = directory.split_if_due(tx, found)
         if split.chapters.current != found.chapters.current:
             text = "This starts a new session, by this chat's rule. `!sessions` lists the old ones."
@@ -159,7 +164,7 @@ class Intake:
         return turns
 
     def _submit(self, tx: Tx, message: Message, turns: list[Turn]) -> Verdict:
-        verdict: Verdict = "too_many"
+        verdict: Verdict = "too_many" if turns else "denied"
         for turn in turns:
             if not (refusal := budget.queue_full(tx, self._core.config, turn)):
                 self._core.submit(tx, turn)
