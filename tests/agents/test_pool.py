@@ -138,6 +138,7 @@ async def test_a_spare_that_died_is_not_used(rig):
     warden = psutil.Process(rig.started()[1]).ppid()
     os.kill(rig.started()[1], signal.SIGKILL)
     await gone(warden)
+    await until(lambda: agent._spare.closed)
     assert await Lane(agent, "b").run("say fine") == "fine"
 
 

@@ -51,8 +51,8 @@ async def test_a_watch_matches_only_the_senders_own_words(rig):
 async def test_a_quote_lasts_through_collecting_a_crash_and_a_retry(rig):
     await rig.start(turns={"mid_run": "collect"})
     root = await rig.hold("first")
-    await rig.say(do(f"wait {rig.folder / 'second'}"), root)
-    await rig.say("; say and this", root, quote=STRANGERS)
+    await rig.say("one thing", root)
+    await rig.say(do(f"wait {rig.folder / 'second'}", "say and this"), root, quote=STRANGERS)
     rig.release("first")
     await until(lambda: rig.prompts("and this"))
     await rig.restart(crash=True)
