@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import random
-import shutil
 import signal
 import time
 from collections import Counter
@@ -17,7 +16,7 @@ from tests.standins.base import Fault
 from tests.standins.discord import DiscordStandIn
 from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
-from tests.support import scripted_agent
+from tests.support import sandboxes, scripted_agent
 from tests.support.served import Served, eventually
 
 OUTLIVES_AT_MOST = 5
@@ -72,8 +71,7 @@ class Storm:
     def _config(self):
         files = ("--state", self._folder / "agent", "--log", self._agent_log)
         agent = {"command": scripted_agent.command(*files), "lanes_per_process": 4}
-        if not shutil.which("bwrap"):
-            agent["sandbox"] = "none"
+        agent["sandbox"] = sandboxes.KIND
         access = {"allow": ["*"], "pace": False}
         return {
             "turns": {"max_concurrent": 8, "silence_timeout": "3s", "approval_timeout": "3s"},

@@ -148,6 +148,8 @@ class _Run:
                 elsewhere=[entry.id for entry in briefing.background.elsewhere],
                 chars=len(text),
             )
+            # A node that was frozen since the start may have lost this turn to another.
+            await core.peers.fence()
             ticket.waiting = listener.waiting
             ticket.context.set_result(opened)
             try:
