@@ -66,7 +66,7 @@ class Writer:
 
     def _groups(self, jobs: list[Job]) -> Iterator[list[Job]]:
         for size, run in groupby(jobs, self._largest_group_for):
-            while group := list(islice(run, size)):  # noqa: B031
+            while group := list(islice(run, size)):
                 yield group
 
     def _largest_group_for(self, job: Job) -> int:
