@@ -16,7 +16,7 @@ from sqlalchemy import func, insert, select, text
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address
-from laneway.runtime.indexing import catch_up
+from laneway.runtime.housekeeping.indexing import catch_up
 from laneway.store import tables
 from laneway.store.database import Database
 from laneway.store.transaction import Tx

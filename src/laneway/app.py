@@ -75,7 +75,7 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
 async def standalone(config: schema.Config, *, one_shot: bool) -> AsyncIterator[Terminals]:
     """A gateway for this process's own terminal. It interrupts its turns on leaving."""
     from laneway.platforms.local.adapter import Terminals
-    from laneway.runtime.standalone import new_host
+    from laneway.runtime.housekeeping.standalone import new_host
 
     terminals, spare = Terminals(), config.pool.spare and not one_shot
     with new_host(config.state_dir) as host:

@@ -1,4 +1,4 @@
-from laneway.runtime import runner
+from laneway.runtime.running import runner
 from tests.runtime.rig import Rig
 
 

@@ -5,7 +5,7 @@ import pytest
 from laneway.app import platform_for, running
 from laneway.config.schema import Config
 from laneway.domain.errors import StoreError
-from laneway.runtime import account
+from laneway.runtime.inbound import account
 from laneway.store import messages
 from tests.runtime.rig import Rig, until
 from tests.standins.discord import DiscordStandIn

@@ -3,8 +3,8 @@
 import pytest
 
 PLACES = {
-    "admitting": "laneway.runtime.intake.parse_command",
-    "ending": "laneway.runtime.runner.with_corrections",
+    "admitting": "laneway.runtime.inbound.intake.parse_command",
+    "ending": "laneway.runtime.running.runner.with_corrections",
     "posting": "tests.runtime.rig.Room.split",
     "a command": "laneway.runtime.commands.call.Call.seat",
 }

@@ -10,7 +10,7 @@ from laneway.domain.commands import COMMANDS, parse_command
 from laneway.domain.conversation import Address, Conversation, Press
 from laneway.domain.links import parse_link, parse_turn_id
 from laneway.domain.routing import route
-from laneway.runtime.attachments import safe_name
+from laneway.runtime.running.attachments import safe_name
 from tests.runtime.rig import until
 
 PIECES = [

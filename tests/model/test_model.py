@@ -9,7 +9,9 @@ from hypothesis.stateful import run_state_machine_as_test
 from laneway.domain import routing
 from laneway.domain.fairness import SlotLine
 from laneway.domain.turns import Turn
-from laneway.runtime import answers, delivery, recovery, scheduler
+from laneway.runtime.housekeeping import recovery
+from laneway.runtime.outbound import delivery
+from laneway.runtime.running import answers, scheduler
 from laneway.store import messages, outbox, turns
 from tests.model.machine import Machine
 

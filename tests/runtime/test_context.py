@@ -1,6 +1,6 @@
 import pytest
 
-from laneway.runtime.upkeep import reclaim_idle_lanes
+from laneway.runtime.housekeeping.upkeep import reclaim_idle_lanes
 from laneway.store import lanes
 
 

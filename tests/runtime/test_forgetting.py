@@ -6,8 +6,8 @@ from sqlalchemy import select
 from laneway.app import workspaces_of
 from laneway.domain.errors import LanewayError, RateLimitedError, RefusedError
 from laneway.domain.keys import parse_session_key
-from laneway.runtime.forgetting import delete_session
-from laneway.runtime.upkeep import sweep
+from laneway.runtime.housekeeping.forgetting import delete_session
+from laneway.runtime.housekeeping.upkeep import sweep
 from laneway.store import maintenance, search_index, sessions, tables, transcripts
 from laneway.store.database import Database
 from laneway.store.search import search

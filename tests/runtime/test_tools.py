@@ -9,7 +9,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared._httpx_utils import create_mcp_http_client
 
-from laneway.runtime.upkeep import reclaim_idle_lanes
+from laneway.runtime.housekeeping.upkeep import reclaim_idle_lanes
 from tests.runtime.team import call, do, mcp, posted, result_of, start, tokens
 
 TOOLS = {

@@ -3,7 +3,7 @@ import pytest
 from laneway.domain.conversation import Conversation, Message
 from laneway.domain.errors import RefusedError
 from laneway.domain.links import Link, parse_link
-from laneway.runtime.explain import explain_message, explain_turn
+from laneway.runtime.reports.explain import explain_message, explain_turn
 from laneway.store import messages, traces
 from laneway.store.database import Database
 from tests.runtime.rig import until

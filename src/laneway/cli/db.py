@@ -86,7 +86,7 @@ def compact(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     """Delete what has expired, and give the free space back to the disk."""
     import asyncio
 
-    from laneway.runtime import forgetting, indexing
+    from laneway.runtime.housekeeping import forgetting, indexing
     from laneway.store import maintenance
 
     config = read_config_offline(config_path)

@@ -22,7 +22,7 @@ app = typer.Typer(no_args_is_help=True, help="List, add and remove work that sta
 @app.command("list")
 def list_(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     """List every schedule, the soonest first."""
-    from laneway.runtime.schedule_edits import from_config
+    from laneway.runtime.automation.schedule_edits import from_config
     from laneway.store import schedules
 
     config = read_config_offline(config_path)
@@ -68,7 +68,7 @@ def add(
     from laneway.app import prepare_state
     from laneway.domain.timetable import Timetable
     from laneway.platforms.local.bell import ring_bell
-    from laneway.runtime.schedule_edits import from_operator
+    from laneway.runtime.automation.schedule_edits import from_operator
     from laneway.store import schedules
     from laneway.store.database import Database
 
@@ -125,7 +125,7 @@ def _seconds(option: str, text: str) -> float | None:
 
 
 def _as_json(one: Schedule) -> dict[str, object]:
-    from laneway.runtime.schedule_edits import ScheduleSummary
+    from laneway.runtime.automation.schedule_edits import ScheduleSummary
 
     return asdict(ScheduleSummary.of(one))
 

@@ -35,7 +35,7 @@ def resolve(
     as_json: AsJson = False,
 ) -> None:
     """Show where a message would go, and why."""
-    from laneway.runtime.directions import directions, imagine
+    from laneway.runtime.reports.directions import directions, imagine
 
     config = read_config_offline(config_path)
     parts = ref.split(":", 2)

@@ -11,12 +11,12 @@ from laneway.cli.options import AsJson, ConfigPath, existing_state, read_config_
 from laneway.domain.text import counted
 
 if TYPE_CHECKING:
-    from laneway.runtime.status import Status
+    from laneway.runtime.reports.status import Status
 
 
 def status(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     """Show whether the gateway is running, and what it is doing."""
-    from laneway.runtime.status import status
+    from laneway.runtime.reports.status import status
     from laneway.web.door import serving_at
 
     config = read_config_offline(config_path)

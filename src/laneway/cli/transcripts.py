@@ -139,7 +139,7 @@ def delete(
     import asyncio
 
     from laneway.app import workspaces_of
-    from laneway.runtime.forgetting import delete_session
+    from laneway.runtime.housekeeping.forgetting import delete_session
     from laneway.store import maintenance
 
     config = read_config_offline(config_path)
@@ -173,7 +173,7 @@ def delete(
 def _catch_up_index(db: Database) -> None:
     import asyncio
 
-    from laneway.runtime.indexing import catch_up
+    from laneway.runtime.housekeeping.indexing import catch_up
 
     with progress_bar() as progress:
         asyncio.run(catch_up(db, progress))

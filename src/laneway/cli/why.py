@@ -20,7 +20,7 @@ def why(
 ) -> None:
     """Explain what became of a message."""
     from laneway.domain.links import parse_link, parse_turn_id
-    from laneway.runtime.explain import explain_message, explain_turn
+    from laneway.runtime.reports.explain import explain_message, explain_turn
     from laneway.store import traces
 
     turn_id, link = parse_turn_id(subject), parse_link(subject)

@@ -11,11 +11,11 @@ from laneway.domain.text import literal
 from laneway.domain.turns import Outcome, Turn
 from laneway.ports import Agent, Workspaces
 from laneway.runtime.changes import Changes
-from laneway.runtime.delivery import Delivery
-from laneway.runtime.outlet import Outlet
+from laneway.runtime.outbound.delivery import Delivery
+from laneway.runtime.outbound.outlet import Outlet
 from laneway.runtime.peers import Peers
-from laneway.runtime.scheduler import Scheduler
-from laneway.runtime.tally import Tally
+from laneway.runtime.reports.tally import Tally
+from laneway.runtime.running.scheduler import Scheduler
 from laneway.runtime.tasks import Tasks
 from laneway.runtime.tools.tokens import Tokens
 from laneway.store import sessions, turns

@@ -10,29 +10,29 @@ from laneway.config.schema import Config
 from laneway.domain.errors import LanewayError
 from laneway.domain.text import counted, literal
 from laneway.ports import Platform
-from laneway.runtime import answers
-from laneway.runtime.account import Account
-from laneway.runtime.approvals import Approvals
+from laneway.runtime.automation.schedules import Schedules
 from laneway.runtime.cluster.member import Cluster
 from laneway.runtime.cluster.naming import node_name
 from laneway.runtime.commands import Commands
-from laneway.runtime.connections import Connections
 from laneway.runtime.core import Core
-from laneway.runtime.delivery import Delivery
-from laneway.runtime.ending import INTERRUPTED
-from laneway.runtime.intake import Intake
-from laneway.runtime.outlet import Outlet
+from laneway.runtime.housekeeping.recovery import recover
+from laneway.runtime.housekeeping.upkeep import keep_up
+from laneway.runtime.inbound.account import Account
+from laneway.runtime.inbound.connections import Connections
+from laneway.runtime.inbound.intake import Intake
+from laneway.runtime.outbound.delivery import Delivery
+from laneway.runtime.outbound.outlet import Outlet
 from laneway.runtime.peers import THE_GATEWAY, Peers
 from laneway.runtime.reconfigure import Parts, Reconfigurer, Reloaded
-from laneway.runtime.recovery import recover
-from laneway.runtime.runner import Runner
-from laneway.runtime.scheduler import Scheduler
-from laneway.runtime.schedules import Schedules
+from laneway.runtime.running import answers
+from laneway.runtime.running.approvals import Approvals
+from laneway.runtime.running.ending import INTERRUPTED
+from laneway.runtime.running.runner import Runner
+from laneway.runtime.running.scheduler import Scheduler
+from laneway.runtime.running.stopping import halt_chain
 from laneway.runtime.signals import Signals
-from laneway.runtime.stopping import halt_chain
 from laneway.runtime.tasks import Tasks, at_most
 from laneway.runtime.tools.tokens import Tokens
-from laneway.runtime.upkeep import keep_up
 from laneway.store import outbox, turns
 from laneway.store.database import Database
 from laneway.store.questions import Choice

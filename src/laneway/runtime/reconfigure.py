@@ -12,9 +12,9 @@ from pydantic import BaseModel
 from laneway.config.schema import AnyAccount, Config
 from laneway.domain.errors import LanewayError
 from laneway.ports import Agent, Platform, Workspaces
-from laneway.runtime.connections import Connections
 from laneway.runtime.core import Core
-from laneway.runtime.outlet import Outlet
+from laneway.runtime.inbound.connections import Connections
+from laneway.runtime.outbound.outlet import Outlet
 from laneway.store import outbox
 from laneway.store.transaction import Tx
 

@@ -4,9 +4,9 @@ import asyncio
 import heapq
 
 from laneway.domain.turns import OPEN, Outcome
-from laneway.runtime.approvals import Approvals
 from laneway.runtime.commands import Commands
 from laneway.runtime.core import Core
+from laneway.runtime.running.approvals import Approvals
 from laneway.store import history, holdings, questions, turns
 from laneway.store.signals import Signal
 from laneway.store.transaction import Tx

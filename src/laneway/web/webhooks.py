@@ -13,8 +13,8 @@ from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
 from laneway.domain.errors import LanewayError
+from laneway.runtime.automation.webhooks import receive_webhook
 from laneway.runtime.gateway import Gateway
-from laneway.runtime.webhooks import receive_webhook
 
 log = logging.getLogger(__name__)
 

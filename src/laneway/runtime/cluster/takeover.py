@@ -5,9 +5,9 @@ from dataclasses import replace
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
 from laneway.runtime.cluster.placement import Placement
 from laneway.runtime.core import Core
-from laneway.runtime.delivery import Delivery
+from laneway.runtime.housekeeping.recovery import recover
+from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.peers import TERMINAL_PREFIX
-from laneway.runtime.recovery import recover
 from laneway.store import holdings, outbox, turns
 from laneway.store.transaction import Tx
 from laneway.store.turns import Record

@@ -9,12 +9,12 @@ from laneway.domain.conversation import Conversation, Message
 from laneway.domain.errors import LanewayError, StoreError
 from laneway.domain.posts import PostKind
 from laneway.domain.text import clip
-from laneway.runtime import directory
 from laneway.runtime.commands import choices, control, reports, sessions
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.core import Core
-from laneway.runtime.directory import Resolution
-from laneway.runtime.ending import OUR_FAULT
+from laneway.runtime.inbound import directory
+from laneway.runtime.inbound.directory import Resolution
+from laneway.runtime.running.ending import OUR_FAULT
 from laneway.store import outbox, questions
 from laneway.store.outbox import Letter
 from laneway.store.signals import Signal

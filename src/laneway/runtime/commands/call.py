@@ -8,8 +8,8 @@ from laneway.domain.history import speaker_label
 from laneway.domain.keys import lane_key
 from laneway.domain.work import Seat
 from laneway.runtime.core import Core
-from laneway.runtime.directory import Resolution
-from laneway.runtime.drafting import visitors_place
+from laneway.runtime.inbound.directory import Resolution
+from laneway.runtime.inbound.drafting import visitors_place
 from laneway.store import turns
 from laneway.store.transaction import Tx
 from laneway.store.turns import Record

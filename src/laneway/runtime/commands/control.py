@@ -6,9 +6,9 @@ from laneway.domain.access import may_use
 from laneway.domain.text import counted, literal
 from laneway.domain.trace import Trace
 from laneway.domain.turns import RETRY_WITHIN
-from laneway.runtime import answers
 from laneway.runtime.commands.call import Call, CommandError
-from laneway.runtime.stopping import halt
+from laneway.runtime.running import answers
+from laneway.runtime.running.stopping import halt
 from laneway.store import turns
 from laneway.store.questions import Choice
 from laneway.store.transaction import Tx

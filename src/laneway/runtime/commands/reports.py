@@ -7,7 +7,7 @@ from laneway.domain.links import parse_link, parse_turn_id
 from laneway.domain.text import duration, fenced, literal
 from laneway.runtime.commands import choices
 from laneway.runtime.commands.call import Call, CommandError
-from laneway.runtime.explain import Explanation, explain_message, explain_turn
+from laneway.runtime.reports.explain import Explanation, explain_message, explain_turn
 from laneway.store import traces, turns, usage
 from laneway.store.transaction import Tx
 

@@ -11,7 +11,7 @@ from laneway.domain.keys import LaneKey
 from laneway.domain.text import one_line
 from laneway.domain.turns import Turn
 from laneway.runtime.core import Core
-from laneway.runtime.ticket import Ticket
+from laneway.runtime.running.ticket import Ticket
 
 
 class ToolError(LanewayError):

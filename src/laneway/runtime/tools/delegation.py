@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from laneway.domain.text import literal
 from laneway.domain.turns import FINISHED, Turn
-from laneway.runtime import chains
 from laneway.runtime.core import Result
-from laneway.runtime.ending import INTERRUPTED, announce
-from laneway.runtime.intake import LONGEST_MESSAGE
-from laneway.runtime.stopping import halt
+from laneway.runtime.inbound.intake import LONGEST_MESSAGE
+from laneway.runtime.running import chains
+from laneway.runtime.running.ending import INTERRUPTED, announce
+from laneway.runtime.running.stopping import halt
 from laneway.runtime.tools.caller import Caller, ToolError
 from laneway.runtime.tools.files import read_files, store_files
 from laneway.store import history, turns

@@ -4,7 +4,7 @@ from laneway.domain import keys
 from laneway.domain.conversation import TERMINAL_PLATFORM
 from laneway.domain.text import literal, one_line
 from laneway.domain.timetable import Timetable, moment
-from laneway.runtime.schedule_edits import LONGEST_PROMPT
+from laneway.runtime.automation.schedule_edits import LONGEST_PROMPT
 from laneway.runtime.tools.caller import Caller, ToolError
 from laneway.store import schedules
 from laneway.store.schedules import Schedule

@@ -10,9 +10,9 @@ from fastapi.responses import PlainTextResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from laneway.runtime import directions
 from laneway.runtime.reconfigure import Reloaded
-from laneway.runtime.status import Status, status
+from laneway.runtime.reports import directions
+from laneway.runtime.reports.status import Status, status
 from laneway.store import overview_usage
 from laneway.store.overview_usage import DayUsage, PersonUsage
 from laneway.store.transaction import Tx

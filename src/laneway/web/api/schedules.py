@@ -8,7 +8,7 @@ from pydantic import Field, WithJsonSchema
 
 from laneway.config import values
 from laneway.domain.timetable import Timetable
-from laneway.runtime.schedule_edits import LONGEST_PROMPT, ScheduleSummary, from_operator
+from laneway.runtime.automation.schedule_edits import LONGEST_PROMPT, ScheduleSummary, from_operator
 from laneway.store import schedules
 from laneway.store.schedules import Schedule
 from laneway.store.transaction import Tx

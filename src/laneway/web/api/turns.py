@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter, HTTPException
 
-from laneway.runtime import explain
+from laneway.runtime.reports import explain
 from laneway.store import overview, questions, turns
 from laneway.store.overview import TurnSummary
 from laneway.store.questions import Choice

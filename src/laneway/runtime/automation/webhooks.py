@@ -5,8 +5,9 @@ import asyncio
 from laneway.domain.conversation import Conversation
 from laneway.domain.errors import UnreachableError
 from laneway.domain.text import clip, fenced
-from laneway.runtime import directory, unprompted
+from laneway.runtime.automation import unprompted
 from laneway.runtime.core import Core
+from laneway.runtime.inbound import directory
 from laneway.store import messages
 from laneway.store.transaction import Tx
 

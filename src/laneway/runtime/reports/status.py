@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from laneway.config.schema import Config
-from laneway.runtime import standalone
+from laneway.runtime.housekeeping import standalone
 from laneway.store import accounts, nodes, overview, pairing, questions
 from laneway.store.overview import Load
 from laneway.store.transaction import Tx

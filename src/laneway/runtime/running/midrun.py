@@ -10,7 +10,7 @@ from laneway.domain.history import compose_correction
 from laneway.domain.turns import Outcome, Turn
 from laneway.domain.work import Prompt
 from laneway.ports import AgentContext
-from laneway.runtime.ticket import Ticket
+from laneway.runtime.running.ticket import Ticket
 from laneway.store import turns
 from laneway.store.database import Database
 

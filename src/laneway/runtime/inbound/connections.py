@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from laneway.domain.conversation import TERMINAL_ACCOUNT
 from laneway.domain.errors import StoreError
-from laneway.runtime.account import Account
 from laneway.runtime.core import Core
-from laneway.runtime.intake import Intake
+from laneway.runtime.inbound.account import Account
+from laneway.runtime.inbound.intake import Intake
 from laneway.runtime.tasks import end
 
 

@@ -6,9 +6,9 @@ from laneway.domain.conversation import Address, Conversation
 from laneway.domain.errors import RefusedError
 from laneway.domain.turns import Options, Origin, Turn
 from laneway.ports import Locates
-from laneway.runtime import directory
 from laneway.runtime.core import Core
-from laneway.runtime.directory import Resolution
+from laneway.runtime.inbound import directory
+from laneway.runtime.inbound.directory import Resolution
 from laneway.store.transaction import Tx
 
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from laneway.domain.turns import NO_REPLY, RETRYABLE, Outcome, Turn
 from laneway.domain.work import Ending, Usage
-from laneway.runtime import chains, schedule_health
+from laneway.runtime.automation import schedule_health
 from laneway.runtime.core import Core
-from laneway.runtime.transcript import Transcript
+from laneway.runtime.running import chains
+from laneway.runtime.running.transcript import Transcript
 from laneway.store import history, turns, usage
 from laneway.store.outbox import Letter
 from laneway.store.transaction import Tx

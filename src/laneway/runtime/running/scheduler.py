@@ -7,7 +7,7 @@ from time import monotonic
 
 from laneway.domain.fairness import SlotLine
 from laneway.domain.keys import LaneKey
-from laneway.runtime.ticket import Ticket
+from laneway.runtime.running.ticket import Ticket
 
 
 class Scheduler:

@@ -11,9 +11,10 @@ from laneway.domain.conversation import Address, Conversation
 from laneway.domain.errors import PlatformError, RefusedError
 from laneway.domain.text import literal
 from laneway.domain.turns import Outcome
-from laneway.runtime import directory, schedule_health, unprompted
+from laneway.runtime.automation import schedule_health, unprompted
+from laneway.runtime.automation.schedule_edits import from_config
 from laneway.runtime.core import Core
-from laneway.runtime.schedule_edits import from_config
+from laneway.runtime.inbound import directory
 from laneway.runtime.tasks import backoff
 from laneway.store import schedules
 from laneway.store.schedules import Schedule

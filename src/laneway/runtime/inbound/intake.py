@@ -12,12 +12,12 @@ from laneway.domain.conversation import Message
 from laneway.domain.posts import PostKind
 from laneway.domain.rules import Rules
 from laneway.domain.turns import Turn
-from laneway.runtime import budget, directory
 from laneway.runtime.commands import Commands
 from laneway.runtime.core import Core
-from laneway.runtime.directory import Resolution
-from laneway.runtime.drafting import draft, draft_overheard, draft_watch, visiting
-from laneway.runtime.ending import OUR_FAULT
+from laneway.runtime.inbound import budget, directory
+from laneway.runtime.inbound.directory import Resolution
+from laneway.runtime.inbound.drafting import draft, draft_overheard, draft_watch, visiting
+from laneway.runtime.running.ending import OUR_FAULT
 from laneway.store import history, messages, pairing, places, sessions
 from laneway.store.messages import Verdict
 from laneway.store.outbox import Letter

@@ -9,9 +9,9 @@ from laneway.domain.history import quote_lines, speaker_label
 from laneway.domain.rules import Watch
 from laneway.domain.text import quoted
 from laneway.domain.turns import MidRun, Options, Origin, Turn, Verbosity
-from laneway.runtime import unprompted
+from laneway.runtime.automation import unprompted
 from laneway.runtime.core import Core
-from laneway.runtime.directory import Resolution
+from laneway.runtime.inbound.directory import Resolution
 from laneway.store.transaction import Tx
 
 

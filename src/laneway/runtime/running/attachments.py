@@ -14,7 +14,7 @@ from laneway.domain.turns import Turn
 from laneway.domain.work import Image, Seat
 from laneway.ports import CarriesFiles
 from laneway.runtime.core import Core
-from laneway.runtime.transcription import transcribe
+from laneway.runtime.running.transcription import transcribe
 from laneway.store import files
 
 # What every model takes as an image. Larger or other pictures go as files.

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from laneway.domain.turns import HOLDS_LANE, Outcome, Turn
 from laneway.runtime.core import Core
-from laneway.runtime.ending import INTERRUPTED, record_end
-from laneway.runtime.open_posts import close_abandoned
-from laneway.runtime.resuming import queue_again
+from laneway.runtime.housekeeping.resuming import queue_again
+from laneway.runtime.outbound.open_posts import close_abandoned
+from laneway.runtime.running.ending import INTERRUPTED, record_end
 from laneway.store import questions, turns
 from laneway.store.transaction import Tx
 from laneway.store.turns import Record

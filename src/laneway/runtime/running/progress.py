@@ -11,10 +11,10 @@ from laneway.domain.posts import Post
 from laneway.domain.text import counted, duration, literal
 from laneway.domain.turns import State
 from laneway.runtime.core import Core, letter_from, sign
-from laneway.runtime.open_posts import close_progress
-from laneway.runtime.outlet import Outlet
-from laneway.runtime.ticket import Ticket
-from laneway.runtime.transcript import Transcript
+from laneway.runtime.outbound.open_posts import close_progress
+from laneway.runtime.outbound.outlet import Outlet
+from laneway.runtime.running.ticket import Ticket
+from laneway.runtime.running.transcript import Transcript
 from laneway.store import outbox
 from laneway.store.transaction import Tx
 

@@ -9,11 +9,11 @@ from laneway.domain.text import duration, one_line
 from laneway.domain.trace import MOST_TRACED
 from laneway.domain.turns import NO_REPLY, Outcome
 from laneway.domain.work import PermissionRequest, Text, Update
-from laneway.runtime.approvals import Approvals
 from laneway.runtime.core import Core
-from laneway.runtime.ending import announce
-from laneway.runtime.ticket import Ticket
-from laneway.runtime.transcript import LONGEST_ANSWER, Transcript
+from laneway.runtime.running.approvals import Approvals
+from laneway.runtime.running.ending import announce
+from laneway.runtime.running.ticket import Ticket
+from laneway.runtime.running.transcript import LONGEST_ANSWER, Transcript
 from laneway.store import history, turns
 from laneway.store.transaction import Tx
 

@@ -17,7 +17,7 @@ from laneway.domain.errors import (
 )
 from laneway.domain.posts import Action, Part, Post
 from laneway.ports import Acknowledges, CarriesFiles, Platform
-from laneway.runtime.pacing import Pacer
+from laneway.runtime.outbound.pacing import Pacer
 from laneway.runtime.peers import Peers
 from laneway.runtime.tasks import backoff
 

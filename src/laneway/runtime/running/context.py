@@ -14,8 +14,8 @@ from laneway.domain.keys import lane_key, session_key
 from laneway.domain.turns import NO_REPLY, Turn
 from laneway.domain.work import Seat
 from laneway.ports import ReadsThreads
-from laneway.runtime import directory
 from laneway.runtime.core import Core
+from laneway.runtime.inbound import directory
 from laneway.store import history, lanes, places
 from laneway.store.transaction import Tx
 

@@ -14,7 +14,7 @@ from laneway.domain.conversation import Address
 from laneway.domain.errors import RefusedError
 from laneway.domain.posts import Button, Post, PostKind
 from laneway.domain.text import clip, literal
-from laneway.runtime.outlet import Check, Outlet
+from laneway.runtime.outbound.outlet import Check, Outlet
 from laneway.runtime.tasks import Tasks
 from laneway.store import files, history, outbox, turns
 from laneway.store.database import Database

@@ -11,16 +11,23 @@ from laneway.domain.trace import MOST_TRACED, Briefed
 from laneway.domain.turns import FINISHED, Outcome, Turn
 from laneway.domain.work import Prompt, Seat
 from laneway.ports import AgentContext
-from laneway.runtime import budget, context, midrun
-from laneway.runtime.approvals import Approvals
-from laneway.runtime.attachments import Received, receive_files
-from laneway.runtime.context import Briefing
 from laneway.runtime.core import Core
-from laneway.runtime.ending import INTERRUPTED, OUR_FAULT, outcome_of, record_end, with_corrections
-from laneway.runtime.listener import TurnListener
-from laneway.runtime.progress import Progress
-from laneway.runtime.resuming import queue_again
-from laneway.runtime.ticket import Ticket
+from laneway.runtime.housekeeping.resuming import queue_again
+from laneway.runtime.inbound import budget
+from laneway.runtime.running import context, midrun
+from laneway.runtime.running.approvals import Approvals
+from laneway.runtime.running.attachments import Received, receive_files
+from laneway.runtime.running.context import Briefing
+from laneway.runtime.running.ending import (
+    INTERRUPTED,
+    OUR_FAULT,
+    outcome_of,
+    record_end,
+    with_corrections,
+)
+from laneway.runtime.running.listener import TurnListener
+from laneway.runtime.running.progress import Progress
+from laneway.runtime.running.ticket import Ticket
 from laneway.store import lanes, turns
 from laneway.store.transaction import Tx
 

@@ -12,7 +12,7 @@ from laneway.domain.text import duration, fenced, literal
 from laneway.domain.turns import Turn
 from laneway.domain.work import PermissionRequest
 from laneway.runtime.core import Core, letter_from
-from laneway.runtime.open_posts import close_question
+from laneway.runtime.outbound.open_posts import close_question
 from laneway.store import grants, questions
 from laneway.store.questions import Choice, Question
 from laneway.store.transaction import Tx

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Iterable
 
 from laneway.domain.errors import LanewayError
-from laneway.runtime import forgetting, standalone
-from laneway.runtime.account import Account
 from laneway.runtime.core import Core
-from laneway.runtime.indexing import keep_indexed
-from laneway.runtime.recovery import recover
+from laneway.runtime.housekeeping import forgetting, standalone
+from laneway.runtime.housekeeping.indexing import keep_indexed
+from laneway.runtime.housekeeping.recovery import recover
+from laneway.runtime.inbound.account import Account
 from laneway.store import lanes, outbox, turns
 from laneway.store.transaction import Tx
 

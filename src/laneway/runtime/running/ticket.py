@@ -7,7 +7,7 @@ from typing import Literal
 
 from laneway.domain.turns import Outcome, Turn
 from laneway.ports import AgentContext, Workspaces
-from laneway.runtime.transcript import Transcript
+from laneway.runtime.running.transcript import Transcript
 
 
 class Ticket:

@@ -10,10 +10,11 @@ from laneway.domain.conversation import TERMINAL_ACCOUNT, Address, Message, Pres
 from laneway.domain.errors import BadCredentialsError, LanewayError, RateLimitedError, StoreError
 from laneway.domain.history import speaker_label
 from laneway.ports import CatchesUp
-from laneway.runtime import answers, directory
 from laneway.runtime.core import Core
-from laneway.runtime.intake import Intake
-from laneway.runtime.recovery import recover
+from laneway.runtime.housekeeping.recovery import recover
+from laneway.runtime.inbound import directory
+from laneway.runtime.inbound.intake import Intake
+from laneway.runtime.running import answers
 from laneway.runtime.tasks import backoff
 from laneway.store import accounts, outbox, places, turns
 from laneway.store.transaction import Tx

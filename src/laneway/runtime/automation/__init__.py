@@ -1,0 +1,1 @@
+"""Turns that start by themselves: schedules, watches and webhooks."""

@@ -1,0 +1,1 @@
+"""What the operator is told, the same by the command line and the API."""

@@ -1,0 +1,1 @@
+"""From a turn's place in the queue to its stored outcome."""
