@@ -9,6 +9,7 @@ import pytest
 from laneway.agents.presets import PRESETS
 from laneway.domain.errors import AgentError
 from tests.agents.rig import Lane, alive, gone, stop, until
+from tests.support import scripted_agent
 
 
 async def pids(*lanes):
@@ -174,3 +175,12 @@ async def test_many_lanes_leave_nothing_behind(rig):
     await agent.close()
     await until(lambda: psutil.Process().num_fds() <= descriptors)
     assert not list((rig.root / "state/processes").glob("*.json"))
+
+
+async def test_a_process_that_loses_a_race_at_its_start_is_started_again(rig, tmp_path):
+    first, lost = tmp_path / "first", tmp_path / "lost"
+    second_fails = f'mkdir {first} 2>/dev/null || ! mkdir {lost} 2>/dev/null || exit 1; exec "$@"'
+    agent = rig.agent(command=("sh", "-c", second_fails, "sh", *scripted_agent.command()))
+    lanes = Lane(agent, "a"), Lane(agent, "b")
+    assert await asyncio.gather(*(lane.run("say hi") for lane in lanes)) == ["hi", "hi"]
+    assert lost.exists()

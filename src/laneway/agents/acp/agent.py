@@ -95,9 +95,17 @@ class AcpAgent:
             if saved and saved.id == session.id and host.is_stuck(session):
                 saved = None
 
-        host, session, rivals = self._admit(seat, cwd, saved)
-        self._lanes[seat.lane] = host, session
-        await self._start(host, session, rivals, saved)
+        for may_repeat in (True, False):
+            host, session, rivals = self._admit(seat, cwd, saved)
+            self._lanes[seat.lane] = host, session
+            try:
+                await self._start(host, session, rivals, saved)
+                break
+            except AgentError:
+                # Processes that start together race to set up the agent's files, and some lose.
+                in_company = any(not other.closed for other in self._hosts if other is not host)
+                if not (may_repeat and in_company and host.connection.failed_to_start):
+                    raise
         if text and not saved:
             session.origin = "lost"
         return host, session

@@ -93,6 +93,14 @@ class Connection:
         if failure := await asyncio.shield(self._greeting):
             raise AgentError(failure)
 
+    @property
+    def failed_to_start(self) -> bool:
+        return (
+            self._greeting.done()
+            and not self._greeting.cancelled()
+            and bool(self._greeting.result())
+        )
+
     async def call(self, method: str, params: Json, timeout: float | None = None) -> Json:
         """A request that should not take long. The agent's own refusal is an `RpcError`."""
         timeout = timeout or CALL_TIMEOUT
