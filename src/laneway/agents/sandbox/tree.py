@@ -40,7 +40,7 @@ class SandboxedTree:
             fd = str(theirs.fileno())
             reading, writing = os.pipe()
             with os.fdopen(reading, "rb"), os.fdopen(writing, "wb") as orders:
-                command = [bwrap, "--args", str(reading), "--json-status-fd", fd, "--"]
+                command = [bwrap, "--args", str(reading), "--"]
                 self.leader = spawn([*command, *program.command], program, cwd, reading, int(fd))
                 self._lookout = subprocess.Popen(
                     [*_LOOKOUT, str(self.leader.pid)],
@@ -51,6 +51,8 @@ class SandboxedTree:
                     start_new_session=True,
                 )
                 # Only now: without its options, bubblewrap has an empty root and runs nothing.
+                # Nor may it report before: dying of a closed socket, it would strand its child.
+                options = ["--json-status-fd", fd, *options]
                 orders.write(b"".join(os.fsencode(option) + b"\0" for option in options))
             undo.pop_all()
         self._reports.setblocking(False)
