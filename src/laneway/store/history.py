@@ -86,6 +86,16 @@ _ELSEWHERE = Prepared(
         )
     )
 )
+_others = (
+    (*_IN_PLACE, _c.agent.is_distinct_from(bindparam("agent"))),
+    (_c.audience == bindparam("audience"), _c.place != bindparam("place")),
+)
+_NEWS = Prepared(
+    select(
+        select(func.max(_c.id)).scalar_subquery(),
+        *(select(_c.id).where(_UNSEEN, *where).limit(1).scalar_subquery() for where in _others),
+    )
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,6 +165,13 @@ def add_message(
         text="\n".join([message.text, *files]),
         answer="",
     )
+
+
+def news(tx: Tx, turn: Turn, seen: int) -> tuple[int, bool]:
+    """The last entry's id, and whether anyone but the lane itself has added one after `seen`."""
+    where = {"audience": turn.audience, "place": turn.place, "chapter": turn.chapter}
+    ((last, here, elsewhere),) = tx.run(_NEWS, where, agent=turn.agent, seen=seen)
+    return last or 0, bool(here or elsewhere)
 
 
 def own_turns(tx: Tx, turn: Turn, chars: int) -> list[Entry]:

@@ -51,9 +51,9 @@ class Prepared:
 
     def run(self, connection: Connection, values: Mapping[str, Any]) -> Rows:
         dialect = connection.dialect
-        if (key := (dialect.name, *values)) not in self._plans:
-            self._plans[key] = _Plan(self._for(dialect), dialect, list(values))
-        return self._plans[key].run(connection, values)
+        if (plan := self._plans.get(key := (dialect.name, *values))) is None:
+            plan = self._plans[key] = _Plan(self._for(dialect), dialect, list(values))
+        return plan.run(connection, values)
 
     def _for(self, dialect: Dialect) -> ClauseElement:
         return self._statement
@@ -129,7 +129,7 @@ class _Plan:
             bound[name] = write(bound[name])
         try:
             cursor = self._cursor(connection).execute(
-                self._sql, bound if self._order is None else [bound[name] for name in self._order]
+                self._sql, bound if self._order is None else [*map(bound.__getitem__, self._order)]
             )
             if self._gives_rows is None:
                 self._gives_rows = bool(cursor.description)
@@ -142,9 +142,9 @@ class _Plan:
     def _cursor(self, connection: Connection) -> Any:
         """One for each connection: psycopg keeps in it how to convert this statement's values."""
         link = connection.connection
-        if self not in link.info:
-            link.info[self] = link.cursor()
-        return link.info[self]
+        if (cursor := link.info.get(self)) is None:
+            cursor = link.info[self] = link.cursor()
+        return cursor
 
     def _read(self, row: tuple[Any, ...]) -> tuple[Any, ...]:
         values = list(row)

@@ -49,7 +49,12 @@ def brief(tx: Tx, core: Core, turn: Turn) -> Briefing:
     if lane.saved is None or lane.seen is None:
         # A context whose first turn never finished may have lost its briefing with it.
         return replace(rebuild(tx, settings, turn), saved=lane.saved)
-    return _gather(tx, settings, turn, lane.saved, lane.seen)
+    # Most turns of a quiet conversation have nothing to catch up on, which is cheap to find out.
+    tx.lock(turn.audience, shared=True)
+    last_entry, is_behind = history.news(tx, turn, lane.seen)
+    if is_behind or turn.options.home:
+        return _gather(tx, settings, turn, lane.saved, lane.seen)
+    return Briefing(Background(), lane.saved, lane.seen, last_entry)
 
 
 def rebuild(tx: Tx, settings: Sessions, turn: Turn) -> Briefing:
