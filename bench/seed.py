@@ -124,7 +124,7 @@ def _add_turn(rows: dict, known: dict, chat: str, at: float, asked: str, answer:
         | times
         | {"state": "answered", "host": "gateway", "origin": "message", "message_id": message}
         | {"owner": f"slack:work/{known['sender']}", "text": "", "trace": _TRACE}
-        | {"attachments": [], "options": {}, "hops": 0, "resumes": 0}
+        | {"attachments": [], "options": {}, "hops": 0, "resumes": 0, "quote": ""}
     )
     rows[tables.history].append(
         known
@@ -134,7 +134,7 @@ def _add_turn(rows: dict, known: dict, chat: str, at: float, asked: str, answer:
     rows[tables.messages].append(
         known
         | {"account": "work", "chat": chat, "id": message, "verdict": "turn", "received_at": at}
-        | {"reason": "the sender is allowed by account work"}
+        | {"reason": "the sender is allowed by account work", "sent_at": at}
     )
 
 

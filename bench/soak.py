@@ -1,7 +1,8 @@
 """Run many short turns over many threads, and fail if anything grows that should not.
 
 The real gateway talks to the Telegram stand-in, in the topics of 100 groups. Each round gives
-every thread one turn. The first two rounds fill the caches, and the rest are compared.
+every thread one turn, group by group. The first two rounds fill the caches, and the rest are
+compared.
 """
 
 import argparse
@@ -36,7 +37,7 @@ async def soak(run, turns, threads):
     async with serving(run, "telegram") as (gateway, on):
         size = threads // GROUPS
         groups = [threads_of_a_channel(on.standin, on.bot, size) for _ in range(GROUPS)]
-        seats = [seat for row in zip(*groups, strict=True) for seat in row]
+        seats = [seat for group in groups for seat in group]
         for number in range(1, turns // len(seats) + 1):
             with probes.cost(gateway.pid) as used:
                 await on.load.once_each(seats)

@@ -1,10 +1,12 @@
 """Large answers, each beside one a tenth of its size."""
 
+import gc
 import time
 from importlib import import_module
 
 from bench import probes
 from bench.rig import STANDINS, serving
+from laneway.cli import GC_THRESHOLDS
 
 SAMPLE = """\
 ## What changed
@@ -31,6 +33,7 @@ def share(slots: int) -> list[int]:
 
 async def rendering(run):
     """Turning 100 KB and 1 MB of mixed Markdown into messages. The least CPU time of three."""
+    gc.set_threshold(*GC_THRESHOLDS)
     for platform in run.among(STANDINS):
         split = import_module(f"laneway.platforms.{platform}.markup").split
         small, large = (

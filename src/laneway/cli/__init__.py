@@ -25,6 +25,9 @@ from laneway.cli import (
 )
 from laneway.domain.errors import LanewayError
 
+# By default Python would walk all that the libraries have loaded, again and again.
+GC_THRESHOLDS = (20_000, 20, 20)
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(init.init)
 app.command()(doctor.doctor)
@@ -61,8 +64,7 @@ def _laneway(
 
 def main() -> None:
     """An expected failure is a message and an exit code. Only a surprise shows a traceback."""
-    # By default Python would walk all that the libraries have loaded, again and again.
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(*GC_THRESHOLDS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
