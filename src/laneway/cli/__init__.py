@@ -25,8 +25,8 @@ from laneway.cli import (
 )
 from laneway.domain.errors import LanewayError
 
-# By default Python would walk all that the libraries have loaded, again and again.
-GC_THRESHOLDS = (20_000, 20, 20)
+# Young objects are collected less often than by default, and old garbage no later.
+GC_THRESHOLDS = (20_000, 2, 1)
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(init.init)
