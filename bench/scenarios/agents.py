@@ -32,7 +32,7 @@ async def new_thread(run):
                 await _first_turn(gateway, on, stub, chat)
                 for case in cases:
                     times = []
-                    for _ in range(run.size(5, 1)):
+                    for _ in range(run.size(3, 1)):
                         chat = chat if case == "same channel" else on.standin.channel()
                         times.append(await _first_turn(gateway, on, stub, chat))
                     to_model, to_word = map(statistics.median, zip(*times, strict=True))
