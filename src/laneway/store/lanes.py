@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, delete, func, select
+from sqlalchemy import bindparam, delete, select
 
 from laneway.domain.keys import LaneKey
 from laneway.domain.turns import Turn
 from laneway.domain.work import Seat
 from laneway.store.prepared import Prepared, Upsert
-from laneway.store.tables import history, lanes
+from laneway.store.tables import lanes
 from laneway.store.transaction import Tx
 
 
@@ -30,16 +30,11 @@ _FIND = Prepared(
     )
 )
 _SAVE = Upsert.updating(lanes, "session", "chapter", "node", "saved", "seen", "last_active")
-_LAST_ENTRY = Prepared(select(func.max(history.c.id)))
 
 
 def find(tx: Tx, key: LaneKey) -> Lane | None:
     row = tx.run(_FIND, key=key).first()
     return Lane(*row) if row else None
-
-
-def last_entry(tx: Tx) -> int:
-    return tx.run(_LAST_ENTRY).scalar() or 0
 
 
 def save(tx: Tx, turn: Turn, node: str, saved: str | None, seen: int | None) -> None:

@@ -60,7 +60,7 @@ class Prepared:
 
 
 class Addition(Prepared):
-    """An `INSERT` whose new id is wanted. On SQLite, `RETURNING` would double its cost."""
+    """An `INSERT` whose new id is wanted. On SQLite, `RETURNING` would cost more."""
 
     def __init__(self, table: Table) -> None:
         super().__init__(table.insert())
@@ -108,13 +108,12 @@ class _Plan:
         self._gives_rows: bool | None = None
         self._order = compiled.positiontup
         self._fixed: dict[str, Any] = {}
-        self._writers: list[tuple[str, _Convert]] = []
+        self._writers: dict[str, _Convert] = {}
         for bind, name in compiled.bind_names.items():
             if not bind.required:
                 self._fixed[name] = bind.effective_value
             if write := bind.type.dialect_impl(dialect).bind_processor(dialect):
-                self._writers.append((name, write))
-        self._writers = list(dict(self._writers).items())
+                self._writers[name] = write
         columns = getattr(statement, "exported_columns", ())
         self._readers = [
             (index, read)
@@ -125,7 +124,7 @@ class _Plan:
 
     def run(self, connection: Connection, values: Mapping[str, Any]) -> Rows:
         bound = {**self._fixed, **values}
-        for name, write in self._writers:
+        for name, write in self._writers.items():
             bound[name] = write(bound[name])
         try:
             cursor = self._cursor(connection).execute(

@@ -49,12 +49,7 @@ def brief(tx: Tx, core: Core, turn: Turn) -> Briefing:
     if lane.saved is None or lane.seen is None:
         # A context whose first turn never finished may have lost its briefing with it.
         return replace(rebuild(tx, settings, turn), saved=lane.saved)
-    # Most turns of a quiet conversation have nothing to catch up on, which is cheap to find out.
-    tx.lock(turn.audience, shared=True)
-    last_entry, is_behind = history.news(tx, turn, lane.seen)
-    if is_behind or turn.options.home:
-        return _gather(tx, settings, turn, lane.saved, lane.seen)
-    return Briefing(Background(), lane.saved, lane.seen, last_entry)
+    return _gather(tx, settings, turn, lane.saved, lane.seen)
 
 
 def rebuild(tx: Tx, settings: Sessions, turn: Turn) -> Briefing:
@@ -67,6 +62,10 @@ def _gather(
 ) -> Briefing:
     # No entry of this audience is half written meanwhile, to turn up later below the mark.
     tx.lock(turn.audience, shared=True)
+    last_entry, is_behind = history.news(tx, turn, seen or 0)
+    # Most turns of a quiet conversation have nothing to catch up on.
+    if seen is not None and not (is_behind or turn.options.home):
+        return Briefing(Background(), saved, seen, last_entry)
     fresh, chars = seen is None, max(settings.history_chars // 3, DIGEST_ENTRY_CHARS)
     most = _MOST_INHERITED if fresh else _MOST_IN_DIGEST
     elsewhere = history.elsewhere(tx, turn, seen or 0, chars, most)
@@ -95,7 +94,7 @@ def _gather(
         history_chars=settings.history_chars,
         catch_up_chars=settings.catch_up_chars,
     )
-    return Briefing(background, saved, seen, lanes.last_entry(tx))
+    return Briefing(background, saved, seen, last_entry)
 
 
 async def colleagues(core: Core, turn: Turn) -> list[str]:
