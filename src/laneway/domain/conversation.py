@@ -7,6 +7,7 @@ from laneway.domain import keys
 
 TERMINAL_PLATFORM = "local"
 TERMINAL_ACCOUNT = "terminal"
+LONGEST_MESSAGE = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)

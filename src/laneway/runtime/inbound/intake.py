@@ -8,7 +8,7 @@ from laneway.config.problems import unknown
 from laneway.domain.access import Standing, source_of_allow
 from laneway.domain.addressing import addressees, is_to_bot, is_watched, may_be_follow_up
 from laneway.domain.commands import parse_command
-from laneway.domain.conversation import Message
+from laneway.domain.conversation import LONGEST_MESSAGE, Message
 from laneway.domain.posts import PostKind
 from laneway.domain.rules import Rules
 from laneway.domain.turns import Turn
@@ -25,7 +25,6 @@ from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)
 
-LONGEST_MESSAGE = 1_000_000
 _HOUR = 3600
 
 
