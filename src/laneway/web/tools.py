@@ -11,11 +11,11 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from laneway.domain.conversation import LONGEST_MESSAGE
 from laneway.domain.errors import LanewayError
 from laneway.domain.keys import LaneKey
 from laneway.runtime.core import Core
 from laneway.runtime.gateway import Gateway
-from laneway.runtime.inbound.intake import LONGEST_MESSAGE
 from laneway.runtime.tools.caller import Caller, ToolError, colleagues_of
 from laneway.runtime.tools.tokens import SERVER_NAME
 from laneway.web import tools_menu

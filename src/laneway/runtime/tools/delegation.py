@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Sequence
 
+from laneway.domain.conversation import LONGEST_MESSAGE
 from laneway.domain.text import literal
 from laneway.domain.turns import FINISHED, Turn
 from laneway.runtime.core import Result
-from laneway.runtime.inbound.intake import LONGEST_MESSAGE
 from laneway.runtime.running import chains
 from laneway.runtime.running.ending import INTERRUPTED, announce
 from laneway.runtime.running.stopping import halt
