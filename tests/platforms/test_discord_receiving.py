@@ -11,6 +11,7 @@ from laneway.domain.posts import Button
 from laneway.domain.routing import route
 from laneway.domain.rules import Binding, Rules
 from laneway.platforms.discord import interactions, patience
+from laneway.platforms.forwarding import LABEL
 from tests.standins.discord_guild import ANNOUNCEMENT, CATEGORY, FORUM, VOICE
 from tests.standins.discord_rig import answer, post, running
 from tests.standins.discord_rules import DiscordError, TooFastError
@@ -155,10 +156,14 @@ async def test_tags_become_names_except_in_code(rig):
     assert message.mentioned == ("42",)
 
 
-async def test_a_forwarded_message_is_quoted_so_that_it_is_no_command(rig):
+async def test_a_forwarded_message_is_labelled_and_is_no_command(rig):
     snapshots = [{"message": {"content": "/stop\nnow", "attachments": [], "embeds": []}}]
     message = await rig.hear("", mention=False, message_snapshots=snapshots)
-    assert message.text == "> /stop\n> now"
+    assert message.text == f"{LABEL}\n> /stop\n> now"
+
+    original = {"author": BOB, "content": "", "message_snapshots": snapshots}
+    reply = await rig.hear("why?", type=19, referenced_message=original)
+    assert reply.quote == Quote(message.text, "42", "Bob")
 
 
 async def test_bots_and_webhooks_are_marked_and_their_cards_are_read(rig):

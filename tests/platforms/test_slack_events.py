@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press
+from laneway.platforms.forwarding import LABEL
 from laneway.platforms.slack.events import Reader
 from tests.standins.slack_rules import FIXTURES
 
@@ -352,12 +353,19 @@ def test_a_voice_clip_is_told_from_an_audio_file():
     assert [file.voice for file in message.attachments] == [False, True]
 
 
-def test_a_forwarded_message_is_quoted_and_addresses_nobody():
+def test_a_forwarded_message_is_labelled_and_addresses_nobody():
     forwarded = {"is_share": True, "author_name": "alice", "text": "<@UBOT> one\ntwo"}
     preview = {"from_url": "https://example.com", "text": "A page"}
     message = READER.event(event("see this", attachments=[forwarded, preview]))
-    assert message.text == "see this\n\n> alice\n> @UBOT one\n> two"
+    assert message.text == f"see this\n\n{LABEL}\n> From alice:\n> @UBOT one\n> two"
     assert not message.mentions_bot
+
+
+def test_a_table_that_is_forwarded_or_previewed_is_not_the_senders():
+    table = {"type": "table", "rows": [[{"text": "a"}]]}
+    preview = {"from_url": "https://example.com", "blocks": [table]}
+    message = READER.event(event("", attachments=[preview, {**preview, "is_share": True}]))
+    assert message.text == f"{LABEL}\n> | a |\n> | --- |"
 
 
 def test_a_bots_card_is_its_text():

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Quote
+from laneway.platforms.forwarding import LABEL
 from laneway.platforms.telegram.entities import Bot
 from laneway.platforms.telegram.updates import AlbumItem, Moved, Translator, merge_album
 from tests.standins.telegram_rules import FIXTURES, utf16_length
@@ -57,7 +58,8 @@ EXPECTED = {
     "message.de_sticker": direct(250918540, 199787, "😡", 1568290188, "Test User"),
     "message.de_image": direct(250918540, 199791, "", 1568290622, "Test User", **photo(75245)),
     "message.issue_419": group(
-        -1001160242915, -1001160242915, 1, "> text", 1640359576, "a", anonymous=True
+        *(-1001160242915, -1001160242915, 1, f"{LABEL}\n> From a:\n> text", 1640359576, "a"),
+        anonymous=True,
     ),
     "message.issue_427": Moved("-599075523", "-1001555296434"),
     "message.issue_427_": Moved("-599075523", "-1001555296434"),
@@ -102,6 +104,7 @@ ME = f"@{BOT.username}"
 THE_BOT = {"id": BOT.id, "is_bot": True, "first_name": "Laneway"}
 ALICE = {"id": 1, "is_bot": False, "first_name": "alice"}
 BOB = {"id": 2, "is_bot": False, "first_name": "bob"}
+FROM_BOB = {"type": "user", "sender_user": BOB}
 
 
 def raw(text, *marked, sender=ALICE, **fields):
@@ -181,10 +184,34 @@ def test_a_reply_to_a_person_names_them_and_quotes_the_chosen_passage():
     assert (message.mentions_bot, message.mentioned) == (False, ("2",))
 
 
-def test_a_forwarded_message_is_quoted_so_that_it_is_no_command():
-    origin = {"type": "user", "date": 1, "sender_user": BOB}
+@pytest.mark.parametrize(
+    "origin",
+    [
+        FROM_BOB,
+        {"type": "hidden_user", "sender_user_name": "bob"},
+        {"type": "chat", "sender_chat": {"id": -7, "title": "bob"}},
+        {"type": "channel", "chat": {"id": -7, "title": "bob"}},
+    ],
+    ids=lambda origin: origin["type"],
+)
+def test_a_forwarded_message_is_labelled_and_is_no_command(origin):
     message = read("/allow\nnow", ("bot_command", "/allow"), forward_origin=origin)
-    assert (message.text, message.mentions_bot) == ("> /allow\n> now", False)
+    assert (message.text, message.mentions_bot) == (f"{LABEL}\n> From bob:\n> /allow\n> now", False)
+
+
+def test_a_forwarded_voice_note_is_labelled_though_it_has_no_text():
+    message = read("", forward_origin=FROM_BOB, voice={"file_id": "f"})
+    assert (message.text, message.attachments[0].voice) == (f"{LABEL}\n> From bob:", True)
+
+
+def test_a_reply_to_ones_own_forward_keeps_the_label():
+    message = read("is it?", reply_to_message=raw("it is down", forward_origin=FROM_BOB))
+    assert message.quote == Quote(f"{LABEL}\n> From bob:\n> it is down", "1", "alice")
+
+
+def test_a_passage_quoted_from_another_chat_is_not_the_senders():
+    message = read("is it?", external_reply={"origin": FROM_BOB}, quote={"text": "it is down"})
+    assert (message.text, message.quote) == ("is it?", Quote("it is down", "another chat", "bob"))
 
 
 def test_another_bots_command_is_not_ours_even_in_a_reply_to_us():

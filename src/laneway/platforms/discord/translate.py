@@ -8,8 +8,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press, Quote
-from laneway.domain.text import quoted
 from laneway.platforms.discord.api import Json
+from laneway.platforms.forwarding import forwarded
 
 PLATFORM = "discord"
 
@@ -142,8 +142,8 @@ class Translator:
         return self.bot == ((role.get("tags") or {}).get("bot_id") if role else who)
 
     def _text(self, data: Json) -> str:
-        forwarded = (quoted(self._body(message)) for message in _forwarded(data))
-        return "\n\n".join([self._body(data), *forwarded]).strip()
+        forwards = (forwarded(self._body(message)) for message in _snapshots(data))
+        return "\n\n".join([self._body(data), *forwards]).strip()
 
     def _quote(self, original: Json) -> Quote:
         author = original["author"]
@@ -190,7 +190,7 @@ def attachments(data: Json) -> tuple[Attachment, ...]:
             size=file.get("size"),
             voice=bool(message.get("flags", 0) & _VOICE_MESSAGE),
         )
-        for message in (data, *_forwarded(data))
+        for message in (data, *_snapshots(data))
         for file in message.get("attachments", ())
     )
 
@@ -208,7 +208,8 @@ def last_id_before(moment: float) -> int:
     return max(0, (int((moment - _EPOCH) * 1000) << 22) - 1)
 
 
-def _forwarded(data: Json) -> list[Json]:
+def _snapshots(data: Json) -> list[Json]:
+    """The messages that this one forwards. Discord leaves out who wrote them."""
     return [snapshot["message"] for snapshot in data.get("message_snapshots") or ()]
 
 

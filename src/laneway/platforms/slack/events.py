@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press
+from laneway.domain.text import quoted
+from laneway.platforms.forwarding import forwarded
 from laneway.platforms.payloads import checked
 from laneway.platforms.slack import mrkdwn
 
@@ -113,13 +115,20 @@ def _bot_name(raw: Json) -> str:
 def _enclosed(raw: Json, *, from_bot: bool) -> Iterator[str]:
     """What a message shows beside its text: pasted tables, forwarded messages, a bot's cards."""
     for card in raw.get("attachments") or ():
-        for block in card.get("blocks") or ():
-            if block["type"] == "table":
-                yield _table(block["rows"])
-        if card.get("is_share") or (from_bot and "from_url" not in card):
-            parts = (card.get(name) for name in ("pretext", "author_name", "title", "text"))
-            text = "\n".join(filter(None, parts)) or card.get("fallback", "")
-            yield "\n".join(f"> {line}" for line in mrkdwn.readable(text).splitlines())
+        blocks = card.get("blocks") or ()
+        tables = [_table(block["rows"]) for block in blocks if block["type"] == "table"]
+        if card.get("is_share"):
+            text = _card_text(card, "pretext", "title", "text")
+            yield forwarded("\n\n".join(filter(None, [text, *tables])), card.get("author_name", ""))
+        elif "from_url" not in card:  # A link's preview is nobody's words.
+            yield from tables
+            if from_bot and (text := _card_text(card, "pretext", "author_name", "title", "text")):
+                yield quoted(text)
+
+
+def _card_text(card: Json, *fields: str) -> str:
+    text = "\n".join(filter(None, map(card.get, fields))) or card.get("fallback", "")
+    return mrkdwn.readable(text)
 
 
 def _table(rows: list[list[Json | None]]) -> str:

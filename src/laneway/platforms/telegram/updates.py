@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press, Quote
-from laneway.domain.text import quoted
+from laneway.platforms.forwarding import forwarded
 from laneway.platforms.payloads import checked
 from laneway.platforms.telegram import entities
 from laneway.platforms.telegram.entities import Bot
@@ -85,9 +85,9 @@ class Translator:
         reading = entities.read(
             text, raw.get("entities") or raw.get("caption_entities", ()), self.bot
         )
-        if "forward_origin" in raw:
+        if origin := raw.get("forward_origin"):
             # The sender didn't write this, so it is no command and addresses nobody.
-            reading = entities.Reading(reading.text and quoted(reading.text))
+            reading = entities.Reading(forwarded(reading.text, _origin_name(origin)))
         quote = None
         if original := _replied_to(raw):
             author = original.get("sender_chat") or original["from"]
@@ -96,6 +96,9 @@ class Translator:
             elif author["id"] != sender["id"]:
                 reading.mentioned.append(str(author["id"]))
             quote = self._quote(raw, original, author)
+        elif "external_reply" in raw and "quote" in raw:
+            name = _origin_name(raw["external_reply"]["origin"])
+            quote = Quote(raw["quote"]["text"], "another chat", name)
 
         message = Message(
             conversation=self._conversation(raw, sender),
@@ -117,6 +120,8 @@ class Translator:
         """The passage that the sender picked, or else the whole message."""
         files = " ".join(f"[{file.name}]" for file in _attachments(original))
         words = raw.get("quote", {}).get("text") or _text(original) or files
+        if origin := original.get("forward_origin"):
+            words = forwarded(words, _origin_name(origin))
         if author["id"] == self.bot.id:
             return Quote(words, None)
         return Quote(words, str(author["id"]), _name(author))
@@ -176,6 +181,12 @@ def _replied_to(raw: Json) -> Json | None:
     """Every plain message in a topic comes as a reply to the notice that opened the topic."""
     original: Json | None = raw.get("reply_to_message")
     return original if original and "forum_topic_created" not in original else None
+
+
+def _origin_name(origin: Json) -> str:
+    """Who first wrote a message: a person, a chat, or someone who shows only a name."""
+    author = origin.get("sender_user") or origin.get("sender_chat") or origin.get("chat")
+    return _name(author) if author else origin.get("sender_user_name", "")
 
 
 def _name(sender: Json) -> str:
