@@ -265,19 +265,15 @@ async def test_cost_across_resumes(rig, lives, costs):
     assert billed == costs
 
 
-async def test_images_go_inline_where_they_can_and_otherwise_by_path(rig):
-    small, large, odd = (rig.root / name for name in ("small.png", "large.png", "odd.tiff"))
-    small.write_bytes(b"png")
-    large.write_bytes(bytes(4_000_000))
-    odd.write_bytes(b"tiff")
-    images = (Image(small, "image/png"), Image(large, "image/png"), Image(odd, "image/tiff"))
+async def test_images_go_inline_to_an_agent_that_takes_them(rig):
+    (rig.root / "a.png").write_bytes(b"png")
+    images = tuple(Image(rig.root / name, "image/png") for name in ("a.png", "deleted.png"))
     await Lane(rig.agent("--images")).run("nothing", images=images)
-    await Lane(rig.agent()).run("nothing", images=images[:1])
+    await Lane(rig.agent()).run("nothing", images=images)
 
     (picture, text), (only,) = (entry["prompt"] for entry in rig.seen("session/prompt"))
     assert base64.b64decode(picture["data"]) == b"png"
-    assert text["text"] == f"Attached image: {large}\nAttached image: {odd}\ndo: nothing"
-    assert only["text"] == f"Attached image: {small}\ndo: nothing"
+    assert text["text"] == only["text"] == "do: nothing"
 
 
 async def test_a_listener_that_raises_harms_no_other_lane(rig):

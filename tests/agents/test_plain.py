@@ -5,7 +5,7 @@ import pytest
 import uvloop
 
 from laneway.domain.errors import AgentError
-from laneway.domain.work import Choices, Image, Prompt
+from laneway.domain.work import Choices, Prompt
 from tests.agents.rig import Ears, Lane, Rig, stop, until, working_in
 
 
@@ -16,8 +16,7 @@ def shell(rig, script, **spec):
 async def test_the_prompt_goes_in_and_the_answer_comes_out_in_the_lanes_folder(rig):
     lane = shell(rig, "cat; basename $(pwd)")
     for _ in range(2):
-        answer = await lane.run("안녕 $(id)", images=(Image(rig.root / "a.png", "image/png"),))
-        assert answer == f"Attached image: {rig.root}/a.png\ndo: 안녕 $(id)\na\n"
+        assert await lane.run("안녕 $(id)") == "do: 안녕 $(id)\na\n"
         assert (lane.origin, lane.saved, lane.ending.reason) == ("new", None, "done")
     assert not await lane.context.steer(Prompt("more"))
     assert await lane.agent.choices(lane.seat) == Choices()

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from laneway.agents.images import mention
 from laneway.agents.pool import Pool
 from laneway.agents.presets import Preset
 from laneway.agents.process import Process
@@ -65,7 +64,7 @@ class _Run:
     async def prompt(self, prompt: Prompt, listener: Listener) -> Ending:
         process = self.launch()
         try:
-            process.write(f"{mention(prompt.images, prompt.text)}\n".encode(errors="replace"))
+            process.write(f"{prompt.text}\n".encode(errors="replace"))
             process.close_input()
             decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
             while chunk := await process.stdout.read(2**16):

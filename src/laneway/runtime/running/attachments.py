@@ -17,9 +17,10 @@ from laneway.runtime.core import Core
 from laneway.runtime.running.transcription import transcribe
 from laneway.store import files
 
-# What every model takes as an image. Larger or other pictures go as files.
+# What all the large model providers accept. An image that one refuses stays in the agent's
+# context, and fails every later turn too. So larger or other pictures go only as files.
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_LARGEST_IMAGE = 5_000_000
+_LARGEST_IMAGE = 3_750_000
 _ATTEMPTS = 3
 
 
@@ -27,7 +28,7 @@ _ATTEMPTS = 3
 class Received:
     images: list[Image] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """For the agent."""
+    """For the agent. They name every file, so one that takes no images can still find them."""
     spoken: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """For the sender."""
