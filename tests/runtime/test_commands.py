@@ -46,6 +46,32 @@ async def test_only_the_owner_or_an_admin_stops_a_turn(rig):
     assert rig.texts(other) == ["Stopped by root."]
 
 
+async def test_retry_takes_turns_that_were_stopped_together_in_order_and_an_older_one_last(rig):
+    await rig.start()
+    root = await rig.hold("given-up")
+    await rig.ask("!stop", root)
+    await rig.hold("first", root)
+    await rig.say("do: say second", root)
+    await rig.say("do: say third", root)
+    await rig.ask("!stop", root)
+    rig.release("given-up")
+    rig.release("first")
+    for _ in range(4):
+        await rig.say("!retry", root)
+    await rig.settle(root)
+    assert rig.texts(root, "answer") == ["first", "second", "third", "given-up"]
+
+
+async def test_retry_passes_over_a_turn_that_a_later_message_replaced(rig):
+    await rig.start(turns={"mid_run": "interrupt"})
+    root = await rig.hold("replaced")
+    await rig.hold("wanted", root)
+    await rig.ask("!stop", root)
+    rig.release("replaced")
+    rig.release("wanted")
+    assert await rig.reply_to("!retry", root) == "wanted"
+
+
 async def test_new_starts_afresh_and_switch_goes_back(rig):
     await rig.start()
     dm = await rig.ask("old topic", chat="dm")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from laneway.domain.access import may_use
 from laneway.domain.text import counted, literal
 from laneway.domain.trace import Trace
-from laneway.domain.turns import RETRY_WITHIN
+from laneway.domain.turns import RETRY_WITHIN, Turn
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.running import answers
 from laneway.runtime.running.stopping import halt
@@ -45,22 +45,41 @@ def retry(tx: Tx, call: Call) -> str | None:
     unfinished = turns.retryable(tx, call.address, tx.now - RETRY_WITHIN)
     if not unfinished:
         return "There is nothing to retry here."
-    turn = next((turn for turn in unfinished if turn.owner == call.person), unfinished[0])
-    if turn.owner != call.person and not call.admin:
+    mine = [turn for turn in unfinished if turn.owner == call.person]
+    if not (mine or call.admin):
         raise CommandError("Only a turn's owner, or an admin, can retry it.")
-    if not may_use(call.core.config.rules, call.found.conversation, turn.agent) and not (
-        call.admin or turn.agent in call.found.route.offered
+    turn = _next_to_retry(turns.find_all(tx, [turn.id for turn in mine or unfinished]))
+    if not (
+        call.admin
+        or turn.agent in call.found.route.offered
+        or may_use(call.core.config.rules, call.found.conversation, turn.agent)
     ):
         raise CommandError(f"That turn's agent, {literal(turn.agent)}, is no longer yours to use.")
     again = replace(
         turn,
         origin="retry",
         options=replace(turn.options, awaited=False),
+        # A turn that no person started has no message, and must not gain a person's rights by one.
         message_id=turn.message_id and call.message.id,
         trace=Trace(agent=f"a retry of turn {turn.id}"),
     )
     turns.mark_retried(tx, turn, call.core.submit(tx, again))
     return None
+
+
+def _next_to_retry(unfinished: list[Record]) -> Turn:
+    """The latest turn, or the first of those that were cut off along with it.
+
+    An earlier turn that ended for another reason, or before the latest was asked, may have been
+    given up on purpose.
+    """
+    latest = unfinished[-1]
+    together = (
+        record.turn
+        for record in unfinished
+        if record.note == latest.note and (record.ended_at or 0) >= latest.turn.created_at
+    )
+    return next(together, latest.turn)
 
 
 def allow(tx: Tx, call: Call) -> str | None:
