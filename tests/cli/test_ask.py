@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from laneway.platforms.local.wire import MAX_TEXT_CHARS
+from laneway.domain.conversation import LONGEST_MESSAGE
 from tests.cli.harness import Tty, finish
 
 
@@ -130,7 +130,7 @@ def test_an_answer_cannot_drive_the_terminal(home):
     ("args", "stdin", "code", "said"),
     [
         ([], " \n", 2, "nothing to ask"),
-        ([], "x" * (MAX_TEXT_CHARS + 1), 1, "at most 1,000,000"),
+        ([], "x" * (LONGEST_MESSAGE + 1), 1, "at most 1,000,000"),
         (["--agent", "codr", "hi"], "", 2, 'Did you mean "coder"?'),
         (["--session", "main", "hi"], "", 2, "sessions list"),
         (["--thread", "", "hi"], "", 2, "printable"),

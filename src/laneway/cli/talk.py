@@ -79,11 +79,11 @@ def ask(
 
 
 def _message(words: list[str]) -> str:
-    from laneway.platforms.local.wire import MAX_TEXT_CHARS
+    from laneway.domain.conversation import LONGEST_MESSAGE
 
     typed = os.fsencode(" ".join(word for word in words if word != "-"))
     # However long the characters are, this is enough to tell that a text is over the limit.
-    piped = sys.stdin.buffer.read(4 * MAX_TEXT_CHARS + 8) if "-" in words else b""
+    piped = sys.stdin.buffer.read(4 * LONGEST_MESSAGE + 8) if "-" in words else b""
     pieces = [piece.decode("utf-8-sig", errors="replace") for piece in (typed, piped)]
     if not (message := "\n\n".join(piece for piece in pieces if piece.strip())):
         raise UsageError('There is nothing to ask. Try: laneway ask "What can you do?"')

@@ -12,8 +12,9 @@ from laneway.cli.terminal.moves import enter, is_move, is_quit
 from laneway.cli.terminal.screen import write_post
 from laneway.cli.terminal.visit import Line, first_of
 from laneway.domain.commands import parse_command
+from laneway.domain.conversation import LONGEST_MESSAGE
 from laneway.platforms.local.client import ANSWERS, Thread
-from laneway.platforms.local.wire import MAX_TEXT_CHARS, Posted
+from laneway.platforms.local.wire import Posted
 
 
 class Piped:
@@ -75,7 +76,7 @@ async def _lines() -> AsyncIterator[str]:
     lines: asyncio.Queue[str] = asyncio.Queue()
 
     def read_one() -> None:
-        text = stdin.readline(MAX_TEXT_CHARS + 1)
+        text = stdin.readline(LONGEST_MESSAGE + 1)
         with suppress(RuntimeError):  # the loop has closed
             loop.call_soon_threadsafe(lines.put_nowait, text)
 

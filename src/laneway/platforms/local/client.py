@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
 from laneway.domain.commands import parse_command
+from laneway.domain.conversation import LONGEST_MESSAGE
 from laneway.domain.errors import LanewayError
 from laneway.platforms.local.folder import Folder
-from laneway.platforms.local.wire import MAX_TEXT_CHARS, Link, Open, Posted, Say, Settled, Shown
+from laneway.platforms.local.wire import Link, Open, Posted, Say, Settled, Shown
 
 ANSWERS = ("allow", "deny")
 # People read and retype a thread's name, so no two of these look alike.
@@ -95,9 +96,9 @@ class Client:
 
     def say(self, thread: Thread, text: str, *, top_level: bool = False) -> None:
         """A command acts on the thread alone, unless it is said at the chat's `top_level`."""
-        if len(text) > MAX_TEXT_CHARS:
+        if len(text) > LONGEST_MESSAGE:
             raise LanewayError(
-                f"A message holds at most {MAX_TEXT_CHARS:,} characters. "
+                f"A message holds at most {LONGEST_MESSAGE:,} characters. "
                 "Put the text in a file, and tell the agent its path."
             )
         command = parse_command(text)

@@ -10,7 +10,6 @@ from typing import Self, get_args
 
 from laneway.domain.posts import PostKind
 
-MAX_TEXT_CHARS = 1_000_000
 # Only the owner can connect, and an answer travels whole, so this is just a backstop.
 _MAX_LINE_BYTES = 1 << 30
 

@@ -9,7 +9,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
 from laneway.config.problems import unknown
-from laneway.platforms.local.wire import MAX_TEXT_CHARS
+from laneway.domain.conversation import LONGEST_MESSAGE
 from laneway.store import overview_chat
 from laneway.store.overview_chat import ThreadSummary
 from laneway.web.api.common import Body, Here, Id, Limit, event
@@ -19,7 +19,7 @@ router = APIRouter(prefix="/api/chat", tags=["chat"])
 
 
 class Saying(Body):
-    text: str = Field(max_length=MAX_TEXT_CHARS, pattern=r"\S", description="Or a chat command.")
+    text: str = Field(max_length=LONGEST_MESSAGE, pattern=r"\S", description="Or a chat command.")
     thread: Id | None = Field(default=None, description="Unset, a new thread.")
     agent: Id | None = Field(default=None, description="Unset, the thread's own.")
     wait: bool = Field(default=False, description="Answer only once the thread's turns have ended.")
