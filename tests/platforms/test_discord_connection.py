@@ -6,16 +6,17 @@ import time
 import pytest
 
 from laneway.domain.errors import BadCredentialsError, UnreachableError
-from laneway.platforms.discord import events, gateway, patience
+from laneway.platforms import retrying
+from laneway.platforms.discord import gateway, readiness
+from tests.platforms.discord_rig import answer, post, running
 from tests.standins.discord_guild import FORUM
-from tests.standins.discord_rig import answer, post, running
 from tests.standins.discord_rules import DiscordError, TooFastError
 
 
 @pytest.fixture
 async def idle(monkeypatch):
     monkeypatch.setattr(gateway, "RESUME_GAP", 0)
-    monkeypatch.setattr(patience, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(retrying, "FIRST_PAUSE", 0.001)
     async with running(connect=False) as rig:
         yield rig
 
@@ -161,7 +162,7 @@ async def test_registering_commands_delays_nothing(idle):
 
 
 async def test_a_server_in_an_outage_is_announced_again_when_it_is_back(idle, monkeypatch):
-    monkeypatch.setattr(events, "GUILD_WAIT", 0.01)
+    monkeypatch.setattr(readiness, "GUILD_WAIT", 0.01)
     idle.discord.gateway.outage = True
     await idle.connect()
     idle.app.session.dispatch("GUILD_CREATE", idle.discord.guild.guild_json(idle.app))

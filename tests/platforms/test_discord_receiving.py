@@ -10,10 +10,11 @@ from laneway.domain.errors import RefusedError, StoreError
 from laneway.domain.posts import Button
 from laneway.domain.routing import route
 from laneway.domain.rules import Binding, Rules
-from laneway.platforms.discord import interactions, patience
+from laneway.platforms import retrying
+from laneway.platforms.discord import interactions
 from laneway.platforms.forwarding import LABEL
+from tests.platforms.discord_rig import answer, post, running
 from tests.standins.discord_guild import ANNOUNCEMENT, CATEGORY, FORUM, VOICE
-from tests.standins.discord_rig import answer, post, running
 from tests.standins.discord_rules import DiscordError, TooFastError
 
 BOB = {"id": "42", "username": "bob", "global_name": "Bob"}
@@ -21,7 +22,7 @@ BOB = {"id": "42", "username": "bob", "global_name": "Bob"}
 
 @pytest.fixture
 async def rig(monkeypatch):
-    monkeypatch.setattr(patience, "FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(retrying, "FIRST_PAUSE", 0.01)
     async with running() as rig:
         yield rig
 

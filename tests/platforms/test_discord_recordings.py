@@ -5,9 +5,9 @@ import json
 import pytest
 
 from laneway.domain.conversation import Conversation, Message, Press
+from tests.platforms.discord_rig import running
 from tests.standins.discord_api import Interaction
 from tests.standins.discord_guild import PUBLIC_THREAD, TEXT
-from tests.standins.discord_rig import running
 from tests.standins.discord_rules import FIXTURES
 
 pytestmark = pytest.mark.skipif(not FIXTURES.exists(), reason="the Discord recordings are absent")

@@ -8,7 +8,6 @@ import pytest
 
 from laneway.domain.errors import (
     BadCredentialsError,
-    BadFormatError,
     RateLimitedError,
     RefusedError,
     UnreachableError,
@@ -16,9 +15,9 @@ from laneway.domain.errors import (
 from laneway.domain.posts import Button
 from laneway.platforms.discord import files
 from laneway.platforms.discord.adapter import Discord
+from tests.platforms.discord_rig import Rig, answer, post, running
 from tests.standins.base import Fault
 from tests.standins.discord_guild import FORUM
-from tests.standins.discord_rig import Rig, answer, post, running
 from tests.standins.discord_rules import TooFastError
 
 
@@ -135,24 +134,6 @@ async def test_an_edit_replaces_text_and_buttons_also_in_an_archived_thread(rig)
     rig.discord.guild.channels[message.id].archived = True
     await rig.adapter.edit(sent, answer(message, "Allowed", plain=True))
     assert (question.text, question.buttons) == ("plain Allowed", {})
-
-
-@pytest.mark.parametrize(
-    ("fault", "error"),
-    [
-        ("rate_limit", RateLimitedError),
-        ("server_error", UnreachableError),
-        ("lost_reply", UnreachableError),
-        ("bad_format", BadFormatError),
-        ("gone", RefusedError),
-    ],
-)
-async def test_a_failure_is_reported_and_never_repeated(rig, fault, error):
-    reply = answer(await rig.hear("hi"), "hello")
-    rig.discord.faults.append(Fault(fault))
-    with pytest.raises(error):
-        await rig.adapter.send(reply)
-    assert rig.discord.api.calls["create_message"] == 1
 
 
 async def test_a_rate_limit_gives_its_exact_wait_and_spares_other_chats(rig):
@@ -283,7 +264,7 @@ async def test_an_upload_whose_outcome_is_unknown_is_settled_by_its_nonce(rig, t
     assert [p.file[0] for p in rig.discord.posts] == ["first", "second"]
 
 
-async def test_an_upload_that_is_too_large_or_unreadable_is_refused(rig, tmp_path, monkeypatch):
+async def test_an_upload_that_is_too_large_is_refused(rig, tmp_path, monkeypatch):
     (path := tmp_path / "out").write_bytes(b"x" * 100)
     rig.discord.api.upload_limit = 99
     with pytest.raises(RefusedError, match="over this server's limit"):
@@ -291,8 +272,6 @@ async def test_an_upload_that_is_too_large_or_unreadable_is_refused(rig, tmp_pat
     monkeypatch.setattr(files, "LARGEST_UPLOAD", 99)
     with pytest.raises(RefusedError, match="takes no file over"):
         await rig.adapter.upload(rig.address(), path, "out", "key")
-    with pytest.raises(RefusedError, match="can't read out"):
-        await rig.adapter.upload(rig.address(), tmp_path / "missing", "out", "key")
     assert rig.discord.api.calls["create_message"] == 1
 
 

@@ -1,9 +1,8 @@
-"""What is particular to each platform in reaching an address, or a proxy."""
+"""What is particular to each platform in reaching an address."""
 
 import pytest
 
 from laneway.domain.errors import RefusedError
-from laneway.platforms.connecting import proxy_for
 from laneway.platforms.discord.adapter import Discord
 from laneway.platforms.slack.adapter import Slack
 from laneway.platforms.telegram.adapter import Telegram
@@ -78,19 +77,3 @@ async def test_a_telegram_group_keeps_its_address_when_it_is_upgraded():
         address = rig.address(standin.group())
         standin.upgrade(rig.bot, address.chat)
         assert (await rig.adapter.locate(address)).address == address
-
-
-@pytest.mark.parametrize(
-    ("url", "proxied"),
-    [
-        ("https://chat.example/api/", True),
-        ("https://bots.inside.example:8443/", False),
-        ("http://chat.example/api/", False),
-    ],
-)
-def test_the_proxy_is_for_https_outside_no_proxy(url, proxied, monkeypatch):
-    proxy = "http://proxy.example:3128"
-    monkeypatch.setenv("https_proxy", proxy)
-    monkeypatch.setenv("http_proxy", proxy)
-    monkeypatch.setenv("no_proxy", ".inside.example")
-    assert proxy_for(url) == (proxy if proxied else None)

@@ -188,6 +188,8 @@ class TestNames:
 
     async def test_the_cache_is_bounded(self, slack, rig, monkeypatch):
         monkeypatch.setattr(directory, "CAPACITY", 2)
+        await rig.restart()
+        await rig.listen()
         for number in 1, 2, 3, 1:
             await rig.hear("hello", user=slack.user(number), mention=False)
         assert slack.api.calls["users.info"] == 4

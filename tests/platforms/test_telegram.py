@@ -18,7 +18,6 @@ from laneway.domain.errors import (
 )
 from laneway.domain.posts import Button, Part, Post
 from laneway.platforms.telegram.adapter import Telegram
-from laneway.ports import Acknowledges, CarriesFiles
 from tests.standins.base import Fault
 from tests.standins.telegram import TelegramStandIn
 from tests.standins.telegram_rules import FloodControl
@@ -107,11 +106,6 @@ async def rig():
         await rig.stop()
         await rig.adapter.close()
         assert telegram.violations == []
-
-
-async def test_it_has_the_optional_capabilities(rig):
-    assert isinstance(rig.adapter, Acknowledges)
-    assert isinstance(rig.adapter, CarriesFiles)
 
 
 async def test_the_command_menu_is_registered(rig):

@@ -52,7 +52,6 @@ class Api:
         """By the name of the handler."""
         self.before = {}
         """For a handler's name: a coroutine function that may delay a call, or raise."""
-        self.rate_limited = 0
         self.nonce_window = 120
         self.upload_limit = 10 * 2**20
         self.interactions = {}
@@ -114,7 +113,6 @@ class Api:
         if isinstance(error, ViolationError):
             self.discord.violations.append(f"{name}: {error}")
         elif isinstance(error, TooFastError):
-            self.rate_limited += 1
             headers["Retry-After"] = str(math.ceil(error.body["retry_after"]))
         return web.json_response(error.body, status=error.status, headers=headers)
 

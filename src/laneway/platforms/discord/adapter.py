@@ -61,9 +61,9 @@ class Discord:
             return _ALL_CALLS, Rate(f"react:{channel}", per_second=3, burst=1)
         # Discord allows about five in five seconds. A burst of four leaves room for jitter.
         own = Rate(f"{action}:{channel_of(address)}", per_second=1, burst=4)
-        return (
-            (_ALL_CALLS, own, _NEW_THREADS) if opening and action == "send" else (_ALL_CALLS, own)
-        )
+        if opening and action == "send":
+            return _ALL_CALLS, own, _NEW_THREADS
+        return _ALL_CALLS, own
 
     async def send(self, post: Post) -> str:
         return await self._posting.send(post)

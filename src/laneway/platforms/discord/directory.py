@@ -8,38 +8,35 @@ from laneway.platforms.discord import translate
 from laneway.platforms.discord.api import Api, Json
 from laneway.platforms.discord.translate import THREADS, Channel, Kind, Place, Translator
 
-# Threads and direct chats have no end. One that has been forgotten costs a call to look up.
+# Threads and direct chats pile up. One that has been forgotten costs a call to look up.
 REMEMBERED = 10_000
 
 
 class Directory:
     def __init__(self, account: str, api: Api) -> None:
         self._api = api
-        self._lasting: dict[str, Channel] = {}
-        self._passing: LRUCache[str, Channel] = LRUCache(REMEMBERED)
-        self.channels = ChainMap(self._lasting, self._passing)
+        self._in_servers: dict[str, Channel] = {}
+        self._recent: LRUCache[str, Channel] = LRUCache(REMEMBERED)
+        self.channels = ChainMap(self._in_servers, self._recent)
         self.translator = Translator(account, self.channels)
         self.live = False
         """The gateway is keeping each channel's `last_message` up to date."""
 
     def get(self, channel_id: str) -> Channel | None:
-        return self._lasting.get(channel_id) or self._passing.get(channel_id)
+        return self._in_servers.get(channel_id) or self._recent.get(channel_id)
 
     def add(self, data: Json) -> Channel:
         channel = translate.channel(data)
-        passing = channel.kind in THREADS or channel.kind == Kind.DM
-        (self._passing if passing else self._lasting)[channel.id] = channel
+        evictable = channel.kind in THREADS or channel.kind == Kind.DM
+        (self._recent if evictable else self._in_servers)[channel.id] = channel
         return channel
 
     def observe(self, event: str, data: Json) -> None:
         match event:
             case "MESSAGE_CREATE" | "MESSAGE_UPDATE":
                 channel = self.get(data["channel_id"])
-                if (
-                    channel is None
-                    and "guild_id" not in data
-                    and data.get("channel_type") == Kind.DM
-                ):
+                direct = "guild_id" not in data and data.get("channel_type") == Kind.DM
+                if channel is None and direct:
                     channel = self.add({"id": data["channel_id"], "type": Kind.DM})
                 if channel and event == "MESSAGE_CREATE":
                     channel.last_message = data["id"]
@@ -55,8 +52,8 @@ class Directory:
             case "GUILD_ROLE_CREATE" | "GUILD_ROLE_UPDATE":
                 self.translator.roles[data["role"]["id"]] = data["role"]
             case "READY":
-                self._lasting.clear()
-                self._passing.clear()
+                self._in_servers.clear()
+                self._recent.clear()
                 self.translator.bot = data["user"]["id"]
 
     async def fetch(self, channel_id: str) -> Channel:
@@ -66,7 +63,7 @@ class Directory:
         return self.get(channel_id) or await self.fetch(channel_id)
 
     async def place(self, channel_id: str) -> Place:
-        """Whose rules apply in a channel. This never yields to other tasks if all is known."""
+        """The chat and thread that a channel is. With both at hand, this never suspends."""
         channel = await self.channel(channel_id)
         # A channel in a category has a parent too, so only its kind tells a thread.
         if channel.kind in THREADS and channel.parent:

@@ -35,19 +35,15 @@ async def download(api: Api, attachment: Attachment) -> AsyncIterator[bytes]:
 
 
 async def upload(api: Api, path: Path, name: str, key: str, channel: str) -> None:
-    try:
-        size, file = path.stat().st_size, path.open("rb")
-    except OSError as error:
-        raise RefusedError(f"can't read {name}: {error.strerror}") from None
+    if path.stat().st_size > LARGEST_UPLOAD:
+        raise RefusedError(f"Discord takes no file over {LARGEST_UPLOAD // 2**20} MiB")
     body = {
         "attachments": [{"id": "0", "filename": name}],
         "allowed_mentions": NO_PINGS,
         "nonce": key,
         "enforce_nonce": True,
     }
-    with file:
-        if size > LARGEST_UPLOAD:
-            raise RefusedError(f"Discord takes no file over {LARGEST_UPLOAD // 2**20} MiB")
+    with path.open("rb") as file:
         form = aiohttp.FormData(quote_fields=False)
         form.add_field("payload_json", json.dumps(body), content_type="application/json")
         # Discord wants the name here too, in a header, which can't hold a control character.

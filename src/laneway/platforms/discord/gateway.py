@@ -89,8 +89,9 @@ class Gateway:
                 await asyncio.sleep(started + RESUME_GAP - time.monotonic())
 
     async def _connect(self, dispatch: Dispatch) -> bool:
+        """Serve one connection, and say whether it got as far as READY or RESUMED."""
         socket = await self._api.http.ws_connect(
-            await self._take_url(),
+            await self._next_url(),
             params={"v": "10", "encoding": "json"},
             # aiohttp would close with 1000, which tells Discord to end the session.
             autoclose=False,
@@ -115,7 +116,7 @@ class Gateway:
         finally:
             await socket.close(code=_KEEP_SESSION if self._session else _END_SESSION)
 
-    async def _take_url(self) -> str:
+    async def _next_url(self) -> str:
         if self._session and not self._session.url_in_doubt:
             self._session.url_in_doubt = True
             return self._session.url
@@ -137,7 +138,6 @@ class Gateway:
         return {"op": Op.IDENTIFY, "d": {"token": token, "intents": INTENTS, "properties": client}}
 
     async def _read(self, socket: aiohttp.ClientWebSocketResponse, dispatch: Dispatch) -> bool:
-        """Read until the connection is of no more use. Say whether it ever was."""
         worked = False
         while (received := await socket.receive()).type is aiohttp.WSMsgType.TEXT:
             frame = json.loads(received.data)

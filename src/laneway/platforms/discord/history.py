@@ -8,14 +8,14 @@ from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import RefusedError, UnreachableError
 from laneway.platforms.discord.api import Api, Json
 from laneway.platforms.discord.directory import Directory
-from laneway.platforms.discord.patience import patiently
 from laneway.platforms.discord.translate import FORUMS, THREADS, Channel, Place, last_id_before
 from laneway.platforms.payloads import checked, skipping_unreadable
+from laneway.platforms.retrying import with_retries
 
 PAGE = 100
 # In a thread that is mostly the bot's own posts, the search for people's messages ends here.
 EXTRA_PAGES = 5
-FAILURES = 3
+RETRIES = 3
 
 
 class History:
@@ -32,17 +32,13 @@ class History:
         latest = await self._latest(address.thread, before, limit)
         messages = [message for data in latest if (message := self._message(data, place))]
         first = await self._first(place, address.thread)
-        if (
-            first
-            and int(first.id) < int(before)
-            and all(first.id != message.id for message in messages)
-        ):
-            messages.insert(0, first)
-        return messages
+        if first is None or int(first.id) >= int(before):
+            return messages
+        return [first, *(message for message in messages if message.id != first.id)]
 
     async def missed(self, since: float, known: Sequence[Address]) -> AsyncIterator[Message]:
         """If Discord keeps failing in one channel, the others are read before that is raised."""
-        await patiently(self._directory.bot, FAILURES)
+        await with_retries(self._directory.bot, RETRIES)
         trouble = None
         for channel_id in self._worth_reading(known):
             try:
@@ -56,13 +52,13 @@ class History:
             raise trouble
 
     async def since(
-        self, channel: str, moment: float, *, patient: bool = False
+        self, channel: str, moment: float, *, retry: bool = False
     ) -> AsyncIterator[Json]:
         """A channel's messages from that moment on, oldest first."""
         after = str(last_id_before(moment))
         while True:
             read = partial(self._page, channel, after=after)
-            page = await (patiently(read, FAILURES) if patient else read())
+            page = await (with_retries(read, RETRIES) if retry else read())
             for data in page:
                 yield data
             if len(page) < PAGE:
@@ -81,17 +77,17 @@ class History:
     async def _missed_in(self, channel_id: str, since: float) -> AsyncIterator[Message]:
         channel = self._directory.get(channel_id) if self._directory.live else None
         if channel is None:
-            channel = await patiently(partial(self._directory.fetch, channel_id), FAILURES)
+            channel = await with_retries(partial(self._directory.fetch, channel_id), RETRIES)
         if not _has_news(channel, since):
             return
-        place = await patiently(partial(self._directory.place, channel_id), FAILURES)
-        async for data in self.since(channel_id, since, patient=True):
+        place = await with_retries(partial(self._directory.place, channel_id), RETRIES)
+        async for data in self.since(channel_id, since, retry=True):
             if message := self._message(data, place):
                 yield message
 
     def _message(self, data: Json, place: Place) -> Message | None:
         with skipping_unreadable(self._translator.account):
-            if self._translator.is_for_us(data):
+            if self._translator.is_from_others(data):
                 return checked(self._translator.message(data, place))
         return None
 
@@ -99,7 +95,7 @@ class History:
         found: list[Json] = []
         for _ in range(limit // PAGE + EXTRA_PAGES):
             page = await self._page(thread, before=before)
-            found[:0] = filter(self._translator.is_for_us, page)
+            found[:0] = filter(self._translator.is_from_others, page)
             if len(found) >= limit or len(page) < PAGE:
                 break
             before = page[0]["id"]
@@ -113,7 +109,7 @@ class History:
                 path = f"/channels/{place.chat.id}/messages/{thread}"
                 candidates, place = [await self._api.call("GET", path)], Place(place.chat)
         candidates = candidates or await self._page(thread, after="0")
-        first = next(filter(self._translator.is_for_us, candidates), None)
+        first = next(filter(self._translator.is_from_others, candidates), None)
         return self._message(first, place) if first else None
 
     async def _page(self, channel: str, **bound: str) -> list[Json]:

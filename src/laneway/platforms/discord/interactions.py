@@ -4,7 +4,8 @@ import asyncio
 
 from laneway.domain.commands import COMMANDS
 from laneway.platforms.discord.api import Api, Json
-from laneway.platforms.discord.posting import MESSAGE_LIMIT, NO_PINGS
+from laneway.platforms.discord.markup import MAX_CHARACTERS
+from laneway.platforms.discord.posting import NO_PINGS
 
 COMMAND, PRESS = 2, 3
 DEFER_AFTER = 2.0
@@ -49,4 +50,4 @@ async def answer(api: Api, interaction: Json, outcome: "asyncio.Task[str | None]
 
 
 def _body(text: str) -> Json:
-    return {"content": text[:MESSAGE_LIMIT], "allowed_mentions": NO_PINGS}
+    return {"content": text[:MAX_CHARACTERS], "allowed_mentions": NO_PINGS}

@@ -15,7 +15,6 @@ from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.history import History
 from laneway.platforms.discord.threads import Threads
 
-MESSAGE_LIMIT = 2000
 NO_PINGS: Json = {"parse": []}
 # Discord says that it keeps a nonce for "a few minutes".
 NONCE_WINDOW = 60.0
@@ -36,14 +35,14 @@ class Posting:
         """The keys of the latest posts, by their ids."""
 
     async def send(self, post: Post) -> str:
-        with _judging_format():
+        with _raising_bad_format():
             return await self._threads.deliver(post.address, partial(self._send_in, post))
 
     async def edit(self, message_id: str, post: Post) -> None:
         elsewhere, _, message = message_id.rpartition("/")
         channel = f"/channels/{elsewhere or channel_of(post.address)}"
         edit = partial(self._api.call, "PATCH", f"{channel}/messages/{message}", json=_body(post))
-        with _judging_format():
+        with _raising_bad_format():
             try:
                 await edit()
             except DiscordRefusedError as error:
@@ -53,16 +52,16 @@ class Posting:
                 await edit()
 
     async def _send_in(self, post: Post, channel: str) -> str:
-        at_home = channel == channel_of(post.address)
+        at_address = channel == channel_of(post.address)
         body = _body(post) | {"nonce": post.key, "enforce_nonce": True, "flags": _NO_LINK_PREVIEWS}
         message = None
         if post.unsure_since is not None and post.unsure_since < time.time() - NONCE_WINDOW:
             message = await self._find(channel, post, post.unsure_since - CLOCK_SKEW)
         if message is None:
-            message = await self._create(channel, body, None if at_home else post.address.thread)
+            message = await self._create(channel, body, None if at_address else post.address.thread)
         self._keys[message] = post.key
         # An edit must find a post that couldn't go into its thread, after a restart too.
-        return message if at_home else f"{channel}/{message}"
+        return message if at_address else f"{channel}/{message}"
 
     async def _create(self, channel: str, body: Json, reply_to: str | None) -> str:
         create = partial(self._api.call, "POST", f"/channels/{channel}/messages")
@@ -105,7 +104,7 @@ def _body(post: Post) -> Json:
 
 
 @contextmanager
-def _judging_format() -> Iterator[None]:
+def _raising_bad_format() -> Iterator[None]:
     try:
         yield
     except DiscordRefusedError as error:

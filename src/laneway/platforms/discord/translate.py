@@ -77,7 +77,7 @@ class Translator:
     bot: str = ""
     roles: dict[str, Json] = field(default_factory=dict)
 
-    def is_for_us(self, data: Json) -> bool:
+    def is_from_others(self, data: Json) -> bool:
         """False for the bot's own posts, and for Discord's notices."""
         return data.get("type") in _WRITTEN and data["author"]["id"] != self.bot
 
@@ -139,7 +139,8 @@ class Translator:
     def _is_us(self, who: str) -> bool:
         """The bot, or the role that Discord made for it. Not a role that it shares with people."""
         role = self.roles.get(who)
-        return self.bot == ((role.get("tags") or {}).get("bot_id") if role else who)
+        owner = (role.get("tags") or {}).get("bot_id") if role else who
+        return owner == self.bot
 
     def _text(self, data: Json) -> str:
         forwards = (forwarded(self._body(message)) for message in _snapshots(data))

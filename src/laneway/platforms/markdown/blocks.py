@@ -18,7 +18,7 @@ Alignment = Literal["left", "center", "right"]
 BULLET = "-"
 WIDEST_PADDED_COLUMN = 40
 
-# Besides white space, the characters that a platform refuses as a whole message.
+# Finds a visible character. A platform refuses a message that has none.
 has_ink = re.compile(r"[^\s\u180e\u200b-\u200f\u202a-\u202e\u2060\u2800\ufeff\ufffc]").search
 
 
@@ -27,10 +27,13 @@ class Link:
     target: str
 
 
+Marks = tuple[Style | Link, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Span:
     text: str
-    marks: tuple[Style | Link, ...] = ()
+    marks: Marks = ()
     """Outermost first."""
     code: bool = False
 
@@ -165,6 +168,7 @@ class Table:
 
 
 Block = Prose | Code | Table
+"""Positions count characters, or a table's rows. `usual_length` is how many to try at first."""
 
 
 def is_visible(block: Block) -> bool:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from markdown_it.token import Token
 
-from laneway.platforms.markdown.blocks import Link, Span, Spans, Style, trimmed, unmarked
+from laneway.platforms.markdown.blocks import Link, Marks, Span, Spans, Style, trimmed, unmarked
 from laneway.platforms.markdown.grammar import GRAMMAR
 
 # A link has to fit the smallest message along with its label. A longer one is shown as text.
@@ -18,8 +18,6 @@ LONGEST_TARGET = 1500
 _is_web_address = re.compile(r"https?://[\w-]+\.[\w-]|mailto:[\w.+-]+@\w", re.IGNORECASE).match
 _has_markup = re.compile(r"[\n\\`*_~\[<&:]").search
 _REORDERING = re.compile(r"[\u202a-\u202e\u2066-\u2069]")
-
-Marks = tuple[Style | Link, ...]
 
 
 def parse_inline(source: str) -> Spans:

@@ -13,15 +13,16 @@ from laneway.platforms.markdown.dialect import Dialect, Load
 # This much fits any platform's message, however it is escaped.
 SHORT = 600
 
+# Most short answers are lines of plain words, and need no parser.
 _WORDS = r"(?:[^\x00-\x1f\\`*_~\[<&|:\ud800-\udfff]++|:(?!//)|(?<=[^\W_])_(?=[^\W_]))++"
 _LINE = rf"(?![\s#>+=:-]|\d+[.)](?!\S)){_WORDS}(?<!\s)"
-_is_bare = re.compile(rf"{_LINE}(?:\n\n?{_LINE})*+\n?").fullmatch
+_has_no_markup = re.compile(rf"{_LINE}(?:\n\n?{_LINE})*+\n?").fullmatch
 
 
 def split(markdown: str, dialect: Dialect) -> list[Part]:
     if not has_ink(markdown):
         return []
-    if len(markdown) <= SHORT and _is_bare(markdown):
+    if len(markdown) <= SHORT and _has_no_markup(markdown):
         text = markdown.rstrip()
         return [Part(dialect.escape(text), dialect.escape_plain(text))]
 

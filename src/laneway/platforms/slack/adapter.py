@@ -10,9 +10,8 @@ from laneway.domain.posts import Action, Part, Post, Rate
 from laneway.platforms.slack import checkup, content, files, markup
 from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.connection import Connection
-from laneway.platforms.slack.directory import Directory
+from laneway.platforms.slack.directory import Directory, identify_bot
 from laneway.platforms.slack.events import Reader
-from laneway.platforms.slack.failures import failure
 from laneway.platforms.slack.history import History
 from laneway.ports import Inbox
 
@@ -33,6 +32,7 @@ class Slack:
         self._reader: Reader | None = None
 
     async def listen(self, inbox: Inbox) -> None:
+        # Both calls end before either's failure is raised, so the bot token's always comes first.
         reader, opened = await asyncio.gather(
             self._identify(),
             self._api.call("apps.connections.open", {}, token="app_token"),
@@ -99,9 +99,6 @@ class Slack:
         return History(self._api, self._directory, self._reader or await self._identify())
 
     async def _identify(self) -> Reader:
-        me = await self._api.call("auth.test", {})
-        if "bot_id" not in me:
-            # With a person's token the gateway would speak as them, and ignore what they say.
-            raise failure("auth.test", "not a bot's token", token="bot_token")
+        me = await identify_bot(self._api)
         self._reader = Reader(self._account, me["user_id"], me["bot_id"])
         return self._reader

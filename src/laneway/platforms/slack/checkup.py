@@ -6,28 +6,26 @@ from importlib.resources import files
 
 from laneway.domain.findings import Finding
 from laneway.platforms.slack.api import Api
-from laneway.platforms.slack.failures import failure
+from laneway.platforms.slack.directory import identify_bot
 
 # Without these nothing is heard or said at all.
 _VITAL = {"app_mentions:read", "chat:write", "im:history"}
 
 
-def needed_scopes() -> list[str]:
+def _needed_scopes() -> list[str]:
     manifest = files(__package__).joinpath("manifest.yaml").read_text()
     return re.findall(r"^ +- (\w+:\w+)$", manifest, re.MULTILINE)
 
 
 async def check(api: Api) -> AsyncIterator[Finding]:
-    me = await api.call("auth.test", {})
-    if "bot_id" not in me:
-        raise failure("auth.test", "not a bot's token", token="bot_token")
+    me = await identify_bot(api)
     name, team = me.get("user", me["user_id"]), me.get("team", me["team_id"])
     yield Finding("ok", f"Slack knows the bot as @{name}, in {team}")
 
     if api.scopes is None:
         fix = "Compare the bot's scopes under OAuth & Permissions with the manifest."
         yield Finding("warning", "Slack didn't say which scopes the bot has", fix)
-    elif missing := [scope for scope in needed_scopes() if scope not in api.scopes]:
+    elif missing := [scope for scope in _needed_scopes() if scope not in api.scopes]:
         yield Finding(
             "warning" if _VITAL.isdisjoint(missing) else "problem",
             f"the bot lacks these scopes: {', '.join(missing)}",

@@ -57,6 +57,7 @@ class Connection:
             raise UnreachableError(f"the connection to Slack ended ({reason})")
 
     async def _serve(self) -> str:
+        """Handle envelopes until the connection ends, and return the reason that it did."""
         reason = "no hello"
         with suppress(TimeoutError):
             async with asyncio.timeout(HELLO_WITHIN) as deadline, asyncio.TaskGroup() as tasks:
@@ -113,8 +114,8 @@ class Connection:
             origin = replace(origin, direct=await self._directory.is_direct(origin.chat))
             if reply := await self._inbox.press(replace(press, conversation=origin)):
                 for part in markup.split(reply):
-                    whisper = content.whisper(origin.address, origin.sender, part.plain)
-                    await self._api.call("chat.postEphemeral", whisper)
+                    body = content.ephemeral(origin.address, origin.sender, part.plain)
+                    await self._api.call("chat.postEphemeral", body)
         except PlatformError as error:
             log.warning("could not answer a press in %s: %s", origin.address, error)
 

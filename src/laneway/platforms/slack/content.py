@@ -27,7 +27,7 @@ def update(ts: str, post: Post) -> Json:
     return {"channel": post.address.chat, "ts": ts, "parse": "none", **_blocks(post)}
 
 
-def whisper(address: Address, user: str, plain: str) -> Json:
+def ephemeral(address: Address, user: str, plain: str) -> Json:
     return {**_place(address), "user": user, "text": plain}
 
 

@@ -1,14 +1,13 @@
-"""What Slack's events leave out: people's names, some files' details, and kinds of chat."""
+"""What Slack's events leave out: the bot's ids, names, some files' details, and kinds of chat."""
 
 import asyncio
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Generic, TypeVar
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 
 from laneway.domain.conversation import Attachment, Message
 from laneway.domain.errors import PlatformError
@@ -28,19 +27,27 @@ KEEP_FOUND = 3600
 KEEP_FAILED = 60
 
 
+async def identify_bot(api: Api) -> events.Json:
+    me = await api.call("auth.test", {})
+    if "bot_id" not in me:
+        # With a person's token the gateway would speak as them, and ignore what they say.
+        raise failure("auth.test", "not a bot's token", token="bot_token")
+    return me
+
+
 class Directory:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._names = _Lookups(self._fetch_name)
         self._files = _Lookups(self._fetch_file)
-        self._direct: OrderedDict[str, bool] = OrderedDict()
+        self._direct: LRUCache[str, bool] = LRUCache(CAPACITY)
         # Slack allows 50 lookups a minute, which a burst of webhooks would use up.
         self._chats: TTLCache[str, events.Json] = TTLCache(CAPACITY, ttl=60)
 
     async def complete(self, message: Message) -> Message:
         """Add what can be found out in time. With all of it at hand, this never suspends."""
         conversation = message.conversation
-        _keep(self._direct, conversation.chat, conversation.direct)
+        self._direct[conversation.chat] = conversation.direct
         if not message.from_bot and (name := await self._names.get(conversation.sender)):
             message = replace(message, sender_name=name)
         if any(file.size is None for file in message.attachments):
@@ -51,8 +58,7 @@ class Directory:
     async def is_direct(self, chat: str) -> bool:
         if (direct := self._direct.get(chat)) is None:
             answer = await self._api.query("conversations.info", channel=chat)
-            direct = bool(answer["channel"].get("is_im"))
-            _keep(self._direct, chat, direct)
+            direct = self._direct[chat] = bool(answer["channel"].get("is_im"))
         return direct
 
     async def peer_in(self, chat: str) -> str | None:
@@ -86,7 +92,7 @@ class _Lookups(Generic[T]):
 
     def __init__(self, fetch: Callable[[str], Awaitable[T]]) -> None:
         self._fetch = fetch
-        self._entries: OrderedDict[str, tuple[asyncio.Task[T | None], float]] = OrderedDict()
+        self._entries: LRUCache[str, tuple[asyncio.Task[T | None], float]] = LRUCache(CAPACITY)
         self._running: set[asyncio.Task[T | None]] = set()
 
     async def get(self, key: str) -> T | None:
@@ -96,7 +102,7 @@ class _Lookups(Generic[T]):
             task, started = asyncio.create_task(self._try(key)), now
             self._running.add(task)
             task.add_done_callback(self._running.discard)
-        _keep(self._entries, key, (task, started))
+            self._entries[key] = task, started
         if not task.done() and (patience := started + PATIENCE - now) > 0:
             await asyncio.wait([task], timeout=patience)
         return _answer(task)
@@ -117,10 +123,3 @@ class _Lookups(Generic[T]):
 
 def _answer(task: asyncio.Task[T | None]) -> T | None:
     return task.result() if task.done() and not task.cancelled() else None
-
-
-def _keep(cache: OrderedDict[str, T], key: str, value: T) -> None:
-    cache[key] = value
-    cache.move_to_end(key)
-    if len(cache) > CAPACITY:
-        cache.popitem(last=False)

@@ -5,12 +5,14 @@ import logging
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from laneway.domain.conversation import Address, Message
-from laneway.domain.errors import RateLimitedError, RefusedError
+from laneway.domain.errors import RefusedError
 from laneway.domain.posts import Post
 from laneway.platforms.payloads import skipping_unreadable
+from laneway.platforms.retrying import with_retries
 from laneway.platforms.slack import content
 from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.directory import Directory
@@ -87,7 +89,7 @@ class History:
     async def _chats(self, known: Sequence[Address]) -> dict[str, bool]:
         """Whether each of the bot's chats is direct, with the known ones first."""
         listing = _pages(
-            self._query_patiently,
+            self._query_when_allowed,
             "users.conversations",
             "channels",
             types="public_channel,private_channel,mpim,im",
@@ -101,7 +103,7 @@ class History:
         return {place.chat: chats[place.chat] for place in known if place.chat in chats} | chats
 
     async def _read(self, chat: str, thread: str | None, since: float) -> list[Json]:
-        messages = _messages(self._query_patiently, chat, thread, oldest=_ts(since))
+        messages = _messages(self._query_when_allowed, chat, thread, oldest=_ts(since))
         try:
             return [raw async for raw in messages]
         except RefusedError as error:
@@ -120,12 +122,8 @@ class History:
             return self._reader.message(raw, chat, direct=direct)
         return None
 
-    async def _query_patiently(self, method: str, **arguments: Any) -> Json:
-        while True:
-            try:
-                return await self._api.query(method, **arguments)
-            except RateLimitedError as error:
-                await asyncio.sleep(error.retry_after)
+    async def _query_when_allowed(self, method: str, **arguments: Any) -> Json:
+        return await with_retries(partial(self._api.query, method, **arguments), retries=0)
 
 
 def _messages(query: Query, chat: str, thread: str | None, **bounds: str) -> AsyncIterator[Json]:

@@ -20,7 +20,7 @@ class _Album:
 
 
 class Albums:
-    """Each method that returns messages gives up those albums, for the caller to store."""
+    """A method that returns messages has closed those albums, and the caller must store them."""
 
     def __init__(self) -> None:
         self._open: list[_Album] = []

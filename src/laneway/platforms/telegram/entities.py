@@ -1,13 +1,11 @@
 """A message's text and entities as Markdown, and whom they address."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from laneway.domain.commands import COMMANDS
-
-_BACKTICKS = re.compile("`+")
+from laneway.domain.text import fenced
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,17 +39,15 @@ def read(text: str, entities: Sequence[dict[str, Any]], bot: Bot) -> Reading:
     done, position = "", 0
     for entity in entities:
         start, end = entity["offset"], entity["offset"] + entity["length"]
-        if start < position:
+        if start < position:  # It is nested in one that was rewritten.
             continue
-        before = between(position, start)
-        leads = not (done or before.strip())
-        written = _rewrite(entity, between(start, end), bot, reading, leads=leads)
+        before = done + between(position, start)
+        written = _rewrite(entity, between(start, end), bot, reading, leads=not before.strip())
         if written is None:
             continue
-        done += before if written or not leads else ""
-        if not written and between(end, end + 1) == " ":
+        if not written and between(end, end + 1) == " ":  # A removed mention takes its space along.
             end += 1
-        done, position = done + written, end
+        done, position = before + written, end
     reading.text = (done + between(position)).strip()
     return reading
 
@@ -78,8 +74,7 @@ def _rewrite(
         case "code":
             return f"`` {covered} ``" if "`" in covered else f"`{covered}`"
         case "pre":
-            fence = "`" * max([2, *map(len, _BACKTICKS.findall(covered))]) + "`"
-            return f"\n{fence}{entity.get('language', '')}\n{covered}\n{fence}\n"
+            return f"\n{fenced(covered, entity.get('language', ''))}\n"
     return None
 
 

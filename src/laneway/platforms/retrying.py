@@ -1,7 +1,4 @@
-"""Repeats for the work that the runtime can't repeat, because it never hears of it.
-
-Nothing here is used for a post.
-"""
+"""Retries for an adapter's own work, which the runtime can't repeat. Never for a post."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -15,8 +12,8 @@ FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 30.0
 
 
-async def patiently(attempt: Callable[[], Awaitable[T]], failures: int) -> T:
-    """Wait out every rate limit, and up to this many failures of a kind that may pass."""
+async def with_retries(attempt: Callable[[], Awaitable[T]], retries: int) -> T:
+    """Wait out every rate limit, and retry this often after a failure that may pass."""
     pause = FIRST_PAUSE
     while True:
         try:
@@ -24,7 +21,7 @@ async def patiently(attempt: Callable[[], Awaitable[T]], failures: int) -> T:
         except RateLimitedError as error:
             await asyncio.sleep(error.retry_after)
         except (UnreachableError, StoreError):
-            if failures == 0:
+            if retries == 0:
                 raise
             await asyncio.sleep(pause)
-            failures, pause = failures - 1, min(2 * pause, LONGEST_PAUSE)
+            retries, pause = retries - 1, min(2 * pause, LONGEST_PAUSE)
