@@ -180,7 +180,7 @@ async def test_a_cwd_and_a_home_inside_the_state_folder_stay_usable(site):
 
 def test_an_installation_inside_a_hidden_folder_stays_readable(site):
     prefix = Path(sys.prefix).resolve()
-    mounts = plan([prefix.parent], site.pool.sandbox.own_files)
+    mounts = plan([prefix.parent], site.pool.sandbox.installation)
     assert mounts[prefix] == Mount("read", prefix)
     assert is_hidden(prefix.parent / "laneway.db", mounts)
 

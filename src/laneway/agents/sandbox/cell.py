@@ -61,14 +61,13 @@ class Cell:
         used = [*self._shared, *home]
 
         self._hidden = self._sandbox.hidden(used)
-        mounts = plan(self._hidden, [*self._sandbox.own_files, *(Mount("write", f) for f in used)])
-        _refuse_hidden(
-            [*used, Path(program.command[0]), Path(program.command[0]).resolve()], mounts
-        )
-        self._plan = mounts
+        needed = [*self._sandbox.installation, *(Mount("write", folder) for folder in used)]
+        self._plan = plan(self._hidden, needed)
+        executable = Path(program.command[0])
+        _refuse_hidden([*used, executable, executable.resolve()], self._plan)
         folders = self._new_folders()
-        additions = [*self._sandbox.stand_ins, *folders, *self._store_mounts(self._first_store())]
-        options = bwrap.options([*mounts.values(), *additions])
+        store = self._store_mounts(self._first_store())
+        options = bwrap.options([*self._plan.values(), *self._sandbox.ssh_config, *folders, *store])
         options += ["--dir", state_dir / "tmp", "--dir", cwd, "--chdir", cwd]
         self._note_shown(folders)
         self._tree = SandboxedTree(bwrap.path, options, program, cwd)
@@ -82,7 +81,8 @@ class Cell:
                 return
             additions = list(folders)
             if self.scratch and self.store_name:
-                await self._tree.entrance()
+                # Bubblewrap must have mounted the store before it is renamed.
+                await self._tree.init_pid()
                 self._store().parent.mkdir(exist_ok=True)
                 # The mounts follow their folders, and the files in them stay open.
                 self.scratch.rename(self._store())
@@ -107,7 +107,7 @@ class Cell:
             self._tree.end()
 
     def has_lost(self, home: Path) -> bool:
-        """A session's folder was deleted, and it would never see the one that took its place."""
+        """Whether a session's folder was deleted. The process would never see its replacement."""
         view = self._views.get(home)
         folders = (*view.own, *view.others) if view else ()
         return any(stamp(each) != self._shown[each] for each in folders if each in self._shown)
@@ -143,7 +143,7 @@ class Cell:
         return self._transcripts.mounts(self._program.env, self._sandbox.state_dir, store)
 
     async def _graft(self, mounts: list[Mount]) -> None:
-        if mounts and (init := await self._tree.entrance()):
+        if mounts and (init := await self._tree.init_pid()):
             await asyncio.to_thread(bubblewrap.graft, init, mounts)
 
 

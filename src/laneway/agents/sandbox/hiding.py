@@ -43,20 +43,20 @@ class Sandbox:
         return {path: found for path in self._ever_private if (found := stamp(path))}
 
     def hidden(self, used: Collection[Path]) -> dict[Path, Stamp]:
-        """With a folder that holds nothing else, since no rename in there can uncover a file."""
+        """The private paths, and any folder that holds only those: no rename can uncover that."""
         private = self.private()
         folders = {path.parent for path in private}.difference(used)
         return private | {one: stamp(one) for one in folders if _is_only_for(one, private)}
 
     @cached_property
-    def own_files(self) -> list[Mount]:
-        """The demo agent needs these, and they may be installed in a hidden folder."""
+    def installation(self) -> list[Mount]:
+        """The demo agent needs Python and laneway, which may be installed in a hidden folder."""
         folders = (sys.prefix, sys.base_prefix, *laneway.__path__)
         return [Mount("read", Path(folder).resolve()) for folder in folders]
 
     @cached_property
-    def stand_ins(self) -> list[Mount]:
-        """In a user namespace root's files belong to nobody, and ssh refuses to include those."""
+    def ssh_config(self) -> list[Mount]:
+        """Copies of root's files, which ssh refuses where a user namespace makes them nobody's."""
         mounts = []
         for included in _SSH_INCLUDES.glob("*.conf") if maps_users() else ():
             if os.access(included, os.R_OK):

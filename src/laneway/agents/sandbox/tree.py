@@ -34,6 +34,7 @@ class SandboxedTree:
         loop = asyncio.get_running_loop()
         self._init: asyncio.Future[psutil.Process | None] = loop.create_future()
         self._ending: asyncio.Future[None] = loop.create_future()
+        self._built = False
         self._reports, theirs = socket.socketpair()
         with theirs, ExitStack() as undo:
             undo.enter_context(self._reports)
@@ -65,10 +66,13 @@ class SandboxedTree:
         self._reports.close()
         self._lookout.communicate()
 
-    async def entrance(self) -> int | None:
+    async def init_pid(self) -> int | None:
         """The first process's id, once the sandbox is built. None if the tree is gone."""
         init = await asyncio.shield(self._init)
-        return init.pid if init and await _members(init) else None
+        if init and not self._built:
+            # Only once, since this reads every process on the machine.
+            self._built = bool(await _members(init))
+        return init.pid if init and _is_alive(init) else None
 
     async def wait(self) -> int | None:
         exited = asyncio.create_task(self._hear_reports())
@@ -77,7 +81,7 @@ class SandboxedTree:
             await _end(init)
         await exited
         self._lookout.kill()
-        status = await asyncio.to_thread(self._bury)
+        status = await asyncio.to_thread(self._reap)
         # Like a shell, bubblewrap reports a signal as a status above 128.
         return _SIGNALLED - status if 0 < status - _SIGNALLED <= signal.SIGSYS else status
 
@@ -93,7 +97,7 @@ class SandboxedTree:
             while await loop.sock_recv(self._reports, 4096):
                 pass
 
-    def _bury(self) -> int:
+    def _reap(self) -> int:
         self._lookout.communicate()
         return self.leader.wait()
 
