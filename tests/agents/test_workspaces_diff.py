@@ -71,8 +71,8 @@ async def test_a_file_that_became_a_folder_and_the_reverse(project, cwd):
 
 async def test_plain_sentences_where_there_is_nothing_to_show(project, cwd):
     os.utime(cwd / "notes.txt", (1, 1))
-    assert await project.folders.diff(seat()) == changes.NONE
-    assert await project.folders.diff(seat("never ran")) == changes.NONE
+    assert await project.folders.diff(seat()) == changes.NO_CHANGES
+    assert await project.folders.diff(seat("never ran")) == changes.NO_CHANGES
     assert len(project.branches()) == 1
     private = Folders(project.state, "coder", None, True)
     assert "not a git repository" in await private.diff(seat())
@@ -131,7 +131,7 @@ async def test_long_lists_are_cut_and_counted(project, cwd):
 
 async def test_a_shared_folder_names_untracked_files_but_keeps_their_text(project):
     folders = project.restarted("src", worktrees=False)
-    assert await folders.diff(seat()) == changes.NONE
+    assert await folders.diff(seat()) == changes.NO_CHANGES
     files = {"src/app.py": "x = 2\n", "src/laneway.toml": "xoxb-1\n", "notes.txt": "outside\n"}
     write(project.repository, files)
 
@@ -146,4 +146,4 @@ async def test_the_operators_own_ignore_rules_hold(project, cwd, tmp_path, monke
     write(tmp_path, {".gitconfig": "[core]\nexcludesFile = ~/ignored\n", "ignored": "*.key\n"})
     write(project.repository, {".git/info/exclude": "*.pem\n"})
     write(cwd, {"a.key": "secret\n", "b.pem": "secret\n"})
-    assert await project.folders.diff(seat()) == changes.NONE
+    assert await project.folders.diff(seat()) == changes.NO_CHANGES

@@ -85,7 +85,8 @@ class Git:
 
     def config(self, pattern: str) -> dict[str, str]:
         found = self.entries("config", "--get-regexp", pattern, empty_on=1)
-        return {key: value if given else "true" for key, given, value in map(_key_value, found)}
+        pairs = (entry.partition("\n") for entry in found)
+        return {key: value if has_value else "true" for key, has_value, value in pairs}
 
     def _environment(self) -> dict[str, str]:
         settings = {**self.settings, **_SETTINGS}
@@ -99,10 +100,6 @@ class Git:
 
 def checkout_around(folder: Path) -> Path | None:
     return next((one for one in (folder, *folder.parents) if (one / ".git").exists()), None)
-
-
-def _key_value(entry: str) -> tuple[str, str, str]:
-    return entry.partition("\n")
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,7 +29,7 @@ class Idle(Generic[T]):
         self._deadlines[item] = loop.time() + self._lifetime
         self._deadlines.move_to_end(item)
         if self._timer is None:
-            self._timer = loop.call_later(self._lifetime, self._ring)
+            self._timer = loop.call_later(self._lifetime, self._expire_due)
 
     def set_lifetime(self, lifetime: float) -> None:
         """The time that each item has already spent idle counts."""
@@ -38,7 +38,7 @@ class Idle(Generic[T]):
         self._lifetime = lifetime
         if self._timer is not None:
             self._timer.cancel()
-            self._ring()
+            self._expire_due()
 
     def discard(self, item: T) -> None:
         self._deadlines.pop(item, None)
@@ -53,12 +53,12 @@ class Idle(Generic[T]):
             self._timer.cancel()
             self._timer = None
 
-    def _ring(self) -> None:
+    def _expire_due(self) -> None:
         loop = asyncio.get_running_loop()
         self._timer = None
         while self._deadlines:
             left = next(iter(self._deadlines.values())) - loop.time()
             if left > 0:
-                self._timer = loop.call_later(left, self._ring)
+                self._timer = loop.call_later(left, self._expire_due)
                 return
             self.expire_oldest()

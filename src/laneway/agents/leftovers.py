@@ -11,6 +11,7 @@ import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -18,23 +19,30 @@ import psutil
 _CLOCK_SLACK = 2.0
 
 
-class Record:
-    """One tree, known by the process that leads its session."""
+class _Facts(NamedTuple):
+    leader: int
+    """The process that leads the tree's session."""
+    started: float
+    folders: list[str]
+    """Where the tree's processes are expected to work."""
+    scratch: str | None
+    """A folder that is removed with the record."""
 
+
+class Record:
     def __init__(self, folder: Path, leader: int, cwd: Path, scratch: Path | None) -> None:
-        """`scratch` is a folder that goes with the record."""
-        self._scratch = str(scratch) if scratch else None
+        folders = [str(folder.parent), str(cwd)]
+        self._facts = _Facts(leader, time.time(), folders, str(scratch) if scratch else None)
         self._path = folder / f"{leader}-{time.time_ns()}.json"
-        self._facts = (leader, time.time(), [str(folder.parent), str(cwd)])
         self._file = self._path.open("wb", buffering=0)
         fcntl.flock(self._file, fcntl.LOCK_EX)
-        self._file.write(json.dumps([*self._facts, self._scratch]).encode())
+        self._file.write(json.dumps(self._facts).encode())
 
     def end_tree(self) -> None:
-        _end_tree(*self._facts)
+        _end_tree(self._facts)
 
     def remove(self) -> None:
-        _remove(self._scratch)
+        _remove_scratch(self._facts)
         self._path.unlink(missing_ok=True)
         self._file.close()
 
@@ -46,33 +54,33 @@ def reap(folder: Path) -> None:
             # An empty record may be one that its writer is about to lock.
             if text := file.read():
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                with suppress(ValueError):
-                    *facts, scratch = json.loads(text)
-                    _end_tree(*facts)
-                    _remove(scratch)
+                with suppress(ValueError, TypeError):
+                    facts = _Facts(*json.loads(text))
+                    _end_tree(facts)
+                    _remove_scratch(facts)
                 path.unlink()
 
 
-def _remove(scratch: str | None) -> None:
-    if scratch:
-        shutil.rmtree(scratch, ignore_errors=True)
+def _remove_scratch(tree: _Facts) -> None:
+    if tree.scratch:
+        shutil.rmtree(tree.scratch, ignore_errors=True)
 
 
-def _end_tree(leader: int, started: float, folders: list[str]) -> None:
+def _end_tree(tree: _Facts) -> None:
     doomed: set[psutil.Process] = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            if os.getsid(pid) == leader and _is_ours(psutil.Process(pid), leader, started, folders):
-                doomed.update([member := psutil.Process(pid)], member.children(recursive=True))
+            if os.getsid(pid) == tree.leader and _belongs(member := psutil.Process(pid), tree):
+                doomed.update([member, *member.children(recursive=True)])
     for process in doomed:
         with suppress(psutil.Error):
             process.kill()
 
 
-def _is_ours(member: psutil.Process, leader: int, started: float, folders: list[str]) -> bool:
+def _belongs(member: psutil.Process, tree: _Facts) -> bool:
     """Process ids are reused, so being in the leader's session is not enough."""
     with suppress(psutil.NoSuchProcess):
-        return abs(psutil.Process(leader).create_time() - started) < _CLOCK_SLACK
+        return abs(psutil.Process(tree.leader).create_time() - tree.started) < _CLOCK_SLACK
     cwd = Path(member.cwd())
-    works_for_us = any(cwd.is_relative_to(Path(folder).resolve()) for folder in folders)
-    return works_for_us and member.create_time() > started - _CLOCK_SLACK
+    works_for_us = any(cwd.is_relative_to(Path(folder).resolve()) for folder in tree.folders)
+    return works_for_us and member.create_time() > tree.started - _CLOCK_SLACK

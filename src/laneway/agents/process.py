@@ -75,7 +75,7 @@ class Process:
             self.close_input()
 
         self._status = await self._tree.wait()
-        await asyncio.to_thread(self._bury)
+        await asyncio.to_thread(self._clean_up)
 
         # Something that escaped may hold the pipes open for ever.
         await asyncio.wait([self._stderr.closed], timeout=1)
@@ -84,7 +84,7 @@ class Process:
         stderr.close()
         loop.call_later(1, stdout.close)
 
-    def _bury(self) -> None:
+    def _clean_up(self) -> None:
         if self._status is None:
             self._record.end_tree()
         self._record.remove()

@@ -24,7 +24,9 @@ class Meter:
         if total < self.billed:
             # Claude stores its total when it exits, so after a kill it goes on from the total
             # that it was loaded with. Any other drop is a count begun afresh.
-            self.billed = self.banked = self.banked if self.banked <= total else 0.0
+            if total < self.banked:
+                self.banked = 0.0
+            self.billed = self.banked
         elif self._total is None:
             self.banked = self.billed
         self._total = total

@@ -10,7 +10,7 @@ _DATABASES = "databases"
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class AgentFolder:
     """One of the agent's own folders. Only the named parts are private, so logins stay shared."""
 
     variable: str
@@ -19,13 +19,13 @@ class Place:
     parts: str
     """Names with spaces between them. One with a suffix is a file, and any other a folder."""
 
-    def folder(self, env: Mapping[str, str]) -> Path:
+    def path(self, env: Mapping[str, str]) -> Path:
         return Path(env.get(self.variable) or Path(env.get("HOME") or Path.home(), self.default))
 
 
 @dataclass(frozen=True, slots=True)
 class Transcripts:
-    places: tuple[Place, ...]
+    folders: tuple[AgentFolder, ...]
     variables: Mapping[str, str] = field(default_factory=dict)
     """These move databases, which lie beside the logins, to the given name in a private folder.
 
@@ -41,9 +41,9 @@ class Transcripts:
         """Makes both ends of each. No agent sees `store` itself, so none can put a link there."""
         store.mkdir(0o700, parents=True, exist_ok=True)
         mounts = []
-        for place in self.places:
-            for part in place.parts.split():
-                target = _made((place.folder(env) / part).resolve())
+        for folder in self.folders:
+            for part in folder.parts.split():
+                target = _made((folder.path(env) / part).resolve())
                 mounts.append(Mount("write", target, _made(store / Path(part).name)))
         if self.variables:
             mounts.append(Mount("write", state_dir / _DATABASES, _made(store / _DATABASES)))
@@ -62,17 +62,17 @@ def _made(path: Path) -> Path:
 
 CLAUDE = Transcripts(
     (
-        Place(
+        AgentFolder(
             "CLAUDE_CONFIG_DIR",
             ".claude",
             "debug file-history plans projects session-env sessions shell-snapshots tasks todos",
         ),
-        Place("XDG_CACHE_HOME", ".cache", "claude-cli-nodejs"),
+        AgentFolder("XDG_CACHE_HOME", ".cache", "claude-cli-nodejs"),
     )
 )
 CODEX = Transcripts(
     (
-        Place(
+        AgentFolder(
             "CODEX_HOME",
             ".codex",
             "archived_sessions generated_images history.jsonl log memories session_index.jsonl "
@@ -81,10 +81,10 @@ CODEX = Transcripts(
     ),
     {"CODEX_SQLITE_HOME": ""},
 )
-GEMINI = Transcripts((Place("GEMINI_CLI_HOME", "", ".gemini/history .gemini/tmp"),))
+GEMINI = Transcripts((AgentFolder("GEMINI_CLI_HOME", "", ".gemini/history .gemini/tmp"),))
 OPENCODE = Transcripts(
     (
-        Place(
+        AgentFolder(
             "XDG_DATA_HOME",
             ".local/share",
             "opencode/log opencode/plans opencode/snapshot opencode/storage opencode/tool-output",

@@ -8,7 +8,7 @@ from pathlib import Path
 from laneway.agents.git import Git, Repository, Sealed
 from laneway.domain.text import counted, fenced
 
-NONE = "Nothing has changed here yet."
+NO_CHANGES = "Nothing has changed here yet."
 
 MAX_COMMITS = 10
 MAX_LISTED_FILES = 30
@@ -63,7 +63,7 @@ def _heading(refs: Git, branch: str | None, start: str, head: str) -> list[str]:
     count = int(refs.run("rev-list", "--count", span))
     latest = refs.run("rev-list", "--oneline", f"--max-count={MAX_COMMITS}", span).splitlines()
     heading = [_branch_line(branch), f"{counted(count, 'commit')} since {start[:7]}"]
-    heading += [f"  {commit}"[:_WIDTH] for commit in latest[:MAX_COMMITS]]
+    heading += [f"  {commit}"[:_WIDTH] for commit in latest]
     return [*heading, f"  and {count - MAX_COMMITS} more"] if count > MAX_COMMITS else heading
 
 
@@ -76,7 +76,7 @@ def _report(git: Sealed, heading: list[str], compared: list[str], left_out: list
     diff = ("diff", "--find-renames", "--ignore-submodules=dirty")
     stat = git.run(*diff, f"--stat={_WIDTH}", f"--stat-count={MAX_LISTED_FILES}", *compared)
     if not stat and not left_out:
-        return NONE
+        return NO_CHANGES
     patch_file = git.scratch / "patch"
     git.run(*diff, f"--output={patch_file}", *compared)
     with patch_file.open(encoding="utf-8", errors="replace", newline="\n") as lines:

@@ -27,15 +27,21 @@ def erase(state_dir: Path, folders: Mapping[LaneKey, Path]) -> list[Path]:
 
     emptied = set(folders.values())
     for lanes in {folder.parent for folder in emptied}:
-        if emptied.issuperset(remaining := list(lanes.iterdir())):
-            home = lanes.parent
-            _remove(set(home.iterdir()) - {lanes} if remaining else [home])
-            if not remaining:
-                _remove([own := layout.worktrees_of(home)])
-                # It stays while another agent of the audience has a folder there.
-                with suppress(OSError):
-                    own.parent.rmdir()
+        home, remaining = lanes.parent, set(lanes.iterdir())
+        if not remaining:
+            _remove_home(home)
+        elif remaining <= emptied:
+            # These are empty, and stay only because their worktrees are found through them.
+            _remove(set(home.iterdir()) - {lanes})
     return kept
+
+
+def _remove_home(home: Path) -> None:
+    worktrees = layout.worktrees_of(home)
+    _remove([home, worktrees])
+    # The audience's folder stays while another agent has worktrees there.
+    with suppress(OSError):
+        worktrees.parent.rmdir()
 
 
 def _remove(paths: Iterable[Path]) -> None:

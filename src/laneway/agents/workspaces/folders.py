@@ -62,14 +62,14 @@ class Folders:
 
     def files(self, seat: Seat) -> Path:
         files = self._lane(seat).folder / "files"
-        with self._explained():
+        with self._as_agent_error():
             layout.refuse_links(files)
         return files
 
     def view(self, seat: Seat) -> View:
-        """For a lane that is prepared."""
+        """Call `prepare` first, which makes these folders."""
         lane = self._lane(seat)
-        with self._explained():
+        with self._as_agent_error():
             layout.make_lane_folder(lane.folder)
         lanes, worktrees = lane.folder.parent, layout.worktrees_of(lane.home)
         if self._cwd is None:
@@ -89,14 +89,14 @@ class Folders:
     async def worktree(self, seat: Seat) -> Path | None:
         if not layout.has_folder(self._state_dir, seat.lane):
             return None
-        with self._explained():
+        with self._as_agent_error():
             worktree = await _in_thread(self._worktree, self._lane(seat))
         return worktree.cwd if worktree and worktree.cwd.exists() else None
 
     async def prepare(self, seat: Seat) -> Path:
         lane = self._lane(seat)
         async with lane.lock:
-            with self._explained():
+            with self._as_agent_error():
                 if lane.cwd is None or not all(path.exists() for path in lane.needs):
                     lane.cwd, lane.needs = await _in_thread(self._prepare, lane)
             return lane.cwd
@@ -104,14 +104,14 @@ class Folders:
     async def diff(self, seat: Seat) -> str:
         lane = self._lane(seat)
         async with lane.lock:
-            with self._explained():
+            with self._as_agent_error():
                 return await _in_thread(self._diff, lane)
 
     async def reclaim(self, seat: Seat) -> None:
         lane = self._lane(seat)
         async with lane.lock:
             lane.cwd = None
-            with self._explained():
+            with self._as_agent_error():
                 await _in_thread(self._reclaim, lane)
 
     async def erase(self, seats: Sequence[Seat]) -> list[Path]:
@@ -123,12 +123,12 @@ class Folders:
                     await self.reclaim(seat)
                 folders[seat.lane] = self._lane(seat).folder
             self._lanes.pop(seat.lane, None)
-        with self._explained():
+        with self._as_agent_error():
             return await asyncio.to_thread(erasing.erase, self._state_dir, folders)
 
     def _lane(self, seat: Seat) -> _Lane:
         if seat.lane not in self._lanes:
-            with self._explained():
+            with self._as_agent_error():
                 folder = layout.lane_folder(self._state_dir, seat.session, seat.lane)
             self._lanes[seat.lane] = _Lane(seat.lane, folder, layout.home_of(folder))
             if len(self._lanes) > _LANES_REMEMBERED:
@@ -178,7 +178,7 @@ class Folders:
         return self._cwd
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_agent_error(self) -> Iterator[None]:
         try:
             yield
         except (OSError, GitError) as error:

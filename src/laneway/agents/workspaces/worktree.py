@@ -64,7 +64,7 @@ class Worktree:
         git = self._source.refs()
         start = git.find(self._start_ref)
         if start is None:
-            return changes.NONE
+            return changes.NO_CHANGES
         if self._root.exists():
             self.restore()
             return changes.of_worktree(self._checkout, start)
