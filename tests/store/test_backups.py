@@ -6,7 +6,17 @@ from sqlalchemy import JSON, insert, select
 
 from laneway.domain.conversation import Address
 from laneway.domain.errors import LanewayError
-from laneway.store import accounts, backups, copy, maintenance, outbox, search_index, tables, turns
+from laneway.store import (
+    accounts,
+    backups,
+    copy,
+    direct,
+    maintenance,
+    outbox,
+    search_index,
+    tables,
+    turns,
+)
 from laneway.store.database import Database
 from laneway.store.search import search
 from tests.store.samples import converse, index, queue
@@ -155,7 +165,7 @@ def test_a_copy_that_reads_back_differently_is_undone(tmp_path, postgres):
     url = postgres.new_database()
     say(tmp_path, "one")
     assert said(tmp_path, url) == []
-    with maintenance.postgresql(url) as server:
+    with direct.postgresql(url) as server:
         server.execute("ALTER TABLE turns ALTER created_at TYPE real")
     with pytest.raises(LanewayError, match="the copy of turns differs"):
         copy.copy(tmp_path, url)

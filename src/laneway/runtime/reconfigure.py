@@ -23,7 +23,13 @@ log = logging.getLogger(__name__)
 _NEED_RESTART = ("state_dir", "database", "server", "node.name")
 # The runtime reads these as it goes. Any other key is built into the agent or the adapter.
 _LIVE_AGENT_KEYS = {
-    *("after_crash", "daily", "description", "forward_to", "instructions", "reads", "send_to")
+    "after_crash",
+    "daily",
+    "description",
+    "forward_to",
+    "instructions",
+    "reads",
+    "send_to",
 }
 _LIVE_ACCOUNT_KEYS = {"admins", "allow", "dm_scope", "pace", "team", "threads"}
 _SECONDS_FOR_CALLS_IN_FLIGHT = 30

@@ -14,9 +14,10 @@ from sqlalchemy import delete, make_url, update
 
 from laneway.domain.errors import LanewayError
 from laneway.domain.turns import Outcome
-from laneway.store import engines, history, maintenance, turns
+from laneway.store import direct, engines, history, turns
 from laneway.store.database import Database
-from laneway.store.maintenance import Progress, pragma, unwatched
+from laneway.store.direct import pragma
+from laneway.store.maintenance import Progress, unwatched
 from laneway.store.tables import accounts, metadata, nodes, outbox, slots
 from laneway.store.transaction import Tx
 
@@ -56,7 +57,7 @@ def restore(
             progress("Checking the backup", 0, None)
             _stage(path, folder / engines.SQLITE_FILE)
         with Database(folder, url) as db, db.transaction() as tx:
-            _settle(tx)
+            _cancel_pending_work(tx)
         return None if url else _swap(folder / engines.SQLITE_FILE, state_dir / engines.SQLITE_FILE)
 
 
@@ -72,7 +73,7 @@ def _scratch(parent: Path) -> Iterator[Path]:
 
 
 def _snapshot(live: Path, draft: Path, progress: Progress) -> None:
-    with maintenance.sqlite(live) as source, maintenance.sqlite(draft) as target:
+    with direct.sqlite(live) as source, direct.sqlite(draft) as target:
         # Inside one read, or every write by the gateway would start the copy again.
         source.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
         source.backup(
@@ -84,9 +85,9 @@ def _snapshot(live: Path, draft: Path, progress: Progress) -> None:
 
 
 def _stage(backup: Path, staged: Path) -> None:
-    if Path(f"{backup}-wal").exists() and Path(f"{backup}-wal").stat().st_size:
+    if (log := Path(f"{backup}-wal")).exists():
         # Such as a database that an earlier restore set aside. Its last writes are in the log.
-        shutil.copyfile(f"{backup}-wal", f"{staged}-wal")
+        shutil.copyfile(log, f"{staged}-wal")
     staged.touch(mode=0o600)
     shutil.copyfile(backup, staged)
     try:
@@ -101,7 +102,7 @@ def _stage(backup: Path, staged: Path) -> None:
         raise LanewayError(f"{backup} is not a laneway database, so nothing was changed.")
 
 
-def _settle(tx: Tx) -> None:
+def _cancel_pending_work(tx: Tx) -> None:
     """What was still to do in the backup has probably been done since, and must not be again."""
     for record in turns.all_open(tx):
         turns.end(tx, record.turn, Outcome("interrupted", _RESTORED), record.usage)
@@ -158,7 +159,7 @@ def _flush(path: Path) -> None:
 def _load_dump(url: str, path: Path) -> None:
     # This says so if the URL is malformed or the driver is missing.
     engines.connect(path.parent, url).dispose()
-    with maintenance.postgresql(url) as server:
+    with direct.postgresql(url) as server:
         found = "SELECT true FROM unnest(%s::text[]) AS name WHERE to_regclass(name) IS NOT NULL"
         if server.execute(found, [list(metadata.tables)]).fetchone():
             raise LanewayError(

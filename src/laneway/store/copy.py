@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import JSON, Boolean, Table
 
 from laneway.domain.errors import StoreError
-from laneway.store import engines, maintenance
+from laneway.store import direct, engines
 from laneway.store.database import Database
 from laneway.store.maintenance import Progress, unwatched
 from laneway.store.tables import metadata
@@ -24,15 +24,15 @@ Row = tuple[Any, ...]
 
 
 @dataclass(slots=True)
-class Tally:
-    """A count and a checksum that don't depend on the order of the rows."""
+class Checksum:
+    """A count and a sum of hashes, which don't depend on the order of the rows."""
 
     rows: int = 0
-    checksum: int = 0
+    total: int = 0
 
     def add(self, row: Row) -> None:
         self.rows += 1
-        self.checksum += int.from_bytes(blake2b(repr(row).encode(), digest_size=16).digest())
+        self.total += int.from_bytes(blake2b(repr(row).encode(), digest_size=16).digest())
 
 
 def copy(state_dir: Path, url: str, progress: Progress = unwatched) -> dict[str, int]:
@@ -42,8 +42,8 @@ def copy(state_dir: Path, url: str, progress: Progress = unwatched) -> dict[str,
             pass  # Opening brings both to this version's schema.
     tables = metadata.sorted_tables
     with (
-        maintenance.sqlite(state_dir / engines.SQLITE_FILE) as source,
-        maintenance.postgresql(url) as target,
+        direct.sqlite(state_dir / engines.SQLITE_FILE) as source,
+        direct.postgresql(url) as target,
         target.transaction(),
     ):
         # A terminal that wrote now would leave its turn behind.
@@ -55,17 +55,17 @@ def copy(state_dir: Path, url: str, progress: Progress = unwatched) -> dict[str,
         }
         done, total = 0, 2 * sum(counts.values())
 
-        def watched(doing: str, rows: Iterable[Row], tally: Tally) -> Iterator[Row]:
+        def watched(doing: str, rows: Iterable[Row], checksum: Checksum) -> Iterator[Row]:
             nonlocal done
             for row in rows:
                 if done % 1000 == 0:
                     progress(doing, done, total)
                 done += 1
-                tally.add(row)
+                checksum.add(row)
                 yield row
 
         for table in tables:
-            sent, stored = Tally(), Tally()
+            sent, stored = Checksum(), Checksum()
             _write(target, table, watched(f"Copying {table}", _read(source, table), sent))
             for _ in watched(f"Checking {table}", _read_back(target, table), stored):
                 pass

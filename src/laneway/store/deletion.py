@@ -72,11 +72,12 @@ def contents(tx: Tx, key: SessionKey) -> Contents:
     its_seats = seats_where(tx, seats.c.session == key)
 
     # Background belongs to every agent's session here, so it goes with the last of them.
-    others = select(_h.turn_id).where(here, _h.agent != agent).correlate(None)
-    repeats = _h.agent.is_(None) & _h.turn_id.not_in(others)
-    doomed = [(_h.agent == agent) | repeats] if _is_shared(tx, audience, agent) else []
-    entries = set(tx.run(select(_h.id).where(here, *doomed)).scalars())
-    if not doomed:
+    if _is_shared(tx, audience, agent):
+        others = select(_h.turn_id).where(here, _h.agent != agent).correlate(None)
+        repeats = _h.agent.is_(None) & _h.turn_id.not_in(others)
+        entries = set(tx.run(select(_h.id).where(here, (_h.agent == agent) | repeats)).scalars())
+    else:
+        entries = set(tx.run(select(_h.id).where(here)).scalars())
         for seat in its_seats:
             entries.update(_stray_background(tx, seat.place, audience))
     return Contents(sorted(tx.run(its_turns).scalars()), sorted(entries), its_seats)
@@ -135,7 +136,7 @@ def forget_entries(tx: Tx, ids: Sequence[int]) -> None:
     search_index.remove(tx, ids)
 
 
-def finished(tx: Tx, old: Sequence[OldSeat]) -> list[OldSeat]:
+def unused_since(tx: Tx, old: Sequence[OldSeat]) -> list[OldSeat]:
     """Those whose lane has had no turn since, in any session, and so needs no folder."""
     return [
         seat
@@ -148,7 +149,7 @@ def finished(tx: Tx, old: Sequence[OldSeat]) -> list[OldSeat]:
 
 def delete_seats(tx: Tx, old: Sequence[OldSeat]) -> None:
     """A session goes with its last seat. A seat that has had a turn in the meantime stays."""
-    for seat in finished(tx, old):
+    for seat in unused_since(tx, old):
         tx.run(delete(homes).filter_by(place=seat.place, agent=seat.agent))
     for seat in old:
         unchanged = {"session": seat.session, "lane": seat.lane, "last_active": seat.last_active}

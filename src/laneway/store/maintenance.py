@@ -1,21 +1,16 @@
 """The size of the database, and giving free space back to the disk."""
 
-import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import func, select
 
-from laneway.domain.errors import StoreError
 from laneway.store import engines
+from laneway.store.direct import postgresql, pragma, sqlite
 from laneway.store.tables import metadata
 from laneway.store.transaction import Tx
-
-if TYPE_CHECKING:
-    import psycopg
 
 Progress = Callable[[str, int, int | None], None]
 """Told what is being done, how much of it is done, and of how much."""
@@ -108,36 +103,6 @@ def has_other_clients(url: str) -> bool:
     with postgresql(url) as server:
         ((others,),) = server.execute(_OTHERS)
     return bool(others)
-
-
-@contextmanager
-def sqlite(path: Path, patience: float = 30) -> Iterator[sqlite3.Connection]:
-    """A connection outside any transaction, to a file that exists."""
-    try:
-        uri = f"{path.resolve().as_uri()}?mode=rw"
-        with closing(sqlite3.connect(uri, patience, isolation_level=None, uri=True)) as link:
-            link.execute("PRAGMA secure_delete = on")
-            yield link
-    except sqlite3.Error as error:
-        raise StoreError(f"the database {path} can't be used: {error}") from error
-
-
-@contextmanager
-def postgresql(url: str) -> Iterator["psycopg.Connection[Any]"]:
-    """A connection outside any transaction, and without the time limits of a gateway's."""
-    import psycopg
-
-    try:
-        with psycopg.connect(engines.libpq_url(url), autocommit=True, connect_timeout=10) as server:
-            yield server
-    except psycopg.Error as error:
-        # The rest of the message can quote a row.
-        why = error.diag.message_primary or " ".join(str(error).split())
-        raise StoreError(f"PostgreSQL can't be used: {why}") from error
-
-
-def pragma(link: sqlite3.Connection, name: str) -> Any:
-    return link.execute(f"PRAGMA {name}").fetchone()[0]
 
 
 def _vacuum(url: str, options: str) -> None:

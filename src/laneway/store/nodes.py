@@ -60,7 +60,7 @@ _LEASE = {"renewed_at": _NOW, "expires_at": _NOW + LEASE_SECONDS}
 _RENEW = update(nodes).where(_c.host == bindparam("me")).values(_LEASE).returning(_NOW)
 _anyone = nodes.alias()
 _ALL_SILENT = ~exists().where(_anyone.c.renewed_at > _NOW - LEASE_SECONDS / 2)
-_SPARE = (
+_EXTEND_ALL = (
     update(nodes)
     .where(
         _c.host.in_(
@@ -75,7 +75,7 @@ _EXPEL = (
     .where(_c.host.in_(select(_c.host).where(~_ALIVE).with_for_update(skip_locked=True)))
     .returning(_c.name)
 )
-_queue = (
+_queued_on = (
     select(turns.c.host)
     .where(turns.c.place == homes.c.place, turns.c.agent == homes.c.agent, has_not_ended)
     # By time, since an order by id would tempt the planner to walk all turns backwards.
@@ -84,7 +84,7 @@ _queue = (
     .scalar_subquery()
 )
 _HOMES = Prepared(
-    select(homes.c.agent, homes.c.node, _c.host, _queue)
+    select(homes.c.agent, homes.c.node, _c.host, _queued_on)
     .select_from(homes.outerjoin(nodes, (_c.name == homes.c.node) & _ALIVE))
     .where(homes.c.place == bindparam("place"))
 )
@@ -96,7 +96,7 @@ class Home:
     node: str
     host: str | None
     """That node's host, if it is alive."""
-    queue: str | None
+    queued_on: str | None
     """The host that has the lane's latest open turn, if it has one."""
 
 
@@ -111,7 +111,7 @@ def namesake(tx: Tx, name: str) -> tuple[str, float] | None:
 
 def join(tx: Tx, node: Node) -> None:
     """This expels any other host of the same name."""
-    _spare_all_after_outage(tx)
+    _extend_leases_after_outage(tx)
     tx.run(delete(nodes).where(_c.name == node.name))
     new = insert(nodes).values(joined_at=_NOW, **_LEASE, **_configured(node))
     tx.run(new, host=node.host, name=node.name, draining=False, has_left=False)
@@ -133,13 +133,13 @@ def _configured(node: Node) -> dict[str, object]:
 
 def renew(tx: Tx, host: str) -> float | None:
     """The database's time, or None if the host has been expelled."""
-    _spare_all_after_outage(tx)
+    _extend_leases_after_outage(tx)
     return tx.run(_RENEW, me=host).scalar()
 
 
-def _spare_all_after_outage(tx: Tx) -> None:
+def _extend_leases_after_outage(tx: Tx) -> None:
     """If nobody at all has been heard from, the database was away. All get time to come back."""
-    tx.run(_SPARE)
+    tx.run(_EXTEND_ALL)
 
 
 def set_draining(tx: Tx, host: str) -> None:

@@ -44,11 +44,8 @@ def note_outcome(
     elif failures in (1, _REPEATED):
         how = "couldn't run" if failures == 1 else f"has failed {failures} times in a row"
         text = f"{what}, for {literal(str(schedule.address))}, {how}. {outcome.note}"
-        tx.after(
-            lambda: core.tasks.spawn(
-                _tell_owners(core, schedule, text, reachable), schedule.address
-            )
-        )
+        at = schedule.address
+        tx.after(lambda: core.tasks.spawn(_tell_owners(core, schedule, text, reachable), at))
 
 
 async def _tell_owners(core: Core, schedule: Schedule, text: str, reachable: bool) -> None:
@@ -61,5 +58,7 @@ async def _tell_owners(core: Core, schedule: Schedule, text: str, reachable: boo
             with suppress(PlatformError):
                 chat = await outlet.platform.direct_chat(owner)
                 addresses.append(replace(at.whole_chat, chat=chat))
-    for address in addresses or [at] * reachable:
+    if reachable and not addresses:
+        addresses = [at]
+    for address in addresses:
         await core.db.insist(core.delivery.post, Letter(address, text, "failure"))

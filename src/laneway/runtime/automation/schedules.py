@@ -52,8 +52,8 @@ class Schedules:
             self._changed.clear()
             self._wakes_at = db.clock() + _LONGEST_SLEEP
             due, next_at = await db.insist(lambda tx: (schedules.due(tx), schedules.next_due(tx)))
-            for schedule in () if self._core.scheduler.paused else due:
-                if schedule.name not in self._firing:
+            for schedule in due:
+                if not self._core.scheduler.paused and schedule.name not in self._firing:
                     self._firing.add(schedule.name)
                     self._core.tasks.spawn(self._fire(schedule), at=schedule.address)
             self._wakes_at = min(self._wakes_at, next_at or math.inf)
@@ -86,25 +86,25 @@ class Schedules:
         self, tx: Tx, schedule: Schedule, where: Conversation | RefusedError
     ) -> float | None:
         """Start a run, unless the last is still going, and give the time of the next."""
-        next_at = schedule.timetable.next_after(tx.now, schedule.next_at)
-        if schedules.advance(tx, schedule, next_at) and not schedules.is_running(tx, schedule.name):
-            self._start(tx, schedule, where)
+        name, next_at = schedule.name, schedule.timetable.next_after(tx.now, schedule.next_at)
+        is_due = schedules.advance(tx, schedule, next_at) and not schedules.is_running(tx, name)
+        if is_due and (problem := self._start(tx, schedule, where)):
+            failed = Outcome("failed", problem)
+            schedule_health.note_outcome(tx, self._core, name, failed, reachable=False)
         return next_at
 
-    def _start(self, tx: Tx, schedule: Schedule, where: Conversation | RefusedError) -> None:
+    def _start(self, tx: Tx, schedule: Schedule, where: Conversation | RefusedError) -> str | None:
+        """Gives the reason if it can't run."""
         core, name = self._core, schedule.name
-
-        def fail(why: str) -> None:
-            schedule_health.note_outcome(tx, core, name, Outcome("failed", why), reachable=False)
-
         if isinstance(where, RefusedError):
-            return fail(f"Its address can't be reached: {literal(str(where), 300)}")
+            return f"Its address can't be reached: {literal(str(where), 300)}"
         found = directory.resolve(tx, core.config.rules, where)
         turn = unprompted.draft(tx, found, "schedule", name, schedule.agent, schedule.prompt)
         if schedule.sender:
             owner = replace(found.conversation, sender=schedule.sender)
             if directory.standing_of(tx, core.config.rules, owner) < Standing.MEMBER:
-                return fail("Its owner is no longer allowed there.")
+                return "Its owner is no longer allowed there."
             turn = unprompted.owned(turn, core, owner)
         turn = core.submit(tx, replace(turn, options=replace(turn.options, schedule=name)))
-        return schedules.set_last_turn(tx, name, turn.id)
+        schedules.set_last_turn(tx, name, turn.id)
+        return None

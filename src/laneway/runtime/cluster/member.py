@@ -21,7 +21,7 @@ from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)
 
-_BETWEEN_NEWS = 0.25
+_BETWEEN_BROADCASTS = 0.25
 _BETWEEN_ATTEMPTS = 0.5
 
 
@@ -38,7 +38,7 @@ class Cluster(Peers):
         await self._lease.take(self._me())
         log.info("joined the cluster as node %s", self.node)
         await self._rounds.go()
-        for duty in (self._listen, self._tell_news, self._rounds.keep_going):
+        for duty in (self._listen, self._broadcast_changes, self._rounds.keep_going):
             core.tasks.spawn(duty())
 
     async def follow_config(self) -> None:
@@ -142,10 +142,10 @@ class Cluster(Peers):
         self._receive(ROSTER_CHANGED)
         self._receive({"everything": True})
 
-    async def _tell_news(self) -> None:
+    async def _broadcast_changes(self) -> None:
         """So that every node's console shows this node's changes."""
         made_here = self.core.changes.made_here
         while await made_here.wait():
             made_here.clear()
             await self.core.db.insist(signals.send, EVERY_NODE, {"news": True})
-            await asyncio.sleep(_BETWEEN_NEWS)
+            await asyncio.sleep(_BETWEEN_BROADCASTS)

@@ -28,8 +28,8 @@ class Placement:
         tx.lock(turn.audience)
         homes = nodes.homes_at(tx, turn.place)
         # Behind the lane's open turns, even on a host that is gone: they move together, in order.
-        if (home := homes.get(turn.agent)) and home.queue:
-            return home.queue
+        if (home := homes.get(turn.agent)) and home.queued_on:
+            return home.queued_on
         return self._settle(tx, turn, homes)
 
     def host_for_stranded(self, tx: Tx, turn: Turn) -> str:
@@ -39,17 +39,17 @@ class Placement:
 
     def _settle(self, tx: Tx, turn: Turn, homes: Mapping[str, Home]) -> str:
         home = homes.get(turn.agent)
-        if node := _at(home, turn, self.working):
+        if node := _home_among(home, turn, self.working):
             return node.host
 
         roster, loads = nodes.roster_with_loads(tx)
         working = agreement.working(roster)
-        if node := _at(home, turn, working):
+        if node := _home_among(home, turn, working):
             return node.host
         able = [node for node in working if turn.agent in node.agents]
         due_back = [node for node in agreement.due_back(roster) if turn.agent in node.agents]
         has_run = bool(home and history.own_turns(tx, turn, 1))
-        if (node := _at(home, turn, due_back)) and (has_run or not able):
+        if (node := _home_among(home, turn, due_back)) and (has_run or not able):
             return node.host
         if not (candidates := able or due_back):
             # There it fails, and says why.
@@ -62,8 +62,9 @@ class Placement:
         return chosen.host
 
 
-def _at(home: Home | None, turn: Turn, among: list[Node]) -> Node | None:
-    return next((n for n in among if home and n.host == home.host and turn.agent in n.agents), None)
+def _home_among(home: Home | None, turn: Turn, group: list[Node]) -> Node | None:
+    """The lane's own node, if that is in the group and still has the agent."""
+    return next((n for n in group if home and n.host == home.host and turn.agent in n.agents), None)
 
 
 def _best(candidates: list[Node], loads: Mapping[str, int], neighbours: set[str | None]) -> Node:

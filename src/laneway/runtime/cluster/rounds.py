@@ -43,6 +43,7 @@ class Rounds:
         self._one_at_a_time = asyncio.Lock()
         self._placed_afresh: set[int] = set()
         self._outlook: list[list[str]] = []
+        """The hosts that were working, and those due back, when `_placed_afresh` began."""
         self.draining = False
         self.agrees: bool | None = None
 
@@ -112,7 +113,7 @@ class Rounds:
     async def _hand_over(self, roster: list[Node]) -> None:
         """Offer the others each queued turn, as soon as nothing runs ahead of it here."""
         core, scheduler = self._core, self._core.scheduler
-        # Once is enough, until the answer could be another.
+        # Each turn is placed once, and again only when the choice of hosts has changed.
         outlook = [
             [node.host for node in group(roster)]
             for group in (agreement.working, agreement.due_back)

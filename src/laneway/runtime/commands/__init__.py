@@ -88,10 +88,17 @@ class Commands:
         host = peers.host_of_lane(tx, call.agents[0], call.place)
         cut_off = _letter(call, f"I was cut off during `!{name}`. Send it again.", "failure")
         fallback = outbox.add(tx, replace(cut_off, role="fallback"), host)
-        signal = {"command": name, "argument": call.argument, "admin": call.admin}
-        signal["session"] = message.session
-        about = {"where": asdict(message.conversation), "id": message.id, "agent": message.agent}
-        peers.signal(tx, host, {**signal, **about, "fallback": fallback.id})
+        signal = {
+            "command": name,
+            "argument": call.argument,
+            "admin": call.admin,
+            "where": asdict(message.conversation),
+            "id": message.id,
+            "agent": message.agent,
+            "session": message.session,
+            "fallback": fallback.id,
+        }
+        peers.signal(tx, host, signal)
 
     async def _run_live(self, signal: Signal, message: Message) -> None:
         core = self._core

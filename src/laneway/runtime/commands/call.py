@@ -62,16 +62,15 @@ class Call:
         return Seat(session, lane_key(agent, self.place))
 
     def open_turns(self, tx: Tx) -> list[Record]:
-        """Those that the command is about, oldest first."""
+        """Those that the command is about."""
         if not (self.in_thread or self.found.conversation.direct):
             return turns.open_in_chat(tx, self.target)
         found = turns.open_at(tx, self.address)
         if self.found.conversation.direct:
             # A person's lane may be running what they asked on another platform.
-            lane = turns.open_in_place(tx, self.found.route.placement.place)
-            found += [
-                r for r in lane if r.turn.owner == self.person and r.turn.address != self.address
-            ]
+            for record in turns.open_in_place(tx, self.found.route.placement.place):
+                if record.turn.owner == self.person and record.turn.address != self.address:
+                    found.append(record)
         return found
 
     def require_admin_for_channel(self, what: str, *, whole: bool) -> None:

@@ -43,11 +43,12 @@ async def _pick_for_agent(call: Call, what: Literal["model", "mode"]) -> str:
 
 
 def _pick(tx: Tx, call: Call, what: str, name: str, offered: Sequence[str], usual: str) -> str:
-    listed = ", ".join(map(literal, offered[:_MOST_LISTED])) + ", …" * (len(offered) > _MOST_LISTED)
+    listed = ", ".join(map(literal, offered[:_MOST_LISTED]))
+    if len(offered) > _MOST_LISTED:
+        listed += ", …"
     if not call.argument:
-        return (
-            f"The {what} here is {literal(call.found.choice(name) or usual)}. On offer: {listed}."
-        )
+        current = call.found.choice(name) or usual
+        return f"The {what} here is {literal(current)}. On offer: {listed}."
     value = next((v for v in offered if v.casefold() == call.argument.casefold()), None)
     if value is None and call.argument.lower() != "default":
         raise CommandError(f"That isn't on offer. Pick one of: {listed}.")

@@ -1,4 +1,4 @@
-"""Commands that only tell."""
+"""Commands that report on the chat, its turns and its changes."""
 
 from dataclasses import replace
 
@@ -60,7 +60,7 @@ async def diff(call: Call) -> str:
         raise CommandError("Each thread has its own changes, so ask for them there.")
     reports = []
     for agent in call.agents:
-        call.core.agent(agent)
+        call.core.agent(agent)  # This raises for an agent that can't run here.
         report = await call.core.workspaces[agent].diff(call.seat(agent))
         reports.append(f"**{literal(agent)}**\n\n{report}" if len(call.agents) > 1 else report)
     return "\n\n".join(reports)

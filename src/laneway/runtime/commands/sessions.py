@@ -10,17 +10,17 @@ _MOST_LISTED = 15
 
 
 def new(tx: Tx, call: Call) -> str:
-    book = _book(call)
-    _turn_to(tx, call, book.latest + 1)
+    here = _chapters_here(call)
+    _go_to_chapter(tx, call, here.latest + 1)
     what = "This thread starts" if _is_one_lane(call) else "We start"
-    return f"{what} afresh. The old history is kept: `!switch {book.current}` goes back to it."
+    return f"{what} afresh. The old history is kept: `!switch {here.current}` goes back to it."
 
 
 def sessions(tx: Tx, call: Call) -> str:
     """Only this conversation's own chapters: they are what its audience has already seen."""
-    book, base = _book(call), call.found.base
+    here, base = _chapters_here(call), call.found.base
     lines = []
-    for number in range(book.latest, max(0, book.latest - _MOST_LISTED), -1):
+    for number in range(here.latest, max(0, here.latest - _MOST_LISTED), -1):
         if _is_one_lane(call):
             summary = history.summary_of_lane(tx, base.placement.place, number)
         else:
@@ -31,17 +31,17 @@ def sessions(tx: Tx, call: Call) -> str:
             # A session that several chats share may have been opened by someone else.
             if base.placement.scope != "main":
                 about += f": {literal(summary.opening, 60)}"
-        lines.append(f"- **{number}**{' (current)' * (number == book.current)} · {about}")
+        lines.append(f"- **{number}**{' (current)' * (number == here.current)} · {about}")
     return "\n".join([*lines, "", "`!switch NUMBER` goes to one, and `!new` starts another."])
 
 
 def switch(tx: Tx, call: Call) -> str:
     if not call.argument:
         return sessions(tx, call)
-    latest = _book(call).latest
+    latest = _chapters_here(call).latest
     if call.argument not in map(str, range(1, latest + 1)):
         raise CommandError(f"Pick a number from 1 to {latest}. `!sessions` lists them.")
-    _turn_to(tx, call, int(call.argument))
+    _go_to_chapter(tx, call, int(call.argument))
     return f"We're now in session {call.argument}."
 
 
@@ -66,13 +66,13 @@ def _is_one_lane(call: Call) -> bool:
     return call.in_thread and call.found.base.placement.threaded
 
 
-def _book(call: Call) -> Chapters:
+def _chapters_here(call: Call) -> Chapters:
     return call.found.lane_chapters if _is_one_lane(call) else call.found.session_chapters
 
 
-def _turn_to(tx: Tx, call: Call, number: int) -> None:
+def _go_to_chapter(tx: Tx, call: Call, number: int) -> None:
     if call.message.session:
         raise CommandError("Change a chat's session from that chat.")
     call.require_admin_for_channel("the session", whole=not _is_one_lane(call))
-    chapters.turn_to(tx, _book(call), number)
+    chapters.turn_to(tx, _chapters_here(call), number)
     grants.clear(tx, call.found.base.placement.place)

@@ -54,9 +54,9 @@ async def delete_session(
 
         progress("Deleting folders", 0, len(contents.seats))
         await db.write(deletion.refuse_if_busy, key)
-        finished = await db.read(deletion.finished, contents.seats)
-        deleted.kept_lanes += sorted(seat.lane for seat in {*contents.seats} - {*finished})
-        deleted.kept_worktrees += await workspaces.erase([*map(_seat, finished)])
+        unused = await db.read(deletion.unused_since, contents.seats)
+        deleted.kept_lanes += sorted(seat.lane for seat in {*contents.seats} - {*unused})
+        deleted.kept_worktrees += await workspaces.erase([*map(_seat, unused)])
         for number, seats in enumerate(_batches(contents.seats, _SEATS_AT_ONCE)):
             progress("Deleting folders", number * _SEATS_AT_ONCE, len(contents.seats))
             await _write_gently(db, deletion.delete_seats, seats)
@@ -84,7 +84,7 @@ async def forget_expired_lanes(
     while old := await db.read(retention.expired_seats, keep_for, node, _SEATS_READ_AT_ONCE):
         for seats in _batches(old, _SEATS_AT_ONCE):
             await _write_gently(db, deletion.delete_seats, seats)
-            for seat in await db.read(deletion.finished, seats):
+            for seat in await db.read(deletion.unused_since, seats):
                 if seat.agent in workspaces:
                     await workspaces[seat.agent].erase([_seat(seat)])
 

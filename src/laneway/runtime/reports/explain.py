@@ -55,11 +55,11 @@ class Explanation:
     times: dict[str, float | None]
 
     def __str__(self) -> str:
-        return "\n".join(
-            f"{topic if number == 0 else '':<10}{'  ' if number else ''}{one_line(line, 400)}"
-            for topic, lines in self.facts.items()
-            for number, line in enumerate(lines)
-        )
+        lines = []
+        for topic, (statement, *details) in self.facts.items():
+            lines.append(f"{topic:<10}{one_line(statement, 400)}")
+            lines += [f"{'':<12}{one_line(detail, 400)}" for detail in details]
+        return "\n".join(lines)
 
 
 def explain_turn(tx: Tx, turn_id: int, asker: str | None = None) -> Explanation | None:
@@ -162,11 +162,9 @@ def _running(tx: Tx, record: Record) -> Iterator[str]:
     if record.started_at is None:
         return
     ran, used = _span(record.started_at, record.ended_at or tx.now), record.usage
-    yield (
-        f"{ran} so far; its context and tools are recorded when it ends"
-        if (record.state in OPEN)
-        else ran
-    )
+    if record.state in OPEN:
+        ran += " so far; its context and tools are recorded when it ends"
+    yield ran
     for what, seconds in record.turn.trace.get("waits", ()):
         yield f"{_span(0, seconds)} of it waiting for {what}"
     if used.input_tokens or used.output_tokens or used.cost:
@@ -178,9 +176,8 @@ def _tools(record: Record, in_chat: bool) -> Iterator[str]:
     if not (count := trace.get("tool_count")):
         return
     calls = trace.get("tools", ())
-    yield counted(count, "call") + (
-        f", of which the last {len(calls)}" if count > len(calls) else ""
-    )
+    shown = f", of which the last {len(calls)}" if count > len(calls) else ""
+    yield counted(count, "call") + shown
     # A title can hold a command or a path, so a chat that saw no progress sees none here.
     hidden = in_chat and (options.quiet or options.progress == "quiet")
     for kind, title, status in calls:

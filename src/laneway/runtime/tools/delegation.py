@@ -99,6 +99,7 @@ async def _stop_waiting(caller: Caller, submitted: asyncio.Future[Turn]) -> None
         if not together:
             turns.stop_awaiting(tx, turn)
         if record.outcome:
+            # None if it ended with nobody waiting, and so has told the thread itself.
             answer = history.answer_of(tx, turn)
             if answer or (answer is not None and not together):
                 announce(tx, core, turn, record.outcome, answer)

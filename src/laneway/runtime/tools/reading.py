@@ -77,8 +77,8 @@ async def search(caller: Caller, query: str, limit: int) -> str:
 def _own_audiences(tx: Tx, caller: Caller) -> list[Audience]:
     """A fresh start changes the session, but not who reads it."""
     first = keys.first_chapter(caller.turn.audience)
-    book, _ = chapters.find(tx, first, caller.turn.place)
-    return [keys.in_chapter(first, number) for number in range(1, book.latest + 1)]
+    of_session, _ = chapters.find(tx, first, caller.turn.place)
+    return [keys.in_chapter(first, number) for number in range(1, of_session.latest + 1)]
 
 
 def _granted(tx: Tx, caller: Caller) -> list[Session]:

@@ -16,7 +16,7 @@ _SHORTEST_INTERVAL = 60
 
 async def add(caller: Caller, prompt: str, timetable: Timetable) -> str:
     core, turn = caller.core, caller.turn
-    # Or a schedule could breed, and a webhook's payload could plant one, outside any budget.
+    # Otherwise a schedule or a webhook's payload could add schedules, outside any budget.
     if turn.message_id is None:
         raise ToolError("Only a turn that a person started can add a schedule.")
     if turn.address.platform == TERMINAL_PLATFORM:
