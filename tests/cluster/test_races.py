@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from laneway.domain.errors import FencedError, LanewayError
-from laneway.runtime.commands import Commands
+from laneway.runtime.commands.dispatch import Commands
 from laneway.runtime.inbound.intake import Intake
 from laneway.store import accounts, messages
 from laneway.store.database import Database

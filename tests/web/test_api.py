@@ -5,7 +5,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from laneway.domain.errors import BadCredentialsError
-from laneway.store import overview_transcript
+from laneway.store import transcript_pages
 from tests.runtime.rig import until
 from tests.web.client import sqlite_only
 
@@ -51,7 +51,7 @@ async def test_a_transcript_is_paged_searched_and_narrowed_to_a_lane(rig, api, m
     earlier = await api.get(path, before=last["earlier"])
     assert (texts(earlier), earlier["earlier"]) == (["one"], None)
     assert texts(await api.get(path, lane=three["lane"])) == ["one", "aside", "three"]
-    monkeypatch.setattr(overview_transcript, "_MOST_CHARS", 5)
+    monkeypatch.setattr(transcript_pages, "_MOST_CHARS", 5)
     assert await api.get(path) == {"entries": [three], "earlier": three["id"]}
 
     [hit] = await api.get("/api/search", q="THREE")

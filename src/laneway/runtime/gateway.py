@@ -13,7 +13,7 @@ from laneway.ports import Platform
 from laneway.runtime.automation.schedules import Schedules
 from laneway.runtime.cluster.member import Cluster
 from laneway.runtime.cluster.naming import node_name
-from laneway.runtime.commands import Commands
+from laneway.runtime.commands.dispatch import Commands
 from laneway.runtime.core import Core
 from laneway.runtime.housekeeping.recovery import recover
 from laneway.runtime.housekeeping.upkeep import keep_up

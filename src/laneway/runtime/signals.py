@@ -4,7 +4,7 @@ import asyncio
 import heapq
 
 from laneway.domain.turns import OPEN, Outcome
-from laneway.runtime.commands import Commands
+from laneway.runtime.commands.dispatch import Commands
 from laneway.runtime.core import Core
 from laneway.runtime.running.approvals import Approvals
 from laneway.store import history, holdings, questions, turns

@@ -8,7 +8,7 @@ from laneway.platforms.local.client import Client, GatewayGoneError, Visitor
 from laneway.platforms.local.folder import Folder
 from laneway.platforms.local.wire import Link
 from laneway.runtime.core import Core
-from laneway.store.overview_chat import exchanges
+from laneway.store.terminal_threads import exchanges
 from laneway.web.sitting import CHAT, Sitting
 
 OPERATOR = "operator"

@@ -11,7 +11,7 @@ from typing import Literal
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM, Address
 from laneway.platforms.local.client import Client, GatewayGoneError, Thread
 from laneway.platforms.local.wire import Posted
-from laneway.store.overview_chat import Exchange
+from laneway.store.terminal_threads import Exchange
 
 CHAT = Address(TERMINAL_PLATFORM, TERMINAL_ACCOUNT, "main")
 MOST_MESSAGES = 200

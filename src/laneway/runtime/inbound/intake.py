@@ -12,7 +12,7 @@ from laneway.domain.conversation import LONGEST_MESSAGE, Message
 from laneway.domain.posts import PostKind
 from laneway.domain.rules import Rules
 from laneway.domain.turns import Turn
-from laneway.runtime.commands import Commands
+from laneway.runtime.commands.dispatch import Commands
 from laneway.runtime.core import Core
 from laneway.runtime.inbound import budget, directory
 from laneway.runtime.inbound.directory import Resolution

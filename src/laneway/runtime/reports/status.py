@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from laneway.config.schema import Config
 from laneway.runtime.housekeeping import standalone
-from laneway.store import accounts, nodes, overview, pairing, questions
-from laneway.store.overview import Load
+from laneway.store import accounts, activity, nodes, pairing, questions
+from laneway.store.activity import Load
 from laneway.store.transaction import Tx
 
 
@@ -36,7 +36,7 @@ def status(tx: Tx | None, config: Config, serving: bool = True) -> Status:
     dead = standalone.killed(config.state_dir)
     return Status(
         max_concurrent=config.turns.max_concurrent,
-        load=overview.load(tx, dead) if tx else Load(0, 0, 0, 0, 0),
+        load=activity.load(tx, dead) if tx else Load(0, 0, 0, 0, 0),
         approvals=sum(one.host not in dead for one in questions.listing(tx)) if tx else 0,
         pairing_requests=sum(not one.accepted_at for one in pairing.listing(tx)) if tx else 0,
         nodes=live,

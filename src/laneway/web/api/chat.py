@@ -10,8 +10,8 @@ from pydantic import Field
 
 from laneway.config.problems import unknown
 from laneway.domain.conversation import LONGEST_MESSAGE
-from laneway.store import overview_chat
-from laneway.store.overview_chat import ThreadSummary
+from laneway.store import terminal_threads
+from laneway.store.terminal_threads import ThreadSummary
 from laneway.web.api.common import Body, Here, Id, Limit, event
 from laneway.web.sitting import CHAT, ChatUpdate, Sitting
 
@@ -48,7 +48,7 @@ async def send_message(here: Here, saying: Saying) -> ChatUpdate:
 @router.get("/threads")
 async def list_threads(here: Here, limit: Limit = 30) -> list[ThreadSummary]:
     """The latest first."""
-    return await here.core.db.read(overview_chat.threads, CHAT, limit)
+    return await here.core.db.read(terminal_threads.threads, CHAT, limit)
 
 
 @router.get("/threads/{thread:path}/events", response_class=EventSourceResponse)

@@ -9,10 +9,10 @@ from pydantic import Field
 from laneway.domain import keys
 from laneway.domain.keys import LaneKey, SessionKey
 from laneway.domain.rules import DmScope, Threads
-from laneway.store import overview, search, sessions
-from laneway.store.overview import LaneSummary
-from laneway.store.overview_transcript import Transcript, transcript
+from laneway.store import activity, search, sessions
+from laneway.store.activity import LaneSummary
 from laneway.store.transaction import Tx
+from laneway.store.transcript_pages import Transcript, transcript
 from laneway.web.api.common import Here, Limit, Serial
 
 router = APIRouter(prefix="/api", tags=["sessions"])
@@ -96,4 +96,4 @@ def _existing(tx: Tx, key: SessionKey) -> sessions.Session:
 
 
 def _with_lanes(tx: Tx, session: sessions.Session) -> SessionSummary:
-    return SessionSummary(**asdict(session), latest_lanes=overview.latest_lanes(tx, session.key))
+    return SessionSummary(**asdict(session), latest_lanes=activity.latest_lanes(tx, session.key))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fastapi import APIRouter, HTTPException
 
 from laneway.runtime.reports import explain
-from laneway.store import overview, questions, turns
-from laneway.store.overview import TurnSummary
+from laneway.store import activity, questions, turns
+from laneway.store.activity import TurnSummary
 from laneway.store.questions import Choice
 from laneway.web.api.common import Body, Here, Id, Limit, Serial
 from laneway.web.desk import OPERATOR
@@ -36,7 +36,7 @@ class Verdict(Body):
 @router.get("/turns")
 async def list_turns(here: Here, limit: Limit = 100) -> list[TurnSummary]:
     """Up to `limit` each of the turns at work, the oldest open ones and the newest, by id."""
-    return await here.core.db.read(overview.timeline, limit)
+    return await here.core.db.read(activity.timeline, limit)
 
 
 @router.get("/turns/{turn}")

@@ -1,4 +1,4 @@
-"""What the console shows of turns and lanes. No query here grows with the length of history."""
+"""Open and recent turns, and a session's latest lanes. No query here grows with the history."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

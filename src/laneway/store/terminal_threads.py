@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import func, select
 
 from laneway.domain.conversation import Address
-from laneway.store.overview import title
+from laneway.store.activity import title
 from laneway.store.tables import (
     history,
     is_open,
