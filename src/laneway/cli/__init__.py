@@ -2,47 +2,61 @@
 
 import gc
 import io
+import os
 import sys
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
-from laneway.cli import (
-    config,
-    console,
-    db,
-    doctor,
-    import_openclaw,
-    init,
-    output,
-    pair,
-    schedule,
-    serve,
-    sessions,
-    status,
-    talk,
-    why,
-)
+from laneway.cli import output
 from laneway.domain.errors import LanewayError
 
 # Young objects are collected less often than by default, and old garbage no later.
 GC_THRESHOLDS = (20_000, 2, 1)
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(init.init)
-app.command()(doctor.doctor)
-app.command()(serve.serve)
-app.command()(console.console)
-app.command()(status.status)
-app.command()(talk.chat)
-app.command()(talk.ask)
-app.command()(pair.pair)
-app.command()(why.why)
-app.add_typer(sessions.app, name="sessions")
-app.add_typer(schedule.app, name="schedule")
-app.add_typer(db.app, name="db")
-app.add_typer(config.app, name="config")
-app.add_typer(import_openclaw.app, name="import")
+_COMMANDS = {
+    "init": "laneway.cli.init:init",
+    "doctor": "laneway.cli.doctor:doctor",
+    "serve": "laneway.cli.serve:serve",
+    "console": "laneway.cli.console:console",
+    "status": "laneway.cli.status:status",
+    "chat": "laneway.cli.talk:chat",
+    "ask": "laneway.cli.talk:ask",
+    "pair": "laneway.cli.pair:pair",
+    "why": "laneway.cli.why:why",
+    "sessions": "laneway.cli.sessions:app",
+    "schedule": "laneway.cli.schedule:app",
+    "db": "laneway.cli.db:app",
+    "config": "laneway.cli.config:app",
+    "import": "laneway.cli.import_openclaw:app",
+}
+
+
+def main() -> None:
+    """An expected failure is a message and an exit code. Only a surprise shows a traceback."""
+    gc.set_threshold(*GC_THRESHOLDS)
+    # The search for plugins reads every installed package, and a plugin would see the secrets.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        _app_for(sys.argv[1:])(prog_name="laneway")
+    except LanewayError as error:
+        output.warn(f"error: {error}")
+        sys.exit(output.exit_code(error))
+
+
+def _app_for(arguments: list[str]) -> typer.Typer:
+    """Only the command that is named is loaded. Help and completion need them all."""
+    app = typer.Typer(callback=_laneway, no_args_is_help=True, pretty_exceptions_enable=False)
+    for name in _COMMANDS.keys() & arguments[:1] or _COMMANDS:
+        command = resolve_name(_COMMANDS[name])
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -53,22 +67,9 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _laneway(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
     """A gateway between team chat and coding agents."""
-
-
-def main() -> None:
-    """An expected failure is a message and an exit code. Only a surprise shows a traceback."""
-    gc.set_threshold(*GC_THRESHOLDS)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
-    try:
-        app(prog_name="laneway")
-    except LanewayError as error:
-        output.warn(f"error: {error}")
-        sys.exit(output.exit_code(error))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import signal
-import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from laneway.app import serving
@@ -24,14 +24,16 @@ log = logging.getLogger(__name__)
 _BETWEEN_ATTEMPTS = 0.5
 
 
-async def keep_serving(config: Config, console: bool) -> None:
+async def keep_serving(config: Config, on_first_start: Callable[[], None]) -> None:
     signals, has_served = _Signals(), False
     while True:
         try:
             async with serving(config) as gateway:
                 gateway.before_reload(hide_secrets)
-                _greet(config, console=console and not has_served)
+                if not has_served:
+                    on_first_start()
                 has_served = True
+                _announce(config)
                 await signals.obey(gateway)
             config = gateway.core.config
         except StoreError as error:
@@ -72,14 +74,10 @@ class _Signals:
         self.stop.set()
 
 
-def _greet(config: Config, *, console: bool) -> None:
+def _announce(config: Config) -> None:
     accounts = ", ".join(config.accounts) or "none"
     url = published_url(config.state_dir)
     log.info("listening at %s; `laneway console` signs in there", url)
-    if console:
-        from laneway.cli.console import invite
-
-        threading.Thread(target=invite, args=(config, url), daemon=True).start()
     log.info("serving; agents: %s; accounts: %s", ", ".join(config.agents), accounts)
 
 

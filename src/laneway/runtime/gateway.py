@@ -11,8 +11,6 @@ from laneway.domain.errors import LanewayError
 from laneway.domain.text import counted, literal
 from laneway.ports import Platform
 from laneway.runtime.automation.schedules import Schedules
-from laneway.runtime.cluster.member import Cluster
-from laneway.runtime.cluster.naming import node_name
 from laneway.runtime.commands.dispatch import Commands
 from laneway.runtime.core import Core
 from laneway.runtime.housekeeping.recovery import recover
@@ -60,9 +58,14 @@ class Gateway:
         host: str | None = None,
         tools_url: str | None = None,
     ) -> None:
-        node = node_name(config) if config.database else ""
         self._standalone = host is not None
-        self._cluster = Cluster(node) if config.database and not host else None
+        node, self._cluster = "", None
+        if config.database:
+            from laneway.runtime.cluster.member import Cluster
+            from laneway.runtime.cluster.naming import node_name
+
+            node = node_name(config)
+            self._cluster = None if host else Cluster(node)
         self.lost = self._cluster.lost if self._cluster else asyncio.Event()
         """Set when the other nodes may have taken over. Only a new gateway can work again."""
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 
 from laneway.domain.errors import StoreError
-from laneway.store import search_index
 from laneway.store.database import Database
 from laneway.store.maintenance import Progress, unwatched
 
@@ -26,6 +25,8 @@ async def keep_indexed(db: Database) -> None:
 
 
 async def catch_up(db: Database, progress: Progress = unwatched) -> None:
+    from laneway.store import search_index
+
     done, total = 0, await db.read(search_index.backlog)
     while total and (batch := await db.read(search_index.next_batch)):
         progress("Indexing", done, total)

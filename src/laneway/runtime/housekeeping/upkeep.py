@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from laneway.domain.errors import LanewayError
 from laneway.runtime.core import Core
-from laneway.runtime.housekeeping import forgetting, standalone
+from laneway.runtime.housekeeping import standalone
 from laneway.runtime.housekeeping.indexing import keep_indexed
 from laneway.runtime.housekeeping.recovery import recover
 from laneway.runtime.inbound.account import Account
@@ -64,6 +64,8 @@ async def _keep_sweeping(core: Core) -> None:
 
 
 async def sweep(core: Core) -> None:
+    from laneway.runtime.housekeeping import forgetting
+
     config = core.config
     keep_for = config.sessions.keep_for
     await forgetting.forget_expired(core.db, keep_for)
