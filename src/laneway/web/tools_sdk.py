@@ -4,12 +4,15 @@ The packages `mcp` and `mcp.server` import the client, the framework and their c
 they start, which costs 11 MiB. So their own code is put off until something asks them for a name.
 """
 
+import asyncio
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec, module_from_spec
 from types import ModuleType
+
+from sse_starlette import EventSourceResponse
 
 __all__ = ["Server", "ServerRequestContext", "StreamableHTTPSessionManager"]
 
@@ -42,3 +45,11 @@ with _put_off("mcp"), _put_off("mcp.server"):
     from mcp.server.context import ServerRequestContext
     from mcp.server.lowlevel import Server
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+
+async def _wait_forever() -> None:
+    await asyncio.Event().wait()
+
+
+# From the SDK's first stream on, this would poll twice a second for a flag that is never set here.
+EventSourceResponse._listen_for_exit_signal = staticmethod(_wait_forever)  # type: ignore[method-assign]
