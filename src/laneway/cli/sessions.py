@@ -89,7 +89,10 @@ def list_sessions(
         del found[limit:]
         output.hint(f"These are the {limit:,} most recently active. --limit 0 lists them all.")
     if as_json:
-        output.say_json([asdict(session) for session in found])
+        from pydantic_core import to_json
+
+        # `say_json` would take most of a second for 100,000 sessions.
+        print(to_json(found, indent=2, ensure_ascii=True).decode(), flush=True)
     elif found:
         now = time.time()
         rows = [
