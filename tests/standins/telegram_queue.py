@@ -24,7 +24,6 @@ class UpdateQueue:
         self.webhook = False
         self.connected = False
         self.polls = 0
-        self.first_poll_at = None
         self._changed = changed
         self._strict = strict
         self._allowed = None
@@ -56,7 +55,6 @@ class UpdateQueue:
         if self._strict and offset and self._last_poll[0] == offset:
             limit = 1 if now < self._last_poll[1] + 0.5 else limit
         self._last_poll = offset, now
-        self.first_poll_at = self.first_poll_at or now
         self.polls += 1
         self.connected = True
         self._changed()

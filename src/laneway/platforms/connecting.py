@@ -1,10 +1,14 @@
 """The HTTP client that each account talks to its platform with."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+
+from laneway.domain.errors import UnreachableError
 
 
 def open_session(api_url: str, **options: Any) -> aiohttp.ClientSession:
@@ -22,3 +26,14 @@ def proxy_for(api_url: str) -> str | None:
     """A plain HTTP address is local, and a proxy would see the token in every call to it."""
     url = urlsplit(api_url)
     return None if url.scheme != "https" or proxy_bypass(url.netloc) else getproxies().get("https")
+
+
+@contextmanager
+def reaching(platform: str) -> Iterator[None]:
+    """Turn a network fault into an `UnreachableError`, without the URL: it can hold a token."""
+    try:
+        yield
+    except aiohttp.ClientConnectorError as error:
+        raise UnreachableError(f"{platform} can't be reached: {error}") from None
+    except (aiohttp.ClientError, ConnectionError, TimeoutError) as error:
+        raise UnreachableError(f"{platform} gave no answer ({type(error).__name__})") from None

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from laneway.domain.conversation import Message, Press
 
 log = logging.getLogger(__name__)
 
+Json = dict[str, Any]
 T = TypeVar("T", Message, Press)
 
 
@@ -36,14 +37,14 @@ def checked(item: T) -> T:
         if quote := item.quote:
             texts += [quote.text, quote.author or "", quote.author_name]
         if not isinstance(item.from_bot, bool):
-            raise TypeError("a flag is none")
+            raise TypeError("not a flag")
         for file in item.attachments:
             texts += [file.name, file.media_type, file.ref]
         sizes: list[int] = [file.size for file in item.attachments if file.size is not None]
         if not all(0 <= number < 2**63 for number in (item.sent_at, *sizes)):
             raise ValueError("a time or a size is out of range")
     if not all(isinstance(text, str) for text in texts):
-        raise TypeError("a text is none")
+        raise TypeError("not a text")
     if not all(isinstance(id_, str) and id_ and id_.isprintable() for id_ in ids):
-        raise TypeError("an id is none")
+        raise TypeError("not an id")
     return item

@@ -2,8 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any
 
@@ -16,9 +15,8 @@ from laneway.domain.errors import (
     RefusedError,
     UnreachableError,
 )
-from laneway.platforms.connecting import open_session
-
-Json = dict[str, Any]
+from laneway.platforms.connecting import open_session, reaching
+from laneway.platforms.payloads import Json
 
 API_URL = "https://discord.com/api/v10"
 BAD_TOKEN = (
@@ -78,7 +76,7 @@ class Api:
 
     async def request(self, method: str, path: str, **options: Any) -> Any:
         """A call whose path authorises it. The bot's global limit doesn't apply."""
-        with reaching_discord():
+        with reaching("Discord"):
             async with self.http.request(
                 method, self._url + path, allow_redirects=False, **options
             ) as response:
@@ -112,14 +110,3 @@ class Api:
         if 400 <= status < 500 and "code" in details:
             return DiscordRefusedError(details["code"], details.get("message", f"HTTP {status}"))
         return UnreachableError(f"Discord gave no usable answer (HTTP {status})")
-
-
-@contextmanager
-def reaching_discord() -> Iterator[None]:
-    try:
-        yield
-    except aiohttp.ClientConnectorError as error:
-        raise UnreachableError(f"can't reach Discord: {error}") from None
-    except (aiohttp.ClientError, ConnectionError, TimeoutError) as error:
-        # Their texts can quote the URL, and an interaction's URL holds a token.
-        raise UnreachableError(f"no answer from Discord ({type(error).__name__})") from None

@@ -5,8 +5,9 @@ from collections import ChainMap
 from cachetools import LRUCache
 
 from laneway.platforms.discord import translate
-from laneway.platforms.discord.api import Api, Json
+from laneway.platforms.discord.api import Api
 from laneway.platforms.discord.translate import THREADS, Channel, Kind, Place, Translator
+from laneway.platforms.payloads import Json
 
 # Threads and direct chats pile up. One that has been forgotten costs a call to look up.
 REMEMBERED = 10_000

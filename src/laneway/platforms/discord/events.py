@@ -12,11 +12,11 @@ from cachetools import LRUCache
 from laneway.domain.conversation import Message
 from laneway.domain.errors import LanewayError, PlatformError
 from laneway.platforms.discord import interactions
-from laneway.platforms.discord.api import Api, Json
+from laneway.platforms.discord.api import Api
 from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.readiness import Readiness
 from laneway.platforms.discord.translate import Place
-from laneway.platforms.payloads import checked, skipping_unreadable
+from laneway.platforms.payloads import Json, checked, skipping_unreadable
 from laneway.platforms.retrying import with_retries
 from laneway.ports import Inbox
 

@@ -9,8 +9,9 @@ from yarl import URL
 
 from laneway.domain.conversation import Attachment
 from laneway.domain.errors import RefusedError, UnreachableError
+from laneway.platforms.connecting import reaching
 from laneway.platforms.discord import translate
-from laneway.platforms.discord.api import TRANSFER_TIMEOUT, Api, reaching_discord
+from laneway.platforms.discord.api import TRANSFER_TIMEOUT, Api
 from laneway.platforms.discord.posting import NO_PINGS
 
 # A server's limit depends on its boosts, and this is the highest.
@@ -21,7 +22,7 @@ _EXPIRED = (403, 404, 410)
 
 async def download(api: Api, attachment: Attachment) -> AsyncIterator[bytes]:
     ref = translate.file_ref(attachment)
-    with reaching_discord():
+    with reaching("Discord"):
         response = await _get(api, ref.url)
         if response.status in _EXPIRED:
             response.close()

@@ -14,7 +14,9 @@ from enum import IntEnum
 import aiohttp
 
 from laneway.domain.errors import BadCredentialsError, UnreachableError
-from laneway.platforms.discord.api import BAD_TOKEN, Api, Json, reaching_discord
+from laneway.platforms.connecting import reaching
+from laneway.platforms.discord.api import BAD_TOKEN, Api
+from laneway.platforms.payloads import Json
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +79,7 @@ class Gateway:
         while True:
             started = time.monotonic()
             resuming = self._session is not None
-            with reaching_discord():
+            with reaching("Discord"):
                 worked = await self._connect(dispatch)
             if self._session is None and (worked or resuming):
                 return

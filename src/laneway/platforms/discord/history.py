@@ -6,10 +6,10 @@ from functools import partial
 
 from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import RefusedError, UnreachableError
-from laneway.platforms.discord.api import Api, Json
+from laneway.platforms.discord.api import Api
 from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.translate import FORUMS, THREADS, Channel, Place, last_id_before
-from laneway.platforms.payloads import checked, skipping_unreadable
+from laneway.platforms.payloads import Json, checked, skipping_unreadable
 from laneway.platforms.retrying import with_retries
 
 PAGE = 100

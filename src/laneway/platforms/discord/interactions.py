@@ -3,9 +3,10 @@
 import asyncio
 
 from laneway.domain.commands import COMMANDS
-from laneway.platforms.discord.api import Api, Json
+from laneway.platforms.discord.api import Api
 from laneway.platforms.discord.markup import MAX_CHARACTERS
 from laneway.platforms.discord.posting import NO_PINGS
+from laneway.platforms.payloads import Json
 
 COMMAND, PRESS = 2, 3
 DEFER_AFTER = 2.0

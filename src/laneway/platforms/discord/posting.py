@@ -10,10 +10,11 @@ from cachetools import FIFOCache
 from laneway.domain.conversation import Address
 from laneway.domain.errors import BadFormatError, RefusedError
 from laneway.domain.posts import Post
-from laneway.platforms.discord.api import Api, Code, DiscordRefusedError, Json
+from laneway.platforms.discord.api import Api, Code, DiscordRefusedError
 from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.history import History
 from laneway.platforms.discord.threads import Threads
+from laneway.platforms.payloads import Json
 
 NO_PINGS: Json = {"parse": []}
 # Discord says that it keeps a nonce for "a few minutes".

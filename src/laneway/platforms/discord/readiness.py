@@ -5,8 +5,8 @@ Catching up needs each server's channels, and Discord sends those one server at 
 
 import asyncio
 
-from laneway.platforms.discord.api import Json
 from laneway.platforms.discord.directory import Directory
+from laneway.platforms.payloads import Json
 from laneway.ports import Inbox
 
 # One server's outage mustn't keep the others from catching up.

@@ -8,8 +8,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press, Quote
-from laneway.platforms.discord.api import Json
 from laneway.platforms.forwarding import forwarded
+from laneway.platforms.payloads import Json
 
 PLATFORM = "discord"
 

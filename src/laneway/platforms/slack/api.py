@@ -5,16 +5,14 @@ a third more CPU a turn, and its socket client reconnects by itself, which is th
 """
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Literal
 
 import aiohttp
 from yarl import URL
 
 from laneway.domain.errors import BadCredentialsError, RateLimitedError, UnreachableError
-from laneway.platforms.connecting import open_session
-from laneway.platforms.slack.events import Json
+from laneway.platforms.connecting import open_session, reaching
+from laneway.platforms.payloads import Json
 from laneway.platforms.slack.failures import failure
 
 TokenName = Literal["bot_token", "app_token"]
@@ -57,7 +55,7 @@ class Api:
             await self._session.close()
 
     async def _request(self, method: str, token: TokenName, **body: Any) -> Json:
-        with reaching_slack(method):
+        with reaching("Slack"):
             async with self.session.post(
                 self.url / method, headers=self.authorization(token), allow_redirects=False, **body
             ) as response:
@@ -77,17 +75,6 @@ class Api:
         if error not in (None, "already_reacted"):
             raise failure(method, error, token=token, needed=answer.get("needed"))
         return answer
-
-
-@contextmanager
-def reaching_slack(action: str) -> Iterator[None]:
-    """Turn a network fault into an `UnreachableError`, without the URL: it can hold a secret."""
-    try:
-        yield
-    except aiohttp.ClientConnectorError as error:
-        raise UnreachableError(f"{action} failed: {error}") from None
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise UnreachableError(f"{action} failed: {type(error).__name__}") from None
 
 
 def check_status(action: str, response: aiohttp.ClientResponse) -> None:

@@ -10,11 +10,12 @@ import aiohttp
 
 from laneway.domain.conversation import Message, Press
 from laneway.domain.errors import BadCredentialsError, PlatformError, UnreachableError
-from laneway.platforms.payloads import skipping_unreadable
+from laneway.platforms.connecting import reaching
+from laneway.platforms.payloads import Json, skipping_unreadable
 from laneway.platforms.slack import content, markup
-from laneway.platforms.slack.api import Api, reaching_slack
+from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.directory import Directory
-from laneway.platforms.slack.events import Json, Reader
+from laneway.platforms.slack.events import Reader
 from laneway.ports import Inbox
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ class Connection:
 
     async def run(self, url: str) -> None:
         """Return when Slack asks for a fresh connection, and raise if it ends any other way."""
-        with reaching_slack("opening the socket"):
+        with reaching("Slack"):
             self._socket = await self._api.session.ws_connect(
                 url, heartbeat=HEARTBEAT, timeout=aiohttp.ClientWSTimeout(ws_close=1)
             )

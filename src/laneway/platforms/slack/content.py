@@ -2,7 +2,7 @@
 
 from laneway.domain.conversation import Address
 from laneway.domain.posts import Button, Post
-from laneway.platforms.slack.events import Json
+from laneway.platforms.payloads import Json
 from laneway.platforms.slack.mrkdwn import unescape
 
 _LABEL_LIMIT = 75

@@ -11,7 +11,7 @@ from cachetools import LRUCache, TTLCache
 
 from laneway.domain.conversation import Attachment, Message
 from laneway.domain.errors import PlatformError
-from laneway.platforms.payloads import skipping_unreadable
+from laneway.platforms.payloads import Json, skipping_unreadable
 from laneway.platforms.slack import events
 from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.failures import failure
@@ -27,7 +27,7 @@ KEEP_FOUND = 3600
 KEEP_FAILED = 60
 
 
-async def identify_bot(api: Api) -> events.Json:
+async def identify_bot(api: Api) -> Json:
     me = await api.call("auth.test", {})
     if "bot_id" not in me:
         # With a person's token the gateway would speak as them, and ignore what they say.
@@ -42,7 +42,7 @@ class Directory:
         self._files = _Lookups(self._fetch_file)
         self._direct: LRUCache[str, bool] = LRUCache(CAPACITY)
         # Slack allows 50 lookups a minute, which a burst of webhooks would use up.
-        self._chats: TTLCache[str, events.Json] = TTLCache(CAPACITY, ttl=60)
+        self._chats: TTLCache[str, Json] = TTLCache(CAPACITY, ttl=60)
 
     async def complete(self, message: Message) -> Message:
         """Add what can be found out in time. With all of it at hand, this never suspends."""

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press
 from laneway.domain.text import quoted
 from laneway.platforms.forwarding import forwarded
-from laneway.platforms.payloads import checked
+from laneway.platforms.payloads import Json, checked
 from laneway.platforms.slack import mrkdwn
-
-Json = dict[str, Any]
 
 PLATFORM = "slack"
 _SPOKEN_SUBTYPES = {None, "bot_message", "file_share", "me_message", "thread_broadcast"}

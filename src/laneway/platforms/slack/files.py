@@ -8,7 +8,8 @@ from yarl import URL
 
 from laneway.domain.conversation import Address, Attachment
 from laneway.domain.errors import RefusedError
-from laneway.platforms.slack.api import Api, check_status, reaching_slack
+from laneway.platforms.connecting import reaching
+from laneway.platforms.slack.api import Api, check_status
 
 _FILE_HOSTS = {"files.slack.com", "files-origin.slack.com", "files.slack-gov.com"}
 # A large file takes as long as it takes, so long as it keeps coming.
@@ -29,7 +30,7 @@ async def download(api: Api, attachment: Attachment) -> AsyncIterator[bytes]:
     if not may_see_token(url, api.url):
         raise RefusedError("the file is not stored in Slack: upload it instead of linking it")
 
-    with reaching_slack("the download"):
+    with reaching("Slack"):
         # aiohttp drops the token if a redirect leaves the host.
         async with api.session.get(
             url, headers=api.authorization(), timeout=_DOWNLOAD_TIMEOUT
@@ -50,7 +51,7 @@ async def upload(api: Api, address: Address, path: Path, name: str) -> None:
     if size == 0:
         raise RefusedError("Slack takes no empty files")
     slot = await api.query("files.getUploadURLExternal", filename=name, length=size)
-    with reaching_slack("the upload"), path.open("rb") as data:
+    with reaching("Slack"), path.open("rb") as data:
         async with api.session.post(
             slot["upload_url"], data=data, timeout=_UPLOAD_TIMEOUT
         ) as response:

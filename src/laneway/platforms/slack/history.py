@@ -11,12 +11,12 @@ from typing import Any
 from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import RefusedError
 from laneway.domain.posts import Post
-from laneway.platforms.payloads import skipping_unreadable
+from laneway.platforms.payloads import Json, skipping_unreadable
 from laneway.platforms.retrying import with_retries
 from laneway.platforms.slack import content
 from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.directory import Directory
-from laneway.platforms.slack.events import Json, Reader
+from laneway.platforms.slack.events import Reader
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,12 @@ from laneway.domain.conversation import Address, Attachment, Conversation
 from laneway.domain.errors import RefusedError
 from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate
+from laneway.platforms.payloads import Json
 from laneway.platforms.telegram import checkup, markup
 from laneway.platforms.telegram.api import (
     UPLOAD_TOO_LARGE,
     BotApi,
     ChatMovedError,
-    Json,
     NotModifiedError,
 )
 from laneway.platforms.telegram.polling import Poller
@@ -143,5 +143,5 @@ def _content(post: Post) -> Json:
 
 def _number(text: str) -> int:
     if not text.isdecimal():
-        raise RefusedError(f"Telegram's topics and messages have numbers, and {text!r} is none.")
+        raise RefusedError(f"Telegram's topics and messages have numbers, not names like {text!r}.")
     return int(text)

@@ -20,9 +20,8 @@ from laneway.domain.errors import (
     RefusedError,
     UnreachableError,
 )
-from laneway.platforms.connecting import open_session
-
-Json = dict[str, Any]
+from laneway.platforms.connecting import open_session, reaching
+from laneway.platforms.payloads import Json
 
 HOST = "api.telegram.org"
 POLL_SECONDS = 30
@@ -63,15 +62,13 @@ class BotApi:
 
     async def download(self, file_path: str) -> AsyncIterator[bytes]:
         url = self._files + quote(file_path)
-        try:
+        with reaching("Telegram"):
             async with self._session.get(url, timeout=_FILE_TIMEOUT) as response:
                 if response.status != 200:
                     error = UnreachableError if response.status >= 500 else RefusedError
                     raise error(f"Telegram did not hand over the file (HTTP {response.status})")
                 async for chunk in response.content.iter_any():
                     yield chunk
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise _unreachable(error) from None
 
     async def close(self) -> None:
         await self._session.close()
@@ -88,13 +85,13 @@ class BotApi:
         timeout: aiohttp.ClientTimeout,
     ) -> Any:
         url = self._methods + method
-        try:
+        with reaching("Telegram"):
             async with self._session.post(
                 url, data=body, headers=headers, timeout=timeout, allow_redirects=False
             ) as response:
-                reply = json.loads(await response.read())
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise _unreachable(error) from None
+                content = await response.read()
+        try:
+            reply = json.loads(content)
         except ValueError:
             reply = None
         match reply:
@@ -104,10 +101,6 @@ class BotApi:
                 description = description.replace(self._secret, "<token>")
                 raise _failure(code, description, reply.get("parameters", {}))
         raise UnreachableError(f"Telegram's answer was not the Bot API's (HTTP {response.status})")
-
-
-def _unreachable(error: Exception) -> UnreachableError:
-    return UnreachableError(f"Telegram can't be reached ({type(error).__name__})")
 
 
 def _failure(code: int, description: str, details: Json) -> PlatformError:

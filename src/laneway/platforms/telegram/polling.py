@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from laneway.domain.commands import COMMANDS
 from laneway.domain.conversation import Message
 from laneway.domain.errors import PlatformError
-from laneway.platforms.payloads import skipping_unreadable
+from laneway.platforms.payloads import Json, skipping_unreadable
 from laneway.platforms.telegram.albums import Albums
-from laneway.platforms.telegram.api import POLL_SECONDS, BotApi, Json
+from laneway.platforms.telegram.api import POLL_SECONDS, BotApi
 from laneway.platforms.telegram.entities import Bot
 from laneway.platforms.telegram.updates import SUBSCRIBED, AlbumItem, Moved, Pressed, Translator
 from laneway.ports import Inbox

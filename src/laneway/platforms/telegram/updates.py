@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press, Quote
 from laneway.platforms.forwarding import forwarded
-from laneway.platforms.payloads import checked
+from laneway.platforms.payloads import Json, checked
 from laneway.platforms.telegram import entities
 from laneway.platforms.telegram.entities import Bot
-
-Json = dict[str, Any]
 
 PLATFORM = "telegram"
 SUBSCRIBED = ("message", "edited_message", "callback_query")
