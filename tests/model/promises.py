@@ -170,6 +170,8 @@ class Promises:
             if id_ in self.owed and message.text in ("!stop", "!allow", "!deny") and not outcomes:
                 # These may speak through the turns and the requests that they act on.
                 outcomes = [each.text for each in shown if self._speaks_for(each, id_)][:1]
+            elif id_ in self.owed and not outcomes:
+                outcomes = [each.text for each in shown if self._stopped_along(each, id_)][:1]
             if id_ in self.owed:
                 assert len(outcomes) == 1, f"outcome: {message.text} ({id_}) has {outcomes}"
             elif not message.conversation.direct:
@@ -190,6 +192,12 @@ class Promises:
         if self.admitted[id_].text == "!stop":
             return "nothing left to stop" in shown.text
         return shown.post.kind == "question" and " by by-" not in shown.text
+
+    def _stopped_along(self, shown, id_):
+        """One notice serves for all the turns at its address that a later `!stop` ended."""
+        stopper, order = re.search(r"Stopped by by-(m\d+)", shown.text), list(self.owed)
+        here = astuple(shown.post.address) == self.address(id_)
+        return stopper and here and order.index(stopper[1]) > order.index(id_)
 
     def _owner(self, shown):
         """An admin may retry anyone's turn, which stays theirs."""

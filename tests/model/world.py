@@ -223,7 +223,7 @@ class World:
     def _unfinished(self):
         addresses = {message.conversation.address: None for message in self.promises.owed.values()}
         with self.db.transaction(writing=False) as tx:
-            return [turn for at in addresses for turn in turns.retryable(tx, at, 0)]
+            return [found.turn for at in addresses for found in turns.retryable(tx, at, 0, 20)]
 
     def _run_out(self):
         for pause in (0, 3, _LONGEST_BACKOFF):

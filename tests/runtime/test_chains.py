@@ -153,6 +153,7 @@ async def test_stop_ends_the_whole_chain_and_no_other(rig):
     assert phases(rig) == [("a", "running")]
     assert rig.gateway.core.scheduler.running == 1
     assert not rig.texts(message, "answer")
+    assert sum("Stopped by" in text for text in rig.texts(message)) == 1
     rig.release("other")
     await rig.settle(other)
     assert rig.texts(other, "answer") == ["other"]

@@ -30,7 +30,17 @@ async def test_stop_ends_the_senders_running_and_queued_turns_and_no_others(rig)
     await rig.say("mine too", root)
     await rig.say("bob's", root, by="bob")
     await rig.ask("/Stop", root)
-    assert rig.texts(root) == ["Stopped by ann.", "Stopped by ann.", "echo: bob's"]
+    assert rig.texts(root) == ["Stopped by ann.", "echo: bob's"]
+
+
+async def test_stop_is_reported_once_in_each_thread(rig):
+    await rig.start()
+    roots = [await rig.hold("one"), await rig.hold("two")]
+    for root in roots * 2:
+        await rig.say("queued", root)
+    assert await rig.reply_to("!stop") == "Stopped 6 turns."
+    await rig.settle(*roots)
+    assert [rig.texts(root) for root in roots] == [["Stopped by ann."]] * 2
 
 
 async def test_only_the_owner_or_an_admin_stops_a_turn(rig):
@@ -51,15 +61,16 @@ async def test_retry_takes_turns_that_were_stopped_together_in_order_and_an_olde
     root = await rig.hold("given-up")
     await rig.ask("!stop", root)
     await rig.hold("first", root)
-    await rig.say("do: say second", root)
-    await rig.say("do: say third", root)
+    queued = [f"q{number}" for number in range(25)]
+    for word in queued:
+        await rig.say(f"do: say {word}", root)
     await rig.ask("!stop", root)
     rig.release("given-up")
     rig.release("first")
-    for _ in range(4):
+    for _ in range(len(queued) + 2):
         await rig.say("!retry", root)
     await rig.settle(root)
-    assert rig.texts(root, "answer") == ["first", "second", "third", "given-up"]
+    assert rig.texts(root, "answer") == ["first", *queued, "given-up"]
 
 
 async def test_retry_passes_over_a_turn_that_a_later_message_replaced(rig):

@@ -154,6 +154,14 @@ def halt(tx: Tx, turn: Turn, note: str) -> None:
     tx.run(_CHANGE, turn=turn.id, halt=note)
 
 
+def another_will_report(tx: Tx, turn: Turn, note: str) -> bool:
+    """Whether an open turn at the same address has this order to stop, and will say so."""
+    here = (turns.c.address == str(turn.address), turns.c.audience == turn.audience)
+    speaks = (turns.c.awaited_by.is_(None), turns.c.options["quiet"].as_boolean().is_(None))
+    query = select(turns.c.id).where(is_open, turns.c.halt == note, *here, *speaks)
+    return tx.run(query.limit(1)).first() is not None
+
+
 def move(tx: Tx, turn: Turn, host: str) -> None:
     tx.run(_CHANGE, turn=turn.id, host=host)
 
@@ -272,11 +280,11 @@ def latest(tx: Tx, address: Address) -> Record | None:
     return next(iter(_latest(tx, address, 1)), None)
 
 
-def retryable(tx: Tx, address: Address, since: float) -> list[Turn]:
-    """The recent turns at an address that didn't finish and weren't retried, newest first."""
+def retryable(tx: Tx, address: Address, since: float, limit: int) -> list[Record]:
+    """The latest turns at an address that didn't finish and weren't retried, oldest first."""
     # Retrying the caller is what continues a turn that was awaited to the last.
     recent = (is_retryable, turns.c.ended_at > since, turns.c.awaited_by.is_(None))
-    return [record.turn for record in _latest(tx, address, 20, *recent)]
+    return _latest(tx, address, limit, *recent)[::-1]
 
 
 def _latest(tx: Tx, address: Address, limit: int, *where: ColumnElement[bool]) -> list[Record]:

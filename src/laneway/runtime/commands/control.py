@@ -35,20 +35,22 @@ def stop(tx: Tx, call: Call) -> str | None:
         return "Nothing of yours is running here. `!stop all` stops everyone's."
     if not stopped:
         return "Nothing is running here."
-    # Each turn says so at its own address.
+    # The turns say so at their own addresses.
     if all(turn.address == call.address and not turn.options.quiet for turn in stopped):
         return None
     return f"Stopped {counted(len(stopped), 'turn')}."
 
 
 def retry(tx: Tx, call: Call) -> str | None:
-    unfinished = turns.retryable(tx, call.address, tx.now - RETRY_WITHIN)
+    # One stop or restart can have cut off a whole lane's queue.
+    most = call.core.config.limits.lane_queue
+    unfinished = turns.retryable(tx, call.address, tx.now - RETRY_WITHIN, most)
     if not unfinished:
         return "There is nothing to retry here."
-    mine = [turn for turn in unfinished if turn.owner == call.person]
+    mine = [record for record in unfinished if record.turn.owner == call.person]
     if not (mine or call.admin):
         raise CommandError("Only a turn's owner, or an admin, can retry it.")
-    turn = _next_to_retry(turns.find_all(tx, [turn.id for turn in mine or unfinished]))
+    turn = _next_to_retry(mine or unfinished)
     if not (
         call.admin
         or turn.agent in call.found.route.offered

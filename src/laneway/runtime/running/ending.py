@@ -64,7 +64,8 @@ def record_end(
     elif ended.awaited_by and outcome.state in ("interrupted", "cancelled"):
         # A caller that ended with its callee speaks for both.
         announce(tx, core, turn, replace(outcome, note=""), answer)
-    else:
+    # Of the turns that one order stops, the last to end speaks for all.
+    elif ended.halt != outcome.note or not turns.another_will_report(tx, turn, outcome.note):
         announce(tx, core, turn, outcome, answer)
     if turn.options.schedule and not forwarded:
         schedule_health.note_outcome(tx, core, turn.options.schedule, outcome)
