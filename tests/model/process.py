@@ -130,7 +130,7 @@ class Database(database.Database):
     async def read(self, operation, *args):
         return self._run(False, operation, args)
 
-    def _connect(self, *, writing):
+    def _connect(self, *, writing, kept=False):
         if writing and self.refusals:
             self.refusals, self.refused_at = self.refusals - 1, self._process.now
             raise StoreError("database or disk is full")

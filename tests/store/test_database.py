@@ -51,6 +51,13 @@ async def test_a_failing_operation_takes_no_neighbour_with_it(db):
     assert effects == await db.read(names) == ["a", "c"]
 
 
+async def test_an_effect_that_fails_stops_no_other(db, caplog):
+    effects = []
+    await db.write(lambda tx: (tx.after(int, "x"), tx.after(effects.append, "a")))
+    assert effects == ["a"]
+    assert "an effect of a commit failed" in caplog.text
+
+
 async def test_an_abandoned_write_still_commits_and_takes_effect(db):
     effects = []
     db.write(lambda tx: (accounts.heard(tx, "a"), tx.after(effects.append, "a"))).cancel()

@@ -1,6 +1,7 @@
 """Keys made of opaque ids, encoded so that different ids never give the same key."""
 
 import re
+from functools import lru_cache
 from typing import NewType
 from urllib.parse import quote, unquote
 
@@ -11,14 +12,16 @@ LaneKey = NewType("LaneKey", str)
 # audience can read the others, so history may flow inside it and never across.
 Audience = NewType("Audience", str)
 
-# Most ids need no encoding, and checking is several times cheaper than `quote`.
-_needs_encoding = re.compile(r"[^A-Za-z0-9_.~-]").search
+# A turn encodes the same few ids some forty times.
+_remembered = lru_cache(maxsize=1024)
 
 
+@_remembered
 def encode(part: str) -> str:
-    return quote(part, safe="") if _needs_encoding(part) else part
+    return quote(part, safe="")
 
 
+@_remembered
 def join(*parts: str) -> str:
     return ":".join(map(encode, parts))
 

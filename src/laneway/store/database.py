@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, TypeVarTuple
@@ -39,6 +39,7 @@ class Database:
         self._state_dir = state_dir
         self._url = url
         self._host: str | None = None
+        self._kept: Connection | None = None
         self._write_numbers = itertools.count(1)
         self._abandoned = threading.Event()
         self._urgent = ThreadPoolExecutor(1, "store-urgent")
@@ -61,7 +62,8 @@ class Database:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._writer.close(timeout=2 if self._url else None)
+        if self._writer.close(timeout=2 if self._url else None) and self._kept:
+            self._kept.close()
         self.abandon()
         self._urgent.shutdown(wait=False)
         self._engine.dispose()
@@ -93,28 +95,25 @@ class Database:
 
         Cancelling the future stops neither the operation nor its effects.
         """
-        self.written.set()
         return self._queue(operation, args)
 
     def write_in_batch(
         self, operation: Callable[[Tx, *Args], T], *args: *Args
     ) -> asyncio.Future[T]:
         """As `write`, for a short operation of which many come at once. They share a commit."""
-        self.written.set()
         return self._queue(operation, args, batched=True)
 
     async def insist(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """Write what must not be lost, however long the disk stays full or the server away."""
-        return await _insist(lambda: self.write(operation, *args))
+        return await self._insist(operation, args)
 
     async def insist_soon(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """As `insist`, for what can wait a moment to share the commit of the next write."""
-        self.written.set()
-        return await _insist(partial(self._queue, operation, args, batched=True, patient=True))
+        return await self._insist(operation, args, batched=True, patient=True)
 
     async def look(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """As `insist`, for an operation that has effects but only reads. It waits for no disk."""
-        return await _insist(partial(self._queue, operation, args, changes_nothing=True))
+        return await self._insist(operation, args, changes_nothing=True)
 
     async def read(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """Run a query beside the writer, so that a slow one holds up no message."""
@@ -128,14 +127,24 @@ class Database:
         )
 
     def _queue(
-        self,
-        operation: Callable[..., T],
-        args: tuple[Any, ...],
-        **traits: Any,
+        self, operation: Callable[..., T], args: tuple[Any, ...], **traits: Any
     ) -> asyncio.Future[T]:
-        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._writer.add(Job(operation, args, done, **traits))
-        return done
+        job = Job(operation, args, asyncio.Future(), **traits)
+        if not job.changes_nothing:
+            self.written.set()
+        self._writer.add(job)
+        return job.done
+
+    async def _insist(self, operation: Callable[..., T], args: tuple[Any, ...], **traits: Any) -> T:
+        while True:
+            try:
+                return await self._queue(operation, args, **traits)
+            except FencedError as error:
+                # The caller's work is another node's now.
+                raise asyncio.CancelledError from error
+            except StoreError as error:
+                log.error("%s; trying again", error)
+                await asyncio.sleep(2)
 
     def _run(self, writing: bool, operation: Callable[..., T], args: tuple[Any, ...]) -> T:
         with self._connect(writing=writing) as connection:
@@ -155,7 +164,7 @@ class Database:
 
     def _try_commit(self, group: list[Job], number: int) -> None:
         writing = not all(job.changes_nothing for job in group)
-        with self._connect(writing=writing) as connection:
+        with self._connect(writing=writing, kept=True) as connection:
             host = self._host if writing else None
             if host and not fence.enter(Tx(connection, 0), host, number):
                 return
@@ -176,12 +185,18 @@ class Database:
                 self._abandoned.wait(pause)
                 pause = 0.25
 
+    def _writers_connection(self) -> AbstractContextManager[Connection]:
+        """It stays open, because going to the pool for each commit slows a lone message."""
+        self._kept = self._kept or self._engine.connect()
+        return nullcontext(self._kept)
+
     @contextmanager
-    def _connect(self, *, writing: bool) -> Iterator[Connection]:
+    def _connect(self, *, writing: bool, kept: bool = False) -> Iterator[Connection]:
         if self._host and self._abandoned.is_set():
             raise FencedError
         try:
-            with self._engine.begin() as connection:
+            lent = self._writers_connection() if kept else self._engine.connect()
+            with lent as connection, connection.begin():
                 engines.begin(connection, writing=writing)
                 yield connection
         except (IntegrityError, DataError):
@@ -191,15 +206,3 @@ class Database:
             where, why = self._engine.url.database, " ".join(str(error.orig).split())
             kind = PassingError if self._url and engines.may_pass(error) else StoreError
             raise kind(f"the database {where} can't be used: {why}") from error
-
-
-async def _insist(attempt: Callable[[], asyncio.Future[T]]) -> T:
-    while True:
-        try:
-            return await attempt()
-        except FencedError as error:
-            # The caller's work is another node's now.
-            raise asyncio.CancelledError from error
-        except StoreError as error:
-            log.error("%s; trying again", error)
-            await asyncio.sleep(2)

@@ -9,12 +9,17 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from laneway.domain.errors import StoreError
+from laneway.store.prepared import Prepared
+from laneway.store.transaction import Tx
 
 SQLITE_FILE = "laneway.db"
+
+_BEGIN_READING = Prepared(text("BEGIN"))
+_BEGIN_WRITING = Prepared(text("BEGIN IMMEDIATE"))
 
 _SQLITE_SETTINGS = (
     # This one takes effect only before the first table exists.
@@ -67,7 +72,7 @@ def _sqlite(path: Path) -> Engine:
 def begin(connection: Connection, *, writing: bool) -> None:
     if connection.dialect.name == "sqlite":
         # A read lock can't be upgraded once another process has written, so writers lock first.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+        Tx(connection, 0).run(_BEGIN_WRITING if writing else _BEGIN_READING)
     else:
         # Each statement has its own snapshot anyway. So a read needs no transaction, which saves
         # two round trips and lets the reader take its time.

@@ -4,7 +4,7 @@ For statements this small, SQLAlchemy's own way of running one costs several tim
 database does.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
@@ -15,31 +15,23 @@ from sqlalchemy.sql.compiler import SQLCompiler
 if TYPE_CHECKING:
     from sqlalchemy.dialects.sqlite import Insert
 
-_Convert = Callable[[Any], Any]
 
-
-class Rows:
+class Rows(list[tuple[Any, ...]]):
     """The part of SQLAlchemy's result that these statements need. Rows are plain tuples."""
 
-    __slots__ = ("_rows", "lastrowid", "rowcount")
-
-    def __init__(self, rows: list[tuple[Any, ...]], rowcount: int, lastrowid: int) -> None:
-        self._rows = rows
-        self.lastrowid = lastrowid
-        self.rowcount = rowcount
-
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        return iter(self._rows)
+    __slots__ = ("lastrowid", "rowcount")
+    lastrowid: int
+    rowcount: int
 
     def first(self) -> tuple[Any, ...] | None:
-        return self._rows[0] if self._rows else None
+        return self[0] if self else None
 
     def scalar(self) -> Any:
-        return self._rows[0][0] if self._rows else None
+        return self[0][0] if self else None
 
     def new_id(self) -> int:
         """Of the row that an `Addition` has added."""
-        return int(self._rows[0][0]) if self._rows else self.lastrowid
+        return int(self[0][0]) if self else self.lastrowid
 
 
 class Prepared:
@@ -47,15 +39,8 @@ class Prepared:
 
     def __init__(self, statement: ClauseElement) -> None:
         self._statement = statement
-        self._plans: dict[tuple[str, ...], _Plan] = {}
 
-    def run(self, connection: Connection, values: Mapping[str, Any]) -> Rows:
-        dialect = connection.dialect
-        if (plan := self._plans.get(key := (dialect.name, *values))) is None:
-            plan = self._plans[key] = _Plan(self._for(dialect), dialect, list(values))
-        return plan.run(connection, values)
-
-    def _for(self, dialect: Dialect) -> ClauseElement:
+    def spelled_for(self, dialect: Dialect) -> ClauseElement:
         return self._statement
 
 
@@ -66,7 +51,7 @@ class Addition(Prepared):
         super().__init__(table.insert())
         self._with_id = table.insert().returning(table.c.id)
 
-    def _for(self, dialect: Dialect) -> ClauseElement:
+    def spelled_for(self, dialect: Dialect) -> ClauseElement:
         return self._statement if dialect.name == "sqlite" else self._with_id
 
 
@@ -96,25 +81,31 @@ class Upsert(Prepared):
 
         return cls(table, build)
 
-    def _for(self, dialect: Dialect) -> ClauseElement:
+    def spelled_for(self, dialect: Dialect) -> ClauseElement:
         builders = import_module(f"sqlalchemy.dialects.{dialect.name}")
         return self._build(builders.insert(self._statement))
 
 
-class _Plan:
-    def __init__(self, statement: ClauseElement, dialect: Dialect, names: list[str]) -> None:
+class Plan:
+    """A statement compiled for one connection and one set of names."""
+
+    def __init__(self, prepared: Prepared, connection: Connection, names: list[str]) -> None:
+        dialect = connection.dialect
+        statement = prepared.spelled_for(dialect)
         compiled = cast("SQLCompiler", statement.compile(dialect=dialect, column_keys=names))
         self._sql = compiled.string
-        self._gives_rows: bool | None = None
+        # psycopg keeps in a cursor how to convert its last statement's values.
+        self._cursor: Any = connection.connection.cursor()
         self._order = compiled.positiontup
-        self._fixed: dict[str, Any] = {}
-        self._writers: dict[str, _Convert] = {}
-        for bind, name in compiled.bind_names.items():
-            if not bind.required:
-                self._fixed[name] = bind.effective_value
-            if write := bind.type.dialect_impl(dialect).bind_processor(dialect):
-                self._writers[name] = write
-        columns = getattr(statement, "exported_columns", ())
+        binds = compiled.bind_names.items()
+        self._fixed = {name: bind.effective_value for bind, name in binds if not bind.required}
+        self._writers = [
+            (name, write)
+            for bind, name in binds
+            if (write := bind.type.dialect_impl(dialect).bind_processor(dialect))
+        ]
+        columns = list(getattr(statement, "exported_columns", ()))
+        self._gives_rows = bool(columns)
         self._readers = [
             (index, read)
             for index, column in enumerate(columns)
@@ -122,28 +113,21 @@ class _Plan:
             and (read := column.type.dialect_impl(dialect).result_processor(dialect, None))
         ]
 
-    def run(self, connection: Connection, values: Mapping[str, Any]) -> Rows:
-        bound = {**self._fixed, **values}
-        for name, write in self._writers.items():
+    def run(self, connection: Connection, values: dict[str, Any]) -> Rows:
+        cursor, bound = self._cursor, self._fixed | values
+        for name, write in self._writers:
             bound[name] = write(bound[name])
         try:
-            cursor = self._cursor(connection).execute(
+            cursor.execute(
                 self._sql, bound if self._order is None else [*map(bound.__getitem__, self._order)]
             )
-            if self._gives_rows is None:
-                self._gives_rows = bool(cursor.description)
-            rows = cursor.fetchall() if self._gives_rows else []
+            rows = Rows(cursor.fetchall() if self._gives_rows else ())
         except connection.dialect.loaded_dbapi.Error as error:
             raise self._wrapped(connection, error) from error
-        rows = list(map(self._read, rows)) if self._readers else rows
-        return Rows(rows, cursor.rowcount, getattr(cursor, "lastrowid", 0))
-
-    def _cursor(self, connection: Connection) -> Any:
-        """One for each connection: psycopg keeps in it how to convert this statement's values."""
-        link = connection.connection
-        if (cursor := link.info.get(self)) is None:
-            cursor = link.info[self] = link.cursor()
-        return cursor
+        if self._readers:
+            rows[:] = map(self._read, rows)
+        rows.rowcount, rows.lastrowid = cursor.rowcount, getattr(cursor, "lastrowid", 0)
+        return rows
 
     def _read(self, row: tuple[Any, ...]) -> tuple[Any, ...]:
         values = list(row)

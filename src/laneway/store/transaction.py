@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVarTuple, overload
 from sqlalchemy import Connection, CursorResult, Executable, Row, text
 
 from laneway.domain.errors import StoreError
-from laneway.store.prepared import Prepared, Rows
+from laneway.store.prepared import Plan, Prepared, Rows
 
 Args = TypeVarTuple("Args")
 AnyRow = Row[*tuple[Any, ...]]
@@ -29,10 +29,11 @@ class Tx:
     changes nothing but the database, and leaves all else to `after`.
     """
 
-    __slots__ = ("_connection", "_locked", "effects", "now")
+    __slots__ = ("_connection", "_locked", "_plans", "effects", "now")
 
     def __init__(self, connection: Connection, now: float) -> None:
         self._connection = connection
+        self._plans: dict[object, Plan] = connection.info
         self._locked: dict[str, Literal["shared", "exclusive"]] = {}
         self.now = now
         self.effects: list[Callable[[], object]] = []
@@ -46,10 +47,12 @@ class Tx:
     def run(
         self, statement: Prepared | Executable, values: Values = None, /, **more: Any
     ) -> Rows | Result:
-        values = {**values, **more} if values else more
-        if isinstance(statement, Prepared):
-            return statement.run(self._connection, values)
-        return self._connection.execute(statement, values)
+        given = {**values, **more} if values else more
+        if not isinstance(statement, Prepared):
+            return self._connection.execute(statement, given)
+        if (plan := self._plans.get(key := (statement, *given))) is None:
+            plan = self._plans[key] = Plan(statement, self._connection, list(given))
+        return plan.run(self._connection, given)
 
     def run_each(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:

@@ -1,6 +1,7 @@
 """The one thread that writes. Operations run in the order in which they were asked for."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,6 +11,8 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from laneway.domain.errors import FencedError
+
+log = logging.getLogger(__name__)
 
 _LARGEST_GROUP = 200
 _LARGEST_BATCH = 16
@@ -44,9 +47,11 @@ class Writer:
     def add(self, job: Job) -> None:
         self._jobs.put(job)
 
-    def close(self, timeout: float | None) -> None:
+    def close(self, timeout: float | None) -> bool:
+        """False if the thread is still waiting for the database."""
         self._jobs.put(None)
         self._thread.join(timeout)
+        return not self._thread.is_alive()
 
     def _write_forever(self) -> None:
         closing = False
@@ -88,11 +93,13 @@ class Writer:
 
 
 def _settle(group: list[Job]) -> None:
-    loop = asyncio.get_running_loop()
     for job in group:
         if job.error is None:
             for effect in job.effects or ():
-                loop.call_soon(effect)
+                try:
+                    effect()
+                except Exception:
+                    log.exception("an effect of a commit failed")
         if job.done.cancelled():
             continue
         if job.error is None:
