@@ -85,7 +85,7 @@ async def standalone(config: schema.Config, *, one_shot: bool) -> AsyncIterator[
 
 
 def workspaces_of(config: schema.Config, name: str) -> Folders:
-    """Also for an agent that the config no longer has, whose folders are still there."""
+    """The agent need not be in the config: a removed one's folders are still there."""
     from laneway.agents.workspaces import Folders
 
     agent = config.agents.get(name)
@@ -207,6 +207,7 @@ def platform_for(name: str, account: schema.AnyAccount) -> Platform:
 
 @contextmanager
 def alone_in(state_dir: Path, advice: str) -> Iterator[None]:
+    """Hold the lock that allows one gateway on a state folder."""
     from filelock import FileLock, Timeout
 
     try:

@@ -1,4 +1,4 @@
-"""Whether agents may run when the sandbox that they ask for doesn't work: for one person only."""
+"""Where the sandbox doesn't work, agents that ask for it run only while one person is admitted."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def _admits_several(config: Config, pairings: Iterable[Pairing]) -> bool:
 
 
 class Isolation:
-    """One gateway's sandbox, or else its watch that nobody joins the one person."""
+    """Finds a gateway's sandbox. Without one, it keeps checking that one person is admitted."""
 
     def __init__(self, config: Config, *, terminal_only: bool) -> None:
         """A terminal's own gateway serves the operator alone, whomever the config admits."""
@@ -112,6 +112,7 @@ class Isolation:
 
 
 def _try_sandbox() -> Bubblewrap | str:
+    """The sandbox, or the reason why there is none."""
     try:
         return Bubblewrap.find()
     except SandboxError as error:

@@ -1,11 +1,8 @@
-import logging
 import re
 from importlib.metadata import version
 
 import pytest
 
-from laneway.cli.logs import LogFormatter
-from laneway.config.schema import Config
 from laneway.store import pairing
 from laneway.store.database import Database
 
@@ -115,14 +112,6 @@ def test_a_strangers_name_stays_in_its_cell(home):
     assert code in row
     assert row.endswith("\\x1b[2J[bold]x work:U2 paired")
     assert "\x1b" not in home.run("pair", code).stdout
-
-
-def test_a_log_line_holds_no_token_and_cannot_be_forged():
-    config = Config.model_validate(
-        {"accounts": {"a": {"platform": "telegram", "token": "1:secret"}}}
-    )
-    record = logging.makeLogRecord({"msg": "GET /bot1:secret/x\x1b[2J\nERROR forged"})
-    assert LogFormatter(config).format(record).endswith("GET /bot***/x\\x1b[2J\n    ERROR forged")
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,16 @@ def test_a_second_signal_interrupts_them(home):
     assert "retry" in finish(asking, code=1).stderr
 
 
+def test_garbage_is_collected_again_after_the_start(home):
+    (home.path / "sitecustomize.py").write_text(
+        "import atexit, gc\natexit.register(lambda: print(gc.isenabled()))"
+    )
+    home.env["PYTHONPATH"] = str(home.path)
+    gateway = home.serve()
+    gateway.terminate()
+    assert finish(gateway).stdout == "True\n"
+
+
 def test_a_second_gateway_is_refused_and_the_first_goes_on(home):
     gateway = home.serve()
     assert "Another `laneway serve`" in home.run("serve", code=1).stderr

@@ -74,10 +74,10 @@ async def test_a_newcomer_gets_from_nothing_to_an_answer(fresh, chat):
             tty.type(f"{text}\n")
 
         await answer("[telegram]: ", chat.platform)
-        for typed in (lambda token: token + "x", lambda token: token):
+        for typo in ("x", ""):
             for token in tokens(chat).values():
-                await answer("not shown: ", typed(token))
-            if typed(""):
+                await answer("not shown: ", token + typo)
+            if typo:
                 await answer("[retype]: ", "")
         (code,) = re.findall(r"message: (\d{8})", await asyncio.to_thread(tty.expect, "skips this"))
         stranger = chat.user(2)

@@ -1,7 +1,7 @@
 import asyncio
 
 from laneway.platforms.local.folder import Folder, ThreadInUseError
-from laneway.web import sitting
+from laneway.web import open_threads
 from tests.runtime.rig import until
 from tests.web.client import sqlite_only
 
@@ -96,7 +96,7 @@ async def test_half_a_character_from_an_agent_breaks_nothing(rig, api):
 
 @sqlite_only
 async def test_a_thread_passes_between_the_console_and_a_terminal(rig, api, monkeypatch):
-    monkeypatch.setattr(sitting, "LINGER_SECONDS", 0.05)
+    monkeypatch.setattr(open_threads, "LINGER_SECONDS", 0.05)
     await rig.start()
     folder = Folder(rig.folder / "state")
 

@@ -36,7 +36,7 @@ def console(
 
 
 def invite(config: Config, url: str, *, browser: bool = True) -> None:
-    """This may last as long as the browser does."""
+    """Print a login link and open another. This can block for as long as the browser runs."""
     import webbrowser
 
     output.say(_link(config, url))

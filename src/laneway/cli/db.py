@@ -13,7 +13,7 @@ import typer
 
 from laneway.cli import output
 from laneway.cli.options import AsJson, ConfigPath, existing_database, read_config_offline
-from laneway.cli.watch import progress_bar
+from laneway.cli.progress import progress_bar
 from laneway.domain.errors import LanewayError
 from laneway.domain.text import counted
 
@@ -62,7 +62,7 @@ def backup(
     with _opened(config), progress_bar() as progress:
         backups.back_up(config.state_dir, config.database_url, path, progress)
     size = path.stat().st_size
-    _report(as_json, {"path": str(path), "bytes": size}, f"Wrote {path} ({_bytes(size)}).")
+    output.report(as_json, {"path": str(path), "bytes": size}, f"Wrote {path} ({_bytes(size)}).")
 
 
 @app.command()
@@ -78,7 +78,7 @@ def restore(
     with _without_gateway(config), progress_bar() as progress:
         aside = backups.restore(config.state_dir, config.database_url, path, progress)
     text = f"Restored {path}." + (f" The database that was there is now {aside}." if aside else "")
-    _report(as_json, {"path": str(path), "previous": aside and str(aside)}, text)
+    output.report(as_json, {"path": str(path), "previous": aside and str(aside)}, text)
 
 
 @app.command()
@@ -111,7 +111,9 @@ def compact(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     after = maintenance.size(*where).total
     result = {"expired": expired, "before": before, "after": after, "rewritten": alone}
     text = f"{_bytes(before)} before, {_bytes(after)} now; {counted(expired, 'row')} had expired."
-    _report(as_json, result, text if alone else f"{text} It is in use, so it wasn't rewritten.")
+    output.report(
+        as_json, result, text + ("" if alone else " It is in use, so it wasn't rewritten.")
+    )
 
 
 @app.command()
@@ -136,7 +138,7 @@ def copy(
         rows = copying.copy(config.state_dir, target, progress)
     text = f"Copied and checked {counted(sum(rows.values()), 'row')}. The SQLite file is unchanged."
     next_step = "" if target == config.database_url else " Now set `database` in the config."
-    _report(as_json, {"rows": rows}, text + next_step)
+    output.report(as_json, {"rows": rows}, text + next_step)
 
 
 @contextmanager
@@ -149,19 +151,12 @@ def _opened(config: Config) -> Iterator[Database]:
 
 @contextmanager
 def _without_gateway(config: Config) -> Iterator[None]:
-    """None runs on this state folder, and none can start."""
+    """Fail if a gateway runs on this state folder, and keep one from starting."""
     from laneway.app import alone_in, prepare_state
 
     prepare_state(config.state_dir)
     with alone_in(config.state_dir, "Stop it first."):
         yield
-
-
-def _report(as_json: bool, result: object, text: str) -> None:
-    if as_json:
-        output.say_json(result)
-    else:
-        output.say(text)
 
 
 def _bytes(count: int) -> str:

@@ -56,6 +56,13 @@ def say_json(value: object) -> None:
     print(json.dumps(value, indent=2), flush=True)
 
 
+def report(as_json: bool, result: object, text: str) -> None:
+    if as_json:
+        say_json(result)
+    else:
+        say(text)
+
+
 def say_table(rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns, with one line for each row whatever its cells hold."""
     cells = [[" ".join(printable(str(cell)).split()) for cell in row] for row in rows]

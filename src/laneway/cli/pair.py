@@ -52,10 +52,7 @@ def pair(
         else:
             _list(pairing.listing(tx) if tx else [], as_json)
             return
-    if as_json:
-        output.say_json(result)
-    else:
-        output.say(text)
+    output.report(as_json, result, text)
 
 
 def _list(pairings: list[Pairing], as_json: bool) -> None:

@@ -20,7 +20,7 @@ app = typer.Typer(no_args_is_help=True, help="List, add and remove work that sta
 
 
 @app.command("list")
-def list_(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
+def list_schedules(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     """List every schedule, the soonest first."""
     from laneway.runtime.automation.schedule_edits import from_config
     from laneway.store import schedules
@@ -109,10 +109,7 @@ def remove(
     with existing_state(config, writing=True) as tx:
         if not (tx and schedules.remove(tx, name)):
             raise LanewayError(f"There is no schedule {name}. `laneway schedule list` shows them.")
-    if as_json:
-        output.say_json({"name": name, "removed": True})
-    else:
-        output.say(f"Removed {name}.")
+    output.report(as_json, {"name": name, "removed": True}, f"Removed {name}.")
 
 
 def _seconds(option: str, text: str) -> float | None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from laneway.cli.options import AsJson, ConfigPath, checked_id
-from laneway.cli.output import UsageError
+from laneway.cli.output import UsageError, is_attended
 
 ChatName = Annotated[
     str | None,
@@ -48,7 +48,7 @@ def chat(
     from laneway.cli.terminal.visit import Visit
 
     visit = Visit(config_path, chat, thread, agent, session)
-    if sys.stdin.isatty() and sys.stdout.isatty():
+    if is_attended():
         from laneway.cli.terminal.interactive import Interactive
 
         raise typer.Exit(visit.run(Interactive))

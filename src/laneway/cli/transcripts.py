@@ -15,7 +15,7 @@ import typer
 
 from laneway.cli import output
 from laneway.cli.options import AsJson, ConfigPath, existing_database, read_config_offline
-from laneway.cli.watch import progress_bar
+from laneway.cli.progress import progress_bar
 from laneway.domain import keys
 from laneway.domain.errors import LanewayError
 from laneway.domain.text import counted
@@ -54,7 +54,7 @@ def show(
             {**asdict(session), "earlier": earlier, "entries": [*map(as_data, entries)]}
         )
         return
-    output.say(f"{session.key}\n{_sized(session)}; last active {_time(session.last_active)}")
+    output.say(f"{session.key}\n{_size_of(session)}; last active {_time(session.last_active)}")
     for entry in entries:
         output.say(f"\n#{entry.id}  {_time(entry.at)}  {entry.address}")
         output.say(_indented(entry.speaker + ("" if entry.agent else ", background"), entry.text))
@@ -147,7 +147,7 @@ def delete(
         if not yes and not sys.stdin.isatty():
             raise output.UsageError("Deleting can't be undone. Add --yes to confirm it.")
         if not yes:
-            question = f"Delete {session.key} ({_sized(session)}) and its files for good?"
+            question = f"Delete {session.key} ({_size_of(session)}) and its files for good?"
             typer.confirm(output.printable(question), abort=True, err=True)
         with progress_bar() as progress:
             workspaces = workspaces_of(config, session.agent)
@@ -226,7 +226,7 @@ def _write_new(path: Path, pieces: Iterable[str]) -> None:
         raise LanewayError(f"Can't write {path}: {error.strerror}.") from error
 
 
-def _sized(session: Session) -> str:
+def _size_of(session: Session) -> str:
     return f"{counted(session.turns, 'turn')} in {counted(session.lanes, 'lane')}"
 
 

@@ -1,4 +1,4 @@
-"""Faults that show only when one part of a config is held against another."""
+"""Faults that show only when parts of a config are compared with each other."""
 
 import re
 from collections import defaultdict

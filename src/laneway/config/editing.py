@@ -125,9 +125,8 @@ def _put(tree: Any, key: Key, value: object, *, braces: bool = False) -> None:
     elif isinstance(step, int) and not exists:
         tree.append(_fitted(tree, value))
     else:
-        tree[step] = _fitted(
-            tree, value, nested=(braces or depth > 1) and not isinstance(tree, AoT)
-        )
+        nested = (braces or depth > 1) and not isinstance(tree, AoT)
+        tree[step] = _fitted(tree, value, nested=nested)
 
 
 def _fitted(container: object, value: object, *, nested: bool = False) -> object:

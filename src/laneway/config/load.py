@@ -47,9 +47,13 @@ def load_config(
     of the tables in `unused_secrets`, for commands that log in nowhere or start no agent.
     """
     found = find_config(path)
-    document = parse_toml(read_text(found), found) if found else {}
-    document = with_an_agent(document, default_preset)
+    document = with_an_agent(read_document(found), default_preset)
     return parse_config(document, found or Path(FILE_NAME).absolute(), unused_secrets)
+
+
+def read_document(path: Path | None) -> dict[str, Any]:
+    """A config as it is written. Empty where there is none."""
+    return parse_toml(read_text(path), path) if path else {}
 
 
 def with_an_agent(document: dict[str, Any], default_preset: Callable[[], str]) -> dict[str, Any]:

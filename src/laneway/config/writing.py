@@ -124,7 +124,7 @@ def _secret_line(name: str, value: str) -> str:
 
 
 def _commented(document: dict[str, Any]) -> str:
-    """TOML in which each key, the first time that it appears, has the schema's words above it."""
+    """TOML in which each key, the first time that it appears, has its description above it."""
     words = {
         (home[0] if home else "", name): field.description
         for home, model in tables()

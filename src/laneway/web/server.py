@@ -95,10 +95,10 @@ class Server:
     async def _app(self, name: str, load: Callable[[], Opener]) -> ASGIApp:
         if name not in self._apps:
             self._apps[name] = asyncio.get_running_loop().create_future()
-            self._tasks.append(asyncio.create_task(self._hold(name, load)))
+            self._tasks.append(asyncio.create_task(self._run_app(name, load)))
         return await asyncio.shield(self._apps[name])
 
-    async def _hold(self, name: str, load: Callable[[], Opener]) -> None:
+    async def _run_app(self, name: str, load: Callable[[], Opener]) -> None:
         """An app is entered and left in one task, as the task groups inside it demand."""
         try:
             opener = await self._off_the_loop(load)

@@ -14,8 +14,8 @@ from laneway.runtime.gateway import Gateway
 from laneway.web import webhooks
 from laneway.web.api import build_api
 from laneway.web.api.common import Context
-from laneway.web.desk import Desk
 from laneway.web.guard import CONSOLE_PATH, Guard
+from laneway.web.open_threads import OpenThreads
 
 _CONSOLE = Path(__file__).with_name("console")
 # Room for the longest chat message, with every character escaped.
@@ -26,7 +26,7 @@ _MAX_BODY_BYTES = 8 << 20
 async def site(gateway: Gateway, token: str) -> AsyncIterator[ASGIApp]:
     core = gateway.core
     private = build_api()
-    private.state.context = context = Context(gateway, token, Desk(core))
+    private.state.context = context = Context(gateway, token, OpenThreads(core))
     private.add_route("/", lambda _: FileResponse(_CONSOLE / "index.html"))
     private.mount(CONSOLE_PATH, StaticFiles(directory=_CONSOLE))
     bounded = RequestBodyLimitMiddleware(private, _MAX_BODY_BYTES)
@@ -40,4 +40,4 @@ async def site(gateway: Gateway, token: str) -> AsyncIterator[ASGIApp]:
     finally:
         context.closed = True
         core.changes.pass_on()
-        await context.desk.close()
+        await context.threads.close()

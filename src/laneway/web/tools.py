@@ -18,7 +18,7 @@ from laneway.runtime.core import Core
 from laneway.runtime.gateway import Gateway
 from laneway.runtime.tools.caller import Caller, ToolError, colleagues_of
 from laneway.runtime.tools.tokens import SERVER_NAME
-from laneway.web import tools_menu
+from laneway.web import tool_definitions
 from laneway.web.tools_sdk import Server, ServerRequestContext, StreamableHTTPSessionManager
 
 Context = ServerRequestContext[Any]
@@ -65,9 +65,11 @@ class _Calls:
                 name=name,
                 description=description,
                 input_schema=schema,
-                annotations=types.ToolAnnotations(read_only_hint=name in tools_menu.READ_ONLY),
+                annotations=types.ToolAnnotations(
+                    read_only_hint=name in tool_definitions.READ_ONLY
+                ),
             )
-            for name, description, schema in tools_menu.describe(
+            for name, description, schema in tool_definitions.describe(
                 colleagues_of(self._core, _lane(context))
             )
         ]
@@ -91,7 +93,7 @@ class _Calls:
         """A call lasts no longer than its turn, nor than its client stays to listen."""
         key = (_lane(context), context.request_id)
         caller = Caller.in_lane(self._core, key[0])
-        tool = tools_menu.parse(params.name, params.arguments or {})
+        tool = tool_definitions.parse(params.name, params.arguments or {})
         # A task of its own is cancelled once. In the SDK's, every step of its cleanup would be.
         self._open[key] = work = asyncio.create_task(tool.run(caller))
         either: list[asyncio.Task[Any]] = [work, caller.ticket.task]

@@ -1,4 +1,4 @@
-"""The MCP SDK's low-level server, without the rest of the SDK.
+"""The MCP SDK's low-level server, without the rest of the SDK and without its idle polling.
 
 The packages `mcp` and `mcp.server` import the client, the framework and their cryptography as
 they start, which costs 11 MiB. So their own code is put off until something asks them for a name.

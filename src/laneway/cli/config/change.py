@@ -51,10 +51,7 @@ def reload(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     state_dir = read_config_offline(config_path).state_dir
     if (reloaded := ask_to_reload(state_dir)) is None:
         raise LanewayError(f"No gateway is running on {state_dir}. `laneway serve` starts one.")
-    if as_json:
-        output.say_json(reloaded)
-    else:
-        output.say(_describe(reloaded))
+    output.report(as_json, reloaded, _describe(reloaded))
 
 
 def _change(
@@ -84,7 +81,7 @@ def _change(
         try:
             old = before.checked()
         except ConfigError:
-            # This change mends it, and it has routed nothing.
+            # The change mends an invalid config, by which nothing can have been routed.
             old = new
         regrouping = preview.regrouping(old, new)
         asks = bool(regrouping) and not (yes or dry_run) and output.is_attended()

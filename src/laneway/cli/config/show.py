@@ -26,17 +26,17 @@ def get(
 ) -> None:
     """Print a value, or a whole table, with its defaults. Secrets are masked."""
     from laneway.config.dotted import look_up, parse_key
-    from laneway.config.load import find_config, parse_toml
+    from laneway.config.load import find_config, read_document
     from laneway.config.showing import shown
-    from laneway.config.text import read_text
 
-    steps, path = parse_key(key) if key else (), find_config(config_path)
-    document = parse_toml(read_text(path), path) if path else {}
+    steps = parse_key(key) if key else ()
+    document = read_document(find_config(config_path))
     value = look_up(shown(read_config_offline(config_path), document), steps)
     if as_json:
         output.say_json(value)
     elif value is not None:
-        output.say(as_typed(value, next((s for s in reversed(steps) if isinstance(s, str)), "")))
+        name = next((step for step in reversed(steps) if isinstance(step, str)), "")
+        output.say(_as_typed(value, name))
 
 
 def schema(config_path: ConfigPath = None, as_json: AsJson = True) -> None:
@@ -46,8 +46,8 @@ def schema(config_path: ConfigPath = None, as_json: AsJson = True) -> None:
     output.say_json(json_schema())
 
 
-def as_typed(value: Any, name: str = "entries") -> str:
-    """Text as it is, and all else as TOML."""
+def _as_typed(value: Any, name: str) -> str:
+    """Text as it is, and all else as TOML. A list of tables needs its `name` for the headings."""
     if isinstance(value, str):
         return value
     import tomlkit
@@ -55,9 +55,8 @@ def as_typed(value: Any, name: str = "entries") -> str:
     value = _without_unset(value)
     if isinstance(value, list) and value and isinstance(value[0], dict):
         value = {name: value}
-    return (
-        tomlkit.dumps(value) if isinstance(value, dict) else tomlkit.item(value).as_string()
-    ).strip()
+    text = tomlkit.dumps(value) if isinstance(value, dict) else tomlkit.item(value).as_string()
+    return text.strip()
 
 
 def _without_unset(value: Any) -> Any:

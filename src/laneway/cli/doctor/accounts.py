@@ -6,7 +6,7 @@ from laneway.domain.errors import BadCredentialsError, PlatformError, RateLimite
 from laneway.domain.findings import Finding
 from laneway.ports import ChecksItself
 
-_CHECK_THE_WAY = "Check the network, any proxy, and the account's api_url."
+_CHECK_THE_NETWORK = "Check the network, any proxy, and the account's api_url."
 
 
 async def check_account(name: str, account: AnyAccount) -> list[Finding]:
@@ -20,10 +20,10 @@ async def check_account(name: str, account: AnyAccount) -> list[Finding]:
     except RateLimitedError as error:
         findings.append(Finding("warning", f"not checked: {error}", "Try again after that."))
     except PlatformError as error:
-        findings.append(Finding("problem", str(error), _CHECK_THE_WAY))
+        findings.append(Finding("problem", str(error), _CHECK_THE_NETWORK))
     except (LookupError, TypeError, AttributeError):
         text = f"what answered is not {account.platform.title()}"
-        findings.append(Finding("problem", text, _CHECK_THE_WAY))
+        findings.append(Finding("problem", text, _CHECK_THE_NETWORK))
     finally:
         await platform.close()
     return findings

@@ -44,7 +44,7 @@ async def check_agent(config: Config, name: str, *, ask: bool) -> list[Finding]:
     seat = Seat(keys.session_key(name, audience), keys.lane_key(name, audience))
     try:
         async with (
-            _apart(config, spec) as agent,
+            _in_scratch_folder(config, spec) as agent,
             asyncio.timeout(PATIENCE),
             agent.open(seat, None) as context,
         ):
@@ -70,7 +70,7 @@ async def check_agent(config: Config, name: str, *, ask: bool) -> list[Finding]:
 
 
 @asynccontextmanager
-async def _apart(config: Config, spec: AgentSpec) -> AsyncIterator[Agent]:
+async def _in_scratch_folder(config: Config, spec: AgentSpec) -> AsyncIterator[Agent]:
     with TemporaryDirectory(prefix="laneway-doctor-", ignore_cleanup_errors=True) as folder:
         scratch, sandbox = Path(folder), None
         with suppress(SandboxError):

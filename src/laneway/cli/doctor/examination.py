@@ -36,13 +36,14 @@ def examine(path: Path | None, *, ask: bool) -> Report:
         unset = [*error.problems]
 
     if source := find_config(path):
-        about = [_from_config(one, source) for one in unset] or [
-            Finding("ok", f"{source} is valid")
-        ]
+        faults = [_from_config(problem, source) for problem in unset]
+        about = faults or [Finding("ok", f"{source} is valid")]
     else:
         about = [Finding("warning", "there is none, so the defaults apply", "Run `laneway init`.")]
-    # The check of the files says that one itself.
-    about += [Finding("warning", *_parted(advice)) for advice in advise(config) if advice.key]
+    # Advice without a key is about the secrets file's mode, which `machine.files` reports.
+    about += [
+        Finding("warning", *_fault_and_fix(advice)) for advice in advise(config) if advice.key
+    ]
 
     database, pairings = machine.database(config)
     findings = {
@@ -52,18 +53,17 @@ def examine(path: Path | None, *, ask: bool) -> Report:
         "sandbox": machine.sandbox(config, pairings),
         "database": database,
         "disk": machine.disk(config),
-        "files": [*machine.files(config)],
+        "files": machine.files(config),
     }
-    return Report(
-        {name: found for name, found in findings.items() if found}, sharing(config, pairings)
-    )
+    findings = {subject: found for subject, found in findings.items() if found}
+    return Report(findings, sharing(config, pairings))
 
 
 async def _try_out(config: Config, unset: set[object], ask: bool) -> dict[str, list[Finding]]:
-    places = asyncio.Semaphore(_AGENTS_AT_ONCE)
+    slots = asyncio.Semaphore(_AGENTS_AT_ONCE)
 
     async def agent(name: str) -> list[Finding]:
-        async with places:
+        async with slots:
             return await check_agent(config, name, ask=ask)
 
     checks = {
@@ -76,11 +76,10 @@ async def _try_out(config: Config, unset: set[object], ask: bool) -> dict[str, l
 
 
 def _from_config(problem: Problem, path: Path) -> Finding:
-    text, fix = _parted(problem)
+    text, fix = _fault_and_fix(problem)
     return Finding("problem", text, fix or f"Correct {path}.")
 
 
-def _parted(problem: Problem) -> tuple[str, str]:
-    """A config's problem is a fault, and then a sentence that mends it."""
+def _fault_and_fix(problem: Problem) -> tuple[str, str]:
     text, _, fix = str(problem).partition(". ")
     return text.removesuffix("."), fix

@@ -5,15 +5,14 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from laneway.agents.git import checkout_around
 from laneway.cli.options import existing_state
-from laneway.config.load import parse_toml
+from laneway.config.load import read_document
 from laneway.config.schema import Config
 from laneway.config.showing import MASK, shown
-from laneway.config.text import read_text
 from laneway.config.variables import secrets_file
 from laneway.domain.errors import LanewayError
 from laneway.domain.findings import Finding
@@ -61,14 +60,13 @@ def database(config: Config) -> tuple[list[Finding], list[Pairing]]:
         with existing_state(config) as tx:
             if tx is None:
                 return [Finding("ok", "there is none yet; the first start makes it")], []
-            return [Finding("ok", f"{kind} answers, and its format is current")], pairing.listing(
-                tx
-            )
+            pairings = pairing.listing(tx)
     except LanewayError as error:
         fix = "Check that the server runs, and the `database` URL."
         if not config.database:
             fix = "Check the file's owner. If it is damaged, `laneway db restore` takes a backup."
         return [Finding("problem", str(error), fix)], []
+    return [Finding("ok", f"{kind} answers, and its format is current")], pairings
 
 
 def disk(config: Config) -> list[Finding]:
@@ -85,7 +83,7 @@ def disk(config: Config) -> list[Finding]:
     return [Finding("problem" if free < _TOO_LITTLE else "warning", text, fix)]
 
 
-def files(config: Config) -> Iterator[Finding]:
+def files(config: Config) -> list[Finding]:
     faults = []
     guarded = [(config.state_dir, 0o077, "700", "can look into")]
     if source := config.source:
@@ -98,12 +96,12 @@ def files(config: Config) -> Iterator[Finding]:
         if os.access(path, os.F_OK) and path.stat().st_mode & bits:
             fix = f"chmod {mode} {shlex.quote(str(path))}"
             faults.append(Finding("problem", f"other users {power} {path}", fix))
-    yield from faults or [Finding("ok", "no other user can reach the secrets or the state")]
+    return faults or [Finding("ok", "no other user can reach the secrets or the state")]
 
 
 def _holds_secrets(config: Config, source: Path) -> bool:
     """An agent's `env` is left out, since most of what it holds is no secret."""
     if not source.exists():
         return False
-    visible = shown(config, parse_toml(read_text(source), source))
+    visible = shown(config, read_document(source))
     return MASK in str({name: value for name, value in visible.items() if name != "agents"})

@@ -37,7 +37,22 @@ def sharing(config: Config, pairings: Sequence[Pairing]) -> list[str]:
 
 
 def _direct(config: Config, pairings: Sequence[Pairing]) -> Iterator[str]:
-    """Each sender is routed as the gateway would route them."""
+    rest = "direct messages"
+    for members in _by_session(config, pairings):
+        names, scope = [who for who, _ in members], members[0][1]
+        # Only "main" puts two strangers together. Other scopes join one stranger's several bots.
+        if scope != "main" and all(who.startswith(_ANYONE) for who in names):
+            names = [who.replace(_ANYONE, "one person") for who in names]
+        if len(names) > 1 or names[0].startswith(_ANYONE):
+            rest, more = "all other direct messages", len(names) - _MOST_NAMED
+            listed = ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+            yield f'direct messages, in one session by dm_scope = "{scope}": {listed}'
+    if config.accounts:
+        yield f"{rest}: each person has a session of their own with each bot"
+
+
+def _by_session(config: Config, pairings: Sequence[Pairing]) -> list[Sequence[tuple[str, str]]]:
+    """Each sender and their scope, grouped as the gateway would route their direct messages."""
     rules, groups = config.rules, defaultdict(list)
     for name, account in config.accounts.items():
         paired = [one.sender for one in pairings if one.account == name and one.accepted_at]
@@ -47,22 +62,7 @@ def _direct(config: Config, pairings: Sequence[Pairing]) -> Iterator[str]:
             who = _ANYONE if sender == EVERYONE else f"{known} ({sender})" if known else sender
             placement = placement_of(rules, where)
             groups[placement.audience].append((f"{who} on {name}", placement.scope))
-
-    shared = False
-    for members in groups.values():
-        names, scope = [who for who, _ in members], members[0][1]
-        if all(who.startswith(_ANYONE) for who in names) and scope != "main":
-            if len(names) < 2:
-                continue
-            names = [who.replace(_ANYONE, "one person") for who in names]
-        elif len(names) < 2 and not names[0].startswith(_ANYONE):
-            continue
-        shared, more = True, len(names) - _MOST_NAMED
-        listed = ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-        yield f'direct messages, in one session by dm_scope = "{scope}": {listed}'
-    if config.accounts:
-        rest = "all other direct messages" if shared else "direct messages"
-        yield f"{rest}: each person has a session of their own with each bot"
+    return list(groups.values())
 
 
 def _senders(config: Config, name: str) -> Iterator[str]:

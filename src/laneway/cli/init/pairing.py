@@ -36,20 +36,20 @@ def first_user(name: str, account: AnyAccount, say: Callable[[str], None]) -> st
 
 
 async def _listen(platform: Platform, say: Callable[[str], None]) -> Message:
-    doorman = _Doorman(say)
+    inbox = _CodeInbox(say)
 
     async def stay_connected() -> None:
         while True:
-            await platform.listen(doorman)
+            await platform.listen(inbox)
 
     listening = asyncio.create_task(stay_connected())
     try:
-        either: list[asyncio.Future[Any]] = [listening, doorman.arrived]
+        either: list[asyncio.Future[Any]] = [listening, inbox.arrived]
         async with asyncio.timeout(_PATIENCE):
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if not doorman.arrived.done():
+        if not inbox.arrived.done():
             await listening
-        message = doorman.arrived.result()
+        message = inbox.arrived.result()
         with suppress(PlatformError):
             (part,) = platform.split(_WELCOME)
             await platform.send(Post(message.conversation.address, part, secrets.token_hex(8)))
@@ -61,7 +61,7 @@ async def _listen(platform: Platform, say: Callable[[str], None]) -> Message:
         await platform.close()
 
 
-class _Doorman:
+class _CodeInbox:
     """An `Inbox` that keeps nothing, and waits for one message."""
 
     def __init__(self, say: Callable[[str], None]) -> None:

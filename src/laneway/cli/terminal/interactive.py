@@ -15,7 +15,7 @@ from rich.cells import set_cell_size
 
 from laneway.cli import output
 from laneway.cli.output import Exit
-from laneway.cli.terminal.moves import OWN_COMMANDS, enter, is_move, is_quit
+from laneway.cli.terminal.commands import OWN_COMMANDS, enter, is_quit, is_thread_command
 from laneway.cli.terminal.screen import status_of, write_post
 from laneway.cli.terminal.visit import Line, first_of
 from laneway.domain.commands import COMMANDS, parse_command
@@ -40,7 +40,7 @@ class _Completions(Completer):
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
         command, space, typed = document.text.partition(" ")
         choices: Mapping[str, str] = {}
-        if space and is_move(command):
+        if space and is_thread_command(command):
             choices = dict.fromkeys(self._threads, "")
         elif not space and command.startswith(("/", "!")):
             choices, typed = COMMANDS | OWN_COMMANDS, command[1:]

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from laneway.cli import output
 from laneway.cli.output import Exit
-from laneway.cli.terminal.moves import enter, is_move, is_quit
+from laneway.cli.terminal.commands import enter, is_quit, is_thread_command
 from laneway.cli.terminal.screen import write_post
 from laneway.cli.terminal.visit import Line, first_of
 from laneway.domain.commands import parse_command
@@ -54,7 +54,7 @@ class Piped:
             name = command.name if command else None
             if name in ANSWERS:
                 await client.until(lambda: line.thread.asking or not line.thread.busy)
-            elif name != "stop" and not is_move(text):
+            elif name != "stop" and not is_thread_command(text):
                 await self._finish([line.thread])
             enter(line, text)
         await self._finish(list(client.threads.values()))

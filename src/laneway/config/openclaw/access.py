@@ -12,6 +12,7 @@ Senders = frozenset[str]
 NOBODY: Senders = frozenset()
 ANYONE: Senders = frozenset({EVERYONE})
 _GROUP_POLICIES = ("open", "allowlist", "disabled")
+_DM_POLICIES = ("pairing", *_GROUP_POLICIES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +58,7 @@ def both(one: Senders, other: Senders) -> Senders:
 
 def read_access(login: Login) -> Access:
     older = login["dm"]
-    policy = first(login["dmPolicy"], older["policy"]).choice(
-        ("pairing", *_GROUP_POLICIES), "pairing"
-    )
+    policy = first(login["dmPolicy"], older["policy"]).choice(_DM_POLICIES, "pairing")
     entries = first(login["allowFrom"], older["allowFrom"])
     listed = senders(entries, login.platform)
     if EVERYONE in listed and policy != "open":
@@ -69,12 +68,10 @@ def read_access(login: Login) -> Access:
     access = Access(pairs=policy == "pairing" and not closed, direct=NOBODY if closed else listed)
 
     defaults = login.own.source.root["channels"]["defaults"]
-    rooms = first(login["groupPolicy"], defaults["groupPolicy"]).choice(
-        _GROUP_POLICIES, "allowlist"
-    )
-    if rooms != "disabled":
+    group_policy = first(login["groupPolicy"], defaults["groupPolicy"]).choice(_GROUP_POLICIES)
+    if group_policy != "disabled":
         read = _telegram_groups if login.platform == "telegram" else _channels
-        read(login, access, listed - ANYONE, is_open=rooms == "open")
+        read(login, access, listed - ANYONE, is_open=group_policy == "open")
     return access
 
 
@@ -113,10 +110,8 @@ def _channels(login: Login, access: Access, known: Senders, *, is_open: bool) ->
             roles.note("laneway has no roles. List those people in this channel's allow")
             return NOBODY
         if not is_open:
-            fix = (
-                'only the ids in allowFrom are let in. allow = ["*"] opens it to all who are there'
-            )
-            levels[0].remark(f"names no users, so {fix}")
+            fix = 'allow = ["*"] opens it to all who are there'
+            levels[0].remark(f"names no users, so only the ids in allowFrom are let in. {fix}")
         return ANYONE if is_open else known
 
     named: list[tuple[str, str | None, tuple[Node, Node]]]

@@ -24,7 +24,7 @@ from laneway.config.writing import TOKEN_VARIABLES, literal
 Table = dict[str, Any]
 
 PLATFORMS = tuple(TOKEN_VARIABLES)
-APART = "per-account-channel-peer"
+NARROWEST_SCOPE = "per-account-channel-peer"
 _TOKEN_KEYS = {
     "slack": {"bot_token": "botToken", "app_token": "appToken"},
     "telegram": {"token": "botToken"},
@@ -96,7 +96,9 @@ class Conversion:
         account: Table = {"allow": sorted(everywhere)}
         if scopes := {route.dm_scope for route in self.routes if route.dm_scope}:
             widest = next((r for r in self.routes if not (r.place or r.every or r.guild)), None)
-            account["dm_scope"] = scopes.pop() if widest and {widest.dm_scope} == scopes else APART
+            account["dm_scope"] = (
+                scopes.pop() if widest and {widest.dm_scope} == scopes else NARROWEST_SCOPE
+            )
         return account, [{"account": self.name, **binding} for binding in bindings if binding]
 
     def _agent(self, place: Room | str | None, guild: str | None = None) -> str | None:
@@ -106,10 +108,8 @@ class Conversion:
         bound = {route.place for route in self.routes if isinstance(route.place, str)}
         unlisted = NOBODY if everywhere == ANYONE else access.direct - everywhere - ANYONE
         for peer in sorted(bound | unlisted):
-            yield {
-                "peer": peer,
-                **self._served(self._agent(peer), both(access.direct, frozenset({peer}))),
-            }
+            allow = both(access.direct, frozenset({peer}))
+            yield {"peer": peer} | self._served(self._agent(peer), allow)
 
     def _rooms(self, access: Access) -> Iterator[Table]:
         bound = [route.place for route in self.routes if isinstance(route.place, Room)]
@@ -142,10 +142,8 @@ class Conversion:
                 if kind not in ("group", "channel"):
                     access.direct, access.pairs = NOBODY, False
                 if kind not in ("direct", "dm"):
-                    access.unlisted, access.rooms = (
-                        NOBODY,
-                        dict.fromkeys(access.rooms, RoomRules(NOBODY)),
-                    )
+                    access.unlisted = NOBODY
+                    access.rooms = dict.fromkeys(access.rooms, RoomRules(NOBODY))
 
     def _note_losses(self, access: Access, everywhere: Senders, agent: str | None) -> None:
         note, allow = self.login.own.remark, f"accounts.{self.name}.allow"

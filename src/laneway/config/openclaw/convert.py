@@ -5,9 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from laneway.config.checks import crowded_main
+from laneway.config.dotted import look_up
 from laneway.config.load import parse_config, with_an_agent
 from laneway.config.openclaw import sessions
-from laneway.config.openclaw.accounts import APART, PLATFORMS, Conversion, Table, logins, tokens
+from laneway.config.openclaw.accounts import (
+    NARROWEST_SCOPE,
+    PLATFORMS,
+    Conversion,
+    Table,
+    logins,
+    tokens,
+)
 from laneway.config.openclaw.agents import Agents
 from laneway.config.openclaw.names import free_name
 from laneway.config.openclaw.routes import read_routes
@@ -31,22 +39,22 @@ def convert(path: Path, target: Path, fallback_preset: str) -> Imported:
     agents = Agents(source, secrets, fallback_preset)
     accounts, bindings = _accounts(root, agents, secrets)
 
-    scope, fenced = sessions.dm_scope(root)
-    for account in accounts.values() if fenced else ():
+    scope, per_account = sessions.dm_scope(root)
+    for account in accounts.values() if per_account else ():
         account.setdefault("dm_scope", scope)
-    if fenced and not accounts:
+    if per_account and not accounts:
         root["conversationRuntime"].note('give each account that you add dm_scope = "main"')
     more, turns = sessions.limits(root)
     on_slack = [name for name, account in accounts.items() if account["platform"] == "slack"]
     document: Table = {
-        "sessions": {"dm_scope": APART if fenced else scope, **more},
+        "sessions": {"dm_scope": NARROWEST_SCOPE if per_account else scope, **more},
         "turns": turns,
         "agents": agents.finished(),
         "accounts": accounts,
         "people": sessions.people(root, on_slack),
         "bindings": [*sessions.splits(root), *bindings],
     }
-    _part_crowded_main(document, root, target, secrets)
+    _narrow_crowded_main(document, root, target, secrets)
     return Imported(document, secrets.values, source.left_over())
 
 
@@ -82,7 +90,7 @@ def _repeats_a_token(account: Table, others: Iterable[Table], secrets: Secrets) 
     return any(values(account) & values(other) for other in others)
 
 
-def _part_crowded_main(document: Table, root: Node, target: Path, secrets: Secrets) -> None:
+def _narrow_crowded_main(document: Table, root: Node, target: Path, secrets: Secrets) -> None:
     """Several people in one session is a choice that the operator has to make again."""
     permissive = document | {"sessions": document["sessions"] | {"share_main": True}}
     try:
@@ -95,10 +103,7 @@ def _part_crowded_main(document: Table, root: Node, target: Path, secrets: Secre
         faults = [Problem((), f"would give a config with a fault in {p}") for p in error.problems]
         raise ConfigError(root.source.path, faults) from None
     for problem in crowded_main(config):
-        table = (
-            document["sessions"] if len(problem.key) == 2 else document["accounts"][problem.key[1]]
-        )
-        table["dm_scope"] = APART
+        look_up(document, problem.key[:-1])["dm_scope"] = NARROWEST_SCOPE
         root["session"]["dmScope"].note(
             '"main" would let several people read one session, so each has their own. '
             'To share it, set sessions.share_main = true and then dm_scope = "main"'

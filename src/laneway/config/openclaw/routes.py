@@ -88,6 +88,7 @@ def _routes(bindings: Node, platform: str, agents: Agents) -> Iterator[Route]:
             )
             agent, every = None, every or ("room" if by_role and not place else None)
 
+        # OpenClaw's order of precedence: a binding ranks by the first of these that it has.
         tiers = (
             isinstance(place, Room) and place.topic,
             place,

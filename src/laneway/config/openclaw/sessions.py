@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from laneway.config.checks import PLATFORMS as RESERVED_NAMES
-from laneway.config.openclaw.accounts import APART, PLATFORMS, Table
+from laneway.config.openclaw.accounts import NARROWEST_SCOPE, PLATFORMS, Table
 from laneway.config.openclaw.names import free_name, id_in
 from laneway.config.openclaw.source import Node
 from laneway.domain.rules import DmScope
@@ -22,29 +22,24 @@ def dm_scope(root: Node) -> tuple[str, bool]:
             root["session"]["dmScope"].note(
                 "is unset, which in OpenClaw is one session for all. Here each person has their own"
             )
-        return APART, False
+        return NARROWEST_SCOPE, False
     binding = older["sessionBinding"]
     if binding["enabled"].value is True:
         binding["enabled"].use()
     if not binding["accountScoped"].flag(True):
         return scope, False
     # Inside one account, every scope but main comes to the same.
-    return ("main", True) if scope == "main" else (APART, False)
+    return ("main", True) if scope == "main" else (NARROWEST_SCOPE, False)
 
 
 def limits(root: Node) -> tuple[Table, Table]:
     """More keys for [sessions], and those for [turns]."""
-    session, defaults, mode = (
-        root["session"],
-        root["agents"]["defaults"],
-        root["messages"]["queue"]["mode"],
-    )
+    session, defaults = root["session"], root["agents"]["defaults"]
+    mode = root["messages"]["queue"]["mode"]
     if session["groupScope"].value == "per-group":
         session["groupScope"].use()
-    hours, seconds = (
-        session["threadBindings"]["idleHours"].count(),
-        defaults["timeoutSeconds"].count(),
-    )
+    hours = session["threadBindings"]["idleHours"].count()
+    seconds = defaults["timeoutSeconds"].count()
     turns = {
         "max_concurrent": defaults["maxConcurrent"].count(),
         "timeout": seconds and f"{seconds}s",

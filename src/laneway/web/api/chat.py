@@ -13,7 +13,7 @@ from laneway.domain.conversation import LONGEST_MESSAGE
 from laneway.store import terminal_threads
 from laneway.store.terminal_threads import ThreadSummary
 from laneway.web.api.common import Body, Here, Id, Limit, event
-from laneway.web.sitting import CHAT, ChatUpdate, Sitting
+from laneway.web.open_threads import CHAT, ChatUpdate, OpenThread
 
 router = APIRouter(prefix="/api/chat", tags=["chat"])
 
@@ -25,8 +25,8 @@ class Saying(Body):
     wait: bool = Field(default=False, description="Answer only once the thread's turns have ended.")
 
 
-async def _sitting(here: Here, thread: Id) -> Sitting:
-    return await here.desk.open(thread)
+async def _open_thread(here: Here, thread: Id) -> OpenThread:
+    return await here.threads.open(thread)
 
 
 @router.post("")
@@ -35,14 +35,14 @@ async def send_message(here: Here, saying: Saying) -> ChatUpdate:
     agents = list(here.core.config.agents)
     if saying.agent and saying.agent not in agents:
         raise HTTPException(422, unknown("agent", saying.agent, agents))
-    sitting = await here.desk.open(saying.thread)
-    before = sitting.say(saying.text, saying.agent)
+    opened = await here.threads.open(saying.thread)
+    before = opened.say(saying.text, saying.agent)
     if saying.wait:
-        async with aclosing(sitting.follow()) as updates:
+        async with aclosing(opened.follow()) as updates:
             async for update in updates:
                 if not update.busy:
                     break
-    return sitting.since(before)
+    return opened.since(before)
 
 
 @router.get("/threads")
@@ -53,9 +53,9 @@ async def list_threads(here: Here, limit: Limit = 30) -> list[ThreadSummary]:
 
 @router.get("/threads/{thread:path}/events", response_class=EventSourceResponse)
 async def follow_thread(
-    sitting: Annotated[Sitting, Depends(_sitting)],
+    opened: Annotated[OpenThread, Depends(_open_thread)],
 ) -> AsyncIterator[ServerSentEvent]:
     """Each event is a `ChatUpdate`. The first has the thread's latest messages."""
-    async with aclosing(sitting.follow()) as updates:
+    async with aclosing(opened.follow()) as updates:
         async for update in updates:
             yield event(update)

@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse
 
 from laneway.runtime.core import Core
 from laneway.runtime.gateway import Gateway
-from laneway.web.desk import Desk
+from laneway.web.open_threads import OpenThreads
 
 Id = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$")]
 Serial = Annotated[int, Field(ge=1, le=2**53)]
@@ -22,7 +22,7 @@ Limit = Annotated[int, Field(ge=1, le=100)]
 class Context:
     gateway: Gateway
     token: str
-    desk: Desk
+    threads: OpenThreads
     closed: bool = False
 
     @property

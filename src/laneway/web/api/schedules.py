@@ -1,10 +1,9 @@
 """Work that starts by the clock."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 from fastapi import APIRouter, HTTPException
-from pydantic import Field, WithJsonSchema
+from pydantic import Field
 
 from laneway.config import values
 from laneway.domain.timetable import Timetable
@@ -25,7 +24,7 @@ class NewSchedule(Body):
     prompt: str = Field(max_length=LONGEST_PROMPT, pattern=r"\S")
     agent: Id | None = Field(default=None, description="Unset, the chat's own agent.")
     cron: Id | None = Field(default=None, description='Five fields, as in "0 9 * * 1-5".')
-    every: Annotated[values.Period, WithJsonSchema({"type": ["string", "number"]})] | None = Field(
+    every: values.Period | None = Field(
         default=None, description='Seconds, or a duration such as "30m".'
     )
     at: Id | None = Field(default=None, description='As in "2030-01-31 09:00".')

@@ -9,7 +9,7 @@ from laneway.store import activity, questions, turns
 from laneway.store.activity import TurnSummary
 from laneway.store.questions import Choice
 from laneway.web.api.common import Body, Here, Id, Limit, Serial
-from laneway.web.desk import OPERATOR
+from laneway.web.open_threads import OPERATOR
 
 router = APIRouter(prefix="/api", tags=["turns"])
 

@@ -15,7 +15,7 @@ export function query(values) {
   return text && `?${text}`;
 }
 
-/** The gateway answers a page that no cookie opens with its sign-in page. */
+/** The cookie doesn't open this path, so the gateway answers it with the sign-in page. */
 export const signIn = () => location.replace(`/sign-in${location.hash}`);
 
 export const get = (path, values = {}) => call("GET", path + query(values));

@@ -3,7 +3,7 @@
 import { now } from "./changes.js";
 
 const UNITS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
-const PLATFORMS = { slack: "Slack", telegram: "Telegram", discord: "Discord", local: "Terminal" };
+export const PLATFORMS = { slack: "Slack", telegram: "Telegram", discord: "Discord", local: "Terminal" };
 
 export function duration(seconds) {
   const [size, unit] = UNITS.find(([size]) => seconds >= size) ?? UNITS.at(-1);

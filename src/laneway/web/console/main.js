@@ -21,13 +21,13 @@ const VIEWS = new Map(
 );
 const element = (selector) => document.querySelector(selector);
 const [main, menu, searchForm] = ["main", "#menu", "#search"].map(element);
-let leaving;
+let viewLifetime;
 
 async function show() {
   if (location.hash.startsWith("#ticket=")) return signIn();
-  if (leaving) main.focus();
-  leaving?.abort();
-  leaving = new AbortController();
+  if (viewLifetime) main.focus();
+  viewLifetime?.abort();
+  viewLifetime = new AbortController();
   const root = h(".view");
   main.replaceChildren(root);
   main.scrollTop = 0;
@@ -35,7 +35,7 @@ async function show() {
   try {
     const place = current();
     drawSidebar();
-    await (VIEWS.get(place.page) ?? live)(root, place, leaving.signal);
+    await (VIEWS.get(place.page) ?? live)(root, place, viewLifetime.signal);
   } catch (error) {
     root.replaceChildren(empty("This can't be shown", error.message));
   }
@@ -51,8 +51,8 @@ menu.onclick = () => openMenu(menu.ariaExpanded !== "true");
 element("#skip").onclick = () => main.focus();
 element("#sidebar").onclick = (event) => void (event.target.closest("a") && openMenu(false));
 element("#theme").onclick = () => {
-  const systems = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  setTheme((localStorage.theme ?? systems) === "dark" ? "light" : "dark");
+  const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  setTheme((localStorage.theme ?? preferred) === "dark" ? "light" : "dark");
 };
 searchForm.onsubmit = (event) => {
   event.preventDefault();

@@ -2,15 +2,14 @@
 
 import { get } from "../api.js";
 import { fill, h } from "../dom.js";
+import { PLATFORMS } from "../format.js";
 import { choice, facts, field, form, heading } from "../parts.js";
-
-const PLATFORMS = [["slack", "Slack"], ["telegram", "Telegram"], ["discord", "Discord"], ["local", "Terminal"]];
 
 export async function route(root) {
   const { accounts } = await get("/api/status");
   const result = h("div", { role: "status" });
   const input = (name, props) => h("input", { name, maxlength: 200, autocapitalize: "off", ...props });
-  const platform = choice("platform", PLATFORMS);
+  const platform = choice("platform", Object.entries(PLATFORMS));
   const account = input("account", { list: "accounts", required: true, onchange: followAccount });
 
   function followAccount() {

@@ -25,7 +25,7 @@ export async function schedules(root) {
   }
 
   const [{ agents }] = await Promise.all([get("/api/status"), load()]);
-  root.append(heading("Schedules", "Each runs in its chat's session, on a lane of its own."), list, adder(agents, load));
+  root.append(heading("Schedules", "Each runs in its chat's session, on a lane of its own."), list, addForm(agents, load));
 }
 
 function row({ name, source, agent, prompt, to, when, next_at: next, failures }, reload) {
@@ -48,7 +48,7 @@ function row({ name, source, agent, prompt, to, when, next_at: next, failures },
   ];
 }
 
-function adder(agents, reload) {
+function addForm(agents, reload) {
   const when = h("input", { name: "when", required: true, placeholder: EXAMPLES.cron });
   const onchange = (event) => (when.placeholder = EXAMPLES[event.target.value]);
   const { timeZone } = Intl.DateTimeFormat().resolvedOptions();

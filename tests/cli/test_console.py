@@ -1,21 +1,15 @@
-"""`status`, `console` and the log, with the real command."""
+"""`status`, `console`, and the API of a real `serve`."""
 
 import asyncio
 import json
-import logging
 import sys
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
 
-from laneway.cli.logs import JsonFormatter
-from laneway.config.schema import Config
-from tests.cli.conftest import home  # noqa: F401
 from tests.cli.harness import eventually, finish, read_until
 from tests.standins.telegram import TelegramStandIn
-
-# ruff: noqa: F811
 
 
 def post(url, token):
@@ -97,31 +91,3 @@ def test_a_gateway_that_nobody_calls_loads_no_web_library(home):
     loaded = {line.rpartition("|")[2].strip() for line in (home.path / "imports").open()}
     assert "sqlalchemy" in loaded
     assert not loaded & {"uvicorn", "fastapi", "starlette", "mcp", "prometheus_client"}
-
-
-def test_json_logs_have_fields_and_no_message_text(home):
-    gateway = home.start("serve", "--log-format", "json", "--verbose")
-    log = read_until(gateway.stderr, "serving")
-    home.run("ask", "private words")
-    gateway.terminate()
-    log += finish(gateway).stderr
-    [ended] = [record for record in map(json.loads, log.splitlines()) if "outcome" in record]
-    assert (ended["level"], ended["turn"], ended["outcome"]) == ("debug", 1, "answered")
-    assert "private words" not in log
-
-
-def test_every_secret_of_the_config_is_masked_in_every_field():
-    secrets = ['quoted"secret', "the-servers-own-token", "a-webhooks-secret"]
-    config = Config.model_validate(
-        {
-            "agents": {"a": {"preset": "demo", "env": {"KEY": secrets[0]}}},
-            "server": {"token": secrets[1]},
-            "webhooks": {"w": {"secret": secrets[2], "to": "local:terminal:main", "prompt": "p"}},
-        }
-    )
-    text = " ".join(secrets)
-    error = (OSError, OSError(text), None)
-    record = logging.makeLogRecord({"msg": "%(why)s\n", "args": {"why": text}, "exc_info": error})
-    line = JsonFormatter(config).format(record)
-    assert "\n" not in line
-    assert line.count("*** *** ***") == 3

@@ -1,20 +1,24 @@
-"""One thread of the console's chat, held open for as long as it is busy or anyone follows it."""
+"""The console's chat. The gateway holds each thread open as a terminal, for its browsers."""
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncGenerator
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM, Address
-from laneway.platforms.local.client import Client, GatewayGoneError, Thread
-from laneway.platforms.local.wire import Posted
-from laneway.store.terminal_threads import Exchange
+from laneway.platforms.local.client import Client, GatewayGoneError, Thread, Visitor
+from laneway.platforms.local.folder import Folder
+from laneway.platforms.local.wire import Link, Posted
+from laneway.runtime.core import Core
+from laneway.store.terminal_threads import Exchange, exchanges
 
 CHAT = Address(TERMINAL_PLATFORM, TERMINAL_ACCOUNT, "main")
-MOST_MESSAGES = 200
+OPERATOR = "operator"
+_EARLIER_TURNS = 50
+_MOST_MESSAGES = 200
 # Long enough to outlast a page's reload, and short enough not to keep a terminal out.
 LINGER_SECONDS = 15
 
@@ -40,11 +44,13 @@ class ChatUpdate:
     busy: bool
 
 
-class Sitting:
+class OpenThread:
+    """It stays open for as long as it is busy or anyone follows it."""
+
     def __init__(self, client: Client, thread: Thread, earlier: list[Exchange]) -> None:
         self._client = client
         self._thread = thread
-        self._messages: deque[ChatMessage] = deque(maxlen=MOST_MESSAGES)
+        self._messages: deque[ChatMessage] = deque(maxlen=_MOST_MESSAGES)
         self._count = 0
         self._asked: dict[str, str] = {}
         self._followers: set[asyncio.Event] = set()
@@ -83,7 +89,7 @@ class Sitting:
             self._followers.discard(changed)
             self._last_change = time.monotonic()
 
-    async def last(self) -> None:
+    async def run(self) -> None:
         """Return once the thread has been left alone for a while, or the gateway has gone."""
         listening, relaying = map(asyncio.create_task, (self._listen(), self._relay()))
         try:
@@ -124,3 +130,44 @@ class Sitting:
         self._last_change = time.monotonic()
         for follower in self._followers:
             follower.set()
+
+
+class OpenThreads:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._threads: dict[str, OpenThread] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._opening = asyncio.Lock()
+
+    async def open(self, name: str | None) -> OpenThread:
+        """Continue a thread, or without a name, begin one. All its followers share the result."""
+        async with self._opening:
+            return self._threads.get(name or "") or await self._connect(name)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _connect(self, name: str | None) -> OpenThread:
+        core, address = self._core, replace(CHAT, thread=name)
+        earlier = await core.db.read(exchanges, address, _EARLIER_TURNS) if name else []
+        folder = Folder(core.config.state_dir)
+        if (connection := folder.connect()) is None:
+            raise GatewayGoneError("The gateway takes no terminals just now.")
+        with ExitStack() as held:
+            link = held.enter_context(closing(await Link.over(connection)))
+            client = Client(link, folder, held, Visitor(OPERATOR, CHAT.chat))
+            thread = client.open(name)
+            self._threads[thread.name] = OpenThread(client, thread, earlier)
+            task = asyncio.create_task(self._hold(thread.name, held.pop_all()))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return self._threads[thread.name]
+
+    async def _hold(self, name: str, held: ExitStack) -> None:
+        with held:
+            try:
+                await self._threads[name].run()
+            finally:
+                del self._threads[name]

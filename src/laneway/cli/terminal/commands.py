@@ -14,13 +14,13 @@ def is_quit(text: str) -> bool:
     return text.strip().lower() in ("/quit", "!quit", "/exit", "!exit")
 
 
-def is_move(text: str) -> bool:
+def is_thread_command(text: str) -> bool:
     return text.lower().split(maxsplit=1)[:1] in (["/thread"], ["!thread"])
 
 
 def enter(line: Line, text: str) -> None:
     """Say the text in the current thread, or move to the thread that it names."""
-    if not is_move(text):
+    if not is_thread_command(text):
         line.client.say(line.thread, text)
         return
     name = text.strip()[len("/thread") :].strip()
