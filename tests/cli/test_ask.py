@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 
 import pytest
@@ -47,6 +48,15 @@ def test_a_failure_goes_to_standard_error_and_can_be_retried(anywhere):
     assert "laneway chat --thread t" in done.stderr
     anywhere.run("ask", "--thread", "t", "/retry", code=1)
     assert len(anywhere.prompts()) == 2
+
+
+@pytest.mark.parametrize(
+    ("args", "closed", "code"),
+    [(["ask"], 0, 2), (["chat"], 0, 0), (["ask", "hi"], 1, 0), (["ask", "hi"], 2, 0)],
+)
+def test_a_closed_stream_counts_as_an_empty_one(home, args, closed, code):
+    process = home.start(*args, preexec_fn=lambda: os.close(closed))
+    assert "Traceback" not in finish(process, code=code).stdout
 
 
 def test_a_missing_program_is_named(home):

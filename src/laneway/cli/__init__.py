@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated
 
@@ -38,13 +39,21 @@ def main() -> None:
     gc.set_threshold(*GC_THRESHOLDS)
     # The search for plugins reads every installed package, and a plugin would see the secrets.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    _prepare_streams()
     try:
         _app_for(sys.argv[1:])(prog_name="laneway")
     except LanewayError as error:
         output.warn(f"error: {error}")
         sys.exit(output.exit_code(error))
+
+
+def _prepare_streams() -> None:
+    # A closed stream's number would otherwise go to the next file or socket that is opened.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
 
 
 def _app_for(arguments: list[str]) -> typer.Typer:

@@ -32,7 +32,7 @@ def exit_code(error: LanewayError) -> Exit:
 
 def is_attended() -> bool:
     """Whether a person can see a question, and answer it."""
-    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def printable(text: str) -> str:
