@@ -5,9 +5,11 @@ from __future__ import annotations
 import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from laneway.domain.conversation import TERMINAL_ACCOUNT
 from laneway.domain.errors import LanewayError
@@ -147,8 +149,7 @@ async def running(
             await pool.close()
 
 
-@dataclass(frozen=True, slots=True)
-class Parts:
+class Parts(Struct, frozen=True):
     """Makes what a config names, at the start and at each reload."""
 
     source: Path | None

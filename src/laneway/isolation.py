@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
 from laneway.agents.sandbox.bubblewrap import Bubblewrap, SandboxError
 from laneway.agents.sandbox.hiding import Sandbox
 from laneway.config.checks import who_may_write
@@ -26,8 +28,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Exposure:
+class Exposure(Struct, frozen=True):
     """Some agents ask for a sandbox that they can't have."""
 
     text: str

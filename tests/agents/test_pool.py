@@ -1,10 +1,10 @@
 import asyncio
 import os
 import signal
-from dataclasses import replace
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from laneway.agents.presets import PRESETS
 from laneway.domain.errors import AgentError

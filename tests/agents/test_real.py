@@ -2,12 +2,12 @@
 
 import asyncio
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
 from aiohttp import web
+from msgspec.structs import replace
 
 from laneway.agents.build import build_agent
 from laneway.agents.pool import Pool

@@ -1,10 +1,10 @@
-from dataclasses import replace
 from itertools import product
 from typing import get_args
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Address, Conversation
 from laneway.domain.routing import route

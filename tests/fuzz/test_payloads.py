@@ -3,9 +3,9 @@
 import asyncio
 import copy
 import itertools
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from laneway.domain.posts import Button, Part, Post
 from laneway.platforms.discord.adapter import Discord

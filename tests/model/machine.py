@@ -1,11 +1,11 @@
 """What people, agents, platforms and the machine may do, in any order."""
 
 import sys
-from dataclasses import replace
 from typing import NamedTuple
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Conversation
 from tests.model.outside import SEND_FAULTS

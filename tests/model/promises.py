@@ -6,7 +6,9 @@ Each failed check starts with the name of the promise that was broken.
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
+
+from msgspec.structs import astuple
 
 MEMBERS, ADMIN, STRANGER = ("ann", "bob"), "root", "eve"
 _RETRY_NOTE = "An earlier attempt"

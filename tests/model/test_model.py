@@ -1,10 +1,9 @@
 """The gateway keeps its promises whatever happens, and the model notices when it doesn't."""
 
-from dataclasses import replace
-
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
+from msgspec.structs import replace
 
 from laneway.domain import routing
 from laneway.domain.fairness import SlotLine

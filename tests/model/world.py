@@ -3,9 +3,10 @@
 import asyncio
 import itertools
 import logging
-from dataclasses import astuple, replace
 from functools import cache
 from types import SimpleNamespace
+
+from msgspec.structs import astuple, replace
 
 from laneway.config.schema import Config
 from laneway.domain.conversation import Conversation, Message, Press

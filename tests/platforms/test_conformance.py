@@ -7,9 +7,10 @@ import asyncio
 import contextlib
 import re
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pytest
+from msgspec.structs import replace
 
 from laneway import ports
 from laneway.domain.errors import (

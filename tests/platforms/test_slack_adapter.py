@@ -4,11 +4,11 @@ import asyncio
 import logging
 import re
 import time
-from dataclasses import replace
 from importlib.resources import files
 
 import pytest
 from aiohttp import ClientTimeout, web
+from msgspec.structs import replace
 from yarl import URL
 
 from laneway.domain.errors import (

@@ -1,9 +1,9 @@
 """Slack's payloads, recorded and made up, and what each one means."""
 
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press
 from laneway.platforms.forwarding import LABEL

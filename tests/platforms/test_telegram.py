@@ -2,9 +2,9 @@
 
 import asyncio
 import traceback
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from laneway.domain.commands import COMMANDS
 from laneway.domain.conversation import Address, Attachment

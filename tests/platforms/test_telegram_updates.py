@@ -1,9 +1,9 @@
 """Telegram's payloads, recorded and made up, and what each is translated to."""
 
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Quote
 from laneway.platforms.forwarding import LABEL

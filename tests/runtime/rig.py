@@ -8,7 +8,9 @@ import itertools
 import time
 from collections import deque
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from laneway.app import running
 from laneway.config.schema import Config

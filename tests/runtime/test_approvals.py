@@ -1,8 +1,8 @@
 import asyncio
 from copy import copy
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from laneway.domain.errors import RateLimitedError
 from tests.runtime.rig import until
@@ -102,7 +102,7 @@ async def test_stopping_a_waiting_turn_withdraws_its_question(rig):
 async def test_a_request_from_before_a_crash_is_closed_and_its_button_is_stale(rig):
     await rig.start()
     _, card = await asked(rig)
-    as_it_was = replace(card)
+    as_it_was = copy(card)
     await rig.restart(crash=True)
     await until(lambda: not card.post.buttons)
     assert card.text.endswith("Closed, because I was restarted.")

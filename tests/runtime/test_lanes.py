@@ -1,5 +1,6 @@
 import asyncio
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from laneway.store import sessions
 from tests.runtime.rig import until

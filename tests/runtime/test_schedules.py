@@ -2,10 +2,10 @@
 
 import asyncio
 import re
-from dataclasses import replace
 from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Address
 from laneway.domain.errors import RefusedError, UnreachableError

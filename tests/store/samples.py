@@ -1,6 +1,6 @@
 """Conversations written straight to the store."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Address, Conversation, Message
 from laneway.domain.turns import Outcome, Turn

@@ -13,9 +13,10 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
+
+from msgspec import Struct, field
 
 from laneway.domain.errors import AgentError
 
@@ -40,8 +41,7 @@ class GitError(AgentError):
     """Git is missing, hung or failed."""
 
 
-@dataclass(frozen=True, slots=True)
-class Git:
+class Git(Struct, frozen=True):
     """Git with a minimal environment, no hooks and no network."""
 
     cwd: Path
@@ -102,8 +102,7 @@ def checkout_around(folder: Path) -> Path | None:
     return next((one for one in (folder, *folder.parents) if (one / ".git").exists()), None)
 
 
-@dataclass(frozen=True, slots=True)
-class Repository:
+class Repository(Struct, frozen=True):
     """One checkout. Its paths are pinned, so a `.git` file that an agent edits leads nowhere."""
 
     root: Path
@@ -152,7 +151,7 @@ class Repository:
             yield Sealed(files or self.root, variables, settings)
 
 
-class Sealed(Git):
+class Sealed(Git, frozen=True):
     """It knows objects by their ids only, and sees no branch."""
 
     @property

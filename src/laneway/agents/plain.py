@@ -4,8 +4,9 @@ import asyncio
 import codecs
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from laneway.agents.pool import Pool
 from laneway.agents.presets import Preset
@@ -55,8 +56,7 @@ class PlainAgent:
         await asyncio.gather(*(process.wait() for process in self._running))
 
 
-@dataclass(frozen=True, slots=True)
-class _Run:
+class _Run(Struct, frozen=True):
     launch: Callable[[], Process]
     saved: None = None
     origin: Literal["new"] = "new"

@@ -5,9 +5,10 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Literal
+
+from msgspec import Struct
 
 from laneway.agents.sandbox.transcripts import CLAUDE, CODEX, GEMINI, OPENCODE, Transcripts
 from laneway.agents.spec import AgentSpec
@@ -16,8 +17,7 @@ from laneway.domain.work import Permissions
 Settings = Callable[[Permissions, Collection[str]], Mapping[str, str]]
 
 
-@dataclass(frozen=True, slots=True)
-class Preset:
+class Preset(Struct, frozen=True):
     """The defaults describe an agent of which nothing is known."""
 
     command: tuple[str, ...] = ()

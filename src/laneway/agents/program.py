@@ -5,8 +5,9 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from laneway.agents.presets import Preset
 from laneway.agents.spec import AgentSpec
@@ -18,13 +19,16 @@ _PROXY = re.compile(r"(HTTP|HTTPS|ALL)_PROXY", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Program:
+class Program(Struct, frozen=True):
     name: str
     """The agent's name in the config."""
     command: tuple[str, ...]
-    env: Mapping[str, str] = field(repr=False)
-    secrets: frozenset[str] = field(repr=False)
+    env: Mapping[str, str]
+    secrets: frozenset[str]
+
+    def __repr__(self) -> str:
+        """Without the secrets."""
+        return f"Program({self.name!r}, {self.command!r})"
 
     def mask(self, text: str, tokens: Iterable[str] = ()) -> str:
         """Make something that the program wrote fit for a log or a chat."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from laneway.cli import output
 from laneway.cli.options import AsJson, ConfigPath, checked_id, existing_state, read_config_offline

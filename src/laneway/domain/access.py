@@ -1,8 +1,9 @@
 """Who may talk to the agents, and who may act for others."""
 
-from dataclasses import replace
 from enum import IntEnum
 from urllib.parse import unquote
+
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Conversation
 from laneway.domain.rules import Rules, identity

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Message
 from laneway.domain.routing import Route

@@ -1,7 +1,8 @@
 """The chat commands, and how one is told from an ordinary message."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 COMMANDS = {
     "help": "List these commands",
@@ -26,8 +27,7 @@ COMMANDS = {
 _COMMAND = re.compile(r"\s*[/!]([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True)
-class Command:
+class Command(Struct, frozen=True):
     name: str
     argument: str
 

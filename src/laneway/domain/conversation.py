@@ -1,7 +1,8 @@
 """Where a message was said, by whom, and where its answer goes."""
 
-from dataclasses import dataclass
 from typing import Self
+
+from msgspec import Struct
 
 from laneway.domain import keys
 
@@ -10,8 +11,7 @@ TERMINAL_ACCOUNT = "terminal"
 LONGEST_MESSAGE = 1_000_000
 
 
-@dataclass(frozen=True, slots=True)
-class Address:
+class Address(Struct, frozen=True):
     """Where an answer goes. Pinned when a message is admitted."""
 
     platform: str
@@ -37,8 +37,7 @@ class Address:
         return Address(self.platform, self.account, self.chat)
 
 
-@dataclass(frozen=True, slots=True)
-class Conversation:
+class Conversation(Struct, frozen=True):
     """All that routing knows about the origin of a message, on any platform."""
 
     platform: str
@@ -70,8 +69,7 @@ class Conversation:
         return Address(self.platform, self.account, self.chat, thread)
 
 
-@dataclass(frozen=True, slots=True)
-class Attachment:
+class Attachment(Struct, frozen=True):
     """A file that came with a message. It is fetched when the turn starts."""
 
     name: str
@@ -85,8 +83,7 @@ class Attachment:
     """For a file from an agent: its id in the store, which takes the place of `ref`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Quote:
+class Quote(Struct, frozen=True):
     """The words that a message replies to. They are never part of its request."""
 
     text: str
@@ -95,8 +92,7 @@ class Quote:
     author_name: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(Struct, frozen=True):
     """Something that a person or another bot said. The bot's own posts are never messages."""
 
     conversation: Conversation
@@ -124,8 +120,7 @@ class Message:
     """The terminal only: another chat's session to continue."""
 
 
-@dataclass(frozen=True, slots=True)
-class Press:
+class Press(Struct, frozen=True):
     """A press on one of the bot's buttons. Anyone who sees a button can press it."""
 
     conversation: Conversation

@@ -1,9 +1,10 @@
 """What an agent is told of the past: chosen within a budget, and marked as background."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from laneway.domain.conversation import Message
 from laneway.domain.text import clip, one_line, quoted
@@ -33,8 +34,7 @@ class Entry(NamedTuple):
     turn_id: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Background:
+class Background(Struct, frozen=True):
     here: Sequence[Entry] = ()
     """From the turn's own thread or lane."""
     elsewhere: Sequence[Entry] = ()

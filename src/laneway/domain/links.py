@@ -1,7 +1,8 @@
 """The links that "Copy link" gives for a message."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _SLACK = re.compile(r"([\w-]+\.)*slack\.com/archives/(?P<chat>\w+)/p(?P<s>\d+)(?P<us>\d{6})")
 _TELEGRAM = re.compile(r"(t|telegram)\.me/(c/(?P<chat>\d+)|[a-z]\w+)(/\d+)?/(?P<id>\d+)", re.I)
@@ -10,8 +11,7 @@ _BARE = re.compile(r"<?(?:https?://)?([^?#>|\s]*?)/?(?:[?#>|].*)?", re.DOTALL)
 _LONGEST = 1000
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(Struct, frozen=True):
     platform: str
     message: str
     chat: str | None

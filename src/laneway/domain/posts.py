@@ -1,7 +1,8 @@
 """What the bot says, in the form that an adapter sends."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from laneway.domain.conversation import Address
 
@@ -9,23 +10,20 @@ PostKind = Literal["answer", "notice", "failure", "question", "progress"]
 Action = Literal["send", "edit", "acknowledge"]
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(Struct, frozen=True):
     """As much of a text as fits one platform message, with and without markup."""
 
     rich: str
     plain: str
 
 
-@dataclass(frozen=True, slots=True)
-class Button:
+class Button(Struct, frozen=True):
     label: str
     data: str
     """At most 64 ASCII characters. It comes back in a `Press`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Post:
+class Post(Struct, frozen=True):
     """One platform message."""
 
     address: Address
@@ -42,8 +40,7 @@ class Post:
     """An attempt made after this time may have taken effect: check before sending again."""
 
 
-@dataclass(frozen=True, slots=True)
-class Rate:
+class Rate(Struct, frozen=True):
     """A platform's limit. Calls whose rates have the same `bucket` share it, within an account."""
 
     bucket: str

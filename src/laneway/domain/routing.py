@@ -1,7 +1,9 @@
 """One pure function from a conversation to its agent, session, lane and address."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address, Conversation
@@ -12,8 +14,7 @@ from laneway.domain.trace import Trace
 WHY_PRIVATE = "because a private thread shares nothing"
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(Struct, frozen=True):
     """Where a conversation belongs, whichever agent serves it."""
 
     audience: Audience
@@ -29,8 +30,7 @@ class Placement:
     why_lane: str
 
 
-@dataclass(frozen=True, slots=True)
-class Route:
+class Route(Struct, frozen=True):
     agents: tuple[str, ...]
     """Those that answer. Each has its own session and lane."""
     offered: tuple[str, ...]

@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
 from itertools import product
 from typing import Literal
+
+from msgspec import Struct
 
 from laneway.domain import keys
 from laneway.domain.conversation import Conversation
@@ -20,8 +21,7 @@ Listen = Literal["mention", "all"]
 PLATFORMS_WITH_TEAMS = frozenset({"slack"})
 
 
-@dataclass(frozen=True, slots=True)
-class Account:
+class Account(Struct, frozen=True):
     platform: str
     team: str | None = None
     dm_scope: DmScope | None = None
@@ -30,16 +30,14 @@ class Account:
     admins: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True, slots=True)
-class Split:
+class Split(Struct, frozen=True):
     """Start a new session after `pause` seconds of silence, or else at midnight."""
 
     pause: float | None = None
     timezone: tzinfo | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Watch:
+class Watch(Struct, frozen=True):
     """What makes a message worth a turn although it doesn't address the bot."""
 
     mentions: frozenset[str]
@@ -49,8 +47,7 @@ class Watch:
     prompt: str
 
 
-@dataclass(frozen=True, slots=True)
-class Binding:
+class Binding(Struct, frozen=True):
     """Settings for the conversations that it selects. What it leaves unset, a wider one gives."""
 
     number: int
@@ -76,16 +73,15 @@ class Binding:
         return f"binding {self.number} ({selectors or 'everything'})"
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(Struct, frozen=True, dict=True):
     agents: tuple[str, ...]
     """The first is the default."""
     dm_scope: DmScope = "per-account-channel-peer"
     threads: Threads = "shared"
     share_main: bool = False
-    accounts: Mapping[str, Account] = field(default_factory=dict)
+    accounts: Mapping[str, Account] = {}
     bindings: tuple[Binding, ...] = ()
-    people: Mapping[str, str] = field(default_factory=dict)
+    people: Mapping[str, str] = {}
     """The name of each linked `identity`."""
 
     def account_of(self, conversation: Conversation) -> Account:

@@ -1,12 +1,12 @@
 """When a schedule is next due."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from typing import Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
+from msgspec import Struct
 
 from laneway.domain.text import duration
 
@@ -17,8 +17,7 @@ _STILL_NOW = 60
 _FIVE_FIELDS = 'cron must be five fields, as in "0 9 * * 1-5"'
 
 
-@dataclass(frozen=True, slots=True)
-class Timetable:
+class Timetable(Struct, frozen=True):
     """Exactly one of `cron`, `every` and `at`. Anything else is a `ValueError` with the fix."""
 
     cron: str | None = None

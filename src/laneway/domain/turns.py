@@ -1,8 +1,10 @@
 """A turn, its states, and the moves between them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from typing import Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address, Attachment
@@ -39,8 +41,7 @@ def states_before(state: State) -> tuple[State, ...]:
     return tuple(source for source, targets in MOVES.items() if state in targets)
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
+class Options(Struct, frozen=True, omit_defaults=True):
     """What was in force when a turn was admitted. Later changes don't reach it."""
 
     mid_run: MidRun = "followup"
@@ -69,8 +70,7 @@ class Options:
     schedule: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Turn:
+class Turn(Struct, frozen=True):
     """One request to one agent."""
 
     agent: str
@@ -97,7 +97,7 @@ class Turn:
     hops: int = 0
     resumes: int = 0
     """How often it has been queued again after an interruption."""
-    trace: Trace = field(default_factory=Trace, compare=False)
+    trace: Trace = field(default_factory=Trace)
     id: int = 0
     created_at: float = 0.0
 
@@ -141,8 +141,7 @@ class Turn:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     state: EndState
     note: str = ""
     """What the thread is told, beside any answer."""

@@ -1,8 +1,9 @@
 """What an agent is asked, and what it reports while it works."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from laneway.domain.keys import LaneKey, SessionKey
 
@@ -10,8 +11,7 @@ Permissions = Literal["ask", "allow", "deny"]
 Status = Literal["pending", "in_progress", "completed", "failed"]
 
 
-@dataclass(frozen=True, slots=True)
-class ToolServer:
+class ToolServer(Struct, frozen=True):
     """An HTTP MCP server, and the bearer token that stands for one lane there."""
 
     name: str
@@ -19,8 +19,7 @@ class ToolServer:
     token: str
 
 
-@dataclass(frozen=True, slots=True)
-class Seat:
+class Seat(Struct, frozen=True):
     """One lane's place at an agent."""
 
     session: SessionKey
@@ -28,14 +27,12 @@ class Seat:
     tools: ToolServer | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Image:
+class Image(Struct, frozen=True):
     path: Path
     media_type: str
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(Struct, frozen=True):
     text: str
     images: tuple[Image, ...] = ()
     model: str | None = None
@@ -43,30 +40,26 @@ class Prompt:
     mode: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Choices:
+class Choices(Struct, frozen=True):
     """What a person may pick. No mode listed here loosens the agent's `permissions`."""
 
     models: tuple[str, ...] = ()
     modes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Text:
+class Text(Struct, frozen=True):
     """The next piece of the answer."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Thought:
+class Thought(Struct, frozen=True):
     """A piece of reasoning or a warning: a sign of life, but no part of the answer."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class ToolCall:
+class ToolCall(Struct, frozen=True):
     """All that is known so far about one call. A later one with the same id replaces it."""
 
     id: str
@@ -75,16 +68,14 @@ class ToolCall:
     status: Status
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     steps: tuple[tuple[str, Status], ...]
 
 
 Update = Text | Thought | ToolCall | Plan
 
 
-@dataclass(frozen=True, slots=True)
-class PermissionRequest:
+class PermissionRequest(Struct, frozen=True):
     title: str
     kind: str
     """The kind of tool, such as `execute` or `edit`."""
@@ -93,8 +84,7 @@ class PermissionRequest:
     language: Literal["sh", "diff", "json"]
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(Struct, frozen=True):
     """What one turn used. The cost is in US dollars, and 0 where the agent gives none."""
 
     input_tokens: int = 0
@@ -102,8 +92,7 @@ class Usage:
     cost: float = 0.0
 
 
-@dataclass(frozen=True, slots=True)
-class Ending:
+class Ending(Struct, frozen=True):
     reason: Literal["done", "cancelled", "limit", "refusal"]
     """`limit`: the agent ran out of tokens or steps. `refusal`: the model declined."""
     usage: Usage = Usage()

@@ -1,7 +1,6 @@
 """Fresh starts. Each gives a session or a lane a new chapter, and keeps the old ones."""
 
-from dataclasses import dataclass
-
+from msgspec import Struct
 from sqlalchemy import bindparam, select
 
 from laneway.store.prepared import Prepared, Upsert
@@ -9,8 +8,7 @@ from laneway.store.tables import chapters
 from laneway.store.transaction import Tx
 
 
-@dataclass(frozen=True, slots=True)
-class Chapters:
+class Chapters(Struct, frozen=True):
     scope: str
     current: int = 1
     latest: int = 1

@@ -1,8 +1,8 @@
 """Deleting what was said, a small batch at a time. Any step can be repeated after a crash."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from sqlalchemy import ColumnElement, Integer, bindparam, delete, exists, select, update
 
 from laneway.domain import keys
@@ -36,8 +36,7 @@ _SPOKEN_SINCE = select(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class OldSeat:
+class OldSeat(Struct, frozen=True):
     """A lane's part in a session."""
 
     session: SessionKey
@@ -50,8 +49,7 @@ class OldSeat:
         return self.lane.split(":", 2)[2]
 
 
-@dataclass(frozen=True, slots=True)
-class Contents:
+class Contents(Struct, frozen=True):
     """What a session holds. Turns and entries are given by id."""
 
     turns: Sequence[int]

@@ -1,8 +1,8 @@
 """The conversation itself: ended turns, and messages kept as background."""
 
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from sqlalchemy import (
     Boolean,
     ColumnElement,
@@ -98,8 +98,7 @@ _NEWS = Prepared(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Summary:
+class Summary(Struct, frozen=True):
     turns: int
     last_at: float
     opening: str

@@ -1,7 +1,6 @@
 """Where each lane's agent context is, and how much of the history it has been told."""
 
-from dataclasses import dataclass
-
+from msgspec import Struct
 from sqlalchemy import bindparam, delete, select
 
 from laneway.domain.keys import LaneKey
@@ -12,8 +11,7 @@ from laneway.store.tables import lanes
 from laneway.store.transaction import Tx
 
 
-@dataclass(frozen=True, slots=True)
-class Lane:
+class Lane(Struct, frozen=True):
     session: str
     chapter: int
     node: str

@@ -3,8 +3,7 @@
 A node's name lasts as long as its state folder. Its host id is new each time that it joins.
 """
 
-from dataclasses import dataclass
-
+from msgspec import Struct
 from sqlalchemy import (
     Double,
     bindparam,
@@ -31,8 +30,7 @@ _NOW = cast(extract("epoch", func.clock_timestamp()), Double)
 _ALIVE = _c.expires_at > _NOW
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(Struct, frozen=True):
     host: str
     name: str
     agents: list[str]
@@ -91,8 +89,7 @@ _HOMES = Prepared(
 _SET_HOME = Upsert.updating(homes, "node")
 
 
-@dataclass(frozen=True, slots=True)
-class Home:
+class Home(Struct, frozen=True):
     node: str
     host: str | None
     """That node's host, if it is alive."""

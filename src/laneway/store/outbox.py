@@ -2,9 +2,10 @@
 
 import secrets
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from msgspec import Struct, field
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, bindparam, delete, select, update
 
 from laneway.domain.conversation import Address
@@ -15,8 +16,7 @@ from laneway.store.tables import outbox, stays_open
 from laneway.store.transaction import AnyRow, Tx
 
 
-@dataclass(frozen=True, slots=True)
-class Letter:
+class Letter(Struct, frozen=True):
     """A Markdown text of any length, for one address."""
 
     address: Address

@@ -1,8 +1,8 @@
 """What is known of a chat or a thread, and what people have chosen there."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from sqlalchemy import bindparam, select, update
 
 from laneway.domain.conversation import Address
@@ -11,8 +11,7 @@ from laneway.store.tables import followers, places
 from laneway.store.transaction import Tx
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(Struct, frozen=True):
     agent: str | None = None
     choices: Mapping[str, str] | None = None
     former_chat: str | None = None

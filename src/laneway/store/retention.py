@@ -1,9 +1,9 @@
 """How long each kind of row is kept. The history depends on none of the others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import date
 
+from msgspec import Struct
 from sqlalchemy import ColumnElement, Table, bindparam, delete, exists, select, true
 
 from laneway.domain.turns import RETRY_WITHIN
@@ -32,8 +32,7 @@ _THREADS_KEPT = 180 * _DAY
 _USAGE_KEPT = 400 * _DAY
 
 
-@dataclass(frozen=True, slots=True)
-class Expiry:
+class Expiry(Struct, frozen=True):
     table: Table
     condition: ColumnElement[bool]
 

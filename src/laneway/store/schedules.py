@@ -1,9 +1,10 @@
 """Work that starts by itself: what, where, for whom, and when next."""
 
 import secrets
-from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 from sqlalchemy import ColumnElement, bindparam, delete, exists, func, or_, select, update
 
 from laneway.domain.conversation import Address
@@ -16,8 +17,7 @@ Source = Literal["config", "cli", "tool"]
 _c = schedules.c
 
 
-@dataclass(frozen=True, slots=True)
-class Schedule:
+class Schedule(Struct, frozen=True):
     name: str
     source: Source
     agent: str

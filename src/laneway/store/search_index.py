@@ -13,10 +13,10 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from zlib import crc32
 
+from msgspec import Struct
 from sqlalchemy import ColumnElement, bindparam, delete, exists, func, insert, select, update
 
 from laneway.domain import words
@@ -42,15 +42,13 @@ _SHARDS_OF_BLOCKS = select(_t.block, _t.lines).where(
 _THIS_SHARD = (_t.block == bindparam("in_block"), _t.shard == bindparam("number"))
 
 
-@dataclass(frozen=True, slots=True)
-class Batch:
+class Batch(Struct, frozen=True):
     first: int
     last: int
     entries: Sequence[AnyRow]
 
 
-@dataclass(frozen=True, slots=True)
-class Block:
+class Block(Struct, frozen=True):
     first: int
     last: int
     entries: int

@@ -1,8 +1,8 @@
 """Finding what was recorded about a message and its turns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from msgspec import Struct
 from sqlalchemy import ColumnElement, func, select
 
 from laneway.domain.conversation import Address
@@ -16,8 +16,7 @@ _MOST = 20
 _m = messages.c
 
 
-@dataclass(frozen=True, slots=True)
-class Admission:
+class Admission(Struct, frozen=True):
     """What was decided about a message as it arrived."""
 
     id: str
@@ -28,8 +27,7 @@ class Admission:
     received_at: float
 
 
-@dataclass(frozen=True, slots=True)
-class Unsent:
+class Unsent(Struct, frozen=True):
     kind: str
     parts_sent: int
     refusal: str | None

@@ -1,9 +1,10 @@
 """Turns, from admission to their recorded outcome."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, fields, replace
 from typing import NamedTuple, cast
 
+from msgspec import Struct, to_builtins
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Update, bindparam, func, select, true, update
 
 from laneway.domain.conversation import Address, Attachment
@@ -66,11 +67,9 @@ _COUNT_OPEN = Prepared(
     )
 )
 _FIND = select(turns).where(turns.c.id.in_(bindparam("ids", expanding=True))).order_by(turns.c.id)
-_DEFAULT_OPTIONS = [(field.name, field.default) for field in fields(Options)]
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(Struct, frozen=True):
     """A turn as it stands in the database."""
 
     turn: Turn
@@ -101,9 +100,6 @@ class Ended(NamedTuple):
 
 def add(tx: Tx, turn: Turn, host: str) -> Turn:
     """Queue a turn, and give it back with its id."""
-    options = {
-        n: v for n, default in _DEFAULT_OPTIONS if (v := getattr(turn.options, n)) != default
-    }
     new_id = tx.run(
         _ADD,
         state="queued",
@@ -119,10 +115,10 @@ def add(tx: Tx, turn: Turn, host: str) -> Turn:
         speaker=turn.speaker,
         message_id=turn.message_id,
         text=turn.text,
-        attachments=[asdict(attachment) for attachment in turn.attachments],
+        attachments=to_builtins(turn.attachments),
         quote=turn.quote,
         origin=turn.origin,
-        options=options,
+        options=to_builtins(turn.options),
         chain=turn.chain,
         parent=turn.parent,
         hops=turn.hops,
@@ -195,7 +191,7 @@ def end(tx: Tx, turn: Turn, outcome: Outcome, usage: Usage) -> Ended | None:
 
 def rewrite(tx: Tx, turn: Turn) -> None:
     """Store a request that has taken in later messages."""
-    attachments = [asdict(attachment) for attachment in turn.attachments]
+    attachments = to_builtins(turn.attachments)
     tx.run(_REWRITE, turn=turn.id, text=turn.text, attachments=attachments, quote=turn.quote)
 
 

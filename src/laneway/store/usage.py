@@ -1,8 +1,8 @@
 """Tokens and cost, added up for each day in the gateway's time zone."""
 
-from dataclasses import dataclass
 from datetime import date
 
+from msgspec import Struct
 from sqlalchemy import ColumnElement, func, select
 
 from laneway.domain.turns import Turn
@@ -14,8 +14,7 @@ from laneway.store.transaction import Tx
 _ADD = Upsert.updating(usage, add=("tokens", "cost"))
 
 
-@dataclass(frozen=True, slots=True)
-class Spent:
+class Spent(Struct, frozen=True):
     tokens: int
     cost: float
 

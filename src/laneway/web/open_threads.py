@@ -5,8 +5,10 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
+
+from msgspec.structs import replace
 
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM, Address
 from laneway.platforms.local.client import Client, GatewayGoneError, Thread, Visitor

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from typing import Protocol, Self
+
+from msgspec import Struct
 
 from laneway.agents.acp import failures
 from laneway.agents.acp.permissions import CANCELLED
@@ -31,8 +32,7 @@ def _hello() -> Json:
     }
 
 
-@dataclass(frozen=True, slots=True)
-class Capabilities:
+class Capabilities(Struct, frozen=True):
     agent_name: str = ""
     restore: str | None = None
     """The method that brings a saved session back."""

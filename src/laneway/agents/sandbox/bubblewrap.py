@@ -7,10 +7,11 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Self
+
+from msgspec import Struct
 
 from laneway.agents.sandbox.mounts import Mount, outermost_first
 
@@ -26,8 +27,7 @@ class SandboxError(OSError):
     """Its text is a clause that names the cause."""
 
 
-@dataclass(frozen=True, slots=True)
-class Bubblewrap:
+class Bubblewrap(Struct, frozen=True):
     path: str
 
     @classmethod

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from laneway.agents.program import Program
 from laneway.agents.sandbox import bubblewrap

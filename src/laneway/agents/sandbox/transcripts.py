@@ -1,16 +1,16 @@
 """Where an agent keeps what was said to it, so that each session can have its own copy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from laneway.agents.sandbox.mounts import Mount
 
 _DATABASES = "databases"
 
 
-@dataclass(frozen=True, slots=True)
-class AgentFolder:
+class AgentFolder(Struct, frozen=True):
     """One of the agent's own folders. Only the named parts are private, so logins stay shared."""
 
     variable: str
@@ -23,8 +23,7 @@ class AgentFolder:
         return Path(env.get(self.variable) or Path(env.get("HOME") or Path.home(), self.default))
 
 
-@dataclass(frozen=True, slots=True)
-class Transcripts:
+class Transcripts(Struct, frozen=True):
     folders: tuple[AgentFolder, ...]
     variables: Mapping[str, str] = field(default_factory=dict)
     """These move databases, which lie beside the logins, to the given name in a private folder.

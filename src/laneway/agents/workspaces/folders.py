@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import Struct
+
 from laneway.agents.git import GitError, Repository, checkout_around
 from laneway.agents.workspaces import changes, erasing, layout
 from laneway.agents.workspaces.worktree import Worktree
@@ -24,8 +26,7 @@ _LANES_REMEMBERED = 2048
 _workers = ThreadPoolExecutor(32, "laneway-git")
 
 
-@dataclass(frozen=True, slots=True)
-class View:
+class View(Struct, frozen=True):
     """The part of the state folder that a session's process needs.
 
     No agent can replace one of these folders with a link, since none can write to their parents.

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from laneway.config.openclaw.names import id_in, senders
 from laneway.config.openclaw.source import Node, first
 from laneway.domain.access import EVERYONE
@@ -15,8 +17,7 @@ _GROUP_POLICIES = ("open", "allowlist", "disabled")
 _DM_POLICIES = ("pairing", *_GROUP_POLICIES)
 
 
-@dataclass(frozen=True, slots=True)
-class Login:
+class Login(Struct, frozen=True):
     """One account. Its own settings come before those of its platform."""
 
     platform: str
@@ -29,14 +30,12 @@ class Login:
         return first(self.own[name], self.shared[name])
 
 
-@dataclass(frozen=True, slots=True)
-class Room:
+class Room(Struct, frozen=True):
     chat: str
     topic: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class RoomRules:
+class RoomRules(Struct, frozen=True):
     allow: Senders
     listens: bool = False
     guild: str | None = None

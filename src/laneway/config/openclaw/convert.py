@@ -1,8 +1,9 @@
 """A whole OpenClaw config as a laneway document."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from laneway.config.checks import crowded_main
 from laneway.config.dotted import look_up
@@ -25,8 +26,7 @@ from laneway.config.problems import ConfigError, Problem
 from laneway.domain.conversation import TERMINAL_ACCOUNT
 
 
-@dataclass(frozen=True, slots=True)
-class Imported:
+class Imported(Struct, frozen=True):
     document: Table
     secrets: dict[str, str]
     left_over: list[Problem]

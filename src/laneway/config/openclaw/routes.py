@@ -1,8 +1,9 @@
 """OpenClaw's bindings, and which of them answers at a place."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import get_args
+
+from msgspec import Struct
 
 from laneway.config.openclaw.access import Login, Room
 from laneway.config.openclaw.agents import Agents
@@ -14,8 +15,7 @@ Place = Room | str
 """A room, or the direct messages of a sender."""
 
 
-@dataclass(frozen=True, slots=True)
-class Route:
+class Route(Struct, frozen=True):
     node: Node
     agent: str | None
     """None where laneway can't tell who would answer, and so lets nobody in."""

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
+
+from msgspec import Struct
 
 from laneway.config.openclaw.reading import read
 from laneway.config.problems import ConfigError, Key, Problem, did_you_mean, quoted
@@ -50,8 +51,7 @@ class Source:
         return [*self.notes, *unused(self.root)]
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(Struct, frozen=True):
     """One value, which may be absent. A value of the wrong kind is a fault, and never a guess."""
 
     source: Source

@@ -7,6 +7,8 @@ from datetime import datetime
 from enum import IntEnum
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from laneway.domain.conversation import Attachment, Conversation, Message, Press, Quote
 from laneway.platforms.forwarding import forwarded
 from laneway.platforms.payloads import Json
@@ -53,8 +55,7 @@ class Channel:
     """The other person in a direct chat, where the payload names them."""
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(Struct, frozen=True):
     chat: Channel
     thread: Channel | None = None
 

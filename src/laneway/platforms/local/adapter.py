@@ -7,7 +7,9 @@ import secrets
 import socket
 import time
 from collections.abc import Coroutine, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from laneway.domain.conversation import (
     TERMINAL_ACCOUNT,

@@ -4,8 +4,11 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NoReturn
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from laneway.domain.commands import parse_command
 from laneway.domain.conversation import LONGEST_MESSAGE
@@ -22,8 +25,7 @@ class GatewayGoneError(LanewayError):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class Visitor:
+class Visitor(Struct, frozen=True):
     """Who is at the terminal, and whom they want to talk to."""
 
     sender: str

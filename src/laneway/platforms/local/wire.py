@@ -5,8 +5,10 @@ import json
 import socket
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Self, get_args
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from laneway.domain.posts import PostKind
 
@@ -14,16 +16,14 @@ from laneway.domain.posts import PostKind
 _MAX_LINE_BYTES = 1 << 30
 
 
-@dataclass(frozen=True)
-class Open:
+class Open(Struct, frozen=True):
     """The terminal holds this thread's lock, and shows its posts from now on."""
 
     chat: str
     thread: str
 
 
-@dataclass(frozen=True)
-class Say:
+class Say(Struct, frozen=True):
     chat: str
     thread: str
     sender: str
@@ -33,15 +33,13 @@ class Say:
     session: str | None = None
 
 
-@dataclass(frozen=True)
-class Shown:
+class Shown(Struct, frozen=True):
     """The post is on the screen, so the gateway may forget it."""
 
     serial: int
 
 
-@dataclass(frozen=True)
-class Posted:
+class Posted(Struct, frozen=True):
     """A post, or a new text for the earlier one with this id."""
 
     thread: str
@@ -53,8 +51,7 @@ class Posted:
     serial: int = 0
 
 
-@dataclass(frozen=True)
-class Settled:
+class Settled(Struct, frozen=True):
     """One for each `Open` and `Say`, once nothing more is to come in its thread."""
 
     thread: str
@@ -77,7 +74,7 @@ class Link:
 
     def send(self, frame: Frame) -> None:
         if not self._writer.is_closing():
-            self._writer.write(json.dumps([type(frame).__name__, vars(frame)]).encode() + b"\n")
+            self._writer.write(json.dumps([type(frame).__name__, asdict(frame)]).encode() + b"\n")
 
     @property
     def backed_up(self) -> bool:

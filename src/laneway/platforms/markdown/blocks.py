@@ -6,11 +6,13 @@ A block is cut by position, so that taking one message from a huge block never c
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, groupby
 from typing import ClassVar, Literal
 from unicodedata import combining, east_asian_width
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 Style = Literal["strong", "em", "s"]
 Alignment = Literal["left", "center", "right"]
@@ -22,16 +24,14 @@ WIDEST_PADDED_COLUMN = 40
 has_ink = re.compile(r"[^\s\u180e\u200b-\u200f\u202a-\u202e\u2060\u2800\ufeff\ufffc]").search
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(Struct, frozen=True):
     target: str
 
 
 Marks = tuple[Style | Link, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
+class Span(Struct, frozen=True):
     text: str
     marks: Marks = ()
     """Outermost first."""
@@ -49,8 +49,7 @@ class Span:
 Spans = tuple[Span, ...]
 
 
-@dataclass(frozen=True)
-class Prose:
+class Prose(Struct, frozen=True, dict=True):
     """A paragraph, a heading, or the first paragraph of a list item."""
 
     spans: Spans
@@ -109,8 +108,7 @@ class Prose:
         return ["_" if span.is_bare_url else span.text for span in self.spans]
 
 
-@dataclass(frozen=True, slots=True)
-class Code:
+class Code(Struct, frozen=True):
     text: str
     """Each line ends in a line feed, unless it was cut."""
     language: str = ""
@@ -134,8 +132,7 @@ class Code:
         return _break_line(self.text, start, end)
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
+class Table(Struct, frozen=True):
     """It is cut between rows. A row may be shorter than the header, but not longer."""
 
     header: tuple[Spans, ...]

@@ -4,9 +4,9 @@ import asyncio
 import json
 import logging
 from contextlib import suppress
-from dataclasses import replace
 
 import aiohttp
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Message, Press
 from laneway.domain.errors import BadCredentialsError, PlatformError, UnreachableError

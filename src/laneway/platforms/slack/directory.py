@@ -4,10 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import Generic, TypeVar
 
 from cachetools import LRUCache, TTLCache
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Attachment, Message
 from laneway.domain.errors import PlatformError

@@ -1,7 +1,8 @@
 """From Slack's payloads to messages and presses. Nothing here does I/O."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press
 from laneway.domain.text import quoted
@@ -14,8 +15,7 @@ _SPOKEN_SUBTYPES = {None, "bot_message", "file_share", "me_message", "thread_bro
 _SYSTEM_USERS = {"USLACK", "USLACKBOT"}
 
 
-@dataclass(frozen=True, slots=True)
-class Reader:
+class Reader(Struct, frozen=True):
     """Reads payloads as one bot sees them."""
 
     account: str

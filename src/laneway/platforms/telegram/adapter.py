@@ -2,10 +2,10 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import aiohttp
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Address, Attachment, Conversation
 from laneway.domain.errors import RefusedError

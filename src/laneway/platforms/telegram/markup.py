@@ -2,7 +2,8 @@
 
 import html
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from laneway.domain.posts import Part
 from laneway.platforms.markdown import splitting

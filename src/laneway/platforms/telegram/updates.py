@@ -1,7 +1,9 @@
 """Telegram's updates as laneway's values. Nothing here does I/O."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press, Quote
 from laneway.platforms.forwarding import forwarded
@@ -29,20 +31,17 @@ _UNREADABLE = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Moved:
+class Moved(Struct, frozen=True):
     old_chat: str
     new_chat: str
 
 
-@dataclass(frozen=True, slots=True)
-class Pressed:
+class Pressed(Struct, frozen=True):
     query_id: str
     press: Press
 
 
-@dataclass(frozen=True, slots=True)
-class AlbumItem:
+class AlbumItem(Struct, frozen=True):
     album: str
     message: Message
 
@@ -50,8 +49,7 @@ class AlbumItem:
 Event = Message | AlbumItem | Pressed | Moved
 
 
-@dataclass(frozen=True, slots=True)
-class Translator:
+class Translator(Struct, frozen=True):
     account: str
     bot: Bot
 

@@ -2,7 +2,8 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from laneway.domain.access import admin_ids
 from laneway.domain.conversation import Address

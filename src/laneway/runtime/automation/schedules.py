@@ -4,7 +4,8 @@ import asyncio
 import logging
 import math
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from laneway.domain.access import Standing
 from laneway.domain.conversation import Address, Conversation

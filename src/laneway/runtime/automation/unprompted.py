@@ -1,6 +1,6 @@
 """Turns that nobody addressed to the bot: from a schedule, a webhook or a watch."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Address, Conversation
 from laneway.domain.errors import RefusedError

@@ -1,6 +1,6 @@
 """What a chat command's handler is given."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import LanewayError
@@ -19,8 +19,7 @@ class CommandError(LanewayError):
     """The command did nothing, for the reason given in Markdown."""
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     core: Core
     message: Message
     found: Resolution

@@ -1,6 +1,6 @@
 """Commands that act on turns."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from laneway.domain.access import may_use
 from laneway.domain.text import counted, literal

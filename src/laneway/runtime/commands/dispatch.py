@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, replace
+
+from msgspec.structs import asdict, replace
 
 from laneway.domain.commands import Command
 from laneway.domain.conversation import Conversation, Message

@@ -1,6 +1,6 @@
 """Commands that report on the chat, its turns and its changes."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from laneway.domain.commands import COMMANDS
 from laneway.domain.links import parse_link, parse_turn_id

@@ -1,7 +1,8 @@
 """Picking up after a process that is gone."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from laneway.domain.turns import HOLDS_LANE, Outcome, Turn
 from laneway.runtime.core import Core

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from dataclasses import replace
 from time import monotonic
+
+from msgspec.structs import replace
 
 from laneway.domain.access import Standing
 from laneway.domain.conversation import TERMINAL_ACCOUNT, Address, Message, Press

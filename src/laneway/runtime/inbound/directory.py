@@ -1,7 +1,9 @@
 """Routing and access, with what the database knows added to what the config says."""
 
-from dataclasses import dataclass, replace
 from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from laneway.domain.access import Standing, standing
 from laneway.domain.conversation import Conversation, Message
@@ -13,8 +15,7 @@ from laneway.store.places import Place
 from laneway.store.transaction import Tx
 
 
-@dataclass(frozen=True, slots=True)
-class Resolution:
+class Resolution(Struct, frozen=True):
     conversation: Conversation
     base: Route
     """The route of the session's first chapter."""

@@ -1,7 +1,8 @@
 """From an admitted message to its turn, with everything that the turn will need pinned."""
 
-from dataclasses import replace
 from typing import cast
+
+from msgspec.structs import replace
 
 from laneway.domain import keys
 from laneway.domain.conversation import Message

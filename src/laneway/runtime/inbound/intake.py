@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from laneway.config.problems import unknown
 from laneway.domain.access import Standing, source_of_allow

@@ -4,10 +4,12 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address
@@ -34,8 +36,7 @@ class _DeletedError(Exception):
     """The letter went with its session while it waited."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Parcel:
+class _Parcel(Struct, frozen=True):
     letter: Letter
     buttons: tuple[Button, ...] = ()
     unsure: bool = False

@@ -3,8 +3,9 @@
 Each function gives the reason if the answer counts for nothing, and otherwise None.
 """
 
-from dataclasses import dataclass
 from typing import get_args
+
+from msgspec import Struct
 
 from laneway.domain.conversation import Address, Message
 from laneway.runtime.core import Core
@@ -17,8 +18,7 @@ _NOT_YOURS = "Only the person who started this turn, or an admin, can answer."
 _CLOCKS_DIFFER_BY = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Answerer:
+class Answerer(Struct, frozen=True):
     person: str
     name: str
     admin: bool

@@ -5,7 +5,8 @@ import re
 import secrets
 import unicodedata
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from laneway.domain.posts import Button
 from laneway.domain.text import duration, fenced, literal

@@ -1,8 +1,9 @@
 """Turns that agents start for each other. A chain has one owner, one address and one budget."""
 
 import secrets
-from dataclasses import replace
 from typing import Literal
+
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Attachment
 from laneway.domain.errors import LanewayError

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from laneway.config.schema import Sessions
 from laneway.domain.access import Standing
@@ -27,8 +29,7 @@ _MOST_INHERITED = 60
 _MOST_IN_DIGEST = 10
 
 
-@dataclass(frozen=True, slots=True)
-class Briefing:
+class Briefing(Struct, frozen=True):
     background: Background
     saved: str | None
     """The agent context that this continues. None asks for an empty one."""

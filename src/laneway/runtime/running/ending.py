@@ -1,6 +1,6 @@
 """How a turn ends: one outcome, stored together with its history and whatever follows from it."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from laneway.domain.turns import NO_REPLY, RETRYABLE, Outcome, Turn
 from laneway.domain.work import Ending, Usage

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import secrets
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from laneway.domain.errors import RefusedError
 from laneway.domain.posts import Post

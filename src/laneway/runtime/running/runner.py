@@ -1,8 +1,10 @@
 """One turn's life, from its place in the queue to its stored outcome."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import monotonic
+
+from msgspec.structs import replace
 
 from laneway.domain.errors import AgentError
 from laneway.domain.history import compose_prompt

@@ -1,6 +1,6 @@
 """Who is calling a tool, and whom they can reach."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from laneway.config.schema import Config
 from laneway.domain import keys
@@ -18,8 +18,7 @@ class ToolError(LanewayError):
     """The call did nothing, for the reason that the agent is given."""
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
+class Caller(Struct, frozen=True):
     core: Core
     ticket: Ticket
 

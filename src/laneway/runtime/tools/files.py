@@ -7,8 +7,9 @@ import os
 import stat
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Attachment
 from laneway.domain.text import one_line
