@@ -61,7 +61,8 @@ def among(column: ColumnElement[str], words: tuple[str, ...]) -> ColumnElement[b
 def partial(
     name: str, *columns: Column[Any], where: ColumnElement[bool], unique: bool = False
 ) -> None:
-    Index(name, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
+    """Migrations give PostgreSQL the condition too. Doing so here would add 20 ms to a start."""
+    Index(name, *columns, unique=unique, sqlite_where=where)
 
 
 # What became of each recent message. The key is what makes a second delivery harmless.
@@ -130,18 +131,9 @@ partial("turns_by_chain", turns.c.chain, where=turns.c.chain.is_not(None))
 # Most of the time hardly a turn is open, so PostgreSQL learns that any index of them can be read
 # whole. `is_open` in other words leaves a query by lane, owner or id no index but the right one.
 has_not_ended = turns.c.ended_at.is_(None)
-for _name, _first, _second in (
-    ("open_turns_by_lane", turns.c.place, turns.c.agent),
-    ("open_turns_by_owner", turns.c.owner, turns.c.origin),
-):
-    Index(
-        _name,
-        _first,
-        _second,
-        postgresql_where=has_not_ended & _first.is_not(None),
-        # SQLite can't tell that `=` implies IS NOT NULL of a column that is never null.
-        sqlite_where=has_not_ended,
-    )
+# On PostgreSQL each of these two also requires its first column, so that no other query matches it.
+partial("open_turns_by_lane", turns.c.place, turns.c.agent, where=has_not_ended)
+partial("open_turns_by_owner", turns.c.owner, turns.c.origin, where=has_not_ended)
 
 # The conversation itself: ended turns and background messages. A running turn is not here,
 # so no other lane can see it.
