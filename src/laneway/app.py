@@ -53,7 +53,7 @@ def prepare_state(state_dir: Path) -> Folder:
 async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
     """The one gateway of a state folder, with every account. It drains on leaving."""
     from laneway.platforms.local.adapter import Terminals
-    from laneway.platforms.local.bell import hearing_bell
+    from laneway.platforms.local.new_schedules import listening_for_schedules
     from laneway.platforms.local.reloading import taking_reloads
 
     async def reload() -> dict[str, Any]:
@@ -68,7 +68,7 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
         async with (
             running(config, platforms, host=None, spare=config.pool.spare) as gateway,
             taking_reloads(config.state_dir, reload),
-            hearing_bell(config.state_dir, gateway.core.schedules_changed.set),
+            listening_for_schedules(config.state_dir, gateway.core.schedules_changed.set),
         ):
             yield gateway
 

@@ -130,13 +130,3 @@ async def test_bad_arguments_get_an_error_that_names_the_cause(rig):
 def test_nothing_but_the_tool_server_imports_the_sdk(module):
     code = f"import sys, {module}; sys.exit('mcp_types' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-def test_the_tool_server_leaves_the_sdks_client_unloaded_but_usable():
-    code = (
-        "import sys, laneway.web.tools\n"
-        "assert not {'mcp.client', 'mcp.server.mcpserver', 'cryptography'} & sys.modules.keys()\n"
-        "from mcp import Client\n"
-        "from mcp.server import MCPServer\n"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)

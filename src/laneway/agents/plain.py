@@ -71,7 +71,7 @@ class _Run(Struct, frozen=True):
                 if text := decoder.decode(chunk):
                     listener.update(Text(text))
             if await process.wait() != 0:
-                raise AgentError(process.obituary())
+                raise AgentError(process.describe_end())
         finally:
             process.end()
             await process.wait()

@@ -9,14 +9,12 @@ from laneway.agents.idle import Idle
 from laneway.agents.presets import Preset
 from laneway.agents.process import Process
 from laneway.agents.program import Program
-from laneway.agents.sandbox.cell import Cell
+from laneway.agents.sandbox.cell import Cell, keep_hidden
 from laneway.agents.sandbox.hiding import Sandbox
 from laneway.agents.spec import AgentSpec
 from laneway.agents.tree import WardedTree
 from laneway.agents.workspaces import Folders
 from laneway.domain.errors import AgentError
-
-_SECONDS_BETWEEN_LOOKS = 0.25
 
 
 class Member(Protocol):
@@ -87,8 +85,10 @@ class Pool:
             raise AgentError(f"Agent {program.name} can't start: {error}") from error
         self._processes[process] = cell
         process.finished.add_done_callback(lambda _: self._processes.pop(process))
-        if cell and (self._watching is None or self._watching.done()):
-            self._watching = asyncio.create_task(self._keep_secrets_hidden())
+        if self.sandbox and cell and (self._watching is None or self._watching.done()):
+            self._watching = asyncio.create_task(
+                keep_hidden(self.sandbox, self._processes.values())
+            )
         return process
 
     @property
@@ -130,11 +130,3 @@ class Pool:
             tree.abandon()
             raise
         return Process(program, tree, record)
-
-    async def _keep_secrets_hidden(self) -> None:
-        seen = None
-        while self.sandbox and (cells := [cell for cell in self._processes.values() if cell]):
-            if (private := self.sandbox.private()) != seen:
-                await asyncio.gather(*(cell.hide_again(private) for cell in cells))
-            seen = private
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)

@@ -48,7 +48,7 @@ class Process:
         await asyncio.shield(self.finished)
         return self._status
 
-    def obituary(self, tokens: Iterable[str] = (), *, last_words: bool = True) -> str:
+    def describe_end(self, tokens: Iterable[str] = (), *, last_words: bool = True) -> str:
         """How the program ended, with the last lines of its stderr."""
         if self._status is None:
             how = "was killed"

@@ -311,9 +311,9 @@ class Config(Section):
 
     @property
     def private_paths(self) -> list[Path]:
-        """What no agent may read."""
+        """What no agent may read. Any of them may be a link."""
         files = (self._source, secrets_file(self._source)) if self._source else ()
-        return [path.resolve() for path in (self.state_dir, *files)]
+        return [self.state_dir, *files]
 
     @cached_property
     def rules(self) -> Rules:

@@ -31,7 +31,7 @@ class Signals:
         if "command" in signal:
             self._commands.run_forwarded(signal)
         elif "answer" in signal:
-            self._core.tasks.spawn(self._core.db.look(self._look_at_answers))
+            self._core.tasks.spawn(self._core.db.read_in_order(self._look_at_answers))
         else:
             if "turn" in signal:
                 heapq.heappush(self._nudged, signal["turn"])
@@ -44,13 +44,13 @@ class Signals:
         while nudged or self._missed_some:
             if self._missed_some:
                 self._missed_some = False
-                await core.db.look(self._look_at_answers)
-                nudged.extend(await core.db.look(holdings.open_turns, core.host))
+                await core.db.read_in_order(self._look_at_answers)
+                nudged.extend(await core.db.read_in_order(holdings.open_turns, core.host))
                 nudged.extend(core.awaited)
                 heapq.heapify(nudged)
             else:
                 ids = [heapq.heappop(nudged) for _ in range(min(len(nudged), _AT_ONCE))]
-                await core.db.look(self._look_at_turns, ids)
+                await core.db.read_in_order(self._look_at_turns, ids)
 
     def _look_at_turns(self, tx: Tx, ids: list[int]) -> None:
         core = self._core

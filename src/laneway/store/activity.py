@@ -9,7 +9,8 @@ from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from laneway.domain import keys
 from laneway.domain.keys import LaneKey, SessionKey
 from laneway.domain.turns import HOLDS_LANE, Origin, State
-from laneway.store.tables import among, history, is_open, outbox, turns
+from laneway.store.columns import among
+from laneway.store.tables import history, is_open, outbox, turns
 from laneway.store.transaction import Tx
 
 _TITLE_CHARS = 160

@@ -111,7 +111,7 @@ class Database:
         """As `insist`, for what can wait a moment to share the commit of the next write."""
         return await self._insist(operation, args, batched=True, patient=True)
 
-    async def look(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
+    async def read_in_order(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """As `insist`, for an operation that has effects but only reads. It waits for no disk."""
         return await self._insist(operation, args, changes_nothing=True)
 
@@ -119,8 +119,8 @@ class Database:
         """Run a query beside the writer, so that a slow one holds up no message."""
         return await asyncio.to_thread(self._persist, partial(self._run, False, operation, args))
 
-    async def beside(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
-        """Write at once, outside the writer's order and its fence, and with no effects."""
+    async def write_at_once(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
+        """It skips the writer's queue and its fence, and can have no effects."""
         attempt = partial(self._run, True, operation, args)
         return await asyncio.get_running_loop().run_in_executor(
             self._urgent, self._persist, attempt

@@ -19,8 +19,9 @@ from laneway.domain.conversation import Message
 from laneway.domain.history import Entry, speaker_label
 from laneway.domain.keys import Audience
 from laneway.domain.turns import FINISHED, EndState, Turn
+from laneway.store.columns import among
 from laneway.store.prepared import Prepared
-from laneway.store.tables import among, history
+from laneway.store.tables import history
 from laneway.store.transaction import Tx
 
 # However long a conversation grows, a turn looks at this many of its latest entries at most.

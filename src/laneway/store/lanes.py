@@ -12,7 +12,6 @@ from laneway.store.transaction import Tx
 
 
 class Lane(Struct, frozen=True):
-    session: str
     chapter: int
     node: str
     saved: str | None
@@ -23,7 +22,7 @@ class Lane(Struct, frozen=True):
 
 
 _FIND = Prepared(
-    select(*lanes.c["session", "chapter", "node", "saved", "seen", "last_active"]).where(
+    select(*lanes.c["chapter", "node", "saved", "seen", "last_active"]).where(
         lanes.c.key == bindparam("key")
     )
 )

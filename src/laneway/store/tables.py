@@ -1,14 +1,10 @@
 """The schema. Times are seconds since the epoch, and an address is stored as its text."""
 
-from typing import Any
-
 from sqlalchemy import (
     JSON,
     BigInteger,
     Boolean,
     Column,
-    ColumnElement,
-    Dialect,
     Double,
     ForeignKey,
     Index,
@@ -17,53 +13,15 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    TypeDecorator,
     func,
     literal_column,
-    or_,
 )
 
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
 from laneway.domain.turns import HOLDS_LANE, OPEN, RETRYABLE
+from laneway.store.columns import Prose, Serial, among, key, partial_index, required
 
 metadata = MetaData()
-
-# SQLite numbers rows by itself only where the key is declared INTEGER.
-Serial = BigInteger().with_variant(Integer, "sqlite")
-
-
-class Prose(TypeDecorator[str]):
-    """Text from outside. PostgreSQL refuses NUL, and both databases refuse lone surrogates."""
-
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.replace("\0", "\ufffd").encode(errors="replace").decode()
-
-
-def required(name: str, kind: Any = Text) -> Column[Any]:
-    return Column(name, kind, nullable=False)
-
-
-def key(name: str, kind: Any = Text) -> Column[Any]:
-    return Column(name, kind, primary_key=True)
-
-
-def among(column: ColumnElement[str], words: tuple[str, ...]) -> ColumnElement[bool]:
-    """Like `IN`, for which SQLite would build a table each time that a row is written.
-
-    The words are written out, because a partial index can't be matched to a parameter.
-    """
-    return or_(*(column == literal_column(f"'{word}'") for word in words))
-
-
-def partial(
-    name: str, *columns: Column[Any], where: ColumnElement[bool], unique: bool = False
-) -> None:
-    """Migrations give PostgreSQL the condition too. Doing so here would add 20 ms to a start."""
-    Index(name, *columns, unique=unique, sqlite_where=where)
-
 
 # What became of each recent message. The key is what makes a second delivery harmless.
 messages = Table(
@@ -125,15 +83,17 @@ turns = Table(
 _holds_lane = among(turns.c.state, HOLDS_LANE)
 is_open = among(turns.c.state, OPEN)
 is_retryable = among(turns.c.state, RETRYABLE) & turns.c.taken_by.is_(None)
-partial("one_running_turn_per_lane", turns.c.agent, turns.c.place, where=_holds_lane, unique=True)
-partial("open_turns", turns.c.host, turns.c.id, where=is_open)
-partial("turns_by_chain", turns.c.chain, where=turns.c.chain.is_not(None))
+partial_index(
+    "one_running_turn_per_lane", turns.c.agent, turns.c.place, where=_holds_lane, unique=True
+)
+partial_index("open_turns", turns.c.host, turns.c.id, where=is_open)
+partial_index("turns_by_chain", turns.c.chain, where=turns.c.chain.is_not(None))
 # Most of the time hardly a turn is open, so PostgreSQL learns that any index of them can be read
 # whole. `is_open` in other words leaves a query by lane, owner or id no index but the right one.
 has_not_ended = turns.c.ended_at.is_(None)
 # On PostgreSQL each of these two also requires its first column, so that no other query matches it.
-partial("open_turns_by_lane", turns.c.place, turns.c.agent, where=has_not_ended)
-partial("open_turns_by_owner", turns.c.owner, turns.c.origin, where=has_not_ended)
+partial_index("open_turns_by_lane", turns.c.place, turns.c.agent, where=has_not_ended)
+partial_index("open_turns_by_owner", turns.c.owner, turns.c.origin, where=has_not_ended)
 
 # The conversation itself: ended turns and background messages. A running turn is not here,
 # so no other lane can see it.
@@ -163,7 +123,7 @@ history = Table(
 _local = f"{TERMINAL_PLATFORM}:"
 _platform = func.substr(history.c.address, literal_column("1"), literal_column(str(len(_local))))
 said_at_terminal = _platform == literal_column(f"'{_local}'")
-partial("terminal_history", history.c.address, history.c.id, where=said_at_terminal)
+partial_index("terminal_history", history.c.address, history.c.id, where=said_at_terminal)
 
 # The search index, which `search_index` explains. A block is named by its first entry's id.
 search_blocks = Table(
@@ -238,7 +198,7 @@ places = Table(
     sqlite_with_rowid=False,
 )
 is_terminal_place = places.c.account == literal_column(f"'{TERMINAL_ACCOUNT}'")
-partial("terminal_places", places.c.last_turn_at, where=is_terminal_place)
+partial_index("terminal_places", places.c.last_turn_at, where=is_terminal_place)
 
 # The agents that each person last addressed in a thread.
 followers = Table(
@@ -284,8 +244,8 @@ outbox = Table(
     sqlite_autoincrement=True,
 )
 stays_open = among(outbox.c.role, ("open",))
-partial("open_posts", outbox.c.turn_id, where=stays_open)
-partial("pending_posts", outbox.c.host, where=outbox.c.refusal.is_(None))
+partial_index("open_posts", outbox.c.turn_id, where=stays_open)
+partial_index("pending_posts", outbox.c.host, where=outbox.c.refusal.is_(None))
 
 files = Table(
     "files",

@@ -21,8 +21,9 @@ from laneway.domain.turns import (
     states_before,
 )
 from laneway.domain.work import Usage
+from laneway.store.columns import among
 from laneway.store.prepared import Addition, Prepared
-from laneway.store.tables import among, has_not_ended, is_open, is_retryable, turns
+from laneway.store.tables import has_not_ended, is_open, is_retryable, turns
 from laneway.store.transaction import AnyRow, Tx
 
 _ADD = Addition(turns)

@@ -78,8 +78,11 @@ class AcpAgent:
             return None
         if host.has_lost(self._workspaces.home(seat)):
             return None
-        if saved != session.saved and getattr(Saved.parse(saved), "id", None) != session.id:
-            return None
+        if saved != session.saved:
+            # The two can differ in their running cost, and still be one session.
+            asked_for = Saved.parse(saved)
+            if asked_for is None or asked_for.id != session.id:
+                return None
         session.origin = "kept"
         host.hold(session)
         return place
@@ -96,20 +99,26 @@ class AcpAgent:
             if saved and saved.id == session.id and host.is_stuck(session):
                 saved = None
 
-        for may_repeat in (True, False):
-            host, session, rivals = self._admit(seat, cwd, saved)
-            self._lanes[seat.lane] = host, session
-            try:
-                await self._start(host, session, rivals, saved)
-                break
-            except AgentError:
-                # Processes that start together race to set up the agent's files, and some lose.
-                in_company = any(not other.closed for other in self._hosts if other is not host)
-                if not (may_repeat and in_company and host.connection.failed_to_start):
-                    raise
+        host, session = await self._seat(seat, cwd, saved)
         if text and not saved:
             session.origin = "lost"
         return host, session
+
+    async def _seat(
+        self, seat: Seat, cwd: str, saved: Saved | None, *, second_try: bool = False
+    ) -> tuple[Host, Session]:
+        host, session, rivals = self._admit(seat, cwd, saved)
+        self._lanes[seat.lane] = host, session
+        try:
+            await self._start(host, session, rivals, saved)
+        except AgentError:
+            # Processes that start together race to set up the agent's files, and some lose.
+            others_started = any(not other.closed for other in self._hosts if other is not host)
+            if second_try or not (others_started and host.connection.failed_to_start):
+                raise
+        else:
+            return host, session
+        return await self._seat(seat, cwd, saved, second_try=True)
 
     def _admit(
         self, seat: Seat, cwd: str, saved: Saved | None

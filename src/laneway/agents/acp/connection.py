@@ -170,4 +170,4 @@ class Connection:
         self._lost()
         self._process.end()
         await self._process.wait()
-        self.rpc.fail(verdict or self._process.obituary(tokens, last_words=not self.mixed))
+        self.rpc.fail(verdict or self._process.describe_end(tokens, last_words=not self.mixed))

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ from laneway.agents.workspaces import View, layout
 log = logging.getLogger(__name__)
 
 COMMON_STORE = "all"
+_SECONDS_BETWEEN_LOOKS = 0.25
 
 
 class Cell:
@@ -146,6 +147,17 @@ class Cell:
     async def _graft(self, mounts: list[Mount]) -> None:
         if mounts and (init := await self._tree.init_pid()):
             await asyncio.to_thread(bubblewrap.graft, init, mounts)
+
+
+async def keep_hidden(sandbox: Sandbox, running: Collection[Cell | None]) -> None:
+    """Hide each file that takes a secret's place, until no sandboxed process is left."""
+    seen = None
+    while cells := [cell for cell in running if cell]:
+        if (stamps := sandbox.stamps()) != seen:
+            private = sandbox.private()
+            await asyncio.gather(*(cell.hide_again(private) for cell in cells))
+        seen = stamps
+        await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
 def _refuse_hidden(needed: Iterable[Path], mounts: dict[Path, Mount]) -> None:

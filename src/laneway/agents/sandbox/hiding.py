@@ -42,6 +42,10 @@ class Sandbox:
         self._ever_private.update(path.resolve() for path in self._private())
         return {path: found for path in self._ever_private if (found := stamp(path))}
 
+    def stamps(self) -> dict[Path, Stamp]:
+        """They change when `private` would, and are far cheaper to get than resolved links."""
+        return {path: stamp(path) for path in self._ever_private.union(self._private())}
+
     def hidden(self, used: Collection[Path]) -> dict[Path, Stamp]:
         """The private paths, and any folder that holds only those: no rename can uncover that."""
         private = self.private()

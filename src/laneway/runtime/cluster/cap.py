@@ -45,7 +45,7 @@ class Cap:
             for turn_id in slots.held(tx, wanting):
                 tx.after(self.grant, turn_id)
 
-        await self._core.db.look(look, list(self._wanting))
+        await self._core.db.read_in_order(look, list(self._wanting))
 
     @property
     def _size(self) -> int:

@@ -60,7 +60,7 @@ class Lease:
             return began, now, expelled
 
         # Beside the writer, so that a backlog of turns can't cost the lease.
-        began, now, expelled = await self._core.db.beside(renew)
+        began, now, expelled = await self._core.db.write_at_once(renew)
         for name in expelled:
             log.warning("node %s is gone, and the others take over its work", name)
         if now is None:

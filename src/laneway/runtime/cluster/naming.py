@@ -38,7 +38,7 @@ async def claim_name(db: Database, me: Node, state_dir: Path) -> None:
         nodes.join(tx, me)
         return None
 
-    first_seen = other = await db.beside(join)
+    first_seen = other = await db.write_at_once(join)
     if other:
         log.info("another node is named %s; waiting to see whether it is alive", me.name)
     while other:
@@ -47,7 +47,7 @@ async def claim_name(db: Database, me: Node, state_dir: Path) -> None:
                 f"Another node named {me.name} is running. Give this one its own `node.name`."
             )
         await asyncio.sleep(0.5)
-        other = await db.beside(join)
+        other = await db.write_at_once(join)
     path.write_text(me.host)
 
 

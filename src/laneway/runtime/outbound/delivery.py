@@ -146,7 +146,7 @@ class Delivery:
 
     async def _require_stored(self, letter: Letter) -> None:
         waited = self._db.clock() - letter.created_at > _FRESH_FOR
-        if waited and not await self._db.look(outbox.holds, letter):
+        if waited and not await self._db.read_in_order(outbox.holds, letter):
             raise _DeletedError
 
     async def _upload(self, outlet: Outlet, letter: Letter, file_id: int, check: Check) -> None:

@@ -56,7 +56,6 @@ async def _correct(head: Ticket, context: AgentContext, turn: Turn) -> bool:
 
 def collect(ticket: Ticket, lane: Sequence[Ticket]) -> list[Ticket]:
     """Take in the messages that the same person queued straight behind this one."""
-
     if len(lane) == 1:
         return []
 

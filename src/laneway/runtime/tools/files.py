@@ -57,7 +57,7 @@ async def read_files(caller: Caller, paths: Sequence[str]) -> list[NamedBytes]:
     roots = (await workspaces.prepare(seat), workspaces.files(seat))
     megabytes = caller.core.config.files.max_megabytes
     # A workspace such as a home folder may hold the gateway's own state and config.
-    hidden = caller.core.config.private_paths
+    hidden = [path.resolve() for path in caller.core.config.private_paths]
     room, contents = megabytes * 1_000_000, []
     for path in paths:
         try:

@@ -11,21 +11,23 @@ _SOCKET = "schedules.sock"
 
 
 @asynccontextmanager
-async def hearing_bell(state_dir: Path, on_ring: Callable[[], None]) -> AsyncIterator[None]:
+async def listening_for_schedules(
+    state_dir: Path, on_new: Callable[[], None]
+) -> AsyncIterator[None]:
     def answer(_: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         writer.close()
-        on_ring()
+        on_new()
 
     with (
         Folder(state_dir, _SOCKET).listening() as listener,
         closing(await asyncio.start_unix_server(answer, sock=listener)),
     ):
-        # Someone may have come just before the bell was there.
-        on_ring()
+        # One may have been stored just before the socket was there.
+        on_new()
         yield
 
 
-def ring_bell(state_dir: Path) -> bool:
+def announce_schedule(state_dir: Path) -> bool:
     """False if no gateway heard it."""
     with suppress(OSError):
         if connection := Folder(state_dir, _SOCKET).connect():
