@@ -88,6 +88,15 @@ async def test_a_workspace_that_holds_the_state_folder_gives_only_the_lanes_own_
     assert await finish(rig, message) == [("in.txt", b"from ann")]
 
 
+async def test_a_config_that_is_a_link_into_the_workspace_is_not_sent(rig):
+    await start(rig, "coder", coder={"cwd": rig.folder})
+    (rig.folder / "real.toml").write_text("secret")
+    (link := rig.folder / "laneway.toml").symlink_to("real.toml")
+    rig.gateway.core.config._source = link
+    _, _, send_file = await held_workspace(rig)
+    assert "outside your workspace" in await send_file("real.toml")
+
+
 async def test_what_is_no_file_or_too_large_is_refused_and_nothing_is_left_open(rig):
     await rig.start(files={"max_megabytes": 1})
     message, cwd, send_file = await held_workspace(rig)

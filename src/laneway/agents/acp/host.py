@@ -70,19 +70,13 @@ class Host:
             return None
         if self._spec.lanes_per_process is None and self.serves != home:
             return None
-        if self.has_lost(home) or (saved and saved.store and self.store not in (None, saved.store)):
+        if saved and saved.store and self.store not in (None, saved.store):
             return None
         if len(self._served) >= self._life and seat.lane not in self._served:
             return None
-        rivals = []
-        if self._preset.shares == "across folders":
-            rivals = [session for session in self._sessions if session.cwd == cwd]
-        if not rivals and len(self._sessions) + len(self._unclosed) < self._capacity:
-            return []
-        if self._capacity == 1 or not self.connection.can.close or not self._idle:
-            return None
-        rivals = rivals or [next(iter(self._idle))]
-        return rivals if self._busy.isdisjoint(rivals) else None
+        rivals = self._must_go_for(cwd)
+        # Last, because it asks the disk, and a new lane may try every process.
+        return None if rivals is None or self.has_lost(home) else rivals
 
     def admit(self, seat: Seat, home: Path, cwd: str) -> Session:
         """Reserve a place, and hold it. The session is not open yet."""
@@ -174,6 +168,17 @@ class Host:
         await asyncio.gather(*map(asyncio.shield, self._leaving.values()))
         for session in self._stuck:
             self._gone(session)
+
+    def _must_go_for(self, cwd: str) -> list[Session] | None:
+        rivals = []
+        if self._preset.shares == "across folders":
+            rivals = [session for session in self._sessions if session.cwd == cwd]
+        if not rivals and len(self._sessions) + len(self._unclosed) < self._capacity:
+            return []
+        if self._capacity == 1 or not self.connection.can.close or not self._idle:
+            return None
+        rivals = rivals or [next(iter(self._idle))]
+        return rivals if self._busy.isdisjoint(rivals) else None
 
     def _expire(self, session: Session) -> None:
         # Dropping what the agent can't close frees nothing, and its lane would have to move.
