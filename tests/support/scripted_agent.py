@@ -94,6 +94,7 @@ from pathlib import Path
 
 NOT_FOUND, INVALID, UNKNOWN_METHOD, INTERNAL = -32002, -32602, -32601, -32603
 LONGEST_LIFE = 300
+SYS_PIDFD_OPEN = 434
 SCRIPT = re.compile(r"\bdo:(.*)")
 OPTIONS = [
     {"optionId": "always", "name": "Always", "kind": "allow_always"},
@@ -107,9 +108,13 @@ def outer_pid(pid):
     """A sandbox numbers its processes anew. With `--registrar`, give the one that a test sees."""
     if "--registrar" not in sys.argv:
         return pid
+    import ctypes
+
+    # A Python that was built for older kernels, such as conda's, has no `os.pidfd_open`.
+    handle = ctypes.CDLL(None).syscall(SYS_PIDFD_OPEN, pid, 0)
     with socket.socket(socket.AF_UNIX) as registrar:
         registrar.connect("\0" + sys.argv[sys.argv.index("--registrar") + 1])
-        socket.send_fds(registrar, [b"?"], [handle := os.pidfd_open(pid)])
+        socket.send_fds(registrar, [b"?"], [handle])
         os.close(handle)
         return int(registrar.recv(16))
 
