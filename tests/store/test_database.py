@@ -1,7 +1,9 @@
 import asyncio
+import sqlite3
 import stat
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -73,6 +75,39 @@ async def test_writes_that_wait_together_share_one_commit_on_sqlite(tmp_path):
         gate.set()
         await asyncio.gather(*writes)
     assert len(commits) <= 2
+
+
+async def test_a_failed_commit_frees_sqlite_and_fails_no_later_write(tmp_path):
+    def refuse_commit(action, word, *_):
+        refused = (action, word) == (sqlite3.SQLITE_TRANSACTION, "COMMIT")
+        return sqlite3.SQLITE_DENY if refused else sqlite3.SQLITE_OK
+
+    def add_doomed(tx):
+        accounts.heard(tx, "doomed")
+        link = tx._connection.connection.driver_connection
+        link.set_authorizer(refuse_commit)
+        links.append(link)
+
+    links = []
+    with Database(tmp_path, None) as db:
+        with pytest.raises(StoreError, match="not authorized"):
+            await db.write(add_doomed)
+        links[0].set_authorizer(None)
+        with closing(sqlite3.connect(tmp_path / engines.SQLITE_FILE, timeout=0)) as other:
+            other.execute("BEGIN IMMEDIATE")
+        await db.write(accounts.heard, "next")
+        assert await db.read(names) == ["next"]
+
+
+async def test_the_writer_connects_again_after_postgresql_hung_up(tmp_path, postgres):
+    with Database(tmp_path, postgres.new_database()) as db:
+        await db.write(accounts.heard, "before")
+        backend = await db.write(lambda tx: tx.run(text("SELECT pg_backend_pid()")).scalar())
+        await db.read(lambda tx: tx.run(text(f"SELECT pg_terminate_backend({backend}, 5000)")))
+        with pytest.raises(StoreError):
+            await db.write(accounts.heard, "lost")
+        await db.write(accounts.heard, "after")
+        assert await db.read(names) == ["after", "before"]
 
 
 async def test_on_postgresql_only_a_batch_shares_a_commit(tmp_path, postgres):

@@ -203,6 +203,10 @@ class Database:
             # The fault lies in the values, so waiting for the database would never end.
             raise
         except (DatabaseError, InterfaceError) as error:
+            if kept and self._kept:
+                # A failed COMMIT can leave its transaction open, and the pool rolls that back.
+                self._kept.close()
+                self._kept = None
             where, why = self._engine.url.database, " ".join(str(error.orig).split())
             kind = PassingError if self._url and engines.may_pass(error) else StoreError
             raise kind(f"the database {where} can't be used: {why}") from error
