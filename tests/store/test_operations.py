@@ -6,6 +6,7 @@ from laneway.domain.conversation import Address, Attachment
 from laneway.domain.turns import Options, Outcome, Turn
 from laneway.domain.work import Usage
 from laneway.store import history, outbox, pairing, sessions, turns, usage
+from laneway.store.database import Database
 from laneway.store.outbox import Letter
 
 HERE = Address("slack", "work", "C:1", "1700.0001")
@@ -39,6 +40,18 @@ def test_a_turn_has_exactly_one_outcome(db):
         assert not turns.end(tx, turn, Outcome("failed"), Usage())
         assert not turns.start(tx, turn)
         assert turns.latest(tx, HERE).state == "cancelled"
+
+
+def test_finding_who_reports_a_stop_reads_no_old_turns(tmp_path):
+    steps = []
+    with Database(tmp_path, None) as db, db.transaction() as tx:
+        for _ in range(1000):
+            turns.end(tx, turns.add(tx, draft(), "h"), Outcome("failed"), Usage())
+        queued = turns.add(tx, draft(), "h")
+        turns.halt(tx, queued, "Stopped.")
+        tx._connection.connection.set_progress_handler(lambda: steps.append(1), 1)
+        assert turns.another_will_report(tx, queued, "Stopped.")
+        assert len(steps) < 1000
 
 
 def test_a_turn_comes_back_as_it_was_stored_and_only_to_its_host(db):

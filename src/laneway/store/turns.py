@@ -156,7 +156,8 @@ def another_will_report(tx: Tx, turn: Turn, note: str) -> bool:
     here = (turns.c.address == str(turn.address), turns.c.audience == turn.audience)
     speaks = (turns.c.awaited_by.is_(None), turns.c.options["quiet"].as_boolean().is_(None))
     query = select(turns.c.id).where(is_open, turns.c.halt == note, *here, *speaks)
-    return tx.run(query.limit(1)).first() is not None
+    # Newest first, or each turn of a stopped queue would read the address's whole past.
+    return tx.run(query.order_by(turns.c.id.desc()).limit(1)).first() is not None
 
 
 def move(tx: Tx, turn: Turn, host: str) -> None:
