@@ -119,7 +119,9 @@ class Session:
             reply = self._reply = self._connection.rpc.request("session/prompt", params)
             reply.add_done_callback(self._replied)
             try:
-                result = await asyncio.shield(reply)
+                # Not `shield`, which since Python 3.14 logs the failure that `_stop` may cause.
+                await asyncio.wait([reply])
+                result = reply.result()
             except asyncio.CancelledError:
                 await self._stop(reply)
                 raise
