@@ -81,6 +81,11 @@ async def test_keys_that_need_a_restart_are_named_and_the_rest_applies(rig, relo
     assert rig.gateway.core.config.model_copy(update={"chains": before.chains}) == before
 
 
+async def test_only_keys_of_the_config_are_named_as_changed(rig, reload):
+    await rig.start()
+    assert (await reload(sessions={"dm_scope": "per-peer"})).changed == ["sessions"]
+
+
 async def test_access_and_routing_change_without_a_new_connection(rig, reload):
     await rig.start()
     await rig.ask("before", chat="dm")

@@ -100,7 +100,7 @@ class Reconfigurer:
             fixed = [key for key in _NEED_RESTART if _differs(old, wanted, key)]
             new = _keeping_fixed_keys(wanted, old)
             await self._apply(old, new)
-            return Reloaded([key for key, _ in new if _differs(old, new, key)], fixed)
+            return Reloaded([key for key in Config.model_fields if _differs(old, new, key)], fixed)
 
     async def _apply(self, old: Config, new: Config) -> None:
         core, parts = self._core, self._parts
