@@ -43,8 +43,7 @@ async def soak(run, turns, threads):
                 await on.load.once_each(seats)
             on.standin.posts.clear()
             rounds.append(_figures(gateway, used, len(seats), number * len(seats)))
-            shown = (f"{name} {report.rounded(value)}" for name, value in rounds[-1].items())
-            print(f"round {number}:", ", ".join(shown), flush=True)
+            print(f"round {number}: {report.in_a_line(rounds[-1])}", flush=True)
     return rounds
 
 

@@ -19,17 +19,18 @@ _WAIT = 1
 async def cluster(run):
     """Direct chats on Telegram, with one node and with three, each with its own agent process.
 
-    Waiting: the agent takes 1 s, each node may run 8 turns, and 48 chats
-    write again when answered. Instant: as `platforms`, with the CPU of all nodes and of the
-    database. Backlog: one message at a time, before and after 100,000 turns in other lanes are
-    queued in the database for the three nodes.
+    Waiting: the agent takes 1 s, each node may run 8 turns, and 48 chats write again when
+    answered. Instant: as `platforms`, with the CPU of all nodes and of the database. Backlog: one
+    message at a time, before and after 100,000 turns in other lanes are queued in the database
+    for the three nodes.
     """
+    cases = run.among(("waiting", "instant"))
     with Postgres() as server:
-        if "waiting" in run.among(("waiting", "instant")):
+        if "waiting" in cases:
             one, three = [await _waiting(run, server, count) for count in (1, 3)]
             yield "waiting, 1 node", {"turns_per_s": one}
             yield "waiting, 3 nodes", {"turns_per_s": three, "times_one_node": three / one}
-        if "instant" not in run.among(("waiting", "instant")):
+        if "instant" not in cases:
             return
         async with _nodes(run, server, 3, CHATS) as (url, nodes, on):
             seats = on.chats()

@@ -30,6 +30,6 @@ def find(tx: Tx, audience: str, place: str) -> tuple[Chapters, Chapters]:
     return found.get(session) or Chapters(session), found.get(lane) or Chapters(lane)
 
 
-def turn_to(tx: Tx, book: Chapters, number: int) -> None:
-    latest = max(book.latest, number)
-    tx.run(_SAVE, scope=book.scope, current=number, latest=latest, last_active=tx.now)
+def turn_to(tx: Tx, found: Chapters, number: int) -> None:
+    latest = max(found.latest, number)
+    tx.run(_SAVE, scope=found.scope, current=number, latest=latest, last_active=tx.now)

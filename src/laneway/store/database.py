@@ -27,7 +27,7 @@ T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 # Longer than a lease, so that it is the lease that decides when an outage has been too long.
-_PATIENCE = 15
+_SECONDS_TO_RETRY = 15
 
 
 class Database:
@@ -174,7 +174,7 @@ class Database:
 
     def _persist(self, attempt: Callable[[], T]) -> T:
         """A node tries again in place, so that its writes stay in order through an outage."""
-        deadline, pause = time.monotonic() + _PATIENCE, 0.0
+        deadline, pause = time.monotonic() + _SECONDS_TO_RETRY, 0.0
         while True:
             try:
                 return attempt()

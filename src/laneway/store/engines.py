@@ -119,7 +119,7 @@ def _postgresql(url: str) -> Engine:
             make_url(url).set(drivername="postgresql+psycopg"),
             connect_args=POSTGRESQL_SETTINGS,
             hide_parameters=True,
-            # Or a burst of reads could leave the lease without a connection.
+            # Otherwise a burst of reads could leave the lease without a connection.
             max_overflow=-1,
         )
     except (ArgumentError, ValueError):

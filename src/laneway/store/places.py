@@ -59,7 +59,7 @@ def mark_read(tx: Tx, address: Address) -> bool:
 
 def set_agent(tx: Tx, address: Address, agent: str | None) -> None:
     tx.run(_SET_AGENT, _key(address), agent=agent)
-    # Or people's plain replies would still go to the agent that they last addressed.
+    # Otherwise people's plain replies would still go to the agent that they last addressed.
     concerned = followers.c.address == str(address)
     if address.thread is None:
         concerned = followers.c.address.startswith(f"{address}:", autoescape=True)

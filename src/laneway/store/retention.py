@@ -46,7 +46,7 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
     unsent = select(outbox.c.file_id).where(outbox.c.file_id.is_not(None))
     still_asking = exists().where(turns.c.id == questions.c.turn_id, is_open)
     place = places.c
-    is_lively = exists().where(
+    in_active_thread = exists().where(
         place.address == followers.c.address, place.last_turn_at >= ago(_THREADS_KEPT)
     )
     unchosen = place.agent.is_(None) & place.choices.is_(None) & place.former_chat.is_(None)
@@ -63,7 +63,7 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
         ),
         Expiry(questions, ~still_asking),
         Expiry(grants, grants.c.granted_at < ago(_GRANTS_KEPT)),
-        Expiry(followers, ~is_lively),
+        Expiry(followers, ~in_active_thread),
         Expiry(places, (place.last_turn_at < ago(_THREADS_KEPT)) & unchosen & unlisted),
         Expiry(usage, usage.c.day < date.fromtimestamp(ago(_USAGE_KEPT)).isoformat()),
     ]

@@ -85,7 +85,7 @@ def build(batch: Batch) -> Block:
             for term in (_audience_term(audience), *words.terms_of(f"{text}\n{answer}")):
                 marks[term].append(mark)
         if entry % 16 == 0:
-            # Or the threads that carry turns would wait for the interpreter at every step.
+            # Yield the interpreter, so that the threads that carry turns needn't wait for it.
             time.sleep(0)
     lines: defaultdict[int, list[str]] = defaultdict(list)
     for term, its_marks in marks.items():

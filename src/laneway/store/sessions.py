@@ -39,11 +39,6 @@ def find(tx: Tx, key: SessionKey) -> Session | None:
     return Session(*row) if row else None
 
 
-def scope_of(tx: Tx, key: SessionKey) -> str | None:
-    """None if there is no such session."""
-    return tx.run(select(_c.scope).where(_c.key == key)).scalar()
-
-
 def find_all(tx: Tx, keys: Collection[SessionKey]) -> list[Session]:
     return [Session(*row) for row in tx.run(select(sessions).where(_c.key.in_(keys)))]
 

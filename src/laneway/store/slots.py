@@ -73,12 +73,12 @@ def want(tx: Tx, turn: Turn, host: str, cap: int, *, resuming: bool) -> bool:
 
 def free(tx: Tx, turn: Turn, cap: int) -> Grants:
     tx.lock(_LOCK)
-    return list(tx.run(_FREE, turn=turn.id, cap=cap))
+    return tx.run(_FREE, turn=turn.id, cap=cap)
 
 
 def free_all_of(tx: Tx, host: str, cap: int) -> Grants:
     tx.lock(_LOCK)
-    return list(tx.run(_FREE_ALL, whose=host, cap=cap))
+    return tx.run(_FREE_ALL, whose=host, cap=cap)
 
 
 def held(tx: Tx, turn_ids: Collection[int]) -> list[int]:

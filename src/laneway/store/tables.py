@@ -89,7 +89,8 @@ partial_index(
 partial_index("open_turns", turns.c.host, turns.c.id, where=is_open)
 partial_index("turns_by_chain", turns.c.chain, where=turns.c.chain.is_not(None))
 # Most of the time hardly a turn is open, so PostgreSQL learns that any index of them can be read
-# whole. `is_open` in other words leaves a query by lane, owner or id no index but the right one.
+# whole. This means the same as `is_open` but matches none of its indexes, so a query by lane, owner
+# or id is left with the right one.
 has_not_ended = turns.c.ended_at.is_(None)
 # On PostgreSQL each of these two also requires its first column, so that no other query matches it.
 partial_index("open_turns_by_lane", turns.c.place, turns.c.agent, where=has_not_ended)

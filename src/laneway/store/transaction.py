@@ -33,6 +33,7 @@ class Tx:
 
     def __init__(self, connection: Connection, now: float) -> None:
         self._connection = connection
+        # SQLAlchemy empties `info` when it reconnects, so no plan outlives its cursor.
         self._plans: dict[object, Plan] = connection.info
         self._locked: dict[str, Literal["shared", "exclusive"]] = {}
         self.now = now

@@ -87,9 +87,9 @@ class Record(Struct, frozen=True):
 
     @property
     def outcome(self) -> Outcome | None:
-        return (
-            None if self.state in OPEN else Outcome(cast("EndState", self.state), self.note or "")
-        )
+        if self.state in OPEN:
+            return None
+        return Outcome(cast("EndState", self.state), self.note or "")
 
 
 class Ended(NamedTuple):
@@ -218,7 +218,7 @@ def stop_awaiting(tx: Tx, turn: Turn) -> None:
 
 def waits_at(tx: Tx, place: str) -> list[tuple[str, str]]:
     """Each agent that is waiting at a place, with the agent that it waits for."""
-    return [(caller, agent) for caller, agent in tx.run(_WAITS, place=place)]
+    return tx.run(_WAITS, place=place)
 
 
 def count_in_chain(tx: Tx, chain: int) -> int:
@@ -251,7 +251,7 @@ def open_in_place(tx: Tx, place: str) -> list[Record]:
 def count_open(tx: Tx, turn: Turn) -> tuple[int, int]:
     """How many open turns its owner has asked for, and how many its lane has."""
     counts = tx.run(_COUNT_OPEN, owner=turn.owner, place=turn.place, agent=turn.agent)
-    of_owner, in_lane = next(iter(counts))
+    of_owner, in_lane = counts[0]
     return of_owner, in_lane
 
 
@@ -261,7 +261,7 @@ def count_running(tx: Tx) -> int:
 
 
 def _open(tx: Tx, where: ColumnElement[bool], still: ColumnElement[bool] = is_open) -> list[Record]:
-    # Sorted here, so that the database reads the few open turns and not a long thread's all.
+    # Sorted here, because an order by id would draw the planner away from the open turns' indexes.
     rows = tx.run(select(turns).where(still, where))
     return [_record(row) for row in sorted(rows, key=lambda row: row.id)]
 

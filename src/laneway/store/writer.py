@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 _LARGEST_GROUP = 200
 _LARGEST_BATCH = 16
-_PATIENCE = 0.003
+_SECONDS_FOR_COMPANY = 0.003
 
 
 @dataclass(slots=True)
@@ -59,7 +59,7 @@ class Writer:
             taken = [self._jobs.get()]
             if taken[0] and taken[0].patient:
                 with suppress(Empty):
-                    taken.append(self._jobs.get(timeout=_PATIENCE))
+                    taken.append(self._jobs.get(timeout=_SECONDS_FOR_COMPANY))
             while len(taken) < _LARGEST_GROUP and not self._jobs.empty():
                 taken.append(self._jobs.get())
             jobs = [job for job in taken if job]

@@ -161,7 +161,7 @@ class AcpAgent:
             for rival in rivals:
                 await host.remove(rival)
             await host.ready()
-            self._refuse_disguise(host)
+            self._require_preset(host)
             await session.open(saved, host.store)
         except BaseException:
             host.rest(session)
@@ -173,7 +173,7 @@ class AcpAgent:
                 self._spare = self._launch()
                 self._pool.keep_spare(self._spare)
 
-    def _refuse_disguise(self, host: Host) -> None:
+    def _require_preset(self, host: Host) -> None:
         """Behind a wrapper script a known agent gets no preset, and most then never ask."""
         known = calling_itself(host.connection.can.agent_name)
         if known and not self._preset.command and (host.cell or self._spec.permissions != "allow"):
@@ -190,11 +190,11 @@ class AcpAgent:
         if cell and view:
             cell.assign(view, store)
         host = Host(self._spec, self._preset, self._pool, cell, self._forget)
-        self._hosts[host] = asyncio.create_task(self._see_through(host, spare=view is None))
+        self._hosts[host] = asyncio.create_task(self._await_end(host, spare=view is None))
         self._hosts[host].add_done_callback(lambda _: self._hosts.pop(host))
         return host
 
-    async def _see_through(self, host: Host, *, spare: bool) -> None:
+    async def _await_end(self, host: Host, *, spare: bool) -> None:
         if spare and self._preset.rehearses:
             await host.rehearse()
         await host.ended()

@@ -41,7 +41,7 @@ class Host:
         self._capacity = spec.lanes_per_process or (
             1 if preset.shares == "never" else _LANES_PER_PROCESS
         )
-        self._life = max(preset.lanes_in_life, spec.lanes_per_process or 0)
+        self._most_served = max(preset.lanes_in_life, spec.lanes_per_process or 0)
         self._served: set[LaneKey] = set()
         self._first_session: SessionKey | None = None
         self._sessions: set[Session] = set()
@@ -72,7 +72,7 @@ class Host:
             return None
         if saved and saved.store and self.store not in (None, saved.store):
             return None
-        if len(self._served) >= self._life and seat.lane not in self._served:
+        if len(self._served) >= self._most_served and seat.lane not in self._served:
             return None
         rivals = self._must_go_for(cwd)
         # Last, because it asks the disk, and a new lane may try every process.
@@ -142,7 +142,7 @@ class Host:
         session.mute()
         self._sessions.remove(session)
         self._idle.discard(session)
-        task = self._leaving[session] = asyncio.create_task(self._see_off(session))
+        task = self._leaving[session] = asyncio.create_task(self._close_session(session))
         task.add_done_callback(lambda _: self._leaving.pop(session))
         if not self._sessions:
             self.close()
@@ -185,7 +185,7 @@ class Host:
         if self.connection.can.close:
             self.drop(session)
 
-    async def _see_off(self, session: Session) -> None:
+    async def _close_session(self, session: Session) -> None:
         if not self.closed and not await self._ask_to_close(session):
             self._unclosed.append(session.id)
         if session.prompting and not self.closed:

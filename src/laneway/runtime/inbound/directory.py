@@ -54,8 +54,8 @@ def resolve(
     chosen = ((address.whole_chat, chat.agent), (address, here.agent))
     stored = {place: agent for place, agent in chosen if agent}
     base = route(rules, conversation, stored, overheard=overheard)
-    books = chapters.find(tx, base.placement.audience, base.placement.place)
-    return Resolution(conversation, base, here, chat, *books)
+    of_session, of_lane = chapters.find(tx, base.placement.audience, base.placement.place)
+    return Resolution(conversation, base, here, chat, of_session, of_lane)
 
 
 def standing_of(
@@ -71,13 +71,13 @@ def standing_of(
 
 def split_if_due(tx: Tx, found: Resolution) -> Resolution:
     """Apply a binding's rule for starting afresh, as a turn is admitted."""
-    rule, book = found.base.split, found.session_chapters
+    rule, session = found.base.split, found.session_chapters
     if rule is None:
         return found
-    due = book.last_active is not None and _is_due(rule, book.last_active, tx.now)
-    number = book.latest + 1 if due else book.current
-    chapters.turn_to(tx, book, number)
-    return replace(found, session_chapters=replace(book, current=number))
+    due = session.last_active is not None and _is_due(rule, session.last_active, tx.now)
+    number = session.latest + 1 if due else session.current
+    chapters.turn_to(tx, session, number)
+    return replace(found, session_chapters=replace(session, current=number))
 
 
 def _is_due(rule: Split, last_active: float, now: float) -> bool:

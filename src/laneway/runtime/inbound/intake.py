@@ -142,8 +142,8 @@ class Intake:
         turns = [draft(self._core, message, split, agent, "message") for agent in agents]
         if message.session is None:
             return turns
-        if scope := sessions.scope_of(tx, message.session):
-            return [visiting(replace(turns[0], scope=scope), message.session)]
+        if session := sessions.find(tx, message.session):
+            return [visiting(replace(turns[0], scope=session.scope), message.session)]
         text = "There is no such session. `laneway sessions list` shows the keys."
         self._reply(tx, message, text, "failure")
         return []
@@ -189,4 +189,5 @@ def _reason(rules: Rules, message: Message, found: Resolution, standing: Standin
         return f"the sender is allowed by {source}"
     if message.anonymous:
         return "the sender is anonymous"
-    return f"the sender {'is a bot that ' * message.from_bot}is not allowed by {source}"
+    who = "the sender is a bot that" if message.from_bot else "the sender"
+    return f"{who} is not allowed by {source}"

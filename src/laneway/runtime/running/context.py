@@ -98,7 +98,7 @@ def _gather(
     return Briefing(background, saved, seen, last_entry)
 
 
-async def colleagues(core: Core, turn: Turn) -> list[str]:
+async def notes_for(core: Core, turn: Turn) -> list[str]:
     """Notes on the agent's part, and on where others here keep their copy of its repository."""
     notes, agents = list(_role(core, turn)), core.config.agents
     for name, agent in agents.items():

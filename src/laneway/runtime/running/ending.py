@@ -48,17 +48,18 @@ def record_end(
     if not (ended := turns.end(tx, turn, outcome, used)):
         return False
     answer = "" if said == NO_REPLY else said
-    awaited = turns.awaiting_host(tx, turn) if turn.options.awaited else None
+    caller_host = turns.awaiting_host(tx, turn) if turn.options.awaited else None
     usage.add(tx, turn, used)
     tx.after(core.tally.add, turn, outcome.state, used, tx.now)
     if outcome.taken_by is None:
-        history.add_turn(tx, turn, outcome.state, answer, turn.options.caller if awaited else None)
+        returned_to = turn.options.caller if caller_host else None
+        history.add_turn(tx, turn, outcome.state, answer, returned_to)
 
     forwarded = False
-    if awaited == core.host:
+    if caller_host == core.host:
         tx.after(core.hand_back, turn, outcome, answer)
-    elif awaited:
-        core.peers.nudge(tx, awaited, turn.id)
+    elif caller_host:
+        core.peers.nudge(tx, caller_host, turn.id)
     elif outcome.state == "answered" and (next_stage := core.next_stage(turn)):
         forwarded = chains.forward(tx, core, turn, next_stage, answer)
     elif ended.awaited_by and outcome.state in ("interrupted", "cancelled"):

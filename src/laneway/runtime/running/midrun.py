@@ -34,7 +34,7 @@ async def _steer(db: Database, head: Ticket, turn: Turn) -> bool:
     context = await asyncio.shield(head.context)
     if context is None or head.outcome:
         return False
-    # Or after a crash it would run as if the agent had never seen it.
+    # Stored first, or after a crash it would run as if the agent had never seen it.
     await db.insist(turns.mark_steering, turn, head.turn.id)
     if not head.outcome and await _correct(head, context, turn):
         return True

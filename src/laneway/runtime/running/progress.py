@@ -107,7 +107,7 @@ class Progress:
 
     async def _edit(self, outlet: Outlet, text: str) -> None:
         turn, part = self._ticket.turn, outlet.platform.split(text)[0]
-        post = Post(turn.address, part, secrets.token_hex(8), "progress", False, turn.message_id)
+        post = Post(turn.address, part, secrets.token_hex(8), "progress", reply_to=turn.message_id)
         try:
             await outlet.put(post, self._message_id)
         except RefusedError as error:

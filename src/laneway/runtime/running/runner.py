@@ -137,7 +137,7 @@ class _Run:
         for former in [old for old, name in core.retiring.items() if name == ticket.turn.agent]:
             await former.release(seat)
         notes = [_RETRY_NOTE] if ticket.turn.is_second_attempt else []
-        notes += await context.colleagues(core, ticket.turn)
+        notes += await context.notes_for(core, ticket.turn)
         if ticket.turn.options.unread:
             notes += await context.read_thread(core, ticket.turn)
             briefing = await core.db.insist(context.brief, core, ticket.turn)
