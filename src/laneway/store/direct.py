@@ -18,7 +18,8 @@ def sqlite(path: Path, patience: float = 30) -> Iterator[sqlite3.Connection]:
     """A connection outside any transaction, to a file that exists."""
     try:
         uri = f"{path.resolve().as_uri()}?mode=rw"
-        with closing(sqlite3.connect(uri, patience, isolation_level=None, uri=True)) as link:
+        link = sqlite3.connect(uri, timeout=patience, isolation_level=None, uri=True)
+        with closing(link):
             link.execute("PRAGMA secure_delete = on")
             yield link
     except sqlite3.Error as error:
