@@ -1,8 +1,11 @@
+import asyncio
 import subprocess
 
 import pytest
 
 from laneway.domain.commands import COMMANDS
+from laneway.domain.turns import Outcome
+from laneway.runtime.running import runner
 from laneway.store import sessions
 from tests.runtime.rig import until
 from tests.support.repositories import make_repository
@@ -31,6 +34,32 @@ async def test_stop_ends_the_senders_running_and_queued_turns_and_no_others(rig)
     await rig.say("bob's", root, by="bob")
     await rig.ask("/Stop", root)
     assert rig.texts(root) == ["Stopped by ann.", "echo: bob's"]
+
+
+@pytest.mark.parametrize(("queued", "notice"), [(0, "nothing left to stop"), (2, "Stopped by ann")])
+async def test_a_stop_that_finds_the_running_turn_failing_says_what_it_did(
+    rig, monkeypatch, queued, notice
+):
+    may_end, store = asyncio.Event(), runner._Run._store
+
+    async def store_late(run, outcome):
+        if outcome.state == "failed":
+            await may_end.wait()
+        return await store(run, outcome)
+
+    monkeypatch.setattr(runner._Run, "_store", store_late)
+    await rig.start()
+    root, scheduler = await rig.hold("slow"), rig.gateway.core.scheduler
+    for _ in range(queued):
+        await rig.say("queued", root)
+    scheduler.tickets()[0].stop(Outcome("failed", "It ran too long."))
+    await rig.say("!stop", root)
+    await until(lambda: len(scheduler.tickets()) == 1)
+    may_end.set()
+    await rig.settle(root)
+    failure, reply = rig.texts(root)
+    assert "It ran too long." in failure
+    assert notice in reply
 
 
 async def test_stop_is_reported_once_in_each_thread(rig):

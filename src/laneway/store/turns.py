@@ -160,6 +160,14 @@ def another_will_report(tx: Tx, turn: Turn, note: str) -> bool:
     return tx.run(query.order_by(turns.c.id.desc()).limit(1)).first() is not None
 
 
+def stopped_a_later_one(tx: Tx, turn: Turn, note: str) -> bool:
+    """Whether this order to stop has ended a turn that came after this one at its address."""
+    later = (turns.c.address == str(turn.address), turns.c.id > turn.id)
+    return (
+        tx.run(select(turns.c.id).where(*later, turns.c.note == note).limit(1)).first() is not None
+    )
+
+
 def move(tx: Tx, turn: Turn, host: str) -> None:
     tx.run(_CHANGE, turn=turn.id, host=host)
 

@@ -71,8 +71,9 @@ def record_end(
     if turn.options.schedule and not forwarded:
         schedule_health.note_outcome(tx, core, turn.options.schedule, outcome)
     # The order to stop got no reply, because the turn was going to give it.
-    if ended.halt not in (None, outcome.note) and not (turn.options.quiet or ended.awaited_by):
-        core.delivery.post(tx, Letter(turn.address, _TOO_LATE))
+    if ended.halt and ended.halt != outcome.note and not (turn.options.quiet or ended.awaited_by):
+        had_effect = turns.stopped_a_later_one(tx, turn, ended.halt)
+        core.delivery.post(tx, Letter(turn.address, ended.halt if had_effect else _TOO_LATE))
     core.peers.free_slot(tx, turn)
     tx.after(core.changes.note)
     return True
