@@ -106,7 +106,6 @@ async def test_what_is_no_file_or_too_large_is_refused_and_nothing_is_left_open(
     (cwd / "large").write_bytes(bytes(1_000_001))
     (cwd / "largest").write_bytes(bytes(1_000_000))
     await send_file("largest")
-    before = len(psutil.Process().open_files())
     causes = {
         "pipe": "Not a regular file",
         "folder": "Is a directory",
@@ -118,7 +117,7 @@ async def test_what_is_no_file_or_too_large_is_refused_and_nothing_is_left_open(
     }
     for path, cause in causes.items():
         assert cause in await send_file(path)
-    assert len(psutil.Process().open_files()) <= before
+    assert not [file for file in psutil.Process().open_files() if file.path.startswith(str(cwd))]
     assert [name for name, _ in await finish(rig, message)] == ["largest"]
 
 
