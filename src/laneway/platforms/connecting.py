@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -26,6 +26,11 @@ def proxy_for(api_url: str) -> str | None:
     """A plain HTTP address is local, and a proxy would see the token in every call to it."""
     url = urlsplit(api_url)
     return None if url.scheme != "https" or proxy_bypass(url.netloc) else getproxies().get("https")
+
+
+def add_file(form: aiohttp.FormData, field: str, file: BinaryIO, name: str) -> None:
+    # The name goes into a header, which can't hold a control character.
+    form.add_field(field, file, filename="".join(filter(str.isprintable, name)))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from yarl import URL
 
 from laneway.domain.conversation import Attachment
 from laneway.domain.errors import RefusedError, UnreachableError
-from laneway.platforms.connecting import reaching
+from laneway.platforms.connecting import add_file, reaching
 from laneway.platforms.discord import translate
 from laneway.platforms.discord.api import TRANSFER_TIMEOUT, Api
 from laneway.platforms.discord.posting import NO_PINGS
@@ -47,8 +47,7 @@ async def upload(api: Api, path: Path, name: str, key: str, channel: str) -> Non
     with path.open("rb") as file:
         form = aiohttp.FormData(quote_fields=False)
         form.add_field("payload_json", json.dumps(body), content_type="application/json")
-        # Discord wants the name here too, in a header, which can't hold a control character.
-        form.add_field("files[0]", file, filename="".join(filter(str.isprintable, name)))
+        add_file(form, "files[0]", file, name)
         await api.call("POST", f"/channels/{channel}/messages", data=form, timeout=TRANSFER_TIMEOUT)
 
 

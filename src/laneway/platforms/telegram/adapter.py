@@ -11,6 +11,7 @@ from laneway.domain.conversation import Address, Attachment, Conversation
 from laneway.domain.errors import RefusedError
 from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate
+from laneway.platforms.connecting import add_file
 from laneway.platforms.payloads import Json
 from laneway.platforms.telegram import checkup, markup
 from laneway.platforms.telegram.api import (
@@ -115,8 +116,7 @@ class Telegram:
         fields = {key: str(value) for key, value in _place(address).items()}
         form = aiohttp.FormData(fields, quote_fields=False)
         with path.open("rb") as file:
-            # The name goes into a header, which can't hold a control character.
-            form.add_field("document", file, filename="".join(filter(str.isprintable, name)))
+            add_file(form, "document", file, name)
             await self._api.upload("sendDocument", form)
 
 
