@@ -264,7 +264,7 @@ async def test_an_upload_whose_outcome_is_unknown_is_settled_by_its_nonce(rig, t
     assert [p.file[0] for p in rig.discord.posts] == ["first", "second"]
 
 
-async def test_an_upload_that_is_too_large_is_refused(rig, tmp_path, monkeypatch):
+async def test_an_upload_that_is_too_large_or_unreadable_is_refused(rig, tmp_path, monkeypatch):
     (path := tmp_path / "out").write_bytes(b"x" * 100)
     rig.discord.api.upload_limit = 99
     with pytest.raises(RefusedError, match="over this server's limit"):
@@ -272,6 +272,8 @@ async def test_an_upload_that_is_too_large_is_refused(rig, tmp_path, monkeypatch
     monkeypatch.setattr(files, "LARGEST_UPLOAD", 99)
     with pytest.raises(RefusedError, match="takes no file over"):
         await rig.adapter.upload(rig.address(), path, "out", "key")
+    with pytest.raises(RefusedError, match="can't read out"):
+        await rig.adapter.upload(rig.address(), tmp_path / "missing", "out", "key")
     assert rig.discord.api.calls["create_message"] == 1
 
 

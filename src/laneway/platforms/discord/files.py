@@ -36,15 +36,19 @@ async def download(api: Api, attachment: Attachment) -> AsyncIterator[bytes]:
 
 
 async def upload(api: Api, path: Path, name: str, key: str, channel: str) -> None:
-    if path.stat().st_size > LARGEST_UPLOAD:
-        raise RefusedError(f"Discord takes no file over {LARGEST_UPLOAD // 2**20} MiB")
+    try:
+        size, file = path.stat().st_size, path.open("rb")
+    except OSError as error:
+        raise RefusedError(f"can't read {name}: {error.strerror}") from None
     body = {
         "attachments": [{"id": "0", "filename": name}],
         "allowed_mentions": NO_PINGS,
         "nonce": key,
         "enforce_nonce": True,
     }
-    with path.open("rb") as file:
+    with file:
+        if size > LARGEST_UPLOAD:
+            raise RefusedError(f"Discord takes no file over {LARGEST_UPLOAD // 2**20} MiB")
         form = aiohttp.FormData(quote_fields=False)
         form.add_field("payload_json", json.dumps(body), content_type="application/json")
         add_file(form, "files[0]", file, name)
