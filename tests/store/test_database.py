@@ -10,11 +10,12 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import event, text
+from sqlalchemy import JSON, bindparam, event, select, text
 
 from laneway.domain.errors import StoreError
 from laneway.store import accounts, engines, migrate, tables
 from laneway.store.database import Database
+from laneway.store.prepared import Prepared
 
 
 def names(tx):
@@ -58,6 +59,12 @@ async def test_an_effect_that_fails_stops_no_other(db, caplog):
     await db.write(lambda tx: (tx.after(int, "x"), tx.after(effects.append, "a")))
     assert effects == ["a"]
     assert "an effect of a commit failed" in caplog.text
+
+
+def test_a_value_that_a_prepared_statement_uses_twice_is_converted_once(tmp_path):
+    twice = Prepared(select(*(bindparam("value", type_=JSON).label(name) for name in "ab")))
+    with Database(tmp_path, None) as db, db.transaction() as tx:
+        assert tx.run(twice, value=["x"]).first() == (["x"], ["x"])
 
 
 async def test_an_abandoned_write_still_commits_and_takes_effect(db):

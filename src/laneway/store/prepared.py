@@ -99,11 +99,12 @@ class Plan:
         self._order = compiled.positiontup
         binds = compiled.bind_names.items()
         self._fixed = {name: bind.effective_value for bind, name in binds if not bind.required}
-        self._writers = [
-            (name, write)
+        # By name, because a name that a statement uses twice must be converted once.
+        self._writers = {
+            name: write
             for bind, name in binds
             if (write := bind.type.dialect_impl(dialect).bind_processor(dialect))
-        ]
+        }
         columns = list(getattr(statement, "exported_columns", ()))
         self._gives_rows = bool(columns)
         self._readers = [
@@ -115,7 +116,7 @@ class Plan:
 
     def run(self, connection: Connection, values: dict[str, Any]) -> Rows:
         cursor, bound = self._cursor, self._fixed | values
-        for name, write in self._writers:
+        for name, write in self._writers.items():
             bound[name] = write(bound[name])
         try:
             cursor.execute(
