@@ -56,8 +56,6 @@ async def _correct(head: Ticket, context: AgentContext, turn: Turn) -> bool:
 
 def collect(ticket: Ticket, lane: Sequence[Ticket]) -> list[Ticket]:
     """Take in the messages that the same person queued straight behind this one."""
-    if len(lane) == 1:
-        return []
 
     def belongs(other: Ticket) -> bool:
         return other.turn.options.mid_run == "collect" and other.turn.continues(ticket.turn)
