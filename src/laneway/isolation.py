@@ -7,12 +7,16 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from laneway.agents.launch import Launcher, Unconfined
 from laneway.agents.sandbox.bubblewrap import Bubblewrap, SandboxError
+from laneway.agents.sandbox.files import Secrets
 from laneway.agents.sandbox.hiding import Sandbox
+from laneway.agents.sandbox.launcher import Closed
 from laneway.config.checks import who_may_write
 from laneway.domain.access import EVERYONE
 from laneway.domain.errors import AgentError
@@ -35,6 +39,17 @@ class Exposure(Struct, frozen=True):
     """The cause and the two fixes."""
     refused: bool
     """More than one person is admitted, so a gateway won't start."""
+
+
+def launcher_for(config: Config, agent: str) -> Launcher:
+    """What runs an agent's programs. The first call tries the sandbox out, and blocks a moment."""
+    unwanted = agent in config.agents and config.agents[agent].sandbox == "none"
+    if unwanted or not isinstance(found := _try_sandbox(), Bubblewrap):
+        return Unconfined()
+    state_dir, *files = config.private_paths
+    folders = (place.parent for file in files for place in (file, file.resolve()))
+    checkouts = (one.cwd for one in config.agents.values() if one.cwd)
+    return Closed(found.path, Secrets((state_dir, *folders), (Path.home(), *checkouts)))
 
 
 def check_sandbox(config: Config, pairings: Iterable[Pairing]) -> Exposure | None:

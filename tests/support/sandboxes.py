@@ -11,8 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from laneway.agents.launch import Unconfined
 from laneway.agents.sandbox.bubblewrap import Bubblewrap, SandboxError
+from laneway.agents.sandbox.files import Secrets
 from laneway.agents.sandbox.hiding import Sandbox
+from laneway.agents.sandbox.launcher import Closed
 
 try:
     BWRAP, FAULT = Bubblewrap.find(), None
@@ -23,6 +26,11 @@ KIND = "bubblewrap" if BWRAP else "none"
 """The value for `agents.NAME.sandbox`."""
 
 needs_sandbox = pytest.mark.skipif(BWRAP is None, reason=f"needs a sandbox: {FAULT}")
+
+
+def launcher(*private):
+    """The sandbox if it works. `private` are folders of laneway's own, such as the state's."""
+    return Closed(BWRAP.path, Secrets(private)) if BWRAP else Unconfined()
 
 
 def around(state_dir, *private):
