@@ -303,7 +303,8 @@ async def test_no_session_finds_anothers_words(gateway, tmp_path, moved):
     own = gateway.project.folders.view(LANE)
     files = (path for path in tmp_path.rglob("*") if path.is_file())
     holders = [path for path in files if b"heronword" in path.read_bytes()]
-    assert [p for p in holders if not any(map(p.is_relative_to, (own.home, *own.own)))] == []
+    allowed = (own.session_folder, *own.own)
+    assert [p for p in holders if not any(map(p.is_relative_to, allowed))] == []
 
     await gateway.start()
     assert (await gateway.ask("which word?")).origin == "kept"

@@ -36,22 +36,22 @@ async def test_with_no_cwd_each_session_has_a_private_folder(tmp_path):
 
     assert cwd.is_dir()
     assert await folders.prepare(second) == cwd
-    assert not (await folders.prepare(other)).is_relative_to(folders.home(first))
+    assert not (await folders.prepare(other)).is_relative_to(folders.session_folder(first))
     assert folders.files(first) != folders.files(second)
-    assert cwd.is_relative_to(folders.home(first))
-    assert folders.files(first).is_relative_to(folders.home(first))
-    assert folders.home(first).is_relative_to(tmp_path / "state")
-    assert stat.S_IMODE(folders.home(first).stat().st_mode) == 0o700
+    assert cwd.is_relative_to(folders.session_folder(first))
+    assert folders.files(first).is_relative_to(folders.session_folder(first))
+    assert folders.session_folder(first).is_relative_to(tmp_path / "state")
+    assert stat.S_IMODE(folders.session_folder(first).stat().st_mode) == 0o700
 
     shutil.rmtree(tmp_path / "state")
     assert await folders.prepare(first) == cwd
-    assert stat.S_IMODE(folders.home(first).stat().st_mode) == 0o700
+    assert stat.S_IMODE(folders.session_folder(first).stat().st_mode) == 0o700
 
 
 async def test_different_keys_share_no_folder_and_no_branch(project):
     seats = awkward_seats()
     cwds = await asyncio.gather(*map(project.folders.prepare, seats))
-    homes = [project.folders.home(one) for one in seats]
+    homes = [project.folders.session_folder(one) for one in seats]
 
     assert len({home.name.casefold() for home in homes}) == len(seats)
     assert len({branch.casefold() for branch in project.branches()}) == len(seats)
@@ -276,7 +276,7 @@ async def test_other_faults_name_their_cause(project, monkeypatch):
     with pytest.raises(AgentError, match="scratch is not committed"):
         await project.restarted("scratch").prepare(seat())
     with pytest.raises(AgentError, match=r"notes\.txt"):
-        Folders(project.repository / "notes.txt", "coder", None, True).home(seat())
+        Folders(project.repository / "notes.txt", "coder", None, True).session_folder(seat())
     monkeypatch.setenv("PATH", "")
     with pytest.raises(AgentError, match="Can't run git"):
         await project.folders.prepare(seat())

@@ -76,7 +76,7 @@ class AcpAgent:
         host, session = place
         if not host.has(session) or (session.seat, session.cwd) != (seat, cwd):
             return None
-        if host.has_lost(self._workspaces.home(seat)):
+        if host.has_lost(self._workspaces.view(seat).session_folder):
             return None
         if saved != session.saved:
             # The two can differ in their running cost, and still be one session.
@@ -129,7 +129,7 @@ class AcpAgent:
         if host.cell:
             host.cell.assign(view)
         # In this order, so that the process is never left empty and closed.
-        session = host.admit(seat, view.home, cwd)
+        session = host.admit(seat, view.session_folder, cwd)
         for rival in rivals:
             host.drop(rival)
         return host, session, rivals
@@ -139,7 +139,11 @@ class AcpAgent:
     ) -> tuple[Host, list[Session]]:
         crowded = None
         for host in self._hosts:
-            rivals = None if host is self._spare else host.in_the_way(seat, view.home, cwd, saved)
+            rivals = (
+                None
+                if host is self._spare
+                else host.in_the_way(seat, view.session_folder, cwd, saved)
+            )
             if rivals == []:
                 return host, []
             if rivals and crowded is None:

@@ -52,7 +52,7 @@ class Cell:
         """Say whom the process is to serve. If it is running already, `widen` must follow."""
         if self._transcripts and self._transcripts.variables and not self._across_sessions:
             self.store_name = self.store_name or store_name or secrets.token_hex(6)
-        self._views[view.home] = view
+        self._views[view.session_folder] = view
 
     def start(self, program: Program, cwd: Path) -> SandboxedTree:
         state_dir, bwrap = self._sandbox.state_dir, self._sandbox.bwrap
@@ -111,11 +111,12 @@ class Cell:
     def has_lost(self, home: Path) -> bool:
         """Whether a session's folder was deleted. The process would never see its replacement."""
         view = self._views.get(home)
-        folders = (*view.own, *view.others) if view else ()
+        folders = (*view.own, *view.borrowed, *view.others) if view else ()
         return any(stamp(each) != self._shown[each] for each in folders if each in self._shown)
 
     def _new_folders(self) -> list[Mount]:
         mounts = [Mount("write", folder) for view in self._views.values() for folder in view.own]
+        mounts += [Mount("read", path) for view in self._views.values() for path in view.borrowed]
         # A shared process would show one audience what another agent did for another.
         if not self._across_sessions:
             mounts += [

@@ -32,17 +32,19 @@ class View(Struct, frozen=True):
     No agent can replace one of these folders with a link, since none can write to their parents.
     """
 
-    home: Path
+    session_folder: Path
     own: tuple[Path, ...]
+    borrowed: tuple[Path, ...] = ()
+    """Only to read: the mirror, without which git doesn't work in a clone."""
     others: tuple[Path, ...] = ()
-    """Only to read."""
+    """Only to read: the work of the other agents with this audience."""
 
 
 @dataclass(slots=True)
 class _Lane:
     key: LaneKey
     folder: Path
-    home: Path
+    session_folder: Path
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     cwd: Path | None = None
     needs: tuple[Path, ...] = ()
@@ -57,9 +59,11 @@ class Folders:
         self._worktrees = worktrees
         self._lanes: OrderedDict[LaneKey, _Lane] = OrderedDict()
 
-    def home(self, seat: Seat) -> Path:
-        """A lane that has changed session keeps its first home, since its files lie there."""
-        return self._lane(seat).home
+    def session_folder(self, seat: Seat) -> Path:
+        """That of the lane's first session, since its files lie there."""
+        return self._lane(seat).session_folder
+
+    home = session_folder
 
     def files(self, seat: Seat) -> Path:
         files = self._lane(seat).folder / "files"
@@ -72,12 +76,12 @@ class Folders:
         lane = self._lane(seat)
         with self._as_agent_error():
             layout.make_lane_folder(lane.folder)
-        lanes, worktrees = lane.folder.parent, layout.worktrees_of(lane.home)
+        lanes, worktrees = lane.folder.parent, layout.worktrees_of(lane.session_folder)
         if self._cwd is None:
-            return View(lane.home, (lanes, lane.home / "work"))
+            return View(lane.session_folder, (lanes, lane.session_folder / "work"))
         if self._worktrees and self._repository:
-            return View(lane.home, (lanes, worktrees), (worktrees.parent,))
-        return View(lane.home, (lanes,))
+            return View(lane.session_folder, (lanes, worktrees), others=(worktrees.parent,))
+        return View(lane.session_folder, (lanes,))
 
     @property
     def shared(self) -> tuple[Path, ...]:
@@ -87,7 +91,13 @@ class Folders:
         root = checkout_around(self._cwd)
         return (self._cwd, root) if root and root != self._state_dir else (self._cwd,)
 
+    async def export(self, seat: Seat) -> None:
+        """A worktree's branch is in the operator's repository already."""
+
     async def worktree(self, seat: Seat) -> Path | None:
+        return await self.clone(seat)
+
+    async def clone(self, seat: Seat) -> Path | None:
         if not layout.has_folder(self._state_dir, seat.lane):
             return None
         with self._as_agent_error():
@@ -142,7 +152,7 @@ class Folders:
         # Another process may have erased the lane since it was last here.
         link = layout.link_folder(self._state_dir, lane.key, lane.folder)
         if self._cwd is None:
-            work = lane.home / "work"
+            work = lane.session_folder / "work"
             layout.refuse_links(work)
             work.mkdir(exist_ok=True)
             return work, (work, link)
