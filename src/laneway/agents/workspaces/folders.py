@@ -63,8 +63,6 @@ class Folders:
         """That of the lane's first session, since its files lie there."""
         return self._lane(seat).session_folder
 
-    home = session_folder
-
     def files(self, seat: Seat) -> Path:
         files = self._lane(seat).folder / "files"
         with self._as_agent_error():
@@ -82,6 +80,10 @@ class Folders:
         if self._worktrees and self._repository:
             return View(lane.session_folder, (lanes, worktrees), others=(worktrees.parent,))
         return View(lane.session_folder, (lanes,))
+
+    def home(self, seat: Seat) -> Path:
+        """The agent's HOME for the lane's audience. Whoever starts the agent makes it."""
+        return layout.home_of(self._lane(seat).session_folder, self._agent)
 
     @property
     def shared(self) -> tuple[Path, ...]:
@@ -141,7 +143,7 @@ class Folders:
         if seat.lane not in self._lanes:
             with self._as_agent_error():
                 folder = layout.lane_folder(self._state_dir, seat.session, seat.lane)
-            self._lanes[seat.lane] = _Lane(seat.lane, folder, layout.home_of(folder))
+            self._lanes[seat.lane] = _Lane(seat.lane, folder, layout.session_of(folder))
             if len(self._lanes) > _LANES_REMEMBERED:
                 self._lanes.popitem(last=False)
         self._lanes.move_to_end(seat.lane)

@@ -74,7 +74,7 @@ def _link(state_dir: Path, lane: LaneKey) -> Path:
     return state_dir / "lanes" / digest(lane)
 
 
-def home_of(lane_folder: Path) -> Path:
+def session_of(lane_folder: Path) -> Path:
     return lane_folder.parents[1]
 
 
@@ -85,15 +85,25 @@ def worktrees_of(home: Path) -> Path:
 
 
 def worktree_folder(lane_folder: Path) -> Path:
-    return worktrees_of(home_of(lane_folder)) / lane_folder.name
+    return worktrees_of(session_of(lane_folder)) / lane_folder.name
 
 
-def transcripts_in(home: Path) -> Path:
-    return home / "transcripts"
+def home_of(session: Path, agent: str) -> Path:
+    """The agent's HOME for the session's audience. A fresh start keeps it."""
+    audience = session.name.split("-")[-2]
+    return session.parents[1] / "homes" / audience / _agent_name(agent)
+
+
+def _agent_name(agent: str) -> str:
+    return f"{slug(agent, 16)}-{digest(agent, 12)}"
+
+
+def transcripts_in(session: Path) -> Path:
+    return session / "transcripts"
 
 
 def shared_transcripts(state_dir: Path, agent: str) -> Path:
-    return state_dir / "transcripts" / f"{slug(agent, 16)}-{digest(agent, 12)}"
+    return state_dir / "transcripts" / _agent_name(agent)
 
 
 def make_worktree_folder(lane_folder: Path) -> Path:
@@ -105,7 +115,7 @@ def make_worktree_folder(lane_folder: Path) -> Path:
 
 
 def make_lane_folder(folder: Path) -> None:
-    home = home_of(folder)
+    home = session_of(folder)
     _make_top_folder(home.parent)
     home.mkdir(0o700, exist_ok=True)
     refuse_links(folder)
