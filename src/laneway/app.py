@@ -63,7 +63,10 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
     # Listening comes first, so that a terminal that starts meanwhile waits for this gateway.
     advice = "Stop it first, or give this one its own state_dir."
     with alone_in(config.state_dir, advice), folder.listening() as listener:
-        platforms = {name: platform_for(name, account) for name, account in config.accounts.items()}
+        platforms = {
+            name: platform_for(name, account, config.state_dir)
+            for name, account in config.accounts.items()
+        }
         platforms[TERMINAL_ACCOUNT] = Terminals(listener)
         async with (
             running(config, platforms, host=None, spare=config.pool.spare) as gateway,
@@ -138,7 +141,7 @@ async def running(
                 config,
                 db,
                 platforms=platforms,
-                parts=Parts(config.source, pool, isolation),
+                parts=Parts(config.source, config.state_dir, pool, isolation),
                 host=host,
                 tools_url=door.url + TOOLS_PATH,
             )
@@ -153,6 +156,7 @@ class Parts(Struct, frozen=True):
     """Makes what a config names, at the start and at each reload."""
 
     source: Path | None
+    state_dir: Path
     pool: Pool
     isolation: Isolation
 
@@ -166,7 +170,7 @@ class Parts(Struct, frozen=True):
         return config
 
     def platform(self, name: str, account: schema.AnyAccount) -> Platform:
-        return platform_for(name, account)
+        return platform_for(name, account, self.state_dir)
 
     def agent(self, config: schema.Config, name: str) -> tuple[Agent, Workspaces]:
         from laneway.agents.build import build_agent
@@ -187,23 +191,19 @@ def default_preset() -> str:
     return next(iter(installed()), "demo")
 
 
-def platform_for(name: str, account: schema.AnyAccount) -> Platform:
-    if account.platform == "slack":
-        from laneway.platforms.slack.adapter import Slack
+def platform_for(name: str, account: schema.AnyAccount, state_dir: Path) -> Platform:
+    from laneway.config.platforms import DESCRIPTORS
+    from laneway.platforms.uninstalled import Uninstalled
 
-        return Slack(
-            name,
-            bot_token=account.bot_token.get_secret_value(),
-            app_token=account.app_token.get_secret_value(),
-            api_url=account.api_url,
-        )
-    if account.platform == "telegram":
-        from laneway.platforms.telegram.adapter import Telegram
+    def folder() -> Path:
+        prepare_state(state_dir)
+        own = state_dir / "accounts" / name
+        own.parent.mkdir(mode=0o700, exist_ok=True)
+        own.mkdir(mode=0o700, exist_ok=True)
+        return own
 
-        return Telegram(name, token=account.token.get_secret_value(), api_url=account.api_url)
-    from laneway.platforms.discord.adapter import Discord
-
-    return Discord(name, token=account.token.get_secret_value(), api_url=account.api_url)
+    descriptor = DESCRIPTORS[account.platform]
+    return account.adapter(name, folder) if descriptor.is_installed else Uninstalled(descriptor)
 
 
 @contextmanager

@@ -38,7 +38,7 @@ async def test_a_message_that_cant_be_stored_comes_back_and_is_answered_once(
                 "turns": {"progress": "quiet"},
             }
         )
-        platforms = {"work": platform_for("work", config.accounts["work"])}
+        platforms = {"work": platform_for("work", config.accounts["work"], config.state_dir)}
         async with running(config, platforms, host=None, spare=False) as gateway:
             await until(lambda: not gateway.accounts[0].problem)
             for word in ("first", "heron"):

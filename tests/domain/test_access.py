@@ -17,7 +17,14 @@ def said_by(sender, **more):
 
 def rules(allow=(), admins=(), *bindings, **more):
     account = Account("slack", allow=frozenset(allow), admins=frozenset(admins))
-    return Rules(("coder",), accounts={"work": account}, bindings=bindings, people=PEOPLE, **more)
+    return Rules(
+        ("coder",),
+        accounts={"work": account},
+        bindings=bindings,
+        people=PEOPLE,
+        platforms_with_teams=frozenset({"slack"}),
+        **more,
+    )
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ RULES = Rules(
     agents=("coder", "writer", "tester"),
     accounts={"work": Account("slack"), "a": Account("telegram"), "b": Account("telegram")},
     people={"slack:work/U1": "alice", "telegram:7": "alice"},
+    platforms_with_teams=frozenset({"slack"}),
 )
 TOP = Conversation("slack", "work", "C1", "U2", opens="1700.1")
 REPLY = Conversation("slack", "work", "C1", "U3", thread="1700.1")
@@ -257,7 +258,14 @@ def intended(rules, conversation, overheard):
 @given(accounts, st.tuples(hostile_ids | st.just("2"), hostile_ids))
 def test_conversations_share_a_key_exactly_when_they_should(scope, mode, accounts, ids):
     people = {"slack:T/alice": "alice", "telegram:2": "alice"}
-    rules = Rules(("a",), scope, mode, accounts=accounts, people=people)
+    rules = Rules(
+        ("a",),
+        scope,
+        mode,
+        accounts=accounts,
+        people=people,
+        platforms_with_teams=RULES.platforms_with_teams,
+    )
     sessions, lanes = set(), set()
     for conversation, overheard in product(every_conversation(ids), [False, True]):
         found = route(rules, conversation, {}, overheard=overheard)

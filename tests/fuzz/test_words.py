@@ -6,9 +6,10 @@ from contextlib import suppress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from laneway.config.platforms import parse_link
 from laneway.domain.commands import COMMANDS, parse_command
 from laneway.domain.conversation import Address, Conversation, Press
-from laneway.domain.links import parse_link, parse_turn_id
+from laneway.domain.links import parse_turn_id
 from laneway.domain.routing import route
 from laneway.runtime.running.attachments import safe_name
 from tests.runtime.rig import until

@@ -1,8 +1,9 @@
 import pytest
 
+from laneway.config.platforms import parse_link
 from laneway.domain.conversation import Conversation, Message
 from laneway.domain.errors import RefusedError
-from laneway.domain.links import Link, parse_link
+from laneway.domain.links import Link
 from laneway.runtime.reports.explain import explain_message, explain_turn
 from laneway.store import messages, traces
 from laneway.store.database import Database
@@ -57,7 +58,7 @@ async def test_a_link_finds_a_message_that_made_no_turn(rig):
     aside = await rig.say("lunch?", denied, mentions_bot=False)
 
     def explain(tx, channel, message):
-        (heard,) = traces.linked(tx, Link("discord", message.id, channel))
+        (heard,) = traces.linked(tx, Link("discord", message.id, channel, or_in=""))
         return explain_message(tx, heard)[0]
 
     found = await rig.db.read(explain, "C1", denied)
@@ -119,9 +120,9 @@ async def test_a_chat_that_saw_no_progress_is_not_told_what_tools_ran(rig):
         ),
         ("<https://t.me/c/1234/55>", Link("telegram", "55", "-1001234")),
         ("t.me/c/1234/7/55?single", Link("telegram", "55", "-1001234")),
-        ("https://t.me/some_group/55/", Link("telegram", "55", None)),
-        ("https://ptb.discord.com/channels/1/22/333", Link("discord", "333", "22")),
-        ("https://discord.com/channels/@me/22/333", Link("discord", "333", "22")),
+        ("https://t.me/some_group/55/", Link("telegram", "55", None, "-100")),
+        ("https://ptb.discord.com/channels/1/22/333", Link("discord", "333", "22", "")),
+        ("https://discord.com/channels/@me/22/333", Link("discord", "333", "22", "")),
         ("https://discord.com/channels/1/22", None),
         ("https://example.com/archives/C1/p1700000000123456", None),
         ("12", None),

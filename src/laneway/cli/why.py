@@ -19,15 +19,15 @@ def why(
     as_json: AsJson = False,
 ) -> None:
     """Explain what became of a message."""
-    from laneway.domain.links import parse_link, parse_turn_id
+    from laneway.config.platforms import DESCRIPTORS, either, parse_link
+    from laneway.domain.links import parse_turn_id
     from laneway.runtime.reports.explain import explain_message, explain_turn
     from laneway.store import traces
 
     turn_id, link = parse_turn_id(subject), parse_link(subject)
     if turn_id is None and link is None:
-        raise output.UsageError(
-            "Give a turn's id, or the link to a message on Slack, Telegram or Discord."
-        )
+        platforms = either(descriptor.label for descriptor in DESCRIPTORS.values())
+        raise output.UsageError(f"Give a turn's id, or the link to a message on {platforms}.")
     found = []
     with existing_state(read_config_offline(config_path)) as tx:
         if tx and link:

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 
 from laneway.config.checks import listed_senders
-from laneway.config.problems import Problem, did_you_mean, quoted, unknown
+from laneway.config.platforms import DESCRIPTORS
+from laneway.config.problems import Problem, quoted, unknown
 from laneway.config.schema import Config
 from laneway.config.variables import secrets_file
 from laneway.domain.access import EVERYONE
-
-# Telegram's and Discord's ids are numbers, and Slack's are capitals and digits.
-_LOOKS_LIKE_AN_ID = re.compile(r"-?[A-Z0-9]+")
+from laneway.domain.spelling import did_you_mean
 
 
 def advise(config: Config) -> Iterator[Problem]:
@@ -29,14 +28,17 @@ def advise(config: Config) -> Iterator[Problem]:
             fix = "Add ids, or write to the bot and accept its code with `laneway pair`"
             yield Problem(("accounts", name, "allow"), f"lets nobody in. {fix}")
 
+    any_id = re.compile("|".join(descriptor.sender_id for descriptor in DESCRIPTORS.values()))
     for key, entry in listed_senders(config):
-        if entry not in (EVERYONE, *config.people) and not _LOOKS_LIKE_AN_ID.fullmatch(entry):
+        if entry not in (EVERYONE, *config.people) and not any_id.fullmatch(entry):
             fix = did_you_mean(entry, config.people) or "`!whoami` in a chat shows an id"
             yield Problem(key, f"{quoted(entry)} is neither in [people] nor like an id. {fix}")
 
-    teams = config.slack_teams
-    for name, entries in config.people.items():
-        for entry in entries:
-            team = entry.removeprefix("slack:").rpartition("/")[0]
-            if entry.startswith("slack:") and team and teams and team not in teams:
-                yield Problem(("people", name), unknown("Slack team", team, teams))
+    for platform, descriptor in DESCRIPTORS.items():
+        teams = config.teams_on(platform)
+        for name, entries in config.people.items():
+            for entry in entries:
+                team = entry.removeprefix(f"{platform}:").rpartition("/")[0]
+                if entry.startswith(f"{platform}:") and team and teams and team not in teams:
+                    kind = f"{descriptor.label} team"
+                    yield Problem(("people", name), unknown(kind, team, teams))

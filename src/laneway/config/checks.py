@@ -7,14 +7,12 @@ from collections.abc import Iterator
 from pydantic import SecretStr
 
 from laneway.config.automation import check_automation
+from laneway.config.platforms import LABELS, PLATFORMS
 from laneway.config.problems import Key, Problem, dotted, quoted, unknown
 from laneway.config.rules import parse_identity
-from laneway.config.schema import Binding, Config, SlackAccount
+from laneway.config.schema import Binding, Config
 from laneway.domain.access import EVERYONE
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
-from laneway.domain.rules import identity
-
-PLATFORMS = ("slack", "telegram", "discord", TERMINAL_PLATFORM)
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 # Each of these already means something at the place that such a name takes in a key.
@@ -87,12 +85,7 @@ def _tokens(config: Config) -> Iterator[Problem]:
                 if (other := first_use.setdefault(token, key)) != key:
                     fix = "Each account needs a bot of its own, with its own tokens"
                     yield Problem(key, f"is the same as {dotted(other)}. {fix}")
-        if isinstance(account, SlackAccount) and (
-            account.bot_token.get_secret_value().startswith("xapp-")
-            or account.app_token.get_secret_value().startswith("xoxb-")
-        ):
-            fix = "bot_token starts with xoxb- and app_token with xapp-"
-            yield Problem(("accounts", name), f"its tokens are mixed up: {fix}")
+        yield from (Problem(("accounts", name), fault) for fault in account.faults())
 
 
 def _binding_faults(config: Config, binding: Binding) -> Iterator[tuple[str, str]]:
@@ -125,12 +118,13 @@ def _binding_faults(config: Config, binding: Binding) -> Iterator[tuple[str, str
 
 
 def _people(config: Config) -> Iterator[Problem]:
-    teams = config.slack_teams
+    teams_on = {platform: config.teams_on(platform) for platform in PLATFORMS}
     owners: dict[str, str] = {}
     for name, entries in config.people.items():
         key = ("people", name)
         for entry in entries:
             platform, _, sender = entry.partition(":")
+            teams = teams_on.get(platform, [])
             who = parse_identity(entry, teams)
             if not re.fullmatch(r"\S*[^\s/]", sender):
                 yield Problem(key, f'{quoted(entry)} must be PLATFORM:ID, as in "telegram:42"')
@@ -138,7 +132,8 @@ def _people(config: Config) -> Iterator[Problem]:
                 yield Problem(key, unknown("platform", platform, PLATFORMS))
             elif who is None and teams:
                 fix = f'Write "{platform}:TEAM/{sender}", where TEAM is one of: {", ".join(teams)}'
-                yield Problem(key, f"{quoted(entry)} could be in any Slack team. {fix}")
+                fault = f"{quoted(entry)} could be in any {LABELS[platform]} team"
+                yield Problem(key, f"{fault}. {fix}")
             elif (owner := owners.setdefault(who or entry, name)) != name:
                 yield Problem(key, f"{quoted(entry)} is also {owner}. Keep it under one name")
 
@@ -195,5 +190,5 @@ def who_may_write(config: Config, name: str) -> Iterator[str]:
         if entry == EVERYONE or entry in config.people:
             yield entry
         else:
-            who = identity(account.platform, account.team or name, entry)
+            who = config.rules.identity_on(account.platform, name, entry)
             yield config.rules.people.get(who, who)

@@ -6,8 +6,12 @@ from typing import get_args, get_origin
 
 from pydantic_core import ErrorDetails
 
-from laneway.config.problems import Key, Problem, did_you_mean, dotted
-from laneway.config.schema import Config, Section, SlackAccount, TokenAccount
+from laneway.config.platforms import DESCRIPTORS, either
+from laneway.config.problems import Key, Problem, dotted, quoted
+from laneway.config.schema import Config
+from laneway.domain.spelling import did_you_mean
+from laneway.platforms.descriptor import Account
+from laneway.values import Section
 
 _STEPS: dict[object, Key] = {dict: ("NAME",), tuple: (0,)}
 _TABLE = "must be a table of keys, under a [heading] or in braces"
@@ -30,7 +34,7 @@ _TEXTS = {
     "greater_than_equal": "must be {ge} or more",
     "less_than_equal": "must be {le} or less",
     "value_error": "{error}",
-    "union_tag_not_found": 'is missing. Add platform = "slack", "telegram" or "discord"',
+    "union_tag_not_found": f"is missing. Add platform = {either(map(quoted, DESCRIPTORS))}",
 }
 
 
@@ -70,7 +74,9 @@ def tables(model: type[Section] = Config, key: Key = ()) -> Iterator[tuple[Key, 
 
 
 def _sections_in(annotation: object) -> Iterator[type[Section]]:
-    if isinstance(annotation, type) and issubclass(annotation, Section):
+    if annotation is Account:
+        yield from (descriptor.account for descriptor in DESCRIPTORS.values())
+    elif isinstance(annotation, type) and issubclass(annotation, Section):
         yield annotation
     for argument in get_args(annotation):
         yield from _sections_in(argument)
@@ -78,8 +84,8 @@ def _sections_in(annotation: object) -> Iterator[type[Section]]:
 
 def _suggest_key(key: Key, platform: object) -> str:
     table, word = key[:-1], str(key[-1])
-    wrong_account = TokenAccount if platform == "slack" else SlackAccount
-    homes = [(home, model) for home, model in tables() if model is not wrong_account]
+    others = {one.account for name, one in DESCRIPTORS.items() if platform not in (None, name)}
+    homes = [(home, model) for home, model in tables() if model not in others]
     here = next(
         model.model_fields
         for home, model in homes

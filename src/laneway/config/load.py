@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from laneway.config.checks import cross_check
 from laneway.config.explain import explain
+from laneway.config.platforms import DESCRIPTORS
 from laneway.config.problems import ConfigError, Key, Problem
 from laneway.config.schema import Config
 from laneway.config.text import read_text
@@ -20,6 +21,9 @@ from laneway.config.variables import expand, read_secrets, secrets_file
 FILE_NAME = "laneway.toml"
 
 Secrets = Literal["accounts", "agents"]
+_ACCOUNT_SECRETS = {
+    question.key for one in DESCRIPTORS.values() for question in one.questions if question.secret
+}
 
 
 def find_config(path: Path | None) -> Path | None:
@@ -110,7 +114,9 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
 
 def _kind_of_secret(key: Key) -> Secrets | None:
     match key:
-        case ("accounts", _, "token" | "bot_token" | "app_token") | ("webhooks", _, "secret"):
+        case ("accounts", _, name) if name in _ACCOUNT_SECRETS:
+            return "accounts"
+        case ("webhooks", _, "secret"):
             return "accounts"
         case ("agents", _, "env", _):
             return "agents"

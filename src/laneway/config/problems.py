@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 
 from laneway.domain.errors import LanewayError
+from laneway.domain.spelling import did_you_mean
 
 Key = tuple[str | int, ...]
 
@@ -51,12 +51,6 @@ def dotted(key: Key) -> str:
 
 def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
-
-
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    folded = {choice.casefold(): choice for choice in choices}
-    matches = get_close_matches(word[:100].casefold(), folded, n=1)
-    return f"Did you mean {quoted(folded[matches[0]])}?" if matches else ""
 
 
 def unknown(kind: str, word: str, choices: Sequence[str]) -> str:

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
+from laneway.config.platforms import DESCRIPTORS, PLATFORMS
 from laneway.domain.access import EVERYONE
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
 from laneway.domain.rules import (
-    PLATFORMS_WITH_TEAMS,
     Account,
     Binding,
     Rules,
@@ -19,14 +19,18 @@ from laneway.domain.rules import (
     Watch,
     identity,
 )
+from laneway.platforms import descriptor
 
 if TYPE_CHECKING:
     from laneway.config import schema
 
+_WITH_TEAMS = frozenset(name for name, one in DESCRIPTORS.items() if one.has_teams)
+
 
 def build_rules(config: schema.Config, *, assumed_team: str | None = None) -> Rules:
-    """`assumed_team` owns the bare Slack ids in `[people]` while no Slack account is configured."""
-    teams = config.slack_teams or ([assumed_team] if assumed_team else [])
+    """`assumed_team` owns the bare ids in `[people]` of a platform that has no account yet."""
+    assumed = [assumed_team] if assumed_team else []
+    teams = {platform: config.teams_on(platform) or assumed for platform in PLATFORMS}
     accounts = {name: _account(account) for name, account in config.accounts.items()}
     # Each terminal serves its own threads, so two of them must never share a lane.
     terminal_threads: Threads = "separate" if config.sessions.threads == "separate" else "shared"
@@ -48,26 +52,27 @@ def build_rules(config: schema.Config, *, assumed_team: str | None = None) -> Ru
             who: name
             for name, entries in config.people.items()
             for entry in entries
-            if (who := parse_identity(entry, teams))
+            if (who := parse_identity(entry, teams.get(entry.partition(":")[0], ())))
         },
+        platforms_with_teams=_WITH_TEAMS,
     )
 
 
 def parse_identity(entry: str, teams: Sequence[str]) -> str | None:
     """The identity that a `[people]` entry stands for. None if its team can't be told."""
     platform, _, sender = entry.partition(":")
-    if platform not in PLATFORMS_WITH_TEAMS:
-        return identity(platform, "", sender)
+    if platform not in _WITH_TEAMS:
+        return identity(platform, None, sender)
     team, _, sender = sender.rpartition("/")
     if not team and len(teams) != 1:
         return None
     return identity(platform, team or teams[0], sender)
 
 
-def _account(account: schema.SlackAccount | schema.TokenAccount) -> Account:
+def _account(account: descriptor.Account) -> Account:
     return Account(
         platform=account.platform,
-        team=account.team if account.platform == "slack" else None,
+        team=account.team if isinstance(account, descriptor.TeamAccount) else None,
         dm_scope=account.dm_scope,
         threads=account.threads,
         allow=frozenset(account.allow),

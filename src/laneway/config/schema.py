@@ -1,13 +1,16 @@
 """The keys of laneway.toml, with their types and defaults."""
 
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_state_path
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
+from pydantic import AfterValidator, Field, GetCoreSchemaHandler, GetPydanticSchema, PrivateAttr
+from pydantic_core import CoreSchema
 
-from laneway.config import values
+from laneway import values
+from laneway.config.platforms import DESCRIPTORS, parse_address
 from laneway.config.rules import build_rules
 from laneway.config.variables import secrets_file
 from laneway.domain.conversation import Address
@@ -15,14 +18,10 @@ from laneway.domain.rules import DmScope, Listen, Rules, Threads
 from laneway.domain.timetable import Timetable
 from laneway.domain.turns import AfterCrash, MidRun, Verbosity
 from laneway.domain.work import Permissions
+from laneway.platforms.descriptor import Account, TeamAccount
+from laneway.values import Section
 
 Preset = Literal["claude", "codex", "gemini", "opencode", "demo"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True
-    )
 
 
 class Sessions(Section):
@@ -145,37 +144,12 @@ class Agent(Section):
     )
 
 
-class Account(Section):
-    allow: values.Ids = Field(
-        default=(), description='Sender ids or [people] names; "*" for everyone.'
-    )
-    admins: values.Ids = Field(default=(), description="Those who may also act on others' turns.")
-    dm_scope: DmScope | None = Field(default=None, description="Replaces sessions.dm_scope.")
-    threads: Threads | None = Field(default=None, description="Replaces sessions.threads.")
-    api_url: values.WebUrl | None = Field(
-        default=None, description="Replaces the platform's API address."
-    )
-    pace: bool = Field(
-        default=True, description="Keep under the platform's rate limits in advance."
-    )
+def _one_of_the_platforms(_: object, handler: GetCoreSchemaHandler) -> CoreSchema:
+    models = reduce(or_, (descriptor.account for descriptor in DESCRIPTORS.values()))
+    return handler.generate_schema(Annotated[models, Field(discriminator="platform")])
 
 
-class SlackAccount(Account):
-    platform: Literal["slack"]
-    bot_token: values.Token = Field(description="The bot's token, which starts with xoxb-.")
-    app_token: values.Token = Field(description="The app-level token, which starts with xapp-.")
-    team: values.Id | None = Field(
-        default=None,
-        description="A name that accounts in one workspace share. Unset, the account's name.",
-    )
-
-
-class TokenAccount(Account):
-    platform: Literal["telegram", "discord"]
-    token: values.Token = Field(description="The bot's token.")
-
-
-AnyAccount = SlackAccount | TokenAccount
+AnyAccount = Annotated[Account, GetPydanticSchema(_one_of_the_platforms)]
 
 
 class Watch(Section):
@@ -224,14 +198,24 @@ class Chains(Section):
     )
 
 
+def _address(text: str) -> str:
+    try:
+        parse_address(text)
+    except ValueError:
+        raise ValueError('must be PLATFORM:ACCOUNT:CHAT, as in "slack:work:C123"') from None
+    return text
+
+
 class Trigger(Section):
-    to: values.AddressText = Field(description="PLATFORM:ACCOUNT:CHAT, with :THREAD if wanted.")
+    to: Annotated[values.Id, AfterValidator(_address)] = Field(
+        description="PLATFORM:ACCOUNT:CHAT, with :THREAD if wanted."
+    )
     prompt: values.Id = Field(description="What the agent is asked.")
     agent: values.Id | None = Field(default=None, description="Unset, the chat's own agent.")
 
     @property
     def address(self) -> Address:
-        return Address.parse(self.to)
+        return parse_address(self.to)
 
 
 class Schedule(Trigger):
@@ -288,9 +272,7 @@ class Config(Section):
     files: Files = Field(default_factory=Files)
     limits: Limits = Field(default_factory=Limits)
     agents: dict[str, Agent] = Field(default={}, description="The first is the default.")
-    accounts: dict[str, Annotated[SlackAccount | TokenAccount, Field(discriminator="platform")]] = (
-        Field(default={}, description="One bot login each.")
-    )
+    accounts: dict[str, AnyAccount] = Field(default={}, description="One bot login each.")
     bindings: tuple[Binding, ...] = Field(default=(), description="The most specific one wins.")
     people: dict[str, values.Ids] = Field(
         default={}, description="Each person's ids, as PLATFORM:ID."
@@ -332,11 +314,10 @@ class Config(Section):
     def database_url(self) -> str | None:
         return self.database.get_secret_value() if self.database else None
 
-    @property
-    def slack_teams(self) -> list[str]:
+    def teams_on(self, platform: str) -> list[str]:
         teams = (
             account.team or name
             for name, account in self.accounts.items()
-            if isinstance(account, SlackAccount)
+            if isinstance(account, TeamAccount) and account.platform == platform
         )
         return list(dict.fromkeys(teams))

@@ -20,11 +20,6 @@ from laneway.config.text import read_text
 from laneway.config.variables import read_secrets, secrets_file
 from laneway.domain.errors import LanewayError
 
-TOKEN_VARIABLES = {
-    "telegram": {"token": "TELEGRAM_BOT_TOKEN"},
-    "slack": {"bot_token": "SLACK_BOT_TOKEN", "app_token": "SLACK_APP_TOKEN"},
-    "discord": {"token": "DISCORD_BOT_TOKEN"},
-}
 _HEADER = """\
 # laneway's config. `laneway config check` finds faults in it, and
 # `laneway config reload` puts changes in force.

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from laneway.domain.conversation import Conversation
-from laneway.domain.rules import Rules, identity
+from laneway.domain.rules import Rules
 
 EVERYONE = "*"
 
@@ -63,7 +63,7 @@ def admin_ids(rules: Rules, account: str) -> list[str]:
     """The ids, on an account, of its admins."""
     if (found := rules.accounts.get(account)) is None:
         return []
-    prefix = identity(found.platform, found.team or account, "")
+    prefix = rules.identity_on(found.platform, account, "")
     linked = [
         unquote(who.removeprefix(prefix))
         for who, name in rules.people.items()

@@ -17,9 +17,6 @@ DmScope = Literal["main", "per-peer", "per-channel-peer", "per-account-channel-p
 Threads = Literal["shared", "separate", "serial"]
 Listen = Literal["mention", "all"]
 
-# Their user ids are unique only inside one team.
-PLATFORMS_WITH_TEAMS = frozenset({"slack"})
-
 
 class Account(Struct, frozen=True):
     platform: str
@@ -83,6 +80,8 @@ class Rules(Struct, frozen=True, dict=True):
     bindings: tuple[Binding, ...] = ()
     people: Mapping[str, str] = {}
     """The name of each linked `identity`."""
+    platforms_with_teams: frozenset[str] = frozenset()
+    """Their user ids are unique only inside one team."""
 
     def account_of(self, conversation: Conversation) -> Account:
         account = self.accounts.get(conversation.account)
@@ -91,8 +90,14 @@ class Rules(Struct, frozen=True, dict=True):
         return Account(conversation.platform)
 
     def identity_of(self, conversation: Conversation) -> str:
-        team = self.account_of(conversation).team or conversation.account
-        return identity(conversation.platform, team, conversation.sender)
+        return self.identity_on(conversation.platform, conversation.account, conversation.sender)
+
+    def identity_on(self, platform: str, account: str, sender: str) -> str:
+        if platform not in self.platforms_with_teams:
+            return identity(platform, None, sender)
+        known = self.accounts.get(account)
+        team = known.team if known and known.platform == platform else None
+        return identity(platform, team or account, sender)
 
     def person_of(self, conversation: Conversation) -> str:
         """The sender's name in `[people]`, or else their identity. Ready for use in a key."""
@@ -145,8 +150,8 @@ class Rules(Struct, frozen=True, dict=True):
         return index
 
 
-def identity(platform: str, team: str, sender: str) -> str:
+def identity(platform: str, team: str | None, sender: str) -> str:
     """`PLATFORM:ID`, or `PLATFORM:TEAM/ID`: one user of one platform, whichever bot they use."""
-    if platform in PLATFORMS_WITH_TEAMS:
+    if team is not None:
         return f"{keys.encode(platform)}:{keys.encode(team)}/{keys.encode(sender)}"
     return keys.join(platform, sender)

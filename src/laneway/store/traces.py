@@ -39,12 +39,12 @@ def linked(tx: Tx, link: Link) -> list[Admission]:
     found = []
     if link.chat:
         found = _admissions(tx, *this, _m.account.in_(list(_accounts(tx))), _m.chat == link.chat)
-    if found or (link.chat and link.platform != "discord"):
+    if found or link.or_in is None:
         return found
     # The link doesn't give the chat, so every message's key has to be read.
     same_id = select(_m.account, _m.chat).where(_m.id == link.message, _m.received_at > 0)
     for account, chat in tx.run(same_id).all():
-        if link.platform == "discord" or chat.startswith("-100"):
+        if chat.startswith(link.or_in):
             found += _admissions(tx, *this, _m.account == account, _m.chat == chat)
     return found[:_MOST]
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
 
-from laneway.config import values
+from laneway import values
 from laneway.domain.text import one_line
 from laneway.domain.timetable import Timetable
 from laneway.runtime.tools import delegation, files, reading, scheduling

@@ -67,8 +67,8 @@ async def _try_out(config: Config, unset: set[object], ask: bool) -> dict[str, l
             return await check_agent(config, name, ask=ask)
 
     checks = {
-        f"account {name}": check_account(name, account)
-        for name, account in config.accounts.items()
+        f"account {name}": check_account(config, name)
+        for name in config.accounts
         if ("accounts", name) not in unset
     }
     checks |= {f"agent {n}": agent(n) for n in config.agents_here if ("agents", n) not in unset}

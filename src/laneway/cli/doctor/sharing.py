@@ -9,7 +9,6 @@ from laneway.domain import keys
 from laneway.domain.access import EVERYONE
 from laneway.domain.conversation import Conversation
 from laneway.domain.routing import placement_of
-from laneway.domain.rules import identity
 from laneway.store.pairing import Pairing
 
 _MOST_NAMED = 8
@@ -68,7 +67,7 @@ def _by_session(config: Config, pairings: Sequence[Pairing]) -> list[Sequence[tu
 def _senders(config: Config, name: str) -> Iterator[str]:
     """The ids, on an account, of those whom the config lets in."""
     account = config.rules.accounts[name]
-    prefix = identity(account.platform, account.team or name, "")
+    prefix = config.rules.identity_on(account.platform, name, "")
     admitted = set(who_may_write(config, name))
     linked = [who for who, person in config.rules.people.items() if {person, EVERYONE} & admitted]
     for who in sorted({*admitted, *linked}):

@@ -1,12 +1,18 @@
 """`laneway init`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from laneway.cli import output
 from laneway.cli.options import AsJson, ConfigPath
+from laneway.platforms import NAMES
+
+if TYPE_CHECKING:
+    _Platform = str
+else:
+    _Platform = Literal[(*NAMES, "none")]
 
 
 def init(
@@ -18,10 +24,9 @@ def init(
         Path | None, typer.Option(metavar="FOLDER", help="The project that the agent works on.")
     ] = None,
     platform: Annotated[
-        Literal["telegram", "slack", "discord", "none"] | None,
+        _Platform | None,
         typer.Option(
-            help="Tokens come from TELEGRAM_BOT_TOKEN, SLACK_BOT_TOKEN and SLACK_APP_TOKEN, "
-            "or DISCORD_BOT_TOKEN."
+            help="Its secrets come from variables, such as TELEGRAM_BOT_TOKEN, or are asked for.",
         ),
     ] = None,
     admin: Annotated[

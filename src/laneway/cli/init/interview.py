@@ -6,8 +6,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Sequence
-from importlib.resources import files
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,26 +18,16 @@ from laneway.cli.doctor import show
 from laneway.cli.doctor.accounts import check_account
 from laneway.cli.init.pairing import first_user
 from laneway.config.load import parse_config
+from laneway.config.platforms import DESCRIPTORS
 from laneway.config.problems import ConfigError, unknown
-from laneway.config.schema import AnyAccount
+from laneway.config.schema import Config
 from laneway.config.variables import read_secrets, secrets_file
-from laneway.config.writing import TOKEN_VARIABLES, literal
-from laneway.domain.errors import LanewayError
+from laneway.config.writing import literal
+from laneway.domain.errors import LanewayError, PlatformError
 from laneway.domain.findings import Finding
+from laneway.platforms.descriptor import Descriptor, Question
+from laneway.platforms.uninstalled import Uninstalled
 
-_HOW_TO_GET_A_BOT = {
-    "telegram": "Send /newbot to https://t.me/BotFather. It answers with the bot's token.",
-    "slack": (
-        "1. At https://api.slack.com/apps, choose Create New App, From a manifest, and paste\n"
-        f"   {files('laneway') / 'platforms/slack/manifest.yaml'}\n"
-        "2. Under OAuth & Permissions, install it. That gives the bot token, xoxb-...\n"
-        "3. Under Basic Information, make an app-level token with connections:write, xapp-..."
-    ),
-    "discord": (
-        "1. At https://discord.com/developers/applications, choose New Application.\n"
-        "2. On its Bot page, switch on Message Content Intent, and press Reset Token."
-    ),
-}
 _A_KEY = re.compile(r"_(KEY|TOKEN)$")
 
 
@@ -76,37 +65,41 @@ class Interview:
     def choose_account(self, platform: str | None, api_url: str | None, *, check: bool) -> bool:
         if platform is None and self.asks:
             self._say("\nWhere will you chat? With none, use the terminal and the web console.")
-            platform = self._choose("Platform", [*TOKEN_VARIABLES, "none"])
+            platform = self._choose("Platform", [*DESCRIPTORS, "none"])
         if platform is None or platform == "none":
             return False
-        variables = TOKEN_VARIABLES[platform]
-        table = {"platform": platform} | {key: f"${{{name}}}" for key, name in variables.items()}
-        if api_url:
-            table["api_url"] = literal(api_url)
-        self.document["accounts"] = {platform: table}
-
-        missing = [name for name in variables.values() if not self._take(name)]
-        if missing and not self.asks:
-            raise output.UsageError(
-                f"--platform {platform} needs {' and '.join(missing)} to be set."
-            )
-        if missing:
-            self._say(_HOW_TO_GET_A_BOT[platform])
+        descriptor = DESCRIPTORS[platform]
+        if not descriptor.is_installed:
+            raise Uninstalled(descriptor).error
+        given = self._given(descriptor.questions)
+        if descriptor.sign_in and descriptor.sign_in.gives not in given:
+            given |= self._given(descriptor.sign_in.questions)
+        if missing := _missing(descriptor, given):
+            if not self.asks:
+                raise output.UsageError(f"--platform {platform} needs {missing} to be set.")
+            self._say(descriptor.guide)
         while True:
-            for name in missing:
-                self.secrets[name] = self._ask_secret(name)
+            try:
+                self._complete(descriptor, given)
+            except PlatformError as error:
+                if not self.asks:
+                    raise
+                show(Finding("problem", str(error)))
+                given = {}
+                continue
+            self._set_account(platform, given, api_url)
             if self._passes(check):
                 return True
             if not self.asks:
                 raise LanewayError("Nothing was written. --no-check skips the platform's checks.")
             again = self._choose("Then", ["retype", "recheck", "continue"])
-            missing = [*variables.values()] if again == "retype" else []
+            given = {} if again == "retype" else given
             check = check and again != "continue"
 
     def choose_admins(self, ids: Sequence[str], pairs: bool) -> None:
         (name, table), *_ = self.document["accounts"].items()
         if not ids and pairs:
-            sender = first_user(name, self._account(), output.warn if self._quiet else output.say)
+            sender = first_user(self._config(), name, output.warn if self._quiet else output.say)
             ids = [sender] if sender else []
         table |= {"admins": [*map(literal, ids)], "allow": []}
 
@@ -128,13 +121,14 @@ class Interview:
 
     def _passes(self, check: bool) -> bool:
         try:
-            account = self._account()
+            config = self._config()
         except ConfigError as error:
             if not self.asks or any(problem.key[-1] == "api_url" for problem in error.problems):
                 raise
             findings = [Finding("problem", problem.text) for problem in error.problems]
         else:
-            findings = asyncio.run(check_account(account.platform, account)) if check else []
+            (name,) = config.accounts
+            findings = asyncio.run(check_account(config, name)) if check else []
         for finding in findings:
             if not self._quiet:
                 show(finding)
@@ -142,14 +136,44 @@ class Interview:
                 output.warn(f"{finding.level}: {finding.text}. {finding.fix}")
         return all(finding.level != "problem" for finding in findings)
 
-    def _account(self) -> AnyAccount:
+    def _given(self, questions: Sequence[Question]) -> dict[str, str]:
+        return {one.key: value for one in questions if (value := self._look_up(one.variable))}
+
+    def _complete(self, descriptor: Descriptor, answers: dict[str, str]) -> None:
+        """Ask for what is missing. A sign-in comes last, since it may need the other answers."""
+        sign_in = descriptor.sign_in
+        for question in descriptor.questions:
+            if question.key in answers:
+                continue
+            if not sign_in or question.key != sign_in.gives:
+                answers[question.key] = self._ask(question)
+            elif all(one.key not in answers for one in sign_in.questions) and (
+                typed := self._ask(question, " (Enter to sign in with a password)")
+            ):
+                answers[question.key] = typed
+        if sign_in and sign_in.gives not in answers:
+            more = {one.key: answers.get(one.key) or self._ask(one) for one in sign_in.questions}
+            answers |= asyncio.run(sign_in.run(answers | more))
+
+    def _set_account(self, platform: str, answers: Mapping[str, str], api_url: str | None) -> None:
+        table = {"platform": platform}
+        for question in DESCRIPTORS[platform].questions:
+            if question.secret:
+                self.secrets[question.variable] = answers[question.key]
+                table[question.key] = f"${{{question.variable}}}"
+            else:
+                table[question.key] = literal(answers[question.key])
+        if api_url:
+            table["api_url"] = literal(api_url)
+        self.document["accounts"] = {platform: table}
+
+    def _config(self) -> Config:
         # What was just typed counts, whatever the environment holds.
         (platform, table), *_ = self.document["accounts"].items()
-        typed = {
-            key: literal(self.secrets[name]) for key, name in TOKEN_VARIABLES[platform].items()
-        }
+        questions = DESCRIPTORS[platform].questions
+        typed = {one.key: literal(self.secrets[one.variable]) for one in questions if one.secret}
         document = self.document | {"accounts": {platform: table | typed}}
-        return parse_config(document, self._path, (), self.secrets).accounts[platform]
+        return parse_config(document, self._path, (), self.secrets)
 
     def _folder(self, given: Path | None, *, asks: bool) -> Path | None:
         if given and not given.is_dir():
@@ -167,25 +191,27 @@ class Interview:
     def _keys(self, preset: str) -> list[str]:
         """A key in this shell's environment is kept, since a service won't have it."""
         names = [name for name in PRESETS[preset].variables if _A_KEY.search(name)]
-        found = [name for name in PRESETS[preset].variables if self._take(name)]
-        asks = names and self.asks and {*names}.isdisjoint(found)
-        if asks and (key := self._ask_secret(names[0], " (Enter if the agent is logged in)")):
-            self.secrets[names[0]] = key
-            found.append(names[0])
-        return found
+        variables = PRESETS[preset].variables
+        found = self._given([Question(name, name) for name in variables])
+        if names and self.asks and {*names}.isdisjoint(found):
+            question = Question(names[0], names[0])
+            if key := self._ask(question, " (Enter if the agent is logged in)"):
+                found[names[0]] = key
+        self.secrets |= found
+        return [*found]
 
-    def _take(self, name: str) -> bool:
-        if value := self._stored.get(name):
+    def _look_up(self, name: str) -> str:
+        if value := self._stored.get(name, ""):
             self._say(f"Using {name} from {secrets_file(self._path)}.")
         elif value := os.environ.get(name, "").strip():
             self._say(f"Using {name} from the environment.")
-        if value:
-            self.secrets[name] = value
-        return bool(value)
+        return value
 
-    def _ask_secret(self, name: str, optional: str = "") -> str:
-        question, default = f"{name}{optional}, not shown", "" if optional else None
-        return str(typer.prompt(question, default, hide_input=True, show_default=False)).strip()
+    def _ask(self, question: Question, optional: str = "") -> str:
+        text = question.variable + optional + (", not shown" if question.secret else "")
+        default = "" if optional else None
+        typed = typer.prompt(text, default, hide_input=question.secret, show_default=False)
+        return str(typed).strip()
 
     def _choose(self, what: str, choices: Sequence[str]) -> str:
         while self.asks:
@@ -199,3 +225,19 @@ class Interview:
     def _say(self, text: str) -> None:
         if not self._quiet:
             output.say(text)
+
+
+def _missing(descriptor: Descriptor, given: Mapping[str, str]) -> str:
+    """The variables that would answer the open questions, in words."""
+
+    def unset(questions: Sequence[Question]) -> str:
+        return " and ".join(one.variable for one in questions if one.key not in given)
+
+    sign_in = descriptor.sign_in
+    if not sign_in or sign_in.gives in given:
+        return unset(descriptor.questions)
+    if instead := unset(sign_in.questions):
+        last = next(one for one in descriptor.questions if one.key == sign_in.gives)
+        others = [one for one in descriptor.questions if one is not last]
+        return f"{unset([*others, last])} (or, in its place, {instead})"
+    return unset([one for one in descriptor.questions if one.key != sign_in.gives])

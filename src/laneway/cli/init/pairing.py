@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from laneway.app import platform_for
-from laneway.config.schema import AnyAccount
+from laneway.config.schema import Config
 from laneway.domain.conversation import Address, Message, Press
 from laneway.domain.errors import PlatformError
 from laneway.domain.posts import Post
@@ -20,10 +20,11 @@ _SECONDS_TO_CONFIRM = 0.5
 _WELCOME = "You are paired. Once `laneway serve` runs, write to me here."
 
 
-def first_user(name: str, account: AnyAccount, say: Callable[[str], None]) -> str | None:
+def first_user(config: Config, name: str, say: Callable[[str], None]) -> str | None:
     """None if nobody came, or if the operator skipped this."""
+    platform = platform_for(name, config.accounts[name], config.state_dir)
     try:
-        message = asyncio.run(_listen(platform_for(name, account), say))
+        message = asyncio.run(_listen(platform, say))
     except (KeyboardInterrupt, TimeoutError):
         say("\nNobody was paired.")
     except PlatformError as error:

@@ -19,17 +19,18 @@ from laneway.config.openclaw.agents import Agents
 from laneway.config.openclaw.routes import Route, answering
 from laneway.config.openclaw.secrets import Secrets
 from laneway.config.openclaw.source import Node
-from laneway.config.writing import TOKEN_VARIABLES, literal
+from laneway.config.platforms import DESCRIPTORS
+from laneway.config.writing import literal
 
 Table = dict[str, Any]
 
-PLATFORMS = tuple(TOKEN_VARIABLES)
 NARROWEST_SCOPE = "per-account-channel-peer"
 _TOKEN_KEYS = {
-    "slack": {"bot_token": "botToken", "app_token": "appToken"},
     "telegram": {"token": "botToken"},
+    "slack": {"bot_token": "botToken", "app_token": "appToken"},
     "discord": {"token": "token"},
 }
+PLATFORMS = tuple(_TOKEN_KEYS)
 
 
 def logins(channel: Node, platform: str) -> Iterator[Login]:
@@ -49,11 +50,12 @@ def tokens(login: Login, name: str, secrets: Secrets) -> Table:
     """Only the account called default may use the platform's token, or the usual variable."""
     inherits = login.id == "default"
     where = login if inherits else login.own
+    variables = {one.key: one.variable for one in DESCRIPTORS[login.platform].questions}
     table = {
         ours: secrets.token(
             where[theirs],
             where["tokenFile"] if login.platform == "telegram" else where[f"{theirs}File"],
-            usual=TOKEN_VARIABLES[login.platform][ours] if inherits else None,
+            usual=variables[ours] if inherits else None,
             owner=f"{name}_{ours}",
         )
         for ours, theirs in _TOKEN_KEYS[login.platform].items()

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
-from laneway.config.checks import PLATFORMS as RESERVED_NAMES
 from laneway.config.openclaw.accounts import NARROWEST_SCOPE, PLATFORMS, Table
 from laneway.config.openclaw.names import free_name, id_in
 from laneway.config.openclaw.source import Node
+from laneway.config.platforms import PLATFORMS as RESERVED_NAMES
 from laneway.domain.rules import DmScope
 from laneway.domain.turns import MidRun
 

@@ -9,8 +9,9 @@ from typing import Any, NoReturn
 from msgspec import Struct
 
 from laneway.config.openclaw.reading import read
-from laneway.config.problems import ConfigError, Key, Problem, did_you_mean, quoted
+from laneway.config.problems import ConfigError, Key, Problem, quoted
 from laneway.config.variables import read_secrets
+from laneway.domain.spelling import did_you_mean
 
 VARIABLE = re.compile(r"\$(\$?)\{([A-Z_][A-Z0-9_]*)\}")
 _NOT_SETTINGS = ("$schema", "meta", "wizard")

@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
+from laneway.config.platforms import parse_link
 from laneway.domain.commands import COMMANDS
-from laneway.domain.links import parse_link, parse_turn_id
+from laneway.domain.links import parse_turn_id
 from laneway.domain.text import duration, fenced, literal
 from laneway.runtime.commands import choices
 from laneway.runtime.commands.call import Call, CommandError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from laneway.config.checks import PLATFORMS
+from laneway.config.platforms import DESCRIPTORS, PLATFORMS
 from laneway.config.problems import unknown
 from laneway.config.rules import build_rules
 from laneway.config.schema import Config
@@ -55,8 +55,8 @@ def imagine(
         raise ValueError(unknown("platform", platform, PLATFORMS))
     if (known := config.rules.accounts.get(account)) and known.platform != platform:
         raise ValueError(f"account {account} is on {known.platform}, not on {platform}.")
-    # A Telegram bot can't open a topic by answering.
-    opens = _NEW_THREAD if chat and not thread and platform != "telegram" else None
+    can_open = platform not in DESCRIPTORS or DESCRIPTORS[platform].opens_threads
+    opens = _NEW_THREAD if chat and not thread and can_open else None
     return Conversation(
         platform, account, chat or peer, peer, chat is None, thread, opens, private, category
     )

@@ -10,6 +10,7 @@ from fastapi.responses import PlainTextResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from laneway.config.platforms import LABELS
 from laneway.runtime.reconfigure import Reloaded
 from laneway.runtime.reports import directions
 from laneway.runtime.reports.status import Status, status
@@ -62,6 +63,12 @@ async def follow_changes(here: Here) -> AsyncIterator[ServerSentEvent]:
 async def reload_config(here: Here) -> Reloaded:
     """Read this node's config file again. A bad one is a 409, and the old config stays."""
     return await here.gateway.reload()
+
+
+@router.get("/api/platforms")
+async def list_platforms() -> dict[str, str]:
+    """What to call each platform, by the name that it has in keys and addresses."""
+    return LABELS
 
 
 @router.get("/api/route")

@@ -1,9 +1,10 @@
 // Times, numbers and keys, as people read them.
 
+import { get } from "./api.js";
 import { now } from "./changes.js";
 
 const UNITS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
-export const PLATFORMS = { slack: "Slack", telegram: "Telegram", discord: "Discord", local: "Terminal" };
+export const PLATFORMS = await get("/api/platforms").catch(() => ({}));
 
 export function duration(seconds) {
   const [size, unit] = UNITS.find(([size]) => seconds >= size) ?? UNITS.at(-1);
