@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from laneway.config.schema import Config
     from laneway.domain.work import Choices, Seat
     from laneway.ports import Agent, AgentContext
+    from laneway.store.chats.pairing import Pairing
     from laneway.store.database import Database
-    from laneway.store.pairing import Pairing
 
 log = logging.getLogger(__name__)
 
@@ -121,7 +121,7 @@ class Isolation:
         return _Guarded(agent, self._recount) if self._fault else agent
 
     async def _recount(self) -> None:
-        from laneway.store import pairing
+        from laneway.store.chats import pairing
 
         self._pairings = await self._db.read(pairing.listing)
         self.check(self.config)

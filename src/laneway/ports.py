@@ -12,7 +12,8 @@ from typing import Literal, Protocol, runtime_checkable
 from laneway.domain.conversation import Address, Attachment, Conversation, Message, Press
 from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate
-from laneway.domain.work import Choices, Ending, PermissionRequest, Prompt, Seat, Update
+from laneway.domain.questions import Answer, Question
+from laneway.domain.work import Choices, Ending, Prompt, Seat, Update
 
 
 class Inbox(Protocol):
@@ -27,6 +28,9 @@ class Inbox(Protocol):
 
     async def press(self, press: Press) -> str | None:
         """Act on a button. Any text returned is for the presser's eyes alone."""
+
+    async def welcomes(self, conversation: Conversation) -> bool:
+        """Whether the sender may use the bot there, by the config or by pairing."""
 
     async def chat_moved(self, old_chat: str, new_chat: str) -> None:
         """Record that the platform gave a chat a new id. Repeats are harmless."""
@@ -123,8 +127,8 @@ class Listener(Protocol):
     def update(self, update: Update) -> None:
         """Called in wire order. Replayed history never arrives here."""
 
-    async def permit(self, request: PermissionRequest) -> bool:
-        """Decide on one tool call. This may take hours, and is cancelled if the prompt ends."""
+    async def ask(self, question: Question) -> Answer:
+        """Ask the turn's owner. This may take hours, and is cancelled if the prompt ends."""
 
 
 class AgentContext(Protocol):

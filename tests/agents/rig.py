@@ -12,6 +12,7 @@ from laneway.agents.build import build_agent
 from laneway.agents.pool import Pool
 from laneway.agents.spec import AgentSpec
 from laneway.agents.workspaces import View
+from laneway.domain.questions import Answer
 from laneway.domain.work import Prompt, Seat, Text
 from tests.support import sandboxes, scripted_agent
 
@@ -54,14 +55,14 @@ class Ears:
     def update(self, update):
         self.updates.append(update)
 
-    async def permit(self, request):
+    async def ask(self, request):
         self.requests.append(request)
         if self.allow is None:
             try:
                 await asyncio.Event().wait()
             finally:
                 self.withdrawn += 1
-        return self.allow
+        return Answer(("once" if self.allow else "deny",))
 
 
 class Lane:

@@ -4,7 +4,8 @@ import pytest
 
 from laneway.agents.acp.permissions import Gate, describe
 from laneway.domain.errors import AgentError
-from laneway.domain.work import PermissionRequest, ToolServer
+from laneway.domain.questions import Question
+from laneway.domain.work import ToolServer
 from tests.agents.rig import Ears, Lane, stop, until
 from tests.support.scripted_agent import OPTIONS
 
@@ -58,8 +59,8 @@ async def test_a_request_is_merged_with_the_call_that_it_names(rig):
     earlier = announce(title="Clean up", kind="execute", rawInput={"command": "rm  -rf 'a b'"})
     await lane.run(f"{earlier} ; {permit(title=None)} ; ask edit a.py")
     assert lane.ears.requests == [
-        PermissionRequest("Clean up", "execute", "rm  -rf 'a b'", "sh"),
-        PermissionRequest("a.py", "edit", "--- a.py\n+++ a.py\n@@ -1 +1 @@\n-old\n+new", "diff"),
+        Question.permission("Clean up", "execute", "rm  -rf 'a b'", "sh"),
+        Question.permission("a.py", "edit", "--- a.py\n+++ a.py\n@@ -1 +1 @@\n-old\n+new", "diff"),
     ]
 
 
@@ -78,7 +79,7 @@ async def test_a_request_is_merged_with_the_call_that_it_names(rig):
 )
 def test_what_a_person_is_shown(call, shown):
     request = describe(call)
-    assert (request.kind, request.detail, request.language) == shown
+    assert (request.topic, request.detail, request.language) == shown
 
 
 @pytest.mark.parametrize("call", [claude_call, codex_call, gemini_call])
@@ -131,7 +132,7 @@ async def test_the_question_ends_with_the_agent(rig):
 
 async def test_a_listener_that_fails_refuses(rig):
     class Broken(Ears):
-        async def permit(self, request):
+        async def ask(self, request):
             raise RuntimeError
 
     assert await Lane(rig.agent()).run(permit(), Broken()) == "no"

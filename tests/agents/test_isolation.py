@@ -10,7 +10,7 @@ from laneway.config.load import load_config
 from laneway.domain.errors import LanewayError
 from laneway.domain.work import Seat
 from laneway.isolation import check_sandbox
-from laneway.store import pairing
+from laneway.store.chats import pairing
 from tests.support.sandboxes import needs_sandbox
 
 FIXES = r'Install bubblewrap .* set sandbox = "none" in \[agents.coder\]'

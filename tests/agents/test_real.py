@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from laneway.agents.build import build_agent
 from laneway.agents.pool import Pool
 from laneway.domain.errors import AgentError
+from laneway.domain.questions import Answer
 from laneway.domain.work import Prompt, Text, ToolCall, ToolServer
 from tests.support import real_agents, sandboxes
 from tests.support.model_stub import ModelStub
@@ -44,9 +45,9 @@ class Turn:
     def update(self, update):
         self.updates.append(update)
 
-    async def permit(self, request):
+    async def ask(self, request):
         self.asked.append(request)
-        return self.allow
+        return Answer(("once" if self.allow else "deny",))
 
     @property
     def text(self):
@@ -157,7 +158,7 @@ async def test_approve(gateway):
     turn = await gateway.ask(f"do: escalate {command}", turn=Turn(allow=True))
 
     [request] = turn.asked
-    assert (request.kind, request.language) == ("execute", "sh")
+    assert (request.topic, request.language) == ("execute", "sh")
     assert command in request.detail
     assert (await gateway.cwd() / "made.txt").exists()
     assert "6042" in turn.text
@@ -207,7 +208,7 @@ async def test_cancel_ends_a_running_command(gateway):
 
 async def test_cancel_while_a_request_is_open(gateway):
     class Undecided(Turn):
-        async def permit(self, request):
+        async def ask(self, request):
             running.cancel()
             await asyncio.Event().wait()
 

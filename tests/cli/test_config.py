@@ -12,8 +12,8 @@ from laneway.config.load import load_config
 from laneway.domain.conversation import Conversation
 from laneway.domain.routing import route
 from laneway.domain.turns import Turn
-from laneway.store import turns
 from laneway.store.database import Database
+from laneway.store.work import turns
 from tests.cli.harness import Tty, finish, read_until
 from tests.standins.telegram import TelegramStandIn
 

@@ -3,7 +3,7 @@ from importlib.metadata import version
 
 import pytest
 
-from laneway.store import pairing
+from laneway.store.chats import pairing
 from laneway.store.database import Database
 
 SLACK = '[accounts.work]\nplatform = "slack"\nbot_token = "${BOT}"\napp_token = "${APP}"\n'

@@ -1,4 +1,4 @@
-from laneway.store import holdings
+from laneway.store.cluster import holdings
 from tests.cluster.rig import copy_a_turn
 from tests.runtime.rig import until
 

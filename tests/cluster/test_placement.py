@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from laneway.domain.errors import LanewayError
-from laneway.store import turns
+from laneway.store.work import turns
 from tests.runtime.rig import until
 
 MOVED = "stayed behind"

@@ -9,7 +9,7 @@ import pytest
 from laneway.domain.errors import FencedError, LanewayError
 from laneway.runtime.commands.dispatch import Commands
 from laneway.runtime.inbound.intake import Intake
-from laneway.store import accounts, messages
+from laneway.store.chats import accounts, messages
 from laneway.store.database import Database
 from tests.runtime.rig import Rig, until
 

@@ -6,7 +6,7 @@ from laneway.app import platform_for, running
 from laneway.config.schema import Config
 from laneway.domain.errors import StoreError
 from laneway.runtime.inbound import account
-from laneway.store import messages
+from laneway.store.chats import messages
 from tests.runtime.rig import Rig, until
 from tests.standins.discord import DiscordStandIn
 from tests.standins.slack import SlackStandIn

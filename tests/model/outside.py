@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from laneway.domain.errors import AgentError, BadFormatError, RateLimitedError, UnreachableError
 from laneway.domain.posts import Part, Post
-from laneway.domain.work import Choices, Ending, PermissionRequest, Text
+from laneway.domain.questions import Question
+from laneway.domain.work import Choices, Ending, Text
 
 PAGE_BREAK = "\f"
 SEND_FAULTS = {
@@ -150,8 +151,8 @@ class Agent:
 
     def ask(self, run):
         async def ask():
-            request = PermissionRequest("make", "execute", "make", "sh")
-            allowed = await run.listener.permit(request)
+            question = Question.permission("make", "execute", "make", "sh")
+            allowed = (await run.listener.ask(question)).allows
             run.asking = None
             self.events.append(("allowed" if allowed else "denied", run, None))
 

@@ -11,7 +11,8 @@ from functools import cache, partial
 from sqlalchemy import StaticPool, create_engine
 
 from laneway.domain.errors import StoreError
-from laneway.store import database, migrate, writer
+from laneway.store import database, migrate
+from laneway.store.sql import writer
 from laneway.store.tables import metadata
 
 EPOCH = 1_800_000_000

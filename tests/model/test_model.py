@@ -11,7 +11,8 @@ from laneway.domain.turns import Turn
 from laneway.runtime.housekeeping import recovery
 from laneway.runtime.outbound import delivery
 from laneway.runtime.running import answers, scheduler
-from laneway.store import messages, outbox, turns
+from laneway.store.chats import messages, outbox
+from laneway.store.work import turns
 from tests.model.machine import Machine
 
 

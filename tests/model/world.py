@@ -12,7 +12,7 @@ from laneway.config.schema import Config
 from laneway.domain.conversation import Conversation, Message, Press
 from laneway.domain.errors import StoreError
 from laneway.runtime.gateway import Gateway
-from laneway.store import turns
+from laneway.store.work import turns
 from tests.model.outside import Agent, Chat
 from tests.model.process import EPOCH, Database, Process, empty_disk
 from tests.model.promises import ADMIN, MEMBERS, Promises, marks

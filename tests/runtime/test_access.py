@@ -1,6 +1,6 @@
 import re
 
-from laneway.store import pairing
+from laneway.store.chats import pairing
 
 
 async def test_nobody_is_allowed_by_default(rig):

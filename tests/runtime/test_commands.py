@@ -6,7 +6,7 @@ import pytest
 from laneway.domain.commands import COMMANDS
 from laneway.domain.turns import Outcome
 from laneway.runtime.running import runner
-from laneway.store import sessions
+from laneway.store.talk import sessions
 from tests.runtime.rig import until
 from tests.support.repositories import make_repository
 

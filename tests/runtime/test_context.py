@@ -1,7 +1,7 @@
 import pytest
 
 from laneway.runtime.housekeeping.upkeep import reclaim_idle_lanes
-from laneway.store import lanes
+from laneway.store.talk import lanes
 
 
 async def test_a_new_thread_knows_what_is_settled_but_not_what_is_running(rig):

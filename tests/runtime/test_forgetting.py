@@ -8,9 +8,11 @@ from laneway.domain.errors import LanewayError, RateLimitedError, RefusedError
 from laneway.domain.keys import parse_session_key
 from laneway.runtime.housekeeping.forgetting import delete_session
 from laneway.runtime.housekeeping.upkeep import sweep
-from laneway.store import maintenance, search_index, sessions, tables, transcripts
+from laneway.store import tables
 from laneway.store.database import Database
-from laneway.store.search import search
+from laneway.store.talk import search_index, sessions, transcripts
+from laneway.store.talk.search import search
+from laneway.store.upkeep import maintenance
 from tests.runtime.rig import until
 from tests.store.samples import converse
 from tests.support.repositories import Project

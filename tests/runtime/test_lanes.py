@@ -2,7 +2,7 @@ import asyncio
 
 from msgspec.structs import replace
 
-from laneway.store import sessions
+from laneway.store.talk import sessions
 from tests.runtime.rig import until
 
 

@@ -9,7 +9,7 @@ from laneway.domain.errors import (
     UnreachableError,
 )
 from laneway.domain.posts import Rate
-from laneway.store import outbox
+from laneway.store.chats import outbox
 from tests.runtime.rig import until
 
 

@@ -8,7 +8,8 @@ from laneway.app import Parts
 from laneway.config.problems import ConfigError, Problem
 from laneway.config.schema import Config
 from laneway.domain.errors import BadCredentialsError
-from laneway.store import outbox, schedules
+from laneway.store.chats import outbox
+from laneway.store.work import schedules
 from tests.runtime.rig import Room, until
 from tests.runtime.team import C1, calm
 from tests.runtime.test_webhooks import HELLO, post, signed

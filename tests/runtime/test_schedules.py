@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from laneway.domain.conversation import Address
 from laneway.domain.errors import RefusedError, UnreachableError
 from laneway.domain.timetable import Timetable
-from laneway.store import schedules
-from laneway.store.schedules import Schedule
+from laneway.store.work import schedules
+from laneway.store.work.schedules import Schedule
 from tests.runtime.rig import address, until
 from tests.runtime.team import C1, calm, do, gate, mcp, phases, reach, said_at, send, start
 

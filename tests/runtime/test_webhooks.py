@@ -10,7 +10,7 @@ import aiohttp
 import pytest
 
 from laneway.domain.errors import StoreError, UnreachableError
-from laneway.store import messages
+from laneway.store.chats import messages
 from laneway.web import webhooks
 from tests.runtime.rig import until
 from tests.runtime.team import C1, calm, said_at

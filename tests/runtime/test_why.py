@@ -5,8 +5,9 @@ from laneway.domain.conversation import Conversation, Message
 from laneway.domain.errors import RefusedError
 from laneway.domain.links import Link
 from laneway.runtime.reports.explain import explain_message, explain_turn
-from laneway.store import messages, traces
+from laneway.store.chats import messages
 from laneway.store.database import Database
+from laneway.store.work import traces
 from tests.runtime.rig import until
 
 BINDING = {"account": "work", "chat": "C1", "agents": ["coder"], "allow": ["ann", "carol"]}

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from laneway.domain.conversation import Address, Conversation, Message
 from laneway.domain.turns import Outcome, Turn
 from laneway.domain.work import Usage
-from laneway.store import history, search_index, sessions, turns
+from laneway.store.talk import history, search_index, sessions
+from laneway.store.work import turns
 
 
 def queue(tx, text, chat="C1", thread="1", agent="coder", **more):

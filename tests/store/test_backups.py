@@ -6,19 +6,14 @@ from sqlalchemy import JSON, insert, select
 
 from laneway.domain.conversation import Address
 from laneway.domain.errors import LanewayError
-from laneway.store import (
-    accounts,
-    backups,
-    copy,
-    direct,
-    maintenance,
-    outbox,
-    search_index,
-    tables,
-    turns,
-)
+from laneway.store import tables
+from laneway.store.chats import accounts, outbox
 from laneway.store.database import Database
-from laneway.store.search import search
+from laneway.store.sql import direct
+from laneway.store.talk import search_index
+from laneway.store.talk.search import search
+from laneway.store.upkeep import backups, copy, maintenance
+from laneway.store.work import turns
 from tests.store.samples import converse, index, queue
 
 

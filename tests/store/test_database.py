@@ -13,9 +13,11 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import JSON, bindparam, event, select, text
 
 from laneway.domain.errors import StoreError
-from laneway.store import accounts, engines, migrate, tables
+from laneway.store import migrate, tables
+from laneway.store.chats import accounts
 from laneway.store.database import Database
-from laneway.store.prepared import Prepared
+from laneway.store.sql import engines
+from laneway.store.sql.prepared import Prepared
 
 
 def names(tx):

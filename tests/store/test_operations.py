@@ -5,9 +5,11 @@ from sqlalchemy.exc import IntegrityError
 from laneway.domain.conversation import Address, Attachment
 from laneway.domain.turns import Options, Outcome, Turn
 from laneway.domain.work import Usage
-from laneway.store import history, outbox, pairing, sessions, turns, usage
+from laneway.store.chats import outbox, pairing
+from laneway.store.chats.outbox import Letter
 from laneway.store.database import Database
-from laneway.store.outbox import Letter
+from laneway.store.talk import history, sessions
+from laneway.store.work import turns, usage
 
 HERE = Address("slack", "work", "C:1", "1700.0001")
 

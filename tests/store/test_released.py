@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from laneway.store import migrate, search, sessions
+from laneway.store import migrate
+from laneway.store.talk import search, sessions
 from tests.runtime.rig import Rig, until
 
 DUMPS = sorted(Path(__file__).with_name("released").glob("*.sql"))

@@ -5,8 +5,9 @@ from sqlalchemy import delete, insert, select
 
 from laneway.domain.errors import LanewayError
 from laneway.domain.words import Query
-from laneway.store import history, search_index, tables, transcripts
-from laneway.store.search import search
+from laneway.store import tables
+from laneway.store.talk import history, search_index, transcripts
+from laneway.store.talk.search import search
 from tests.store.samples import converse, index, remark
 
 TEXTS = [

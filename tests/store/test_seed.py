@@ -1,5 +1,5 @@
 from bench.seed import RARE, seed
-from laneway.store import search, sessions
+from laneway.store.talk import search, sessions
 
 
 def test_the_benchmarks_generator_fits_the_schema(db):

@@ -5,7 +5,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from laneway.domain.errors import BadCredentialsError
-from laneway.store import transcript_pages
+from laneway.store.talk import transcript_pages
 from tests.runtime.rig import until
 from tests.web.client import sqlite_only
 

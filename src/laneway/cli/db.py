@@ -27,7 +27,8 @@ app = typer.Typer(no_args_is_help=True, help="Look after the database.")
 @app.command()
 def stats(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     """Show the database's size, and the rows in each table."""
-    from laneway.store import maintenance, search_index
+    from laneway.store.talk import search_index
+    from laneway.store.upkeep import maintenance
 
     config = read_config_offline(config_path)
     with _opened(config) as db, db.transaction(writing=False) as tx:
@@ -54,7 +55,7 @@ def backup(
     as_json: AsJson = False,
 ) -> None:
     """Write a backup. The gateway can keep running."""
-    from laneway.store import backups
+    from laneway.store.upkeep import backups
 
     config, path = read_config_offline(config_path), Path(target)
     if path.is_dir() or target.endswith("/"):
@@ -72,7 +73,7 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Check a backup, and put it in the database's place. The old database is kept."""
-    from laneway.store import backups
+    from laneway.store.upkeep import backups
 
     config = read_config_offline(config_path)
     with _without_gateway(config), progress_bar() as progress:
@@ -87,7 +88,7 @@ def compact(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     import asyncio
 
     from laneway.runtime.housekeeping import forgetting, indexing
-    from laneway.store import maintenance
+    from laneway.store.upkeep import maintenance
 
     config = read_config_offline(config_path)
     where = config.state_dir, config.database_url
@@ -125,8 +126,8 @@ def copy(
     as_json: AsJson = False,
 ) -> None:
     """Copy the SQLite database to PostgreSQL, and check the copy."""
-    from laneway.store import copy as copying
-    from laneway.store.engines import SQLITE_FILE
+    from laneway.store.sql.engines import SQLITE_FILE
+    from laneway.store.upkeep import copy as copying
 
     config = read_config_offline(config_path)
     target = url or config.database_url

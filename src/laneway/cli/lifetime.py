@@ -82,7 +82,7 @@ def _announce(config: Config) -> None:
 
 
 async def _database_answers(config: Config) -> None:
-    from laneway.store.signals import is_answering
+    from laneway.store.cluster.signals import is_answering
 
     assert config.database_url
     await asyncio.sleep(_BETWEEN_ATTEMPTS)

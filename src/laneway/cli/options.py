@@ -57,7 +57,7 @@ def existing_database(config: Config) -> Iterator[Database | None]:
     """None where no gateway has run yet. Looking creates nothing."""
     if config.database or config.state_dir.is_dir():
         from laneway.store.database import Database
-        from laneway.store.engines import SQLITE_FILE
+        from laneway.store.sql.engines import SQLITE_FILE
 
         if config.database or (config.state_dir / SQLITE_FILE).exists():
             with Database(config.state_dir, config.database_url) as db:

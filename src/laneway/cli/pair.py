@@ -14,7 +14,7 @@ from laneway.domain.errors import LanewayError
 from laneway.domain.text import duration, one_line
 
 if TYPE_CHECKING:
-    from laneway.store.pairing import Pairing
+    from laneway.store.chats.pairing import Pairing
 
 
 def pair(
@@ -29,7 +29,7 @@ def pair(
     as_json: AsJson = False,
 ) -> None:
     """Let in someone who wrote to a bot. With no code, list requests and paired people."""
-    from laneway.store import pairing
+    from laneway.store.chats import pairing
 
     account, _, sender = (revoke or "").partition(":")
     if revoke and (code or not account or not sender):

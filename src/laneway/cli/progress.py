@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from laneway.store.maintenance import Progress
+    from laneway.store.upkeep.maintenance import Progress
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from laneway.domain.errors import LanewayError
 from laneway.domain.text import counted, one_line
 
 if TYPE_CHECKING:
-    from laneway.store.schedules import Schedule
+    from laneway.store.work.schedules import Schedule
 
 app = typer.Typer(no_args_is_help=True, help="List, add and remove work that starts by the clock.")
 
@@ -24,7 +24,7 @@ app = typer.Typer(no_args_is_help=True, help="List, add and remove work that sta
 def list_schedules(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     """List every schedule, the soonest first."""
     from laneway.runtime.automation.schedule_edits import from_config
-    from laneway.store import schedules
+    from laneway.store.work import schedules
 
     config = read_config_offline(config_path)
     with existing_state(config) as tx:
@@ -70,8 +70,8 @@ def add(
     from laneway.domain.timetable import Timetable
     from laneway.platforms.local.new_schedules import announce_schedule
     from laneway.runtime.automation.schedule_edits import from_operator
-    from laneway.store import schedules
     from laneway.store.database import Database
+    from laneway.store.work import schedules
 
     config, name = read_config_offline(config_path), name or schedules.new_name()
     interval, delay = _seconds("--every", every), _seconds("--in", after)
@@ -102,7 +102,7 @@ def remove(
     as_json: AsJson = False,
 ) -> None:
     """Remove a schedule. A run that has started goes on."""
-    from laneway.store import schedules
+    from laneway.store.work import schedules
 
     config = read_config_offline(config_path)
     if any(entry.name == name for entry in config.schedules):

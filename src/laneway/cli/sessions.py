@@ -82,7 +82,7 @@ def list_sessions(
     found = []
     with existing_state(read_config_offline(config_path)) as tx:
         if tx:
-            from laneway.store import sessions
+            from laneway.store.talk import sessions
 
             found = sessions.listing(tx, scope, limit=limit + 1 if limit else None)
     if 0 < limit < len(found):

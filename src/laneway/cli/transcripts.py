@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from laneway.config.schema import Config
     from laneway.domain.history import Entry
     from laneway.store.database import Database
-    from laneway.store.sessions import Session
+    from laneway.store.talk.sessions import Session
 
 Key = Annotated[str, typer.Argument(help="The session, as `laneway sessions list` shows it.")]
 Limit = Annotated[int, typer.Option(min=1, max=10_000, metavar="N", help="Show at most this many.")]
@@ -41,7 +41,7 @@ def show(
 ) -> None:
     """Show a session and the end of its history."""
     from laneway.domain.export import as_data
-    from laneway.store import transcripts
+    from laneway.store.talk import transcripts
 
     with (
         _opened(read_config_offline(config_path), key) as (db, session),
@@ -76,8 +76,8 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Search what was said, the newest first."""
-    from laneway.store import search as store
-    from laneway.store import search_index
+    from laneway.store.talk import search as store
+    from laneway.store.talk import search_index
 
     hits = []
     with existing_database(read_config_offline(config_path)) as db:
@@ -140,7 +140,7 @@ def delete(
 
     from laneway.app import workspaces_of
     from laneway.runtime.housekeeping.forgetting import delete_session
-    from laneway.store import maintenance
+    from laneway.store.upkeep import maintenance
 
     config = read_config_offline(config_path)
     with _opened(config, key) as (db, session):
@@ -188,7 +188,7 @@ def _opened(config: Config, key: str) -> Iterator[tuple[Database, Session]]:
 
 
 def _find(db: Database | None, key: str) -> Session:
-    from laneway.store import sessions
+    from laneway.store.talk import sessions
 
     if db and key.isprintable():
         with db.transaction(writing=False) as tx:
@@ -199,7 +199,7 @@ def _find(db: Database | None, key: str) -> Session:
 
 def _entries(db: Database, session: Session, *, watched: bool) -> Iterator[Entry]:
     """Each batch has its own transaction, since the reader of a pipe can take any time."""
-    from laneway.store import transcripts
+    from laneway.store.talk import transcripts
 
     last = turns = 0
     with progress_bar(watched) as progress:

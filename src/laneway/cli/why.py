@@ -22,7 +22,7 @@ def why(
     from laneway.config.platforms import DESCRIPTORS, either, parse_link
     from laneway.domain.links import parse_turn_id
     from laneway.runtime.reports.explain import explain_message, explain_turn
-    from laneway.store import traces
+    from laneway.store.work import traces
 
     turn_id, link = parse_turn_id(subject), parse_link(subject)
     if turn_id is None and link is None:
@@ -43,7 +43,7 @@ def why(
 
 
 def _unknown(turn_id: int | None) -> str:
-    from laneway.store.retention import EXPLAINED_FOR
+    from laneway.store.upkeep.retention import EXPLAINED_FOR
 
     kept = f"Records are kept for {duration(EXPLAINED_FOR)}."
     if turn_id is not None:

@@ -3,15 +3,14 @@
 import fcntl
 import os
 import re
-import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 import tomlkit
 
+from laneway import atomic
 from laneway.config.explain import tables
 from laneway.config.load import parse_config, parse_toml, with_an_agent
 from laneway.config.problems import InputError, Key, dotted, quoted
@@ -60,7 +59,6 @@ def editing(path: Path) -> Iterator[None]:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
-        os.fsync(descriptor)
     finally:
         os.close(descriptor)
 
@@ -74,18 +72,7 @@ def replace(path: Path, text: str) -> None:
     if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
         raise LanewayError(f"Can't write {target}: it is read-only, or not a regular file.")
     try:
-        with NamedTemporaryFile(dir=target.parent, prefix=".laneway-", delete=False) as draft:
-            try:
-                with suppress(FileNotFoundError):
-                    old = target.stat()
-                    os.fchown(draft.fileno(), old.st_uid, old.st_gid)
-                    os.fchmod(draft.fileno(), stat.S_IMODE(old.st_mode))
-                draft.write(text.encode())
-                draft.flush()
-                os.fsync(draft.fileno())
-                Path(draft.name).replace(target)
-            finally:
-                Path(draft.name).unlink(missing_ok=True)
+        atomic.write(target, text.encode())
     except OSError as error:
         raise LanewayError(f"Can't write {target}: {error.strerror}.") from error
     except UnicodeEncodeError:

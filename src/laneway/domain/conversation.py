@@ -112,6 +112,8 @@ class Message(Struct, frozen=True):
     """The sender id is a placeholder that several people share, so it authorises nothing."""
     edited: bool = False
     """A new text for an earlier message with this id."""
+    unreadable: str | None = None
+    """Why its content can't be read, in Markdown for its sender. It may come again, readable."""
     attachments: tuple[Attachment, ...] = ()
     quote: Quote | None = None
     agent: str | None = None

@@ -75,15 +75,6 @@ class Plan(Struct, frozen=True):
 Update = Text | Thought | ToolCall | Plan
 
 
-class PermissionRequest(Struct, frozen=True):
-    title: str
-    kind: str
-    """The kind of tool, such as `execute` or `edit`."""
-    detail: str
-    """The exact command, the unified diff, or else the tool's input as JSON."""
-    language: Literal["sh", "diff", "json"]
-
-
 class Usage(Struct, frozen=True):
     """What one turn used. The cost is in US dollars, and 0 where the agent gives none."""
 

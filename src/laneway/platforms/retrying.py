@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from laneway.domain.backoff import backoff
 from laneway.domain.errors import RateLimitedError, StoreError, UnreachableError
 
 T = TypeVar("T")
@@ -14,7 +15,7 @@ LONGEST_PAUSE = 30.0
 
 async def with_retries(attempt: Callable[[], Awaitable[T]], retries: int) -> T:
     """Wait out every rate limit, and retry this often after a failure that may pass."""
-    pause = FIRST_PAUSE
+    pauses = backoff(FIRST_PAUSE, LONGEST_PAUSE)
     while True:
         try:
             return await attempt()
@@ -23,5 +24,5 @@ async def with_retries(attempt: Callable[[], Awaitable[T]], retries: int) -> T:
         except (UnreachableError, StoreError):
             if retries == 0:
                 raise
-            await asyncio.sleep(pause)
-            retries, pause = retries - 1, min(2 * pause, LONGEST_PAUSE)
+            await asyncio.sleep(next(pauses))
+            retries -= 1

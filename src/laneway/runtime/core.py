@@ -18,10 +18,11 @@ from laneway.runtime.reports.tally import Tally
 from laneway.runtime.running.scheduler import Scheduler
 from laneway.runtime.tasks import Tasks
 from laneway.runtime.tools.tokens import Tokens
-from laneway.store import sessions, turns
+from laneway.store.chats.outbox import Letter
 from laneway.store.database import Database
-from laneway.store.outbox import Letter
+from laneway.store.talk import sessions
 from laneway.store.transaction import Tx
+from laneway.store.work import turns
 
 Result = tuple[Outcome, str]
 

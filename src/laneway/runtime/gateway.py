@@ -31,10 +31,11 @@ from laneway.runtime.running.stopping import halt_chain
 from laneway.runtime.signals import Signals
 from laneway.runtime.tasks import Tasks, at_most
 from laneway.runtime.tools.tokens import Tokens
-from laneway.store import outbox, turns
+from laneway.store.chats import outbox
 from laneway.store.database import Database
-from laneway.store.questions import Choice
 from laneway.store.transaction import Tx
+from laneway.store.work import turns
+from laneway.store.work.questions import Choice
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from laneway.domain.turns import Turn
-from laneway.store.signals import Signal
+from laneway.store.cluster.signals import Signal
 from laneway.store.transaction import Tx
 
 if TYPE_CHECKING:

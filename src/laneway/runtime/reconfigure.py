@@ -15,7 +15,7 @@ from laneway.ports import Agent, Platform, Workspaces
 from laneway.runtime.core import Core
 from laneway.runtime.inbound.connections import Connections
 from laneway.runtime.outbound.outlet import Outlet
-from laneway.store import outbox
+from laneway.store.chats import outbox
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)

@@ -7,10 +7,12 @@ from laneway.domain.turns import OPEN, Outcome
 from laneway.runtime.commands.dispatch import Commands
 from laneway.runtime.core import Core
 from laneway.runtime.running.approvals import Approvals
-from laneway.store import history, holdings, questions, turns
-from laneway.store.signals import Signal
+from laneway.store.cluster import holdings
+from laneway.store.cluster.signals import Signal
+from laneway.store.talk import history
 from laneway.store.transaction import Tx
-from laneway.store.turns import Record
+from laneway.store.work import questions, turns
+from laneway.store.work.turns import Record
 
 _AT_ONCE = 500
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Collection, Coroutine, Iterator
+from collections.abc import Awaitable, Collection, Coroutine
 from typing import Any
 
 from laneway.domain.conversation import Address
@@ -71,10 +71,3 @@ async def at_most(seconds: float | None, *waits: Awaitable[object]) -> None:
     for task in done:
         if not task.cancelled() and (error := task.exception()):
             log.error("while stopping: %s", error)
-
-
-def backoff(first: float = 0.5, longest: float = 60) -> Iterator[float]:
-    """Pauses that double, up to a ceiling."""
-    while True:
-        yield first
-        first = min(first * 2, longest)

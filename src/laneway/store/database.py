@@ -17,9 +17,11 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DatabaseError, DataError, IntegrityError, InterfaceError
 
 from laneway.domain.errors import FencedError, StoreError
-from laneway.store import engines, fence, migrate
+from laneway.store import migrate
+from laneway.store.cluster import fence
+from laneway.store.sql import engines
+from laneway.store.sql.writer import Job, Writer
 from laneway.store.transaction import PassingError, Tx
-from laneway.store.writer import Job, Writer
 
 log = logging.getLogger(__name__)
 

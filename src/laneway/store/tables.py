@@ -19,7 +19,7 @@ from sqlalchemy import (
 
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
 from laneway.domain.turns import HOLDS_LANE, OPEN, RETRYABLE
-from laneway.store.columns import Prose, Serial, among, key, partial_index, required
+from laneway.store.sql.columns import Prose, Serial, among, key, partial_index, required
 
 metadata = MetaData()
 

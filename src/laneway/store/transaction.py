@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVarTuple, overload
 from sqlalchemy import Connection, CursorResult, Executable, Row, text
 
 from laneway.domain.errors import StoreError
-from laneway.store.prepared import Plan, Prepared, Rows
+from laneway.store.sql.prepared import Plan, Prepared, Rows
 
 Args = TypeVarTuple("Args")
 AnyRow = Row[*tuple[Any, ...]]

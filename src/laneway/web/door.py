@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from laneway import atomic
 from laneway.config.schema import Config, Server
 from laneway.domain.errors import LanewayError
 from laneway.platforms.local.folder import Folder
@@ -113,12 +114,8 @@ def _read(path: Path) -> str | None:
 
 
 def _write_privately(path: Path, line: str) -> None:
-    """A reader finds all of the line or no file."""
-    draft = path.with_suffix(".new")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft.touch(mode=0o600)
-        draft.write_text(f"{line}\n")
-        draft.replace(path)
+        atomic.write(path, f"{line}\n".encode())
     except OSError as error:
         raise LanewayError(f"Can't write {path}: {error.strerror}.") from error

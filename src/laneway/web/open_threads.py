@@ -15,7 +15,7 @@ from laneway.platforms.local.client import Client, GatewayGoneError, Thread, Vis
 from laneway.platforms.local.folder import Folder
 from laneway.platforms.local.wire import Link, Posted
 from laneway.runtime.core import Core
-from laneway.store.terminal_threads import Exchange, exchanges
+from laneway.store.talk.terminal_threads import Exchange, exchanges
 
 CHAT = Address(TERMINAL_PLATFORM, TERMINAL_ACCOUNT, "main")
 OPERATOR = "operator"

@@ -10,7 +10,6 @@ import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from sse_starlette import EventSourceResponse
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -31,14 +30,6 @@ PROGRESS_EVERY = 10.0
 # JSON may spend twelve bytes on one character.
 _LARGEST_BODY = 13 * LONGEST_MESSAGE
 _LANE = "laneway.lane"
-
-
-async def _wait_forever() -> None:
-    await asyncio.Event().wait()
-
-
-# From the SDK's first stream on, this would poll twice a second for a flag that is never set here.
-EventSourceResponse._listen_for_exit_signal = staticmethod(_wait_forever)  # type: ignore[method-assign]
 
 
 @asynccontextmanager

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 
 from laneway.agents.acp.rpc import Json, RequestId, table, tables, text_of
 from laneway.agents.acp.updates import kind_of
-from laneway.domain.work import PermissionRequest, Permissions, ToolServer
+from laneway.domain.questions import Question
+from laneway.domain.work import Permissions, ToolServer
 from laneway.ports import Listener
 
 log = logging.getLogger(__name__)
@@ -83,7 +84,7 @@ class Gate:
 async def _ask(listener: Listener, call: Json) -> bool:
     try:
         # A diff of a large file takes a while.
-        return await listener.permit(await asyncio.to_thread(describe, call))
+        return (await listener.ask(await asyncio.to_thread(describe, call))).allows
     except Exception:
         log.exception("A permission request could not be put to anyone, so it is refused")
         return False
@@ -100,7 +101,7 @@ def _server_of(call: Json) -> object:
     return table(meta, "gemini-cli", "mcp").get("server_name")
 
 
-def describe(call: Json) -> PermissionRequest:
+def describe(call: Json) -> Question:
     kind, raw = kind_of(call), call.get("rawInput")
     title = text_of(call.get("title")) or text_of(call.get("name")) or kind
     command = table(raw).get("command")
@@ -108,12 +109,12 @@ def describe(call: Json) -> PermissionRequest:
         command = shlex.join(map(str, command))
     # Gemini sends no input, and its title is the command.
     if kind == "execute" and (isinstance(command, str) or not raw):
-        return PermissionRequest(title, kind, text_of(command) or title, "sh")
+        return Question.permission(title, kind, text_of(command) or title, "sh")
     if diffs := [item for item in tables(call.get("content")) if item.get("type") == "diff"]:
         lines = (line for diff in diffs for line in _unified(diff))
-        return PermissionRequest(title, kind, "\n".join(lines), "diff")
+        return Question.permission(title, kind, "\n".join(lines), "diff")
     shown = json.dumps(raw or {}, indent=2, ensure_ascii=False)
-    return PermissionRequest(title, kind, text_of(shown), "json")
+    return Question.permission(title, kind, text_of(shown), "json")
 
 
 def _unified(diff: Json) -> Iterator[str]:

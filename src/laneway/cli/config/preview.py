@@ -19,7 +19,7 @@ def regrouping(old: Config, new: Config) -> Regrouping:
     if _shape(old.rules) != _shape(new.rules):
         with existing_state(old) as tx:
             if tx:
-                from laneway.store import conversations
+                from laneway.store.chats import conversations
 
                 # A removed account's conversations go nowhere.
                 kept = (c for c in conversations.known(tx) if c.account in new.rules.accounts)

@@ -19,8 +19,9 @@ from laneway.config.schema import Config
 from laneway.domain import keys
 from laneway.domain.errors import AgentError
 from laneway.domain.findings import Finding
+from laneway.domain.questions import Answer, Question
 from laneway.domain.text import one_line
-from laneway.domain.work import PermissionRequest, Prompt, Seat, Text, Update
+from laneway.domain.work import Prompt, Seat, Text, Update
 from laneway.ports import Agent
 
 PATIENCE = 60
@@ -92,5 +93,5 @@ class _Listener:
         if isinstance(update, Text) and len(self.answer) < 10_000:
             self.answer += update.text
 
-    async def permit(self, request: PermissionRequest) -> bool:
-        return False
+    async def ask(self, question: Question) -> Answer:
+        return Answer(missing="withdrawn")

@@ -17,8 +17,8 @@ from laneway.config.variables import secrets_file
 from laneway.domain.errors import LanewayError
 from laneway.domain.findings import Finding
 from laneway.isolation import check_sandbox
-from laneway.store import pairing
-from laneway.store.pairing import Pairing
+from laneway.store.chats import pairing
+from laneway.store.chats.pairing import Pairing
 
 _OLDEST_GIT = (2, 32)
 _TOO_LITTLE, _LITTLE = 100 * 10**6, 2 * 10**9

@@ -9,7 +9,7 @@ from laneway.domain import keys
 from laneway.domain.access import EVERYONE
 from laneway.domain.conversation import Conversation
 from laneway.domain.routing import placement_of
-from laneway.store.pairing import Pairing
+from laneway.store.chats.pairing import Pairing
 
 _MOST_NAMED = 8
 _ANYONE = "anyone who writes"

@@ -8,7 +8,7 @@ from typing import Any
 
 from laneway.app import platform_for
 from laneway.config.schema import Config
-from laneway.domain.conversation import Address, Message, Press
+from laneway.domain.conversation import Address, Conversation, Message, Press
 from laneway.domain.errors import PlatformError
 from laneway.domain.posts import Post
 from laneway.domain.text import one_line
@@ -85,6 +85,9 @@ class _CodeInbox:
 
     async def press(self, press: Press) -> None:
         pass
+
+    async def welcomes(self, conversation: Conversation) -> bool:
+        return conversation.direct
 
     async def chat_moved(self, old_chat: str, new_chat: str) -> None:
         pass

@@ -8,7 +8,7 @@ from laneway.config.automation import address_fault
 from laneway.config.problems import unknown
 from laneway.domain.conversation import Address
 from laneway.domain.timetable import Timetable
-from laneway.store.schedules import Schedule, Source
+from laneway.store.work.schedules import Schedule, Source
 
 LONGEST_PROMPT = 20_000
 

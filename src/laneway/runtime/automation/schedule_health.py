@@ -12,10 +12,10 @@ from laneway.domain.text import literal
 from laneway.domain.turns import FINISHED, Outcome
 from laneway.ports import Locates
 from laneway.runtime.core import Core
-from laneway.store import schedules
-from laneway.store.outbox import Letter
-from laneway.store.schedules import Schedule
+from laneway.store.chats.outbox import Letter
 from laneway.store.transaction import Tx
+from laneway.store.work import schedules
+from laneway.store.work.schedules import Schedule
 
 log = logging.getLogger(__name__)
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from laneway.domain.access import Standing
+from laneway.domain.backoff import backoff
 from laneway.domain.conversation import Address, Conversation
 from laneway.domain.errors import PlatformError, RefusedError
 from laneway.domain.text import literal
@@ -16,10 +17,9 @@ from laneway.runtime.automation import schedule_health, unprompted
 from laneway.runtime.automation.schedule_edits import from_config
 from laneway.runtime.core import Core
 from laneway.runtime.inbound import directory
-from laneway.runtime.tasks import backoff
-from laneway.store import schedules
-from laneway.store.schedules import Schedule
 from laneway.store.transaction import Tx
+from laneway.store.work import schedules
+from laneway.store.work.schedules import Schedule
 
 log = logging.getLogger(__name__)
 

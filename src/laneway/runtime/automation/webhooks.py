@@ -8,7 +8,7 @@ from laneway.domain.text import clip, fenced
 from laneway.runtime.automation import unprompted
 from laneway.runtime.core import Core
 from laneway.runtime.inbound import directory
-from laneway.store import messages
+from laneway.store.chats import messages
 from laneway.store.transaction import Tx
 
 _LONGEST_PAYLOAD = 100_000

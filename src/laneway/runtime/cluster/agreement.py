@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 
 from laneway.config.schema import Config
-from laneway.store.nodes import Node
+from laneway.store.cluster.nodes import Node
 
 DIFFERENCE = (
     "its routing settings (sessions, accounts, bindings, people, schedules, agents or "

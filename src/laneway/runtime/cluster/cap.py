@@ -4,7 +4,7 @@ import asyncio
 
 from laneway.domain.turns import Turn
 from laneway.runtime.core import Core
-from laneway.store import slots
+from laneway.store.cluster import slots
 from laneway.store.transaction import Tx
 
 

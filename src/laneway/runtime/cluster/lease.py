@@ -7,9 +7,9 @@ from time import monotonic
 from laneway.domain.errors import FencedError, StoreError
 from laneway.runtime.cluster.naming import claim_name
 from laneway.runtime.core import Core
-from laneway.store import nodes, signals
-from laneway.store.nodes import LEASE_SECONDS, Node
-from laneway.store.signals import EVERY_NODE
+from laneway.store.cluster import nodes, signals
+from laneway.store.cluster.nodes import LEASE_SECONDS, Node
+from laneway.store.cluster.signals import EVERY_NODE
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)

@@ -14,9 +14,9 @@ from laneway.runtime.cluster.lease import ROSTER_CHANGED, Lease
 from laneway.runtime.cluster.placement import Placement
 from laneway.runtime.cluster.rounds import Hold, Rounds, release_accounts
 from laneway.runtime.peers import TERMINAL_PREFIX, Peers
-from laneway.store import nodes, signals
-from laneway.store.nodes import Node
-from laneway.store.signals import EVERY_NODE, Signal
+from laneway.store.cluster import nodes, signals
+from laneway.store.cluster.nodes import Node
+from laneway.store.cluster.signals import EVERY_NODE, Signal
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)

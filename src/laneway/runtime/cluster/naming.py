@@ -8,9 +8,9 @@ from pathlib import Path
 
 from laneway.config.schema import Config
 from laneway.domain.errors import LanewayError
-from laneway.store import nodes
+from laneway.store.cluster import nodes
+from laneway.store.cluster.nodes import Node
 from laneway.store.database import Database
-from laneway.store.nodes import Node
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)

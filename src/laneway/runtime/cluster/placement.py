@@ -8,8 +8,9 @@ from laneway.domain.turns import Turn
 from laneway.runtime.cluster import agreement
 from laneway.runtime.cluster.lease import BEAT
 from laneway.runtime.core import Core
-from laneway.store import history, nodes
-from laneway.store.nodes import Home, Node
+from laneway.store.cluster import nodes
+from laneway.store.cluster.nodes import Home, Node
+from laneway.store.talk import history
 from laneway.store.transaction import Tx
 
 _MOVED = (

@@ -14,9 +14,9 @@ from laneway.runtime.cluster.placement import Placement
 from laneway.runtime.core import Core
 from laneway.runtime.peers import TERMINAL_PREFIX
 from laneway.runtime.tasks import end
-from laneway.store import holdings, nodes, signals
-from laneway.store.nodes import Node
-from laneway.store.signals import EVERY_NODE
+from laneway.store.cluster import holdings, nodes, signals
+from laneway.store.cluster.nodes import Node
+from laneway.store.cluster.signals import EVERY_NODE
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)

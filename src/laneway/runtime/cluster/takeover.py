@@ -8,9 +8,11 @@ from laneway.runtime.core import Core
 from laneway.runtime.housekeeping.recovery import recover
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.peers import TERMINAL_PREFIX
-from laneway.store import holdings, outbox, turns
+from laneway.store.chats import outbox
+from laneway.store.cluster import holdings
 from laneway.store.transaction import Tx
-from laneway.store.turns import Record
+from laneway.store.work import turns
+from laneway.store.work.turns import Record
 
 # A terminal's work waits under this host until its thread is opened again, on whichever node.
 _SHELF = f"{TERMINAL_PREFIX}away"

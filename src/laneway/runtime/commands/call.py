@@ -10,9 +10,9 @@ from laneway.domain.work import Seat
 from laneway.runtime.core import Core
 from laneway.runtime.inbound.directory import Resolution
 from laneway.runtime.inbound.drafting import visitors_place
-from laneway.store import turns
 from laneway.store.transaction import Tx
-from laneway.store.turns import Record
+from laneway.store.work import turns
+from laneway.store.work.turns import Record
 
 
 class CommandError(LanewayError):

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from laneway.domain.text import literal
 from laneway.domain.turns import MidRun, Verbosity
 from laneway.runtime.commands.call import Call, CommandError
-from laneway.store import places
+from laneway.store.chats import places
 from laneway.store.transaction import Tx
 
 _MOST_LISTED = 40

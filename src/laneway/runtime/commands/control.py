@@ -9,10 +9,10 @@ from laneway.domain.turns import RETRY_WITHIN, Turn
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.running import answers
 from laneway.runtime.running.stopping import halt
-from laneway.store import turns
-from laneway.store.questions import Choice
 from laneway.store.transaction import Tx
-from laneway.store.turns import Record
+from laneway.store.work import turns
+from laneway.store.work.questions import Choice
+from laneway.store.work.turns import Record
 
 
 def stop(tx: Tx, call: Call) -> str | None:

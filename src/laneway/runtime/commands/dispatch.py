@@ -16,10 +16,11 @@ from laneway.runtime.core import Core
 from laneway.runtime.inbound import directory
 from laneway.runtime.inbound.directory import Resolution
 from laneway.runtime.running.ending import OUR_FAULT
-from laneway.store import outbox, questions
-from laneway.store.outbox import Letter
-from laneway.store.signals import Signal
+from laneway.store.chats import outbox
+from laneway.store.chats.outbox import Letter
+from laneway.store.cluster.signals import Signal
 from laneway.store.transaction import Tx
+from laneway.store.work import questions
 
 log = logging.getLogger(__name__)
 

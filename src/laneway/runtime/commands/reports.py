@@ -9,8 +9,8 @@ from laneway.domain.text import duration, fenced, literal
 from laneway.runtime.commands import choices
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.reports.explain import Explanation, explain_message, explain_turn
-from laneway.store import traces, turns, usage
 from laneway.store.transaction import Tx
+from laneway.store.work import traces, turns, usage
 
 _MOST_LISTED = 10
 

@@ -2,9 +2,11 @@
 
 from laneway.domain.text import counted, duration, literal
 from laneway.runtime.commands.call import Call, CommandError
-from laneway.store import chapters, grants, history, places
-from laneway.store.chapters import Chapters
+from laneway.store.chats import places
+from laneway.store.talk import chapters, history
+from laneway.store.talk.chapters import Chapters
 from laneway.store.transaction import Tx
+from laneway.store.work import grants
 
 _MOST_LISTED = 15
 

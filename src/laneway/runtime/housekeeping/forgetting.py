@@ -11,11 +11,12 @@ from typing import TypeVar, TypeVarTuple
 from laneway.domain.keys import SessionKey
 from laneway.domain.work import Seat
 from laneway.ports import Workspaces
-from laneway.store import deletion, maintenance, retention, search_index
 from laneway.store.database import Database
-from laneway.store.deletion import OldSeat
-from laneway.store.maintenance import Progress, unwatched
+from laneway.store.talk import search_index
 from laneway.store.transaction import Tx
+from laneway.store.upkeep import deletion, maintenance, retention
+from laneway.store.upkeep.deletion import OldSeat
+from laneway.store.upkeep.maintenance import Progress, unwatched
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")

@@ -5,7 +5,7 @@ import logging
 
 from laneway.domain.errors import StoreError
 from laneway.store.database import Database
-from laneway.store.maintenance import Progress, unwatched
+from laneway.store.upkeep.maintenance import Progress, unwatched
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ async def keep_indexed(db: Database) -> None:
 
 
 async def catch_up(db: Database, progress: Progress = unwatched) -> None:
-    from laneway.store import search_index
+    from laneway.store.talk import search_index
 
     done, total = 0, await db.read(search_index.backlog)
     while total and (batch := await db.read(search_index.next_batch)):

@@ -9,9 +9,9 @@ from laneway.runtime.core import Core
 from laneway.runtime.housekeeping.resuming import queue_again
 from laneway.runtime.outbound.open_posts import close_abandoned
 from laneway.runtime.running.ending import INTERRUPTED, record_end
-from laneway.store import questions, turns
 from laneway.store.transaction import Tx
-from laneway.store.turns import Record
+from laneway.store.work import questions, turns
+from laneway.store.work.turns import Record
 
 
 def recover(

@@ -2,8 +2,8 @@
 
 from laneway.domain.turns import Turn
 from laneway.runtime.core import Core
-from laneway.store import turns
 from laneway.store.transaction import Tx
+from laneway.store.work import turns
 
 # The turn itself may be what brings the machine down.
 MOST_RESUMES = 3

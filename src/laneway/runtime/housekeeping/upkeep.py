@@ -10,8 +10,10 @@ from laneway.runtime.housekeeping import standalone
 from laneway.runtime.housekeeping.indexing import keep_indexed
 from laneway.runtime.housekeeping.recovery import recover
 from laneway.runtime.inbound.account import Account
-from laneway.store import lanes, outbox, turns
+from laneway.store.chats import outbox
+from laneway.store.talk import lanes
 from laneway.store.transaction import Tx
+from laneway.store.work import turns
 
 log = logging.getLogger(__name__)
 

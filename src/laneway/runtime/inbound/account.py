@@ -7,7 +7,8 @@ from time import monotonic
 from msgspec.structs import replace
 
 from laneway.domain.access import Standing
-from laneway.domain.conversation import TERMINAL_ACCOUNT, Address, Message, Press
+from laneway.domain.backoff import backoff
+from laneway.domain.conversation import TERMINAL_ACCOUNT, Address, Conversation, Message, Press
 from laneway.domain.errors import BadCredentialsError, LanewayError, RateLimitedError, StoreError
 from laneway.domain.history import speaker_label
 from laneway.ports import CatchesUp
@@ -16,9 +17,9 @@ from laneway.runtime.housekeeping.recovery import recover
 from laneway.runtime.inbound import directory
 from laneway.runtime.inbound.intake import Intake
 from laneway.runtime.running import answers
-from laneway.runtime.tasks import backoff
-from laneway.store import accounts, outbox, places, turns
+from laneway.store.chats import accounts, outbox, places
 from laneway.store.transaction import Tx
+from laneway.store.work import turns
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +95,15 @@ class Account:
             return answers.press(tx, core, press.data, where.address, who)
 
         return await core.db.write(take)
+
+    async def welcomes(self, conversation: Conversation) -> bool:
+        rules = self._core.config.rules
+
+        def is_allowed(tx: Tx) -> bool:
+            where = directory.resolve(tx, rules, conversation).conversation
+            return directory.standing_of(tx, rules, where) >= Standing.MEMBER
+
+        return await self._core.db.read(is_allowed)
 
     async def chat_moved(self, old_chat: str, new_chat: str) -> None:
         old = Address(self._core.config.rules.accounts[self.name].platform, self.name, old_chat)

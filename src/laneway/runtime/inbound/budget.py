@@ -2,9 +2,9 @@
 
 from laneway.config.schema import Config, DailyLimit
 from laneway.domain.turns import Turn
-from laneway.store import turns, usage
 from laneway.store.transaction import Tx
-from laneway.store.usage import Spent
+from laneway.store.work import turns, usage
+from laneway.store.work.usage import Spent
 
 
 def queue_full(tx: Tx, config: Config, turn: Turn) -> str | None:

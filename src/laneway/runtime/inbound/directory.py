@@ -9,9 +9,10 @@ from laneway.domain.access import Standing, standing
 from laneway.domain.conversation import Conversation, Message
 from laneway.domain.routing import Route, route
 from laneway.domain.rules import Rules, Split
-from laneway.store import chapters, pairing, places
-from laneway.store.chapters import Chapters
-from laneway.store.places import Place
+from laneway.store.chats import pairing, places
+from laneway.store.chats.places import Place
+from laneway.store.talk import chapters
+from laneway.store.talk.chapters import Chapters
 from laneway.store.transaction import Tx
 
 

@@ -19,9 +19,10 @@ from laneway.runtime.inbound import budget, directory
 from laneway.runtime.inbound.directory import Resolution
 from laneway.runtime.inbound.drafting import draft, draft_overheard, draft_watch, visiting
 from laneway.runtime.running.ending import OUR_FAULT
-from laneway.store import history, messages, pairing, places, sessions
-from laneway.store.messages import Verdict
-from laneway.store.outbox import Letter
+from laneway.store.chats import messages, pairing, places
+from laneway.store.chats.messages import Verdict
+from laneway.store.chats.outbox import Letter
+from laneway.store.talk import history, sessions
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,8 @@ class Intake:
         earlier = messages.verdict_of(tx, message)
         # An edit may add the mention that its sender forgot. It never runs anything twice.
         mended = earlier == "not_addressed" and message.edited and message.mentions_bot
-        if mended or (earlier is None and not message.edited):
+        first_sight = earlier is None or (earlier == "unreadable" and not message.unreadable)
+        if mended or (first_sight and not message.edited):
             rules = self._core.config.rules
             found = directory.resolve(tx, rules, message.conversation)
             standing = directory.standing_of(tx, rules, found.conversation, message)
@@ -61,6 +63,9 @@ class Intake:
         if standing < Standing.MEMBER:
             self._turn_away(tx, message, found, standing)
             return "denied"
+        if message.unreadable:
+            self._reply(tx, message, message.unreadable, "failure")
+            return "unreadable"
 
         followed: Sequence[str] = ()
         if not is_to_bot(message) and may_be_follow_up(message):

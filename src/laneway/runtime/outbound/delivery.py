@@ -18,10 +18,12 @@ from laneway.domain.posts import Button, Post, PostKind
 from laneway.domain.text import clip, literal
 from laneway.runtime.outbound.outlet import Check, Outlet
 from laneway.runtime.tasks import Tasks
-from laneway.store import files, history, outbox, turns
+from laneway.store.chats import files, outbox
+from laneway.store.chats.outbox import Letter
 from laneway.store.database import Database
-from laneway.store.outbox import Letter
+from laneway.store.talk import history
 from laneway.store.transaction import Tx
+from laneway.store.work import turns
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 
 from laneway.domain.turns import OPEN, State, Turn
 from laneway.runtime.core import Core, sign
-from laneway.store import outbox, turns
+from laneway.store.chats import outbox
 from laneway.store.transaction import Tx
+from laneway.store.work import turns
 
 _ENDINGS: dict[State, str] = {
     "answered": "✓ Done",

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from laneway.domain.backoff import backoff
 from laneway.domain.conversation import Address
 from laneway.domain.errors import (
     BadFormatError,
@@ -20,7 +21,6 @@ from laneway.domain.posts import Action, Part, Post
 from laneway.ports import Acknowledges, CarriesFiles, Platform
 from laneway.runtime.outbound.pacing import Pacer
 from laneway.runtime.peers import Peers
-from laneway.runtime.tasks import backoff
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from datetime import datetime
 
 from laneway.domain.text import counted, duration, one_line
 from laneway.domain.turns import OPEN
-from laneway.store import traces, turns
-from laneway.store.traces import Admission
 from laneway.store.transaction import Tx
-from laneway.store.turns import Record
+from laneway.store.work import traces, turns
+from laneway.store.work.traces import Admission
+from laneway.store.work.turns import Record
 
 _VERDICTS = {
     "turn": "it made a turn",
@@ -21,6 +21,7 @@ _VERDICTS = {
     "denied": "it was ignored, so it made no turn",
     "not_addressed": "it wasn't addressed to the bot, so it made no turn",
     "failed": "a fault inside laneway kept it from making a turn",
+    "unreadable": "its content couldn't be read, so it made no turn",
     "too_large": "it was too large, so it made no turn",
     "too_many": "too many turns were waiting, so it made none",
 }

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from laneway.config.schema import Config
 from laneway.runtime.housekeeping import standalone
-from laneway.store import accounts, activity, nodes, pairing, questions
-from laneway.store.activity import Load
+from laneway.store.chats import accounts, pairing
+from laneway.store.cluster import nodes
 from laneway.store.transaction import Tx
+from laneway.store.work import activity, questions
+from laneway.store.work.activity import Load
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from laneway.domain.conversation import Address, Message
 from laneway.runtime.core import Core
-from laneway.store import questions
-from laneway.store.questions import Choice, Question
 from laneway.store.transaction import Tx
+from laneway.store.work import questions
+from laneway.store.work.questions import Choice, Question
 
 _STALE = "That request is no longer open."
 _NOT_YOURS = "Only the person who started this turn, or an admin, can answer."

@@ -9,14 +9,14 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from laneway.domain.posts import Button
+from laneway.domain.questions import Question as Request
 from laneway.domain.text import duration, fenced, literal
 from laneway.domain.turns import Turn
-from laneway.domain.work import PermissionRequest
 from laneway.runtime.core import Core, letter_from
 from laneway.runtime.outbound.open_posts import close_question
-from laneway.store import grants, questions
-from laneway.store.questions import Choice, Question
 from laneway.store.transaction import Tx
+from laneway.store.work import grants, questions
+from laneway.store.work.questions import Choice, Question
 
 _LABELS: dict[Choice, str] = {"once": "Allow", "thread": "Allow for this thread", "deny": "Deny"}
 _VERDICTS: dict[Choice | None, str] = {
@@ -38,10 +38,10 @@ class Approvals:
         self._core = core
         self._open: dict[str, asyncio.Future[Question]] = {}
 
-    async def is_granted(self, turn: Turn, request: PermissionRequest) -> bool:
-        return await self._core.db.write(grants.covers, turn, request.kind)
+    async def is_granted(self, turn: Turn, request: Request) -> bool:
+        return await self._core.db.write(grants.covers, turn, request.topic)
 
-    async def ask(self, turn: Turn, request: PermissionRequest) -> tuple[bool, str]:
+    async def ask(self, turn: Turn, request: Request) -> tuple[bool, str]:
         """Whether it is allowed, and the verdict in words."""
         core, timeout = self._core, self._core.config.turns.approval_timeout
         if len(request.detail) > _LONGEST_DETAIL:
@@ -51,7 +51,7 @@ class Approvals:
 
         token = secrets.token_hex(8)
         detail = fenced(_visible(request.detail), request.language)
-        subject = f"**{literal(turn.agent)}** asks for permission ({literal(request.kind)})"
+        subject = f"**{literal(turn.agent)}** asks for permission ({literal(request.topic)})"
         if request.language != "sh":
             subject += f": {literal(request.title)}"
         inline = len(detail) <= _LONGEST_INLINE_DETAIL
@@ -60,7 +60,7 @@ class Approvals:
 
         def post(tx: Tx) -> None:
             whose = (core.host, turn.agent, str(turn.address), turn.owner)
-            what = (request.kind, request.title, _visible(request.detail))
+            what = (request.topic, request.title, _visible(request.detail))
             questions.add(tx, Question(token, turn.id, *whose, *what, tx.now))
             if not inline:
                 core.tell(tx, turn, detail, "question")
@@ -77,7 +77,7 @@ class Approvals:
                     answered = await self._open[token]
                 verdict = f"{_VERDICTS[answered.choice]} by {literal(answered.answered_by or '')}."
                 if answered.choice == "thread":
-                    await core.db.insist(grants.add, turn, request.kind)
+                    await core.db.insist(grants.add, turn, request.topic)
                 return answered.choice != "deny", verdict
             verdict = f"Denied, because nobody answered within {duration(timeout)}."
             return False, verdict

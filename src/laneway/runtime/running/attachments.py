@@ -15,7 +15,7 @@ from laneway.domain.work import Image, Seat
 from laneway.ports import CarriesFiles
 from laneway.runtime.core import Core
 from laneway.runtime.running.transcription import transcribe
-from laneway.store import files
+from laneway.store.chats import files
 
 # What all the large model providers accept. An image that one refuses stays in the agent's
 # context, and fails every later turn too. So larger or other pictures go only as files.

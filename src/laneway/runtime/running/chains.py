@@ -10,8 +10,8 @@ from laneway.domain.errors import LanewayError
 from laneway.domain.trace import Trace
 from laneway.domain.turns import Options, Origin, Turn
 from laneway.runtime.core import Core
-from laneway.store import turns
 from laneway.store.transaction import Tx
+from laneway.store.work import turns
 
 
 class ChainError(LanewayError):

@@ -18,7 +18,8 @@ from laneway.domain.work import Seat
 from laneway.ports import ReadsThreads
 from laneway.runtime.core import Core
 from laneway.runtime.inbound import directory
-from laneway.store import history, lanes, places
+from laneway.store.chats import places
+from laneway.store.talk import history, lanes
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,10 @@ from laneway.runtime.automation import schedule_health
 from laneway.runtime.core import Core
 from laneway.runtime.running import chains
 from laneway.runtime.running.transcript import Transcript
-from laneway.store import history, turns, usage
-from laneway.store.outbox import Letter
+from laneway.store.chats.outbox import Letter
+from laneway.store.talk import history
 from laneway.store.transaction import Tx
+from laneway.store.work import turns, usage
 
 INTERRUPTED = Outcome(
     "interrupted",

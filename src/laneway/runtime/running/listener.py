@@ -5,17 +5,19 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from time import monotonic
 
+from laneway.domain.questions import DENY, ONCE, Answer, Question
 from laneway.domain.text import duration, one_line
 from laneway.domain.trace import MOST_TRACED
 from laneway.domain.turns import NO_REPLY, Outcome
-from laneway.domain.work import PermissionRequest, Text, Update
+from laneway.domain.work import Text, Update
 from laneway.runtime.core import Core
 from laneway.runtime.running.approvals import Approvals
 from laneway.runtime.running.ending import announce
 from laneway.runtime.running.ticket import Ticket
 from laneway.runtime.running.transcript import LONGEST_ANSWER, Transcript
-from laneway.store import history, turns
+from laneway.store.talk import history
 from laneway.store.transaction import Tx
+from laneway.store.work import turns
 
 _LATE_OUTPUT_GATHERS_FOR = 1.5
 _LATE = Outcome("answered")
@@ -57,19 +59,19 @@ class TurnListener:
         if transcript.size > LONGEST_ANSWER:
             self._fail(f"its answer passed the limit of {LONGEST_ANSWER:,} characters")
 
-    async def permit(self, request: PermissionRequest) -> bool:
+    async def ask(self, request: Question) -> Answer:
         # One question at a time, so that a typed reply can mean only one thing.
         async with self._asking:
             if self._ended or self._ticket.outcome:
-                return False
+                return Answer(missing="withdrawn")
             if await self._approvals.is_granted(self._ticket.turn, request):
                 allowed, verdict = True, "Allowed earlier, for this thread."
             else:
                 async with self.waiting("approval"):
                     allowed, verdict = await self._approvals.ask(self._ticket.turn, request)
             if len(traced := self._ticket.trace.setdefault("approvals", [])) < MOST_TRACED:
-                traced.append((request.kind, one_line(request.title, 120), verdict))
-            return allowed
+                traced.append((request.topic, one_line(request.title, 120), verdict))
+            return Answer(((ONCE if allowed else DENY).id,))
 
     @asynccontextmanager
     async def waiting(self, what: str) -> AsyncIterator[None]:

@@ -12,8 +12,8 @@ from laneway.domain.turns import Outcome, Turn
 from laneway.domain.work import Prompt
 from laneway.ports import AgentContext
 from laneway.runtime.running.ticket import Ticket
-from laneway.store import turns
 from laneway.store.database import Database
+from laneway.store.work import turns
 
 
 async def cut_in(db: Database, ticket: Ticket, lane: Sequence[Ticket]) -> None:

@@ -16,7 +16,7 @@ from laneway.runtime.outbound.open_posts import close_progress
 from laneway.runtime.outbound.outlet import Outlet
 from laneway.runtime.running.ticket import Ticket
 from laneway.runtime.running.transcript import Transcript
-from laneway.store import outbox
+from laneway.store.chats import outbox
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)

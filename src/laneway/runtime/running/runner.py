@@ -30,8 +30,9 @@ from laneway.runtime.running.ending import (
 from laneway.runtime.running.listener import TurnListener
 from laneway.runtime.running.progress import Progress
 from laneway.runtime.running.ticket import Ticket
-from laneway.store import lanes, turns
+from laneway.store.talk import lanes
 from laneway.store.transaction import Tx
+from laneway.store.work import turns
 
 log = logging.getLogger(__name__)
 

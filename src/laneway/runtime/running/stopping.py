@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from laneway.runtime.core import Core
-from laneway.store import turns
 from laneway.store.transaction import Tx
-from laneway.store.turns import Record
+from laneway.store.work import turns
+from laneway.store.work.turns import Record
 
 
 def halt(tx: Tx, core: Core, find: Callable[[], list[Record]], note: str) -> list[Record]:

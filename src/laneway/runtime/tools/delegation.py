@@ -12,8 +12,9 @@ from laneway.runtime.running.ending import INTERRUPTED, announce
 from laneway.runtime.running.stopping import halt
 from laneway.runtime.tools.caller import Caller, ToolError
 from laneway.runtime.tools.files import read_files, store_files
-from laneway.store import history, turns
+from laneway.store.talk import history
 from laneway.store.transaction import Tx
+from laneway.store.work import turns
 
 
 async def send(caller: Caller, agent: str, message: str, files: Sequence[str], wait: bool) -> str:

@@ -16,8 +16,8 @@ from laneway.domain.text import one_line
 from laneway.domain.work import Seat
 from laneway.ports import CarriesFiles
 from laneway.runtime.tools.caller import Caller, ToolError
-from laneway.store import files
-from laneway.store.outbox import Letter
+from laneway.store.chats import files
+from laneway.store.chats.outbox import Letter
 from laneway.store.transaction import Tx
 
 _MOST_FILES = 20

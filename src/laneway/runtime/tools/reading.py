@@ -9,10 +9,10 @@ from laneway.domain.keys import Audience, SessionKey
 from laneway.domain.text import clip, counted, quoted
 from laneway.domain.timetable import moment
 from laneway.runtime.tools.caller import Caller, ToolError, colleagues_of
-from laneway.store import chapters, sessions, transcripts
-from laneway.store.search import Hit
-from laneway.store.search import search as search_history
-from laneway.store.sessions import Session
+from laneway.store.talk import chapters, sessions, transcripts
+from laneway.store.talk.search import Hit
+from laneway.store.talk.search import search as search_history
+from laneway.store.talk.sessions import Session
 from laneway.store.transaction import Tx
 
 MOST_RESULTS = 50

@@ -6,9 +6,9 @@ from laneway.domain.text import literal, one_line
 from laneway.domain.timetable import Timetable, moment
 from laneway.runtime.automation.schedule_edits import LONGEST_PROMPT
 from laneway.runtime.tools.caller import Caller, ToolError
-from laneway.store import schedules
-from laneway.store.schedules import Schedule
 from laneway.store.transaction import Tx
+from laneway.store.work import schedules
+from laneway.store.work.schedules import Schedule
 
 _MOST_FOR_ONE_PERSON = 50
 _SHORTEST_INTERVAL = 60

@@ -10,8 +10,8 @@ from pydantic import Field
 
 from laneway.config.problems import unknown
 from laneway.domain.conversation import LONGEST_MESSAGE
-from laneway.store import terminal_threads
-from laneway.store.terminal_threads import ThreadSummary
+from laneway.store.talk import terminal_threads
+from laneway.store.talk.terminal_threads import ThreadSummary
 from laneway.web.api.common import Body, Here, Id, Limit, event
 from laneway.web.open_threads import CHAT, ChatUpdate, OpenThread
 

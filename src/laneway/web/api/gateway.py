@@ -14,9 +14,9 @@ from laneway.config.platforms import LABELS
 from laneway.runtime.reconfigure import Reloaded
 from laneway.runtime.reports import directions
 from laneway.runtime.reports.status import Status, status
-from laneway.store import usage_totals
 from laneway.store.transaction import Tx
-from laneway.store.usage_totals import DayUsage, PersonUsage
+from laneway.store.work import usage
+from laneway.store.work.usage import DayUsage, PersonUsage
 from laneway.web.api.common import Here, Id, Limit, event
 from laneway.web.guard import LOGIN_PATH, files_cookie
 from laneway.web.metrics import exposition
@@ -96,8 +96,8 @@ async def get_usage(here: Here, days: Days = 30) -> Usage:
     """Tokens and cost, for each day in the gateway's time zone."""
 
     def read(tx: Tx) -> Usage:
-        period = usage_totals.last_days(tx, days)
-        return Usage(period, usage_totals.by_day(tx, period[0]))
+        period = usage.last_days(tx, days)
+        return Usage(period, usage.by_day(tx, period[0]))
 
     return await here.core.db.read(read)
 
@@ -106,7 +106,7 @@ async def get_usage(here: Here, days: Days = 30) -> Usage:
 async def get_usage_by_person(here: Here, days: Days = 30, limit: Limit = 20) -> list[PersonUsage]:
     """Those who used the most tokens."""
     return await here.core.db.read(
-        lambda tx: usage_totals.by_person(tx, usage_totals.last_days(tx, days)[0], limit)
+        lambda tx: usage.top_people(tx, usage.last_days(tx, days)[0], limit)
     )
 
 

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, HTTPException
 
-from laneway.store import pairing
-from laneway.store.pairing import Pairing
+from laneway.store.chats import pairing
+from laneway.store.chats.pairing import Pairing
 from laneway.web.api.common import Body, Here, Id
 
 router = APIRouter(prefix="/api/pairings", tags=["pairing"])

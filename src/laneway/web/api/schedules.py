@@ -8,9 +8,9 @@ from pydantic import Field
 from laneway.config import values
 from laneway.domain.timetable import Timetable
 from laneway.runtime.automation.schedule_edits import LONGEST_PROMPT, ScheduleSummary, from_operator
-from laneway.store import schedules
-from laneway.store.schedules import Schedule
 from laneway.store.transaction import Tx
+from laneway.store.work import schedules
+from laneway.store.work.schedules import Schedule
 from laneway.web.api.common import Body, Here, Id, Limit
 
 router = APIRouter(prefix="/api/schedules", tags=["schedules"])

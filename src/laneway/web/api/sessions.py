@@ -9,10 +9,11 @@ from pydantic import Field
 from laneway.domain import keys
 from laneway.domain.keys import LaneKey, SessionKey
 from laneway.domain.rules import DmScope, Threads
-from laneway.store import activity, search, sessions
-from laneway.store.activity import LaneSummary
+from laneway.store.talk import search, sessions
+from laneway.store.talk.transcript_pages import Transcript, transcript
 from laneway.store.transaction import Tx
-from laneway.store.transcript_pages import Transcript, transcript
+from laneway.store.work import activity
+from laneway.store.work.activity import LaneSummary
 from laneway.web.api.common import Here, Limit, Serial
 
 router = APIRouter(prefix="/api", tags=["sessions"])

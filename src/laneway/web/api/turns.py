@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from fastapi import APIRouter, HTTPException
 
 from laneway.runtime.reports import explain
-from laneway.store import activity, questions, turns
-from laneway.store.activity import TurnSummary
-from laneway.store.questions import Choice
+from laneway.store.work import activity, questions, turns
+from laneway.store.work.activity import TurnSummary
+from laneway.store.work.questions import Choice
 from laneway.web.api.common import Body, Here, Id, Limit, Serial
 from laneway.web.open_threads import OPERATOR
 

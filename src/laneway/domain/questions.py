@@ -1,0 +1,70 @@
+"""What a person can be asked during a turn, and what comes of it."""
+
+import re
+from typing import Literal, Self
+
+from msgspec import Struct
+
+Form = Literal["permission", "one", "several", "text"]
+"""A permission, one of the options, any number of them, or free text."""
+
+
+class Option(Struct, frozen=True, omit_defaults=True):
+    id: str
+    """A short word, because it has to fit a button's data."""
+    label: str
+    admins_only: bool = False
+
+
+ONCE = Option("once", "Allow")
+FOR_THREAD = Option("thread", "Allow for this thread")
+DENY = Option("deny", "Deny")
+
+
+class Answer(Struct, frozen=True, omit_defaults=True):
+    chosen: tuple[str, ...] = ()
+    """The ids of options."""
+    text: str = ""
+    by: str = ""
+    """The name of the person who gave it."""
+    missing: Literal["expired", "withdrawn", "too_long"] | None = None
+    """Why nobody gave one."""
+
+    @property
+    def allows(self) -> bool:
+        """For a permission. Without an answer, nothing is allowed."""
+        return bool(self.chosen) and DENY.id not in self.chosen
+
+
+class Question(Struct, frozen=True, omit_defaults=True):
+    form: Form
+    title: str
+    options: tuple[Option, ...] = ()
+    topic: str = ""
+    """For a permission: the kind of tool, such as `execute` or `edit`."""
+    detail: str = ""
+    """Shown as code, such as the exact command, the unified diff or the tool's input."""
+    language: str = ""
+
+    @classmethod
+    def permission(cls, title: str, topic: str, detail: str, language: str) -> Self:
+        """Whether one tool call may run."""
+        return cls("permission", title, (ONCE, FOR_THREAD, DENY), topic, detail, language)
+
+    def option(self, id_: str) -> Option | None:
+        return next((option for option in self.options if option.id == id_), None)
+
+    def read(self, typed: str) -> Answer | None:
+        """What a typed reply means, if it fits. It names options by their number, id or label."""
+        if self.form == "text":
+            return Answer(text=typed.strip()) if typed.strip() else None
+        # From the weakest claim on a word to the strongest: a label may be another's number.
+        ids = {option.id: option.id for option in self.options}
+        ids |= {str(number): option.id for number, option in enumerate(self.options, 1)}
+        ids |= {option.label.casefold(): option.id for option in self.options}
+        words = [typed.strip().casefold()]
+        if self.form == "several" and words[0] not in ids:
+            words = re.split(r"\s*,\s*" if "," in typed else r"\s+", words[0].strip(", "))
+        if not all(word in ids for word in words):
+            return None
+        return Answer(tuple(dict.fromkeys(ids[word] for word in words)))

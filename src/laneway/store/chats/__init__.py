@@ -1,0 +1,1 @@
+"""The chats' side: accounts, people, messages in, and posts out."""

@@ -1,0 +1,150 @@
+"""What is still to be said. A row goes once all of it has been sent."""
+
+import secrets
+from collections.abc import Collection
+from typing import Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, bindparam, delete, select, update
+
+from laneway.domain.conversation import Address
+from laneway.domain.posts import PostKind
+from laneway.store.chats import files
+from laneway.store.sql.prepared import Addition, Prepared
+from laneway.store.tables import outbox, stays_open
+from laneway.store.transaction import AnyRow, Tx
+
+
+class Letter(Struct, frozen=True):
+    """A Markdown text of any length, for one address."""
+
+    address: Address
+    text: str
+    kind: PostKind = "notice"
+    reply_to: str | None = None
+    replaces: str | None = None
+    """The id of an earlier post to edit, instead of posting."""
+    turn_id: int | None = None
+    file_id: int | None = None
+    """A stored file to upload. The text is then its name."""
+    role: Literal["open", "fallback"] | None = None
+    """`open`: it stays stored once it is sent, until it is edited into its `closing`.
+
+    `fallback`: it is sent only if the process ends without having removed it.
+    """
+    posted_as: str | None = None
+    closing: str | None = None
+    asked_by: str = ""
+    """Whose share of the chat's rate it uses. Not stored: after a restart all share alike."""
+    key: str = field(default_factory=lambda: secrets.token_hex(8))
+    id: int = 0
+    parts_sent: int = 0
+    created_at: float = 0.0
+
+
+_ADD = Addition(outbox)
+_THIS = outbox.c.id == bindparam("letter")
+_CHANGE = update(outbox).where(_THIS)
+_REMOVE = Prepared(delete(outbox).where(_THIS))
+_PENDING = outbox.c.refusal.is_(None)
+_UNCLOSED = (stays_open, outbox.c.closing.is_(None))
+_OPEN_FOR = select(outbox).where(
+    *_UNCLOSED, outbox.c.turn_id == bindparam("turn"), outbox.c.kind == bindparam("of_kind")
+)
+
+
+def add(tx: Tx, letter: Letter, host: str) -> Letter:
+    new_id = tx.run(
+        _ADD,
+        host=host,
+        address=str(letter.address),
+        key=letter.key,
+        kind=letter.kind,
+        turn_id=letter.turn_id,
+        reply_to=letter.reply_to,
+        replaces=letter.replaces,
+        file_id=letter.file_id,
+        role=letter.role,
+        parts_sent=0,
+        created_at=tx.now,
+        text=letter.text,
+    ).new_id()
+    return replace(letter, id=new_id, created_at=tx.now)
+
+
+def holds(tx: Tx, letter: Letter) -> bool:
+    return tx.run(select(outbox.c.id).where(_THIS), letter=letter.id).first() is not None
+
+
+def advance(tx: Tx, letter: Letter, parts_sent: int) -> None:
+    tx.run(_CHANGE, letter=letter.id, parts_sent=parts_sent)
+
+
+def remove(tx: Tx, letter: Letter) -> None:
+    tx.run(_REMOVE, letter=letter.id)
+    if letter.file_id is not None:
+        files.remove(tx, letter.file_id)
+
+
+def remove_fallback(tx: Tx, letter_id: int) -> None:
+    tx.run(_REMOVE, letter=letter_id)
+
+
+def open_for(tx: Tx, turn_id: int, kind: PostKind) -> list[Letter]:
+    """A turn's open letters of one kind that have no closing yet."""
+    return [_letter(row) for row in tx.run(_OPEN_FOR, turn=turn_id, of_kind=kind)]
+
+
+def turns_with_open(tx: Tx) -> list[tuple[int, str]]:
+    """The turn and the host of each open letter that has no closing yet."""
+    query = select(outbox.c.turn_id, outbox.c.host).where(*_UNCLOSED)
+    return [(turn_id, host) for turn_id, host in tx.run(query)]
+
+
+def amend(tx: Tx, letter: Letter, **news: str) -> Letter | None:
+    """Store an open letter's `posted_as` or its `closing`, and give all that is known of it."""
+    row = tx.run(_CHANGE.returning(outbox), news, letter=letter.id).first()
+    return _letter(row) if row else None
+
+
+def mark_refused(tx: Tx, letter: Letter, refusal: str) -> None:
+    tx.run(_CHANGE, letter=letter.id, refusal=refusal)
+
+
+def pending(tx: Tx, host: str) -> list[Letter]:
+    rows = tx.run(select(outbox).where(outbox.c.host == host, _PENDING).order_by(outbox.c.id))
+    return [_letter(row) for row in rows]
+
+
+def adopt(tx: Tx, address: Address, host: str, live: Collection[str]) -> list[Letter]:
+    """Take over the pending letters to an address from hosts that are not live."""
+    return _take(tx, host, outbox.c.address == str(address), outbox.c.host.not_in(live))
+
+
+def take_from(tx: Tx, former: str, host: str) -> list[Letter]:
+    return _take(tx, host, outbox.c.host == former)
+
+
+def _take(tx: Tx, host: str, *where: ColumnElement[bool]) -> list[Letter]:
+    rows = tx.run(update(outbox).where(_PENDING, *where).values(host=host).returning(outbox))
+    return [_letter(row) for row in sorted(rows, key=lambda row: row.id)]
+
+
+def _letter(row: AnyRow) -> Letter:
+    return Letter(
+        address=Address.parse(row.address),
+        text=row.text,
+        kind=row.kind,
+        reply_to=row.reply_to,
+        replaces=row.replaces,
+        turn_id=row.turn_id,
+        file_id=row.file_id,
+        role=row.role,
+        posted_as=row.posted_as,
+        closing=row.closing,
+        key=row.key,
+        id=row.id,
+        parts_sent=row.parts_sent,
+        created_at=row.created_at,
+    )

@@ -1,0 +1,1 @@
+"""What only nodes that share PostgreSQL need."""

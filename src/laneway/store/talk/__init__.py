@@ -1,0 +1,1 @@
+"""What was said: sessions, lanes, their history, and searching it."""

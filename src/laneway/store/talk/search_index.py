@@ -1,0 +1,212 @@
+"""Which entries of the history hold which terms.
+
+History is indexed in blocks of consecutive entries, each written once and in one short
+transaction. A search goes through the blocks from the newest and stops when it has enough, so a
+common word costs no more than a rare one. The databases' own full-text indexes gather every match
+of a prefix first, split Korean differently from each other, and keep the words of deleted rows.
+
+A block's terms are spread over shards by their first letters. A shard is a text with one line for
+each term: the term, a space, and one character, its mark, for each entry that holds it.
+"""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from zlib import crc32
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, bindparam, delete, exists, func, insert, select, update
+
+from laneway.domain import words
+from laneway.store.tables import history, search_blocks, search_terms
+from laneway.store.talk.transcripts import is_original
+from laneway.store.transaction import AnyRow, Tx
+
+# Together these bound the newest entries, which are in no block and which every search reads.
+BLOCK_ENTRIES = 1024
+_BLOCK_CHARS = 1_000_000
+
+_SHARDS = 128
+_AUDIENCE_SHARDS = 16
+# Marks are private-use characters, which no term holds.
+_FIRST_MARK = 0xE000
+_LINE_WITHOUT_MARKS = re.compile(r"\n\S+ (?=\n|$)")
+
+_h, _b, _t = history.c, search_blocks.c, search_terms.c
+_INDEXED_UNTIL = select(_b.last).order_by(_b.first.desc()).limit(1)
+_SHARDS_OF_BLOCKS = select(_t.block, _t.lines).where(
+    _t.shard.in_(bindparam("shards")), _t.block.in_(bindparam("blocks"))
+)
+_THIS_SHARD = (_t.block == bindparam("in_block"), _t.shard == bindparam("number"))
+
+
+class Batch(Struct, frozen=True):
+    first: int
+    last: int
+    entries: Sequence[AnyRow]
+
+
+class Block(Struct, frozen=True):
+    first: int
+    last: int
+    entries: int
+    unseen: str
+    """The marks of ids with no entry. On PostgreSQL one may still have been on its way."""
+    shards: dict[int, str]
+
+
+def indexed_until(tx: Tx) -> int:
+    """The id of the last entry in a block."""
+    return tx.run(_INDEXED_UNTIL).scalar() or 0
+
+
+def backlog(tx: Tx) -> int:
+    """At most how many entries are in no block."""
+    return max(0, (tx.run(select(func.max(_h.id))).scalar() or 0) - indexed_until(tx))
+
+
+def next_batch(tx: Tx) -> Batch | None:
+    """The entries of the next block, once enough are waiting."""
+    if not (span := _next_span(tx)):
+        return None
+    query = select(*_h["id", "audience", "text", "answer"], is_original).where(_within(*span))
+    return Batch(*span, tx.run(query).all())
+
+
+def build(batch: Batch) -> Block:
+    first, unseen = batch.first, set(range(batch.first, batch.last + 1))
+    marks: defaultdict[str, list[str]] = defaultdict(list)
+    for entry, audience, text, answer, original in batch.entries:
+        unseen.remove(entry)
+        if original:
+            mark = _mark(first, entry)
+            for term in (_audience_term(audience), *words.terms_of(f"{text}\n{answer}")):
+                marks[term].append(mark)
+        if entry % 16 == 0:
+            # Yield the interpreter, so that the threads that carry turns needn't wait for it.
+            time.sleep(0)
+    lines: defaultdict[int, list[str]] = defaultdict(list)
+    for term, its_marks in marks.items():
+        lines[_shard(term)].append(f"\n{term} {''.join(its_marks)}")
+    shards = {number: "".join(its_lines) for number, its_lines in lines.items()}
+    gaps = "".join(_mark(first, entry) for entry in unseen)
+    return Block(first, batch.last, len(batch.entries), gaps, shards)
+
+
+def add_block(tx: Tx, block: Block) -> None:
+    """Store it, unless another process has indexed or deleted its entries in the meantime."""
+    tx.lock(search_blocks.name)
+    entries = tx.run(select(func.count()).where(_within(block.first, block.last))).scalar()
+    if entries != block.entries or indexed_until(tx) >= block.first:
+        return
+    tx.run(insert(search_blocks), first=block.first, last=block.last, unseen=block.unseen)
+    rows = [{"block": block.first, "shard": n, "lines": text} for n, text in block.shards.items()]
+    tx.run_each(insert(search_terms), rows)
+
+
+def remove(tx: Tx, deleted: Sequence[int]) -> None:
+    """Take out entries that have just been deleted, and the terms that only they held."""
+    tx.lock(search_blocks.name)
+    touched = select(_b.first, _b.last).where(
+        _b.first.between(min(deleted) - BLOCK_ENTRIES, max(deleted))
+    )
+    for first, last in tx.run(touched).all():
+        if not (marks := "".join(_mark(first, n) for n in deleted if first <= n <= last)):
+            continue
+        if tx.run(select(exists().where(_within(first, last)))).scalar():
+            _remove_marks(tx, first, marks)
+        else:
+            tx.run(delete(search_terms).where(_t.block == first))
+            tx.run(delete(search_blocks).where(_b.first == first))
+
+
+def candidates(
+    tx: Tx, starts: Sequence[str], audiences: Sequence[str] | None, until: int
+) -> Iterator[int]:
+    """The ids up to `until` that may match, newest first. None that does match is left out."""
+    sieves = [_Sieve([start], whole=words.is_whole(start)) for start in starts]
+    if audiences is not None:
+        # One audience is the cheapest thing to look up, and many are the dearest.
+        sieves.insert(
+            int(len(audiences) > 1), _Sieve([*map(_audience_term, audiences)], whole=True)
+        )
+
+    newest, count = select(_b.first, _b.unseen).order_by(_b.first.desc()), 2
+    while blocks := tx.run(newest.where(_b.first <= until).limit(count)).all():
+        left = sieves[0].marks(tx, [first for first, _ in blocks])
+        for sieve in sieves[1:]:
+            found = sieve.marks(tx, list(left)).items()
+            left = {block: both for block, marks in found if (both := _common(marks, left[block]))}
+        for first, unseen in blocks:
+            for mark in sorted({*left.get(first, ""), *unseen}, reverse=True):
+                yield first + ord(mark) - _FIRST_MARK
+        until, count = blocks[-1].first - 1, min(4 * count, 500)
+
+
+class _Sieve:
+    """Finds the entries that hold any of some terms, or any term that starts with one of them."""
+
+    def __init__(self, terms: Sequence[str], *, whole: bool) -> None:
+        rest = "" if whole else r"\S*"
+        self._shards = list({_shard(term) for term in terms})
+        self._find = re.compile(rf"\n(?:{'|'.join(terms)}){rest} (.+)").findall
+
+    def marks(self, tx: Tx, blocks: list[int]) -> dict[int, str]:
+        found: defaultdict[int, str] = defaultdict(str)
+        if blocks and self._shards:
+            for block, lines in tx.run(_SHARDS_OF_BLOCKS, shards=self._shards, blocks=blocks):
+                if marks := "".join(self._find(lines)):
+                    found[block] += marks
+        return found
+
+
+def _common(some: str, others: str) -> str:
+    few, many = sorted((some, others), key=len)
+    return "".join(filter(many.__contains__, few))
+
+
+def _next_span(tx: Tx) -> tuple[int, int] | None:
+    done = indexed_until(tx)
+    size = func.length(_h.text) + func.length(_h.answer)
+    waiting = select(_h.id, size).where(_h.id > done).order_by(_h.id).limit(BLOCK_ENTRIES)
+    if not (rows := tx.run(waiting).all()):
+        return None
+    # Skip a long run of deleted ids, but not those that may still be on their way.
+    first = max(done + 1, rows[0].id - BLOCK_ENTRIES // 2)
+    last = first + BLOCK_ENTRIES - 1
+    for row, chars in zip(rows, accumulate(size for _, size in rows), strict=True):
+        if row.id >= last or chars >= _BLOCK_CHARS:
+            return first, min(row.id, last)
+    return None
+
+
+def _remove_marks(tx: Tx, block: int, marks: str) -> None:
+    gone = re.compile(f"[{marks}]+")
+    shards = tx.run(select(_t.shard, _t.lines).where(_t.block == block))
+    changed = [
+        {"in_block": block, "number": n, "lines": _LINE_WITHOUT_MARKS.sub("", gone.sub("", lines))}
+        for n, lines in shards
+        if gone.search(lines)
+    ]
+    tx.run_each(update(search_terms).where(*_THIS_SHARD), changed)
+
+
+def _within(first: int, last: int) -> ColumnElement[bool]:
+    return _h.id.between(first, last)
+
+
+def _mark(block: int, entry: int) -> str:
+    return chr(_FIRST_MARK + entry - block)
+
+
+def _audience_term(audience: str) -> str:
+    return f"@{crc32(audience.encode()):x}"
+
+
+def _shard(term: str) -> int:
+    """The same for a term and for every start of it that a query can hold."""
+    if term[0] == "@":
+        return _SHARDS + crc32(term.encode()) % _AUDIENCE_SHARDS
+    return crc32(term[: 1 if words.is_dense(term) else 2].encode()) % _SHARDS

@@ -1,0 +1,58 @@
+"""Which sessions exist, and which lanes have written to them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import select, tuple_
+
+from laneway.domain.keys import SessionKey
+from laneway.domain.turns import Turn
+from laneway.store.sql.prepared import Upsert
+from laneway.store.tables import seats, sessions
+from laneway.store.transaction import Tx
+
+_c = sessions.c
+_ADD_SEAT = Upsert.updating(seats, "last_active", add=("turns",), returning="turns")
+_ADD_TO_SESSION = Upsert.updating(sessions, "last_active", add=("lanes", "turns"))
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    key: SessionKey
+    agent: str
+    scope: str
+    """The `dm_scope` or `threads` value that shaped it."""
+    lanes: int
+    turns: int
+    last_active: float
+
+
+def count_turn(tx: Tx, turn: Turn) -> None:
+    key = turn.session
+    both = {"agent": turn.agent, "scope": turn.scope, "turns": 1, "last_active": tx.now}
+    is_new = tx.run(_ADD_SEAT, both, session=key, lane=turn.lane).scalar() == 1
+    tx.run(_ADD_TO_SESSION, both, key=key, lanes=int(is_new))
+
+
+def find(tx: Tx, key: SessionKey) -> Session | None:
+    row = tx.run(select(sessions).where(_c.key == key)).first()
+    return Session(*row) if row else None
+
+
+def find_all(tx: Tx, keys: Collection[SessionKey]) -> list[Session]:
+    return [Session(*row) for row in tx.run(select(sessions).where(_c.key.in_(keys)))]
+
+
+def listing(
+    tx: Tx,
+    scope: str | None = None,
+    after: tuple[float, str] | None = None,
+    limit: int | None = None,
+) -> list[Session]:
+    """The most recently active first. `after` is the `last_active` and key that a page ended on."""
+    query = select(sessions).order_by(_c.last_active.desc(), _c.key.desc()).limit(limit)
+    if scope:
+        query = query.where(_c.scope == scope)
+    if after:
+        query = query.where(tuple_(_c.last_active, _c.key) < after)
+    return [Session(*row) for row in tx.run(query)]

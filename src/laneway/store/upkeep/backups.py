@@ -1,0 +1,177 @@
+"""Backups: SQLite's own online copy, or PostgreSQL's pg_dump."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import delete, make_url, update
+
+from laneway import atomic
+from laneway.domain.errors import LanewayError
+from laneway.domain.turns import Outcome
+from laneway.store.database import Database
+from laneway.store.sql import direct, engines
+from laneway.store.sql.direct import pragma
+from laneway.store.tables import accounts, metadata, nodes, outbox, slots
+from laneway.store.talk import history
+from laneway.store.transaction import Tx
+from laneway.store.upkeep.maintenance import Progress, unwatched
+from laneway.store.work import turns
+
+_SQLITE_HEADER = b"SQLite format 3\0"
+_DUMP_HEADER = b"PGDMP"
+_RESTORED = "The database was restored from a backup."
+
+
+def back_up(state_dir: Path, url: str | None, path: Path, progress: Progress = unwatched) -> None:
+    """Write the database as it is at one moment. The file appears only once it is whole."""
+    if os.path.lexists(path):
+        raise LanewayError(f"{path} exists already. Name a new file.")
+    with _scratch(path.parent) as folder:
+        draft = folder / "backup"
+        draft.touch(mode=0o600)
+        if url:
+            progress("Running pg_dump", 0, None)
+            _run("pg_dump", url, "--format=custom", f"--file={draft}")
+        else:
+            _snapshot(state_dir / engines.SQLITE_FILE, draft, progress)
+        atomic.move(draft, path)
+
+
+def restore(
+    state_dir: Path, url: str | None, path: Path, progress: Progress = unwatched
+) -> Path | None:
+    """Put a backup in the database's place. Gives where the database that was there has gone."""
+    with _scratch(state_dir) as folder:
+        with path.open("rb") as file:
+            header = file.read(len(_SQLITE_HEADER))
+        if not header.startswith(_DUMP_HEADER if url else _SQLITE_HEADER):
+            raise LanewayError(f"{path} is not a {'PostgreSQL' if url else 'SQLite'} backup.")
+        if url:
+            progress("Running pg_restore", 0, None)
+            _load_dump(url, path)
+        else:
+            progress("Checking the backup", 0, None)
+            _stage(path, folder / engines.SQLITE_FILE)
+        with Database(folder, url) as db, db.transaction() as tx:
+            _cancel_pending_work(tx)
+        return None if url else _swap(folder / engines.SQLITE_FILE, state_dir / engines.SQLITE_FILE)
+
+
+@contextmanager
+def _scratch(parent: Path) -> Iterator[Path]:
+    """A private folder on the same disk, so that a file moves out of it in one step."""
+    try:
+        with TemporaryDirectory(prefix=".laneway-", dir=parent) as folder:
+            yield Path(folder)
+    except OSError as error:
+        where = parent if ".laneway-" in str(error.filename) else error.filename or parent
+        raise LanewayError(f"Can't use {where}: {error.strerror}.") from error
+
+
+def _snapshot(live: Path, draft: Path, progress: Progress) -> None:
+    with direct.sqlite(live) as source, direct.sqlite(draft) as target:
+        # Inside one read, or every write by the gateway would start the copy again.
+        source.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
+        source.backup(
+            target,
+            pages=4096,
+            progress=lambda _, left, all_: progress("Copying", all_ - left, all_),
+        )
+        pragma(target, "journal_mode = delete")
+
+
+def _stage(backup: Path, staged: Path) -> None:
+    if (log := Path(f"{backup}-wal")).exists():
+        # Such as a database that an earlier restore set aside. Its last writes are in the log.
+        shutil.copyfile(log, f"{staged}-wal")
+    staged.touch(mode=0o600)
+    shutil.copyfile(backup, staged)
+    try:
+        with closing(sqlite3.connect(staged)) as link:
+            verdict = pragma(link, "integrity_check(1)")
+            names = {name for (name,) in link.execute("SELECT name FROM sqlite_master")}
+    except sqlite3.DatabaseError as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise LanewayError(f"{backup} is damaged, so nothing was changed: {verdict}")
+    if not names >= {"alembic_version", "history", "turns"}:
+        raise LanewayError(f"{backup} is not a laneway database, so nothing was changed.")
+
+
+def _cancel_pending_work(tx: Tx) -> None:
+    """What was still to do in the backup has probably been done since, and must not be again."""
+    for record in turns.all_open(tx):
+        turns.end(tx, record.turn, Outcome("interrupted", _RESTORED), record.usage)
+        history.add_turn(tx, record.turn, "interrupted", "")
+    tx.run(delete(outbox).where(outbox.c.role.is_not(None)))
+    tx.run(update(outbox).where(outbox.c.refusal.is_(None)).values(refusal=_RESTORED))
+    tx.run(delete(slots))
+    tx.run(delete(nodes))
+    tx.run(update(accounts).values(first_seen=tx.now, heard_until=tx.now))
+
+
+def _swap(staged: Path, live: Path) -> Path | None:
+    aside = None
+    if live.exists():
+        _refuse_if_open(live)
+        stamp = time.strftime("%Y%m%d-%H%M%S")
+        names = (live.with_stem(f"before-restore-{stamp}{'+' * n}") for n in range(100))
+        aside = next(name for name in names if not name.exists())
+        live.rename(aside)
+    Path(f"{live}-shm").unlink(missing_ok=True)
+    # A log that was left beside the new file would be applied to it.
+    if (log := Path(f"{live}-wal")).exists():
+        log.rename(f"{aside or staged.with_name('orphan')}-wal")
+    atomic.move(staged, live)
+    return aside
+
+
+def _refuse_if_open(live: Path) -> None:
+    try:
+        with closing(sqlite3.connect(live, timeout=1)) as link:
+            link.executescript("PRAGMA locking_mode = exclusive; BEGIN EXCLUSIVE")
+    except sqlite3.DatabaseError as error:
+        # Any other fault is likely to be the reason for the restore.
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            raise LanewayError(
+                f"{live} is open in another program, such as `laneway chat`. Close that first."
+            ) from None
+
+
+def _load_dump(url: str, path: Path) -> None:
+    # This says so if the URL is malformed or the driver is missing.
+    engines.connect(path.parent, url).dispose()
+    with direct.postgresql(url) as server:
+        found = "SELECT true FROM unnest(%s::text[]) AS name WHERE to_regclass(name) IS NOT NULL"
+        if server.execute(found, [list(metadata.tables)]).fetchone():
+            raise LanewayError(
+                "The PostgreSQL database already has laneway's tables. Create a new one, "
+                "and name it in `database`. The old one then stays as it is."
+            )
+    options = ("--single-transaction", "--no-owner", "--no-privileges")
+    _run("pg_restore", url, *options, str(path.resolve()))
+
+
+def _run(program: str, url: str, *arguments: str) -> None:
+    if not shutil.which(program):
+        raise LanewayError(f"This needs {program}, from PostgreSQL's client tools, on the PATH.")
+    # Other users can read a command line.
+    where = make_url(engines.libpq_url(url))
+    password = where.password or where.query.get("password")
+    public = where._replace(password=None).difference_update_query(["password"])
+    done = subprocess.run(
+        [program, "--no-password", f"--dbname={public.render_as_string()}", *arguments],
+        env=os.environ | ({"PGPASSWORD": str(password)} if password else {}),
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        raise LanewayError(f"{program} failed: {done.stderr.strip()}")

@@ -1,0 +1,115 @@
+"""How long each kind of row is kept. The history depends on none of the others."""
+
+from collections.abc import Sequence
+from datetime import date
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, Table, bindparam, delete, exists, select, true
+
+from laneway.domain.turns import RETRY_WITHIN
+from laneway.store import tables
+from laneway.store.cluster import nodes
+from laneway.store.tables import (
+    files,
+    followers,
+    grants,
+    history,
+    is_open,
+    messages,
+    outbox,
+    places,
+    questions,
+    turns,
+    usage,
+)
+from laneway.store.transaction import AnyRow, Tx
+from laneway.store.upkeep import deletion
+from laneway.store.upkeep.deletion import OldSeat
+
+_DAY = 86400
+# What `why` needs. Catching up after downtime must not reach further back than the verdicts do.
+EXPLAINED_FOR = 30 * _DAY
+_GRANTS_KEPT = 90 * _DAY
+_THREADS_KEPT = 180 * _DAY
+_USAGE_KEPT = 400 * _DAY
+
+
+class Expiry(Struct, frozen=True):
+    table: Table
+    condition: ColumnElement[bool]
+
+
+def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
+    def ago(period: float, *, holds_text: bool = False) -> float:
+        return tx.now - (min(period, keep_for) if holds_text and keep_for else period)
+
+    explained = ago(EXPLAINED_FOR, holds_text=True)
+    old_turns = _before_first(tx, turns, turns.c.created_at.between(explained, tx.now))
+    unsent = select(outbox.c.file_id).where(outbox.c.file_id.is_not(None))
+    still_asking = exists().where(turns.c.id == questions.c.turn_id, is_open)
+    place = places.c
+    in_active_thread = exists().where(
+        place.address == followers.c.address, place.last_turn_at >= ago(_THREADS_KEPT)
+    )
+    unchosen = place.agent.is_(None) & place.choices.is_(None) & place.former_chat.is_(None)
+    # The terminal's places are its list of threads, so they last as long as their history.
+    has_history = exists().where(history.c.address == place.address, tables.said_at_terminal)
+    unlisted = ~tables.is_terminal_place | ~has_history
+    found = [
+        Expiry(messages, messages.c.received_at < ago(EXPLAINED_FOR)),
+        Expiry(turns, old_turns & (turns.c.ended_at < explained)),
+        Expiry(outbox, outbox.c.refusal.is_not(None) & (outbox.c.created_at < explained)),
+        Expiry(
+            files,
+            (files.c.created_at < ago(RETRY_WITHIN, holds_text=True)) & files.c.id.not_in(unsent),
+        ),
+        Expiry(questions, ~still_asking),
+        Expiry(grants, grants.c.granted_at < ago(_GRANTS_KEPT)),
+        Expiry(followers, ~in_active_thread),
+        Expiry(places, (place.last_turn_at < ago(_THREADS_KEPT)) & unchosen & unlisted),
+        Expiry(usage, usage.c.day < date.fromtimestamp(ago(_USAGE_KEPT)).isoformat()),
+    ]
+    if keep_for:
+        since = ago(keep_for)
+        # A turn's time is from our own clock. A background message's is the platform's.
+        is_recent = history.c.agent.is_not(None) & history.c.at.between(since, tx.now)
+        found.append(
+            Expiry(history, _before_first(tx, history, is_recent) & (history.c.at < since))
+        )
+    return found
+
+
+def expired(tx: Tx, expiry: Expiry, limit: int) -> Sequence[AnyRow]:
+    """The keys of some rows that are past their time."""
+    return tx.run(select(*expiry.table.primary_key).where(expiry.condition).limit(limit)).all()
+
+
+def forget(tx: Tx, expiry: Expiry, rows: Sequence[AnyRow]) -> None:
+    if expiry.table is history:
+        deletion.forget_entries(tx, [row.id for row in rows])
+        return
+    this = [column == bindparam(f"its_{column.name}") for column in expiry.table.primary_key]
+    # The condition again, since a row may have come back into use.
+    tx.run_each(
+        delete(expiry.table).where(*this, expiry.condition),
+        [{f"its_{name}": value for name, value in row._asdict().items()} for row in rows],
+    )
+
+
+def expired_seats(tx: Tx, keep_for: float, node: str, limit: int) -> list[OldSeat]:
+    """The seats whose turns have all expired, but not those with a folder on another live node."""
+    old = deletion.seats_where(tx, tables.seats.c.last_active < tx.now - keep_for, limit)
+    busy = {tuple(row) for row in tx.run(select(turns.c.agent, turns.c.place).where(is_open))}
+
+    def is_elsewhere(seat: OldSeat) -> bool:
+        home = nodes.homes_at(tx, seat.place).get(seat.agent)
+        return bool(home and home.host and home.node != node)
+
+    idle = (seat for seat in old if (seat.agent, seat.place) not in busy)
+    return [seat for seat in idle if not (node and is_elsewhere(seat))]
+
+
+def _before_first(tx: Tx, table: Table, is_recent: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Ids grow with time, so the old rows can be found without an index or a look at the rest."""
+    first = tx.run(select(table.c.id).where(is_recent).order_by(table.c.id).limit(1)).scalar()
+    return true() if first is None else table.c.id < first

@@ -1,0 +1,145 @@
+"""Work that starts by itself: what, where, for whom, and when next."""
+
+import secrets
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+from sqlalchemy import ColumnElement, bindparam, delete, exists, func, or_, select, update
+
+from laneway.domain.conversation import Address
+from laneway.domain.timetable import Timetable, moment
+from laneway.store.sql.prepared import Upsert
+from laneway.store.tables import is_open, schedules, turns
+from laneway.store.transaction import AnyRow, Tx
+
+Source = Literal["config", "cli", "tool"]
+_c = schedules.c
+
+
+class Schedule(Struct, frozen=True):
+    name: str
+    source: Source
+    agent: str
+    prompt: str
+    address: Address
+    timetable: Timetable
+    sender: str = ""
+    """Its owner's id on that account. With none, it belongs to the account's admins."""
+    audience: str = ""
+    """Who saw it being made, if an agent made it. Only they may see it listed."""
+    next_at: float | None = None
+    failures: int = 0
+
+    @property
+    def next_run(self) -> str:
+        at = self.next_at
+        return f"next at {moment(at, self.timetable.timezone)}" if at else "running now"
+
+
+_SAVE = Upsert.updating(schedules, *(c.name for c in _c if c.name not in ("name", "last_turn")))
+_THIS = _c.name == bindparam("schedule")
+_CHANGE = update(schedules).where(_THIS)
+_ADVANCE = _CHANGE.where(_c.next_at == bindparam("was_due"))
+_NEXT_DUE = select(func.min(_c.next_at)).where(_c.next_at > bindparam("now"))
+# Its last run lasts as long as any turn that it passed work to.
+_IS_RUNNING = select(
+    or_(*(exists().where(_THIS, turns.c[n] == _c.last_turn, is_open) for n in ("id", "chain")))
+)
+
+
+def new_name() -> str:
+    return f"job-{secrets.token_hex(4)}"
+
+
+def add(tx: Tx, schedule: Schedule) -> Schedule | None:
+    """None if the name is taken."""
+    tx.lock(f"schedule {schedule.name}")
+    return None if find(tx, schedule.name) else save(tx, schedule)
+
+
+def save(tx: Tx, schedule: Schedule) -> Schedule:
+    """Add or replace a schedule, and give it back with the time at which it is first due."""
+    next_at = schedule.next_at or schedule.timetable.next_after(tx.now)
+    tx.run(
+        _SAVE,
+        name=schedule.name,
+        source=schedule.source,
+        agent=schedule.agent,
+        prompt=schedule.prompt,
+        address=str(schedule.address),
+        timetable=asdict(schedule.timetable),
+        sender=schedule.sender,
+        audience=schedule.audience,
+        next_at=next_at,
+        failures=0,
+    )
+    return replace(schedule, next_at=next_at)
+
+
+def remove(tx: Tx, name: str) -> bool:
+    return tx.run(delete(schedules).where(_c.name == name)).rowcount == 1
+
+
+def find(tx: Tx, name: str) -> Schedule | None:
+    return next(iter(_select(tx, _c.name == name)), None)
+
+
+def listing(tx: Tx) -> list[Schedule]:
+    """Every schedule, the soonest first."""
+    return _select(tx)
+
+
+def page(tx: Tx, after: str | None, limit: int) -> list[Schedule]:
+    """In the order of their names."""
+    query = select(schedules).where(_c.name > (after or "")).order_by(_c.name).limit(limit)
+    return list(map(_schedule, tx.run(query)))
+
+
+def owned_by(tx: Tx, sender: str, account: str) -> list[Schedule]:
+    return [found for found in _select(tx, _c.sender == sender) if found.address.account == account]
+
+
+def due(tx: Tx) -> list[Schedule]:
+    return _select(tx, _c.next_at <= tx.now)
+
+
+def next_due(tx: Tx) -> float | None:
+    return tx.run(_NEXT_DUE, now=tx.now).scalar()
+
+
+def advance(tx: Tx, schedule: Schedule, next_at: float | None) -> bool:
+    """Move on to its next time. False if it was changed or fired since it was read."""
+    moved = tx.run(_ADVANCE, schedule=schedule.name, was_due=schedule.next_at, next_at=next_at)
+    return moved.rowcount == 1
+
+
+def is_running(tx: Tx, name: str) -> bool:
+    return bool(tx.run(_IS_RUNNING, schedule=name).scalar())
+
+
+def set_last_turn(tx: Tx, name: str, turn_id: int) -> None:
+    tx.run(_CHANGE, schedule=name, last_turn=turn_id)
+
+
+def set_failures(tx: Tx, name: str, failures: int) -> None:
+    tx.run(_CHANGE, schedule=name, failures=failures)
+
+
+def _select(tx: Tx, *where: ColumnElement[bool]) -> list[Schedule]:
+    return list(map(_schedule, tx.run(select(schedules).where(*where).order_by(_c.next_at))))
+
+
+def _schedule(row: AnyRow) -> Schedule:
+    return Schedule(
+        name=row.name,
+        source=row.source,
+        agent=row.agent,
+        prompt=row.prompt,
+        address=Address.parse(row.address),
+        timetable=Timetable(**row.timetable),
+        sender=row.sender,
+        audience=row.audience,
+        next_at=row.next_at,
+        failures=row.failures,
+    )
