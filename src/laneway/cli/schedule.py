@@ -114,7 +114,7 @@ def remove(
 
 
 def _seconds(option: str, text: str) -> float | None:
-    from laneway.config.values import seconds
+    from laneway.values import seconds
 
     try:
         return seconds(text) if text else None

@@ -38,6 +38,8 @@ class Prompt(Struct, frozen=True):
     model: str | None = None
     """One of `Choices.models`, or None for the agent's own default. Likewise `mode`."""
     mode: str | None = None
+    hosts: tuple[str, ...] = ()
+    """Those that people have opened for this conversation, beyond the agent's own."""
 
 
 class Choices(Struct, frozen=True):
@@ -72,7 +74,13 @@ class Plan(Struct, frozen=True):
     steps: tuple[tuple[str, Status], ...]
 
 
-Update = Text | Thought | ToolCall | Plan
+class RefusedHost(Struct, frozen=True):
+    """The sandbox refused a connection. It is sent once for each host in a turn."""
+
+    host: str
+
+
+Update = Text | Thought | ToolCall | Plan | RefusedHost
 
 
 class Usage(Struct, frozen=True):

@@ -5,8 +5,8 @@ from typing import Self
 
 from laneway.config import schema
 from laneway.config.automation import address_fault
+from laneway.config.platforms import parse_address
 from laneway.config.problems import unknown
-from laneway.domain.conversation import Address
 from laneway.domain.timetable import Timetable
 from laneway.store.work.schedules import Schedule, Source
 
@@ -47,7 +47,7 @@ def from_operator(
     config: schema.Config, name: str, to: str, prompt: str, agent: str | None, when: Timetable
 ) -> Schedule:
     """One that belongs to the account's admins, or else a `ValueError` with the fix."""
-    address = Address.parse(to)
+    address = parse_address(to)
     if fault := address_fault(config, address):
         raise ValueError(f"to: {fault}")
     if agent and agent not in config.agents:

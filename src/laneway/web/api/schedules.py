@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fastapi import APIRouter, HTTPException
 from pydantic import Field
 
-from laneway.config import values
+from laneway import values
 from laneway.domain.timetable import Timetable
 from laneway.runtime.automation.schedule_edits import LONGEST_PROMPT, ScheduleSummary, from_operator
 from laneway.store.transaction import Tx
