@@ -11,7 +11,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from laneway.domain.conversation import Address, Attachment, Conversation, Message, Press
 from laneway.domain.findings import Finding
-from laneway.domain.posts import Action, Part, Post, Rate
+from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
 from laneway.domain.questions import Answer, Question
 from laneway.domain.work import Choices, Ending, Prompt, Seat, Update
 
@@ -80,6 +80,27 @@ class Acknowledges(Protocol):
 
 
 @runtime_checkable
+class Reacts(Protocol):
+    async def react(self, address: Address, message_id: str) -> None:
+        """The reaction that `acknowledge` prefers, with no falling back on another sign."""
+
+
+@runtime_checkable
+class Deletes(Protocol):
+    async def delete(self, address: Address, message_id: str) -> None:
+        """Remove a post or an upload of the bot's, and a thread that the bot opened on it."""
+
+
+@runtime_checkable
+class ReadsBack(Protocol):
+    async def read_back(self, address: Address, message_id: str) -> str | None:
+        """A recent post of the bot's as it reads now, or None if it can't be seen.
+
+        It is fetched by the calls that read what people said there, so it proves that they work.
+        """
+
+
+@runtime_checkable
 class ReadsThreads(Protocol):
     async def earlier(self, address: Address, before: str, limit: int) -> Sequence[Message]:
         """A thread's first message and its latest `limit` before the given one, oldest first."""
@@ -111,7 +132,7 @@ class Locates(Protocol):
 class CarriesFiles(Protocol):
     def download(self, attachment: Attachment) -> AsyncIterator[bytes]: ...
 
-    async def upload(self, address: Address, path: Path, name: str, key: str) -> None:
+    async def upload(self, address: Address, path: Path, name: str, key: str) -> Uploaded:
         """`key` is like `Post.key`. A platform that can't deduplicate by it may post twice."""
 
 

@@ -5,27 +5,12 @@ import json
 import re
 import tomllib
 
-import pytest
-
+from tests.cli.bots import only, run, table
 from tests.cli.harness import Tty
-from tests.standins.discord import DiscordStandIn
-from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
 from tests.support import scripted_agent
 
 VARIABLES = {"bot_token": "BOT_TOKEN", "app_token": "APP_TOKEN", "token": "BOT_TOKEN"}
-
-
-@pytest.fixture(params=[TelegramStandIn, SlackStandIn, DiscordStandIn], ids=lambda s: s.platform)
-async def chat(request):
-    async with request.param() as standin:
-        standin.bot = standin.add_bot("home")
-        yield standin
-        assert not standin.violations
-
-
-def only(kind):
-    return pytest.mark.parametrize("chat", [kind], indirect=True)
 
 
 def tokens(chat):
@@ -33,24 +18,8 @@ def tokens(chat):
     return {f"{prefix}_{name}": config[key] for key, name in VARIABLES.items() if key in config}
 
 
-def table(chat, **more):
-    keys = (f"{key} = {json.dumps(value)}" for key, value in (chat.bot.config | more).items())
-    return "\n".join(["[accounts.home]", *keys, ""])
-
-
 def init(chat):
     return ("init", "--api-url", chat.bot.config["api_url"])
-
-
-@pytest.fixture
-def fresh(home):
-    (home.path / "laneway.toml").unlink()
-    home.config = home.path / ".config/laneway/laneway.toml"
-    return home
-
-
-async def run(home, *args, code=0):
-    return await asyncio.to_thread(lambda: home.run(*args, code=code))
 
 
 async def examine(home, *flags, code):

@@ -49,6 +49,7 @@ class Posted:
     file: tuple | None = None
     """Name and bytes, for an upload."""
     edits: int = 0
+    deleted: bool = False
     at: float = field(default_factory=time.monotonic)
 
 

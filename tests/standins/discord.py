@@ -100,7 +100,7 @@ class DiscordStandIn(StandIn):
             text = f"<@{app.id}> {text}"
             fields["mentions"] = [app.user, *fields.get("mentions", ())]
         if files:
-            fields["attachments"] = [self._attach(*file) for file in files]
+            fields["attachments"] = [self.add_file(*file) for file in files]
         message = self.guild.add_message(app, channel, _person(user, is_bot), text, **fields)
         self.gateway.dispatch_message(app, "MESSAGE_CREATE", message)
         opens = None if channel.type in (DM, VOICE) else message["id"]
@@ -186,7 +186,7 @@ class DiscordStandIn(StandIn):
     def _link_to(self, file_id):
         return f"{self.url}/attachments/{file_id}?hm={self._signature}&"
 
-    def _attach(self, name, media_type, data):
+    def add_file(self, name, media_type, data):
         file_id = self.guild.new_id()
         self._files[file_id] = data
         return {

@@ -65,12 +65,14 @@ class Api:
             ("POST", CHANNEL + "/messages", self.create_message),
             ("POST", MESSAGE + "/threads", self.create_thread),
             ("PATCH", MESSAGE, self.edit_message),
+            ("DELETE", MESSAGE, self.delete_message),
             ("PUT", MESSAGE + "/reactions/{emoji_name}/@me", self.react),
             ("POST", CHANNEL + "/typing", self.show_typing),
             ("GET", MESSAGE, self.get_message),
             ("GET", CHANNEL + "/messages", self.list_messages),
             ("GET", CHANNEL, self.get_channel),
             ("PATCH", CHANNEL, self.edit_channel),
+            ("DELETE", CHANNEL, self.delete_channel),
             ("GET", "/gateway/bot", self.get_gateway),
             ("GET", "/users/@me", self.get_me),
             ("GET", "/applications/@me", self.get_application),
@@ -177,6 +179,9 @@ class Api:
         self.discord.reopen(app, channel)
         content = body.get("content", "").strip()
         message = self.guild.add_message(app, channel, app.user, content)
+        if call.file:
+            name, data = call.file
+            message["attachments"] = [self.discord.add_file(name, "text/plain", data)]
         if "message_reference" in body:
             message["message_reference"] = body["message_reference"]
         if nonce is not None:
@@ -196,6 +201,9 @@ class Api:
             raise DiscordError(403, 160005, "Thread is locked")
         if channel.is_thread and "send_in_threads" in channel.chat.denied:
             raise DiscordError(403, 50001, "Missing Access")
+        needed = {"attach"} if call.file else set()
+        if channel.chat.denied & (needed if channel.is_thread else {"send", *needed}):
+            raise DiscordError(403, 50013, "Missing Permissions")
         if call.file and len(call.file[1]) > self.upload_limit:
             raise DiscordError(413, 40005, "Request entity too large")
         if reference := call.body.get("message_reference"):
@@ -221,6 +229,23 @@ class Api:
         self.discord.gateway.dispatch_message(call.app, "MESSAGE_UPDATE", message)
         return message
 
+    def delete_message(self, call):
+        """A thread that was opened on the message stays."""
+        channel, message = self._channel(call), self._message(call)
+        if message["author"]["id"] != call.app.id:
+            raise ViolationError("Missing Permissions", 403, 50013)
+        del call.app.messages[message["id"]]
+        call.app.history[channel.id].remove(message)
+        self._posted[message["id"]].deleted = True
+
+    def delete_channel(self, call):
+        channel = self._channel(call)
+        if not channel.is_thread:
+            raise ViolationError("an attempt to delete a whole channel", 403, 50013)
+        if not call.app.manages_threads:
+            raise DiscordError(403, 50013, "Missing Permissions")
+        return self.guild.channel_json(call.app, self.guild.channels.pop(channel.id))
+
     def create_thread(self, call):
         parent = self._channel(call, "create_threads")
         if not 1 <= len(call.body["name"].strip()) <= 100:
@@ -231,6 +256,7 @@ class Api:
         if root["id"] in self.guild.channels:
             raise DiscordError(400, 160004, "A thread has already been created for this message")
         thread = self.discord.open_thread(call.app, parent, root["id"], call.body["name"])
+        thread.opened_by = call.app.id
         return self.guild.channel_json(call.app, thread)
 
     def react(self, call):
@@ -266,9 +292,12 @@ class Api:
 
     def edit_channel(self, call):
         channel = self._channel(call)
-        if channel.locked or call.body != {"archived": False}:
+        if call.body == {"archived": True} and channel.opened_by == call.app.id:
+            channel.archived = True
+        elif call.body == {"archived": False} and not channel.locked:
+            self.discord.reopen(call.app, channel)
+        else:
             raise DiscordError(403, 50013, "Missing Permissions")
-        self.discord.reopen(call.app, channel)
         return self.get_channel(call)
 
     def get_gateway(self, call):

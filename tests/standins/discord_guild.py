@@ -18,10 +18,11 @@ class Channel:
     name: str = "general"
     parent: "Channel | None" = None
     peer: str | None = None
+    opened_by: str | None = None
     archived: bool = False
     locked: bool = False
     denied: set = field(default_factory=set)
-    """Of `view`, `create_threads`, `send_in_threads`, `read_history` and `react`."""
+    """Of `view`, `send`, `create_threads`, `send_in_threads`, `attach`, `read_history`, `react`."""
 
     @property
     def is_thread(self):
@@ -47,6 +48,8 @@ class App:
     revoked: bool = False
     may_read_content: bool = True
     """The portal's switch for the Message Content intent."""
+    manages_threads: bool = False
+    """A permission that the invitation doesn't ask for."""
     servers: int = 1
     identifies_left: int = 1000
     identified_at: float = float("-inf")

@@ -14,9 +14,7 @@ from tests.standins.slack_workspace import TEAM
 
 SCOPES = {
     "chat": "chat:write",
-    "conversations.history": "channels:history",
     "conversations.open": "im:write",
-    "conversations.replies": "channels:history",
     "files.info": "files:read",
     "files": "files:write",
     "reactions": "reactions:write",
@@ -28,6 +26,7 @@ GRANTED = [
     *("reactions:write", "users:read", "im:write"),
     *(f"{of}:{to}" for of in ("channels", "groups", "im", "mpim") for to in ("history", "read")),
 ]
+HISTORY_SCOPES = {"channel": "channels", "group": "groups", "im": "im", "mpim": "mpim"}
 KINDS = {"public_channel": "channel", "private_channel": "group", "im": "im", "mpim": "mpim"}
 
 
@@ -142,6 +141,12 @@ class WebApi:
             raise SlackError("not_in_channel")
         return chat
 
+    def _readable_chat(self, app, chat_id):
+        chat = self._chat(app, chat_id)
+        if (scope := f"{HISTORY_SCOPES[chat.kind]}:history") in app.missing_scopes:
+            raise SlackError("missing_scope", needed=scope)
+        return chat
+
     def _content(self, args):
         if rules.pings_a_crowd(args):
             self.slack.violations.append("a mass mention")
@@ -199,6 +204,17 @@ class WebApi:
         await app.tell(chat.change(chat.messages[post.id], ts, **changes))
         return {"channel": chat.id, "ts": post.id}
 
+    async def chat_delete(self, app, args):
+        chat, ts = self._chat(app, args["channel"]), args["ts"]
+        if ts not in chat.messages:
+            raise SlackError("message_not_found")
+        if ts not in app.posts:
+            raise ViolationError("cant_delete_message")
+        app.posts[ts].deleted = chat.remove(ts)
+        gone = {"type": "message", "subtype": "message_deleted", "hidden": True, "deleted_ts": ts}
+        await app.tell(chat.event({**gone, "ts": self.slack.next_ts()}))
+        return {"channel": chat.id, "ts": ts}
+
     async def chat_postephemeral(self, app, args):
         self._chat(app, args["channel"])
         self.slack.whispers.append(self._content(args)[0])
@@ -219,12 +235,12 @@ class WebApi:
         return {}
 
     async def conversations_history(self, app, args):
-        timeline = self._chat(app, args["channel"]).timeline
+        timeline = self._readable_chat(app, args["channel"]).timeline
         page, paging = self._page(_between(timeline, args)[::-1], args)
         return {"messages": _as_read(page, args), **paging}
 
     async def conversations_replies(self, app, args):
-        chat = self._chat(app, args["channel"])
+        chat = self._readable_chat(app, args["channel"])
         if args["ts"] not in chat.messages:
             raise SlackError("thread_not_found")
         page, paging = self._page(_between(chat.replies.get(args["ts"], []), args), args)
@@ -261,6 +277,13 @@ class WebApi:
             raise SlackError("file_not_found")
         return {"file": self.slack.files[args["file"]]}
 
+    async def files_delete(self, app, args):
+        """The post that shared the file stays."""
+        if self.slack.files.pop(args["file"], None) is None:
+            raise SlackError("file_not_found")
+        del self.slack.contents[args["file"]]
+        return {}
+
     async def files_getuploadurlexternal(self, app, args):
         if int(args["length"]) < 1:
             raise SlackError("missing_argument")
@@ -276,7 +299,9 @@ class WebApi:
                 raise ViolationError("file_not_found", reason="the bytes were not all uploaded")
             extra = {"subtype": "file_share", "files": [file]}
             upload = file["name"], content
-            await self._publish(app, chat, args.get("thread_ts"), "", extra, file=upload)
+            message = await self._publish(app, chat, args.get("thread_ts"), "", extra, file=upload)
+            readers = "public" if chat.kind == "channel" else "private"
+            file["shares"] = {readers: {chat.id: [{"ts": message["ts"]}]}}
         return {"files": rules.nested(args["files"])}
 
 

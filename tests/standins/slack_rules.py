@@ -11,11 +11,13 @@ FIXTURES = Path(__file__).parents[3] / "shared" / "fixtures" / "slack"
 TAKES_JSON = {
     "apps.connections.open",
     "auth.test",
+    "chat.delete",
     "chat.postEphemeral",
     "chat.postMessage",
     "chat.update",
     "conversations.open",
     "files.completeUploadExternal",
+    "files.delete",
     "reactions.add",
 }
 MASS_MENTION = re.compile(r"<!(channel|here|everyone|subteam\^)")

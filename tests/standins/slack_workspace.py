@@ -34,7 +34,7 @@ class App:
 class Chat:
     id: str
     kind: str
-    """`channel`, `mpim` or `im`."""
+    """`channel`, `group`, `mpim` or `im`."""
     only_for: str | None = None
     """For a direct chat, the name of its bot."""
     peer: str | None = None
@@ -59,6 +59,16 @@ class Chat:
             root.update(thread_ts=thread, reply_count=len(replies), latest_reply=message["ts"])
         if not root or message.get("subtype") == "thread_broadcast":
             self.timeline.append(message)
+
+    def remove(self, ts):
+        """A root that still has replies stays, as a notice that it was deleted."""
+        if self.replies.get(ts):
+            self.messages[ts].update(subtype="tombstone", text="This message was deleted.")
+            return False
+        message = self.messages.pop(ts)
+        for listing in (self.timeline, *self.replies.values()):
+            listing[:] = [other for other in listing if other is not message]
+        return True
 
     def event(self, message):
         return {**message, "channel": self.id, "event_ts": message["ts"], "channel_type": self.kind}

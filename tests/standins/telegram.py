@@ -38,6 +38,7 @@ class Chat:
     kind: str
     has_topics: bool = False
     reactions: bool = True
+    takes_files: bool = True
     moved_to: str | None = None
     topics: set = field(default_factory=set)
     messages: dict = field(default_factory=dict)

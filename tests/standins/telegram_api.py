@@ -35,6 +35,7 @@ class BotApi:
             "setMyCommands": self._set_my_commands,
             "sendMessage": self._send_message,
             "editMessageText": self._edit_message_text,
+            "deleteMessage": self._delete_message,
             "sendDocument": self._send_document,
             "setMessageReaction": self._set_message_reaction,
             "sendChatAction": self._send_chat_action,
@@ -123,6 +124,15 @@ class BotApi:
             chat.messages[post.id]["text"] = post.text
             return chat.messages[post.id]
 
+    async def _delete_message(self, login, parameters):
+        post = self._chat(login, parameters).posts.get(str(parameters["message_id"]))
+        if post is None or post.bot != login.bot.name:
+            raise ViolationError("message can't be deleted")
+        if post.deleted:
+            raise ApiError(400, "Bad Request: message to delete not found")
+        post.deleted = True
+        return True
+
     async def _send_document(self, login, parameters):
         chat, document = self._chat(login, parameters), parameters["document"]
         thread = _topic(chat, parameters)
@@ -130,10 +140,17 @@ class BotApi:
             content = file.read()
         if len(content) >= MAX_REQUEST_BYTES:
             raise ApiError(413, "Request Entity Too Large")
+        if not chat.takes_files:
+            raise ApiError(400, "Bad Request: not enough rights to send documents to the chat")
         if not content:
             raise ApiError(400, "Bad Request: file must be non-empty")
         async with self._faults(login, chat):
-            return self._post(login, chat, thread, "", file=(document.filename, content))
+            message = self._post(login, chat, thread, "", file=(document.filename, content))
+            file_id = f"sent{chat.id}-{message['message_id']}"
+            self._standin.files[file_id] = content
+            described = {"file_name": document.filename, "file_size": len(content)}
+            message["document"] = {"file_id": file_id, "file_unique_id": file_id, **described}
+            return message
 
     async def _set_message_reaction(self, login, parameters):
         chat = self._chat(login, parameters)

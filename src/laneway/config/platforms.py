@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from urllib.parse import unquote
+
+from msgspec.structs import astuple
 
 from laneway.domain.conversation import TERMINAL_PLATFORM, Address
 from laneway.domain.links import Link
@@ -36,6 +39,15 @@ def parse_address(text: str) -> Address:
     if len(parts) > 4 or not all(parts):
         raise ValueError(f"{text!r} is not PLATFORM:ACCOUNT:CHAT or PLATFORM:ACCOUNT:CHAT:THREAD")
     return Address(*parts)
+
+
+def show_address(address: Address) -> str:
+    """With its ids as they are, unless `parse_address` would then read another address."""
+    plain = ":".join(filter(None, astuple(address)))
+    with suppress(ValueError):
+        if plain.isprintable() and parse_address(plain) == address:
+            return plain
+    return str(address)
 
 
 def either(words: Iterable[str]) -> str:

@@ -43,6 +43,12 @@ class BadFormatError(PlatformError):
 class RefusedError(PlatformError):
     """The platform will never accept this call: the chat is gone, or the bot may not write."""
 
+    def __init__(self, fault: str, fix: str = "") -> None:
+        """`fix` is a clause in lower case, such as "invite the bot"."""
+        super().__init__(f"{fault}: {fix}" if fix else fault)
+        self.fault = fault
+        self.fix = fix
+
 
 class BadCredentialsError(PlatformError):
     """The account can do nothing until the operator fixes its token or its app settings."""

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from laneway.domain.conversation import Address
+from laneway.domain.conversation import Address, Attachment
 
 PostKind = Literal["answer", "notice", "failure", "question", "progress"]
 Action = Literal["send", "edit", "acknowledge"]
@@ -38,6 +38,14 @@ class Post(Struct, frozen=True):
     buttons: tuple[Button, ...] = ()
     unsure_since: float | None = None
     """An attempt made after this time may have taken effect: check before sending again."""
+
+
+class Uploaded(Struct, frozen=True):
+    """A file that the bot has put into a chat."""
+
+    id: str
+    """What deleting it takes."""
+    attachment: Attachment
 
 
 class Rate(Struct, frozen=True):

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 from pydantic import Field
@@ -15,6 +16,19 @@ from laneway import values
 from laneway.domain.links import Link
 from laneway.domain.rules import DmScope, Threads
 from laneway.ports import Platform
+
+# What `doctor --live` does, in order.
+Step = Literal[
+    "find the chat",
+    "post",
+    "answer that post",
+    "edit",
+    "react",
+    "upload a file",
+    "download it",
+    "read back",
+    "clean up",
+]
 
 
 class Account(values.Section):
@@ -96,6 +110,8 @@ class Descriptor(Struct, frozen=True, kw_only=True):
     """Splits `CHAT` or `CHAT:THREAD`, as a person types it."""
     opens_threads: bool = True
     """An answer to a top-level message in a channel starts a thread."""
+    fixes: Mapping[Step, str] = {}
+    """What to do when a step is refused, and the refusal itself doesn't say."""
     extra: str | None = None
     """The extra of laneway that installs the modules in `needs`."""
     needs: tuple[str, ...] = ()

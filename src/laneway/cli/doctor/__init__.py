@@ -17,22 +17,30 @@ if TYPE_CHECKING:
     from laneway.domain.findings import Finding
 
 _INDENT = " " * 11
-_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
+_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red", "skipped": None}
 
 
 def doctor(
     ask: Annotated[
         bool, typer.Option(help="Prove each agent's login with one short prompt, which is billed.")
     ] = True,
+    live: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Check only this chat, PLATFORM:ACCOUNT:CHAT: post, edit, react, upload, "
+            "download and read there, and then clean up.",
+        ),
+    ] = None,
     config_path: ConfigPath = None,
     as_json: AsJson = False,
 ) -> None:
     """Check the accounts, the agents and this machine. Safe beside a running gateway."""
-    from laneway.cli.doctor.examination import examine
+    from laneway.cli.doctor.examination import examine, examine_chat
 
-    if not as_json and output.is_attended():
+    if live is None and not as_json and output.is_attended():
         output.hint("Checking. An agent can take some seconds to start.")
-    report = examine(config_path, ask=ask)
+    report = examine(config_path, ask=ask) if live is None else examine_chat(config_path, live)
     levels = [finding.level for found in report.findings.values() for finding in found]
     if as_json:
         findings = [

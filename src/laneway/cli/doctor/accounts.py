@@ -1,13 +1,11 @@
 """One account, checked against its platform."""
 
 from laneway.app import platform_for
+from laneway.cli.doctor.diagnosis import FAILURES, diagnose
 from laneway.config.platforms import LABELS
 from laneway.config.schema import Config
-from laneway.domain.errors import BadCredentialsError, PlatformError, RateLimitedError
 from laneway.domain.findings import Finding
 from laneway.ports import ChecksItself
-
-_CHECK_THE_NETWORK = "Check the network, any proxy, and the account's api_url."
 
 
 async def check_account(config: Config, name: str) -> list[Finding]:
@@ -17,15 +15,8 @@ async def check_account(config: Config, name: str) -> list[Finding]:
         if isinstance(platform, ChecksItself):
             async for finding in platform.checkup():
                 findings.append(finding)
-    except BadCredentialsError as error:
-        findings.append(Finding("problem", "a token was refused", str(error)))
-    except RateLimitedError as error:
-        findings.append(Finding("warning", f"not checked: {error}", "Try again after that."))
-    except PlatformError as error:
-        findings.append(Finding("problem", str(error), _CHECK_THE_NETWORK))
-    except (LookupError, TypeError, AttributeError):
-        text = f"what answered is not {LABELS[account.platform]}"
-        findings.append(Finding("problem", text, _CHECK_THE_NETWORK))
+    except FAILURES as error:
+        findings.append(diagnose(error, LABELS[account.platform]))
     finally:
         await platform.close()
     return findings

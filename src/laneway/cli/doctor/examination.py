@@ -7,13 +7,19 @@ from pathlib import Path
 from laneway.cli.doctor import machine
 from laneway.cli.doctor.accounts import check_account
 from laneway.cli.doctor.agents import check_agent
+from laneway.cli.doctor.live import check_live
 from laneway.cli.doctor.sharing import sharing
 from laneway.cli.options import read_config, read_config_offline
+from laneway.cli.output import UsageError
 from laneway.config.advice import advise
+from laneway.config.automation import address_fault
 from laneway.config.load import find_config
+from laneway.config.platforms import DESCRIPTORS, parse_address, show_address
 from laneway.config.problems import ConfigError, Problem
 from laneway.config.schema import Config
+from laneway.domain.conversation import TERMINAL_PLATFORM
 from laneway.domain.findings import Finding
+from laneway.platforms.uninstalled import Uninstalled
 
 _AGENTS_AT_ONCE = 4
 
@@ -57,6 +63,27 @@ def examine(path: Path | None, *, ask: bool) -> Report:
     }
     findings = {subject: found for subject, found in findings.items() if found}
     return Report(findings, sharing(config, pairings))
+
+
+def examine_chat(path: Path | None, typed: str) -> Report:
+    """Only the account at that address needs its secrets."""
+    config = read_config_offline(path)
+    try:
+        address = parse_address(typed)
+    except ValueError as error:
+        raise UsageError(f"--live: {error}.") from None
+    if address.platform == TERMINAL_PLATFORM:
+        raise UsageError("--live checks a chat platform. For the terminal, try `laneway ask`.")
+    if fault := address_fault(config, address):
+        raise UsageError(f"--live: {fault}")
+    try:
+        read_config(path, "agents")
+    except ConfigError as error:
+        if unset := [one for one in error.problems if one.key[:2] == ("accounts", address.account)]:
+            raise ConfigError(error.path, unset) from None
+    if not (descriptor := DESCRIPTORS[address.platform]).is_installed:
+        raise Uninstalled(descriptor).error
+    return Report({f"chat {show_address(address)}": asyncio.run(check_live(config, address))}, [])
 
 
 async def _try_out(config: Config, unset: set[object], ask: bool) -> dict[str, list[Finding]]:

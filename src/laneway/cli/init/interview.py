@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +71,8 @@ class Interview:
         descriptor = DESCRIPTORS[platform]
         if not descriptor.is_installed:
             raise Uninstalled(descriptor).error
-        given = self._given(descriptor.questions)
+        flags = {"api_url": api_url} if api_url else {}
+        given = self._given(descriptor.questions) | flags
         if descriptor.sign_in and descriptor.sign_in.gives not in given:
             given |= self._given(descriptor.sign_in.questions)
         if missing := _missing(descriptor, given):
@@ -85,15 +86,15 @@ class Interview:
                 if not self.asks:
                     raise
                 show(Finding("problem", str(error)))
-                given = {}
+                given = dict(flags)
                 continue
-            self._set_account(platform, given, api_url)
-            if self._passes(check):
+            self._set_account(platform, given)
+            if self._passes(check, flags):
                 return True
             if not self.asks:
                 raise LanewayError("Nothing was written. --no-check skips the platform's checks.")
             again = self._choose("Then", ["retype", "recheck", "continue"])
-            given = {} if again == "retype" else given
+            given = dict(flags) if again == "retype" else given
             check = check and again != "continue"
 
     def choose_admins(self, ids: Sequence[str], pairs: bool) -> None:
@@ -119,11 +120,11 @@ class Interview:
         output.say("\nNext:")
         output.say_table([("", f"{laneway} {step}{option}", f"# {does}") for step, does in steps])
 
-    def _passes(self, check: bool) -> bool:
+    def _passes(self, check: bool, flags: Container[str]) -> bool:
         try:
             config = self._config()
         except ConfigError as error:
-            if not self.asks or any(problem.key[-1] == "api_url" for problem in error.problems):
+            if not self.asks or any(problem.key[-1] in flags for problem in error.problems):
                 raise
             findings = [Finding("problem", problem.text) for problem in error.problems]
         else:
@@ -155,7 +156,7 @@ class Interview:
             more = {one.key: answers.get(one.key) or self._ask(one) for one in sign_in.questions}
             answers |= asyncio.run(sign_in.run(answers | more))
 
-    def _set_account(self, platform: str, answers: Mapping[str, str], api_url: str | None) -> None:
+    def _set_account(self, platform: str, answers: Mapping[str, str]) -> None:
         table = {"platform": platform}
         for question in DESCRIPTORS[platform].questions:
             if question.secret:
@@ -163,7 +164,7 @@ class Interview:
                 table[question.key] = f"${{{question.variable}}}"
             else:
                 table[question.key] = literal(answers[question.key])
-        if api_url:
+        if api_url := answers.get("api_url"):
             table["api_url"] = literal(api_url)
         self.document["accounts"] = {platform: table}
 

@@ -14,7 +14,7 @@ from urllib.parse import quote
 from laneway.domain.conversation import Address, Attachment, Conversation, Message
 from laneway.domain.errors import RefusedError
 from laneway.domain.findings import Finding
-from laneway.domain.posts import Action, Part, Post, Rate
+from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
 from laneway.platforms.discord import checkup, files, locating, markup
 from laneway.platforms.discord.api import Api
 from laneway.platforms.discord.directory import Directory
@@ -72,19 +72,31 @@ class Discord:
         await self._posting.edit(message_id, post)
 
     async def acknowledge(self, address: Address, message_id: str) -> None:
-        channel = channel_of(address)
-        # A thread's first message lies in the channel, except in a forum.
-        if (
-            channel == message_id
-            and (await self._directory.channel(address.chat)).kind not in FORUMS
-        ):
-            channel = address.chat
         try:
-            reaction = f"/channels/{channel}/messages/{message_id}/reactions/{_SEEN}/@me"
-            await self._api.call("PUT", reaction)
+            await self.react(address, message_id)
         except RefusedError:
             # The bot may not react here, or this is a slash command, which left no message.
+            channel, _ = await self._find(address, message_id)
             await self._api.call("POST", f"/channels/{channel}/typing")
+
+    async def react(self, address: Address, message_id: str) -> None:
+        channel, message = await self._find(address, message_id)
+        await self._api.call("PUT", f"/channels/{channel}/messages/{message}/reactions/{_SEEN}/@me")
+
+    async def delete(self, address: Address, message_id: str) -> None:
+        channel, message = await self._find(address, message_id)
+        await self._api.call("DELETE", f"/channels/{channel}/messages/{message}")
+        if self._threads.is_open(message):
+            await self._threads.remove(message)
+
+    async def read_back(self, address: Address, message_id: str) -> str | None:
+        channel, message = await self._find(address, message_id)
+        if channel != channel_of(address):
+            raise RefusedError(
+                "the answer went beside the post, because the bot can't use a thread here",
+                "give it Create Public Threads and Send Messages in Threads in that channel",
+            )
+        return await self._history.text_of(channel, message)
 
     async def earlier(self, address: Address, before: str, limit: int) -> Sequence[Message]:
         return await self._history.earlier(address, before, limit)
@@ -104,8 +116,9 @@ class Discord:
     def download(self, attachment: Attachment) -> AsyncIterator[bytes]:
         return files.download(self._api, attachment)
 
-    async def upload(self, address: Address, path: Path, name: str, key: str) -> None:
-        await self._threads.deliver(address, partial(files.upload, self._api, path, name, key))
+    async def upload(self, address: Address, path: Path, name: str, key: str) -> Uploaded:
+        upload = partial(files.upload, self._api, path, name, key)
+        return await self._threads.deliver(address, upload)
 
     def checkup(self) -> AsyncIterator[Finding]:
         return checkup.check(self._api)
@@ -113,3 +126,12 @@ class Discord:
     async def close(self) -> None:
         await self._events.stop()
         await self._api.close()
+
+    async def _find(self, address: Address, message_id: str) -> tuple[str, str]:
+        """The channel that holds a message, and its id there."""
+        elsewhere, _, message = message_id.rpartition("/")
+        channel = elsewhere or channel_of(address)
+        # A thread's first message lies in the channel, except in a forum.
+        if channel == message and (await self._directory.channel(address.chat)).kind not in FORUMS:
+            channel = address.chat
+        return channel, message

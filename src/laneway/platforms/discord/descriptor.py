@@ -42,4 +42,12 @@ DESCRIPTOR = Descriptor(
     questions=(Question("token", "DISCORD_BOT_TOKEN"),),
     sender_id=r"[0-9]+",
     link=_link,
+    fixes={
+        "find the chat": "Check the id, and give the bot View Channel there.",
+        "post": "Give the bot Send Messages and Send Messages in Threads in that channel.",
+        "answer that post": "Give the bot Create Public Threads and Send Messages in Threads.",
+        "react": "Give the bot Add Reactions and Read Message History in that channel.",
+        "upload a file": "Give the bot Attach Files in that channel.",
+        "read back": "Give the bot Read Message History in that channel.",
+    },
 )

@@ -9,6 +9,7 @@ from yarl import URL
 
 from laneway.domain.conversation import Attachment
 from laneway.domain.errors import RefusedError, UnreachableError
+from laneway.domain.posts import Uploaded
 from laneway.platforms.connecting import add_file, reaching
 from laneway.platforms.discord import translate
 from laneway.platforms.discord.api import TRANSFER_TIMEOUT, Api
@@ -35,7 +36,7 @@ async def download(api: Api, attachment: Attachment) -> AsyncIterator[bytes]:
                 yield chunk
 
 
-async def upload(api: Api, path: Path, name: str, key: str, channel: str) -> None:
+async def upload(api: Api, path: Path, name: str, key: str, channel: str) -> Uploaded:
     try:
         size, file = path.stat().st_size, path.open("rb")
     except OSError as error:
@@ -52,7 +53,9 @@ async def upload(api: Api, path: Path, name: str, key: str, channel: str) -> Non
         form = aiohttp.FormData(quote_fields=False)
         form.add_field("payload_json", json.dumps(body), content_type="application/json")
         add_file(form, "files[0]", file, name)
-        await api.call("POST", f"/channels/{channel}/messages", data=form, timeout=TRANSFER_TIMEOUT)
+        messages = f"/channels/{channel}/messages"
+        sent = await api.call("POST", messages, data=form, timeout=TRANSFER_TIMEOUT)
+    return Uploaded(f"{channel}/{sent['id']}", translate.attachments(sent)[0])
 
 
 async def _get(api: Api, url: str) -> aiohttp.ClientResponse:

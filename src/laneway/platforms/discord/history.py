@@ -36,6 +36,11 @@ class History:
             return messages
         return [first, *(message for message in messages if message.id != first.id)]
 
+    async def text_of(self, channel: str, message: str) -> str | None:
+        """Without the permission to read history, Discord gives an empty page and no error."""
+        page = await self._page(channel, after=str(int(message) - 1))
+        return next((str(data["content"]) for data in page if data["id"] == message), None)
+
     async def missed(self, since: float, known: Sequence[Address]) -> AsyncIterator[Message]:
         """If Discord keeps failing in one channel, the others are read before that is raised."""
         await with_retries(self._directory.bot, RETRIES)

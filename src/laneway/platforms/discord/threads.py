@@ -51,6 +51,19 @@ class Threads:
             self._found[thread] = True
         return result
 
+    async def remove(self, thread: str) -> None:
+        """A bot may archive a thread that it opened. To delete one takes a further permission."""
+        try:
+            await self._api.call("DELETE", f"/channels/{thread}")
+        except DiscordRefusedError as error:
+            if error.code not in _FORBIDDEN:
+                raise
+            await self._api.call("PATCH", f"/channels/{thread}", json={"archived": True})
+            raise RefusedError(
+                "an empty thread stays, archived, because the bot lacks Manage Threads",
+                "delete it by hand. Nothing else needs that permission",
+            ) from None
+
     async def _open(self, chat: str, thread: str) -> bool:
         """Whether the thread is sure to exist now. After a refusal it still may."""
         body = {"name": self._names.get(thread, DEFAULT_NAME)}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from laneway.domain.conversation import Address, Attachment, Conversation, Message
 from laneway.domain.findings import Finding
-from laneway.domain.posts import Action, Part, Post, Rate
+from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
 from laneway.platforms.slack import checkup, content, files, markup
 from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.connection import Connection
@@ -63,8 +63,22 @@ class Slack:
         await self._api.call("chat.update", content.update(message_id, post))
 
     async def acknowledge(self, address: Address, message_id: str) -> None:
+        await self.react(address, message_id)
+
+    async def react(self, address: Address, message_id: str) -> None:
         reaction = {"channel": address.chat, "timestamp": message_id, "name": "eyes"}
         await self._api.call("reactions.add", reaction)
+
+    async def delete(self, address: Address, message_id: str) -> None:
+        # An upload gives no ts, so its id is the file's.
+        is_file = message_id.startswith("F")
+        posts = await files.delete(self._api, address, message_id) if is_file else [message_id]
+        for ts in posts:
+            await self._api.call("chat.delete", {"channel": address.chat, "ts": ts})
+
+    async def read_back(self, address: Address, message_id: str) -> str | None:
+        history = await self._history()
+        return await history.text_of(address, message_id)
 
     async def earlier(self, address: Address, before: str, limit: int) -> Sequence[Message]:
         history = await self._history()
@@ -85,8 +99,8 @@ class Slack:
     def download(self, attachment: Attachment) -> AsyncIterator[bytes]:
         return files.download(self._api, attachment)
 
-    async def upload(self, address: Address, path: Path, name: str, key: str) -> None:
-        await files.upload(self._api, address, path, name)
+    async def upload(self, address: Address, path: Path, name: str, key: str) -> Uploaded:
+        return await files.upload(self._api, address, path, name)
 
     def checkup(self) -> AsyncIterator[Finding]:
         return checkup.check(self._api)

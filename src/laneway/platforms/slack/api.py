@@ -20,6 +20,7 @@ TokenName = Literal["bot_token", "app_token"]
 DEFAULT_URL = "https://slack.com/api/"
 TIMEOUT = aiohttp.ClientTimeout(total=30)
 DEFAULT_PAUSE = 30.0
+_ALREADY_DONE = {("reactions.add", "already_reacted"), ("chat.delete", "message_not_found")}
 
 
 class Api:
@@ -72,7 +73,7 @@ class Api:
             ) from None
         if error in ("ratelimited", "rate_limited"):
             raise RateLimitedError(_pause(response))
-        if error not in (None, "already_reacted"):
+        if error is not None and (method, error) not in _ALREADY_DONE:
             raise failure(method, error, token=token, needed=answer.get("needed"))
         return answer
 

@@ -51,6 +51,10 @@ def failure(method: str, error: str, *, token: str, needed: str | None = None) -
         return UnreachableError(f"{method} failed inside Slack ({error})")
     if error in _MIGRATING:
         return UnreachableError(f"{method} must wait until Slack ends a migration ({error})")
+    if (method, error) == ("conversations.replies", "not_allowed_token_type"):
+        # The token is good for all else, so the account must go on.
+        fix = "give the agent what it needs in the message that mentions it"
+        return RefusedError(f"Slack doesn't let this bot read threads here ({error})", fix)
     if error in _DEAD_TOKEN or method in _LOGINS:
         return BadCredentialsError(f"Slack refused {token} ({error}): {_TOKEN_FIXES[token]}")
 
@@ -59,5 +63,5 @@ def failure(method: str, error: str, *, token: str, needed: str | None = None) -
         return BadFormatError(refusal)
     if error == "missing_scope":
         scope = f"the bot scope {needed}" if needed else "the manifest's bot scopes"
-        return RefusedError(f"{refusal}: add {scope} under OAuth & Permissions, then reinstall")
-    return RefusedError(f"{refusal}: {_FIXES[error]}" if error in _FIXES else refusal)
+        return RefusedError(refusal, f"add {scope} under OAuth & Permissions, then reinstall")
+    return RefusedError(refusal, _FIXES.get(error, ""))

@@ -48,6 +48,13 @@ class History:
             log.warning("could not check for an earlier post in %s: %s", post.address, error)
         return None
 
+    async def text_of(self, address: Address, ts: str) -> str | None:
+        bounds = {"oldest": ts, "latest": ts, "inclusive": "true"}
+        async for raw in _messages(self._api.query, address.chat, address.thread, **bounds):
+            if raw["ts"] == ts:
+                return str(raw["text"])
+        return None
+
     async def earlier(self, address: Address, before: str, limit: int) -> list[Message]:
         if address.thread in (None, before):
             return []

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from laneway.domain.conversation import Address, Attachment, Conversation
 from laneway.domain.errors import RefusedError
 from laneway.domain.findings import Finding
-from laneway.domain.posts import Action, Part, Post, Rate
+from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
 from laneway.platforms.connecting import add_file
 from laneway.platforms.payloads import Json
 from laneway.platforms.telegram import checkup, markup
@@ -62,17 +62,22 @@ class Telegram:
             return f"{moved.new_chat}/{message_id}"
 
     async def edit(self, message_id: str, post: Post) -> None:
-        chat, _, number = message_id.rpartition("/")
-        target = {"chat_id": chat or post.address.chat, "message_id": _number(number)}
+        target = _message(post.address, message_id)
         with suppress(NotModifiedError):
             await self._api.call("editMessageText", target | _content(post))
 
     async def acknowledge(self, address: Address, message_id: str) -> None:
-        target = {"chat_id": address.chat, "message_id": _number(message_id)}
         try:
-            await self._api.call("setMessageReaction", {**target, "reaction": SEEN})
+            await self.react(address, message_id)
         except RefusedError:  # A group can switch reactions off.
             await self._api.call("sendChatAction", {**_place(address), "action": "typing"})
+
+    async def react(self, address: Address, message_id: str) -> None:
+        target = _message(address, message_id)
+        await self._api.call("setMessageReaction", {**target, "reaction": SEEN})
+
+    async def delete(self, address: Address, message_id: str) -> None:
+        await self._api.call("deleteMessage", _message(address, message_id))
 
     async def locate(self, address: Address) -> Conversation:
         # A group that became a supergroup keeps its session, and posts follow it.
@@ -89,13 +94,13 @@ class Telegram:
         async for chunk in self._api.download(file.get("file_path", "")):
             yield chunk
 
-    async def upload(self, address: Address, path: Path, name: str, key: str) -> None:
+    async def upload(self, address: Address, path: Path, name: str, key: str) -> Uploaded:
         if path.stat().st_size > MAX_UPLOAD_BYTES:
             raise RefusedError(UPLOAD_TOO_LARGE)
         try:
-            await self._upload(address, path, name)
+            return await self._upload(address, path, name)
         except ChatMovedError as moved:
-            await self._upload(replace(address, chat=moved.new_chat), path, name)
+            return await self._upload(replace(address, chat=moved.new_chat), path, name)
 
     def checkup(self) -> AsyncIterator[Finding]:
         return checkup.check(self._api)
@@ -112,12 +117,16 @@ class Telegram:
             parameters["disable_notification"] = True
         return str((await self._api.call("sendMessage", parameters))["message_id"])
 
-    async def _upload(self, address: Address, path: Path, name: str) -> None:
+    async def _upload(self, address: Address, path: Path, name: str) -> Uploaded:
         fields = {key: str(value) for key, value in _place(address).items()}
         form = aiohttp.FormData(fields, quote_fields=False)
         with path.open("rb") as file:
             add_file(form, "document", file, name)
-            await self._api.upload("sendDocument", form)
+            sent = await self._api.upload("sendDocument", form)
+        # There is no document if Telegram took the file for a video or a sticker.
+        file_id = sent.get("document", {}).get("file_id", "")
+        attachment = Attachment(name, "application/octet-stream", file_id)
+        return Uploaded(f"{address.chat}/{sent['message_id']}", attachment)
 
 
 def _is_group(address: Address) -> bool:
@@ -128,6 +137,11 @@ def _place(address: Address) -> Json:
     if address.thread is None or (address.thread == GENERAL_TOPIC and _is_group(address)):
         return {"chat_id": address.chat}
     return {"chat_id": address.chat, "message_thread_id": _number(address.thread)}
+
+
+def _message(address: Address, message_id: str) -> Json:
+    chat, _, number = message_id.rpartition("/")
+    return {"chat_id": chat or address.chat, "message_id": _number(number)}
 
 
 def _content(post: Post) -> Json:

@@ -43,4 +43,10 @@ DESCRIPTOR = Descriptor(
     sender_id=r"-?[0-9]+",
     link=_link,
     opens_threads=False,
+    fixes={
+        "find the chat": "Check the id, and add the bot to the group or send it /start.",
+        "post": "Check the topic's id, and let the bot send messages in the group's Permissions.",
+        "react": "Allow 👀 in the group's Reactions. Without it, the bot shows that it is typing.",
+        "upload a file": "Let the bot send files, under Send Media in the group's Permissions.",
+    },
 )
