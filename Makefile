@@ -1,4 +1,5 @@
-# Everything is installed inside this folder: Python's packages in .venv, the agents in .tools.
+# Everything is installed inside this folder: Python's packages in .venv, the agents and Synapse
+# in .tools.
 
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
@@ -29,13 +30,13 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m bench $(ARGS)
 
-chaos: .venv/.dev
+chaos: .venv/.dev .tools/synapse/.installed
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 soak: .venv/.dev
 	$(BIN)/python -m bench.soak $(ARGS)
 
-tools: .tools/.installed
+tools: .tools/.installed .tools/synapse/.installed
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "laneway needs Python 3.11 or later." >&2; exit 1; }
@@ -57,4 +58,11 @@ NPM := npm install --prefix .tools --save-exact --no-audit --no-fund
 		@agentclientprotocol/claude-agent-acp@0.117.1 \
 		@agentclientprotocol/codex-acp@2.14.1 \
 		@google/gemini-cli@0.72.0
+	@touch $@
+
+# A venv of its own, so that its dependencies and laneway's never meet.
+.tools/synapse/.installed: Makefile
+	$(PYTHON) -m venv .tools/synapse
+	.tools/synapse/bin/pip install --quiet --disable-pip-version-check --only-binary :all: \
+		matrix-synapse==1.163.2
 	@touch $@

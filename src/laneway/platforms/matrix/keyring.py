@@ -1,0 +1,74 @@
+"""One device's encryption keys on disk, with matrix-nio's Olm machine on top of them."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from nio.crypto import Olm
+from nio.store import SqliteStore
+from peewee import DatabaseError
+
+from laneway.domain.errors import StoreError
+from laneway.platforms.matrix.api import Login
+
+# Its warnings quote the events that it can't read, and the log holds nobody's words.
+logging.getLogger("nio").setLevel(logging.CRITICAL)
+
+_SUFFIX = ".keys"
+
+
+class Keyring:
+    def __init__(self, folder: Path, login: Login) -> None:
+        self.folder = folder
+        self.login = login
+        with self._on_disk():
+            self._store = self._open(login.device)
+            with self._store.database.atomic("IMMEDIATE"):
+                self._olm = Olm(login.user, login.device, self._store)
+                self._load_earlier_devices()
+                self._loaded: int | None = self._version()
+
+    @contextmanager
+    def using(self) -> Iterator[Olm]:
+        """The machine, for one step that is saved whole or not at all. Never await inside.
+
+        A ratchet that moved on without its message being saved would lose that message for good.
+        So would two processes that each moved their own copy, such as a gateway and `doctor`.
+        """
+        loaded, self._loaded = self._loaded, None
+        with self._on_disk(), self._store.database.atomic("IMMEDIATE"):
+            if (version := self._version()) != loaded:
+                self._olm = Olm(self.login.user, self.login.device, self._store)
+                self._load_earlier_devices()
+            yield self._olm
+        self._loaded = version
+
+    def close(self) -> None:
+        self._store.database.close()
+
+    def _version(self) -> int:
+        """It changes when another connection has written."""
+        return int(self._store.database.data_version)
+
+    def _open(self, device: str) -> SqliteStore:
+        file = self.folder / (quote(device, safe="") + _SUFFIX)
+        file.touch(mode=0o600)
+        return SqliteStore(self.login.user, device, str(self.folder), database_name=file.name)
+
+    def _load_earlier_devices(self) -> None:
+        """A new token means a new device, which can still read with the old one's room keys."""
+        for file in self.folder.glob(f"*{_SUFFIX}"):
+            if (device := unquote(file.stem)) != self.login.device:
+                earlier = self._open(device)
+                for session in earlier.load_inbound_group_sessions():
+                    self._olm.inbound_group_store.add(session)
+                earlier.database.close()
+
+    @contextmanager
+    def _on_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except (DatabaseError, OSError) as error:
+            raise StoreError(f"The keys in {self.folder} can't be used: {error}") from error
