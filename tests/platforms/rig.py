@@ -13,6 +13,8 @@ class RecordingInbox:
         self.messages = []
         """In the order in which the calls started, repeats included."""
         self.presses = []
+        self.moves = []
+        self.strangers = set()
         self.connections = 0
         self.reply_to_press = None
         self.storing = asyncio.Event()
@@ -29,6 +31,13 @@ class RecordingInbox:
         self.presses.append(press)
         self._changed()
         return self.reply_to_press
+
+    async def welcomes(self, conversation):
+        return conversation.sender not in self.strangers
+
+    async def chat_moved(self, old_chat, new_chat):
+        self.moves.append((old_chat, new_chat))
+        self._changed()
 
     def connected(self):
         self.connections += 1
@@ -50,7 +59,7 @@ class Rig:
         self.inbox = RecordingInbox(standin.changed)
         self.listener = None
         self._adapter_class = adapter_class
-        self._settings = {**self.bot.config, **settings}
+        self._settings = {**self.bot.config, **standin.adapter_options(self.bot), **settings}
         del self._settings["platform"]
         self._keys = itertools.count()
         self.adapter = adapter_class(account, **self._settings)

@@ -1,5 +1,7 @@
 """What the runtime relies on, checked for every chat platform against its stand-in.
 
+Matrix is checked against real Synapse, once in plain rooms and once in encrypted ones.
+
 Each test also fails if the adapter breaks a rule that the stand-in enforces.
 """
 
@@ -7,7 +9,9 @@ import asyncio
 import contextlib
 import re
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import pytest
 from msgspec.structs import replace
@@ -23,27 +27,35 @@ from laneway.domain.errors import (
 )
 from laneway.domain.posts import Button
 from laneway.platforms.discord.adapter import Discord
+from laneway.platforms.matrix.adapter import Matrix
 from laneway.platforms.slack.adapter import Slack
 from laneway.platforms.telegram.adapter import Telegram
 from tests.platforms.rig import rigged
 from tests.standins.base import Fault
 from tests.standins.discord import DiscordStandIn
+from tests.standins.matrix import MatrixStandIn
 from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
 
 
-@dataclass(frozen=True)
-class Subject:
-    standin: type
+class Subject(NamedTuple):
+    standin: Callable
     adapter: type
     has_history: bool = True
     """Without it, the platform keeps what was missed, and an unsure post may be repeated."""
+    files_in_a_message: int = 2
+
+
+def matrix(*, encrypted):
+    return Subject(partial(MatrixStandIn, encrypted=encrypted), Matrix, files_in_a_message=1)
 
 
 SUBJECTS = {
     "slack": Subject(SlackStandIn, Slack),
     "telegram": Subject(TelegramStandIn, Telegram, has_history=False),
     "discord": Subject(DiscordStandIn, Discord),
+    "matrix": matrix(encrypted=False),
+    "matrix-encrypted": matrix(encrypted=True),
 }
 with_history = pytest.mark.parametrize(
     "subject", [name for name, subject in SUBJECTS.items() if subject.has_history], indirect=True
@@ -55,7 +67,10 @@ BUTTONS = (Button("Allow", "a" * 64), Button("Allow for this thread", "b:1"), Bu
 
 @pytest.fixture(params=SUBJECTS)
 def subject(request):
-    return SUBJECTS[request.param]
+    subject = SUBJECTS[request.param]
+    if subject.adapter is not Matrix:
+        return subject
+    return subject._replace(standin=partial(subject.standin, request.getfixturevalue("synapse")))
 
 
 @pytest.fixture
@@ -211,6 +226,7 @@ class TestSending:
     @pytest.mark.parametrize("plain", [False, True])
     async def test_nothing_pings_a_crowd(self, standin, rig, plain):
         pings = "@everyone @here @channel <!channel> <!here> <!subteam^S1> <@&123456789012345678>"
+        pings += " @room"
         post = rig.post(f"{pings}\n\n`{pings}`\n\n```\n{pings}\n```", plain=plain)
         await rig.adapter.edit(await rig.adapter.send(post), replace(post, buttons=BUTTONS))
         assert standin.posts[0].text.count("everyone") == 3
@@ -418,8 +434,11 @@ class TestButtons:
 
 
 class TestFiles:
-    async def test_files_come_with_one_message_and_can_be_fetched_after_a_restart(self, rig):
+    async def test_files_come_with_one_message_and_can_be_fetched_after_a_restart(
+        self, subject, rig
+    ):
         files = [("a.png", "image/png", bytes(range(256)) * 1000), ("글.txt", "text/plain", b"hi")]
+        files = files[: subject.files_in_a_message]
         message = await rig.hear("look", files=files)
         assert (message.text, message.mentions_bot) == ("look", True)
         await rig.restart()
@@ -428,7 +447,7 @@ class TestFiles:
             for file in message.attachments
         ]
         assert fetched == files
-        assert [file.size for file in message.attachments] == [256_000, 2]
+        assert [file.size for file in message.attachments] == [len(data) for *_, data in files]
         assert not leaks_a_token(rig, *message.attachments)
 
     async def test_an_upload_lands_at_its_address(self, standin, rig, asked, tmp_path):

@@ -131,6 +131,10 @@ class StandIn(ABC):
             lambda: next((p for p in self.posts if text in p.text), None), timeout
         )
 
+    def adapter_options(self, bot):
+        """What the bot's adapter is given besides its config."""
+        return {}
+
     @abstractmethod
     def routes(self): ...
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from laneway.domain.conversation import Address, Attachment, Conversation, Message
 from laneway.domain.errors import UnreachableError
 from laneway.domain.findings import Finding
-from laneway.domain.posts import Action, Part, Post, Rate
+from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
 from laneway.platforms.matrix import checkup, content, files, markup, posting
 from laneway.platforms.matrix.api import Homeserver
 from laneway.platforms.matrix.encryption import Encryption
@@ -83,6 +83,9 @@ class Matrix:
     async def acknowledge(self, address: Address, message_id: str) -> None:
         await self._poster.acknowledge(address, message_id)
 
+    async def react(self, address: Address, message_id: str) -> None:
+        await self._poster.react(address, message_id)
+
     async def delete(self, address: Address, message_id: str) -> None:
         await self._poster.delete(address, message_id)
 
@@ -99,12 +102,14 @@ class Matrix:
     def download(self, attachment: Attachment) -> AsyncIterator[bytes]:
         return files.download(self._server, attachment)
 
-    async def upload(self, address: Address, path: Path, name: str, key: str) -> None:
+    async def upload(self, address: Address, path: Path, name: str, key: str) -> Uploaded:
         room = await self._rooms.destination(address.chat)
         file = await files.upload(self._server, path, name, encrypted=room.encrypted)
         # Someone may have come in during a long upload.
         room = await self._rooms.destination(address.chat)
-        await self._poster.put(room, key, file | posting.thread_relation(room, address))
+        event_id = await self._poster.put(room, key, file | posting.thread_relation(room, address))
+        (attachment,) = content.attachments_of(file)
+        return Uploaded(posting.message_id(room, address, event_id), attachment)
 
     def checkup(self) -> AsyncIterator[Finding]:
         return checkup.check(self._server, self._rooms)

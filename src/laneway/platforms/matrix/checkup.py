@@ -7,6 +7,7 @@ from laneway.domain.findings import Finding
 from laneway.platforms.matrix import signing
 from laneway.platforms.matrix.api import ForbiddenError, Homeserver, path
 from laneway.platforms.matrix.encryption import ENCRYPTED
+from laneway.platforms.matrix.keyring import SIGNING_KEY
 from laneway.platforms.matrix.rooms import Room, Rooms
 
 
@@ -21,7 +22,7 @@ async def check(server: Homeserver, rooms: Rooms) -> AsyncIterator[Finding]:
         yield Finding(
             "warning",
             "its device is not cross-signed, so some clients won't share keys with it",
-            f"Copy {signing.KEY_FILE} from the node that ran this account first, and start the "
+            f"Copy {SIGNING_KEY} from the node that ran this account first, and start the "
             "gateway. If another program set up the account, give laneway one of its own.",
         )
 

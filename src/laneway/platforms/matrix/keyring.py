@@ -6,16 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from nio.crypto import Olm
+from nio.crypto import Olm, OlmAccount
 from nio.store import SqliteStore
 from peewee import DatabaseError
 
-from laneway.domain.errors import StoreError
+from laneway import atomic
+from laneway.domain.errors import UnreachableError
 from laneway.platforms.matrix.api import Login
 
 # Its warnings quote the events that it can't read, and the log holds nobody's words.
 logging.getLogger("nio").setLevel(logging.CRITICAL)
 
+SIGNING_KEY = "signing.key"
 _SUFFIX = ".keys"
 
 
@@ -45,6 +47,14 @@ class Keyring:
             yield self._olm
         self._loaded = version
 
+    def signing_key(self, *, renew: bool) -> OlmAccount | None:
+        """The account's key for signing its devices, if this folder has one."""
+        file = self.folder / SIGNING_KEY
+        with self._on_disk():
+            if renew:
+                atomic.write(file, OlmAccount().pickle())
+            return OlmAccount.from_pickle(file.read_bytes()) if file.exists() else None
+
     def close(self) -> None:
         self._store.database.close()
 
@@ -68,7 +78,8 @@ class Keyring:
 
     @contextmanager
     def _on_disk(self) -> Iterator[None]:
+        """A full disk may pass, as a server's fault may, so the call is worth another try."""
         try:
             yield
         except (DatabaseError, OSError) as error:
-            raise StoreError(f"The keys in {self.folder} can't be used: {error}") from error
+            raise UnreachableError(f"The keys in {self.folder} can't be used: {error}") from error

@@ -46,9 +46,9 @@ class Poster:
             content = _content(room, post) | thread_relation(room, post.address, post.reply_to)
             event_id = await self.put(room, post.key, content)
         if post.buttons:
-            self._errands.start("offer reactions", partial(self._offer, room, event_id, post))
+            self._errands.start("offer reactions", partial(self._offer, room.id, event_id, post))
         if post.kind != "progress" and room.id in self._typing_in:
-            self._errands.start("stop typing", partial(self._show_typing, room, False))
+            self._errands.start("stop typing", partial(self._show_typing, room.id, False))
         return message_id(room, post.address, event_id)
 
     async def edit(self, message_id: str, post: Post) -> None:
@@ -63,10 +63,11 @@ class Poster:
         await self.put(room, key, preview | {"m.new_content": content, "m.relates_to": relation})
 
     async def acknowledge(self, address: Address, message_id: str) -> None:
-        room_id, event_id = room_and_event(address, message_id)
-        room = await self._rooms.look(room_id)
-        await self._show_typing(room, True)
-        await self._react(room, event_id, SEEN)
+        await self._show_typing(room_of(address.chat), True)
+        await self.react(address, message_id)
+
+    async def react(self, address: Address, message_id: str) -> None:
+        await self._react(*room_and_event(address, message_id), SEEN)
 
     async def delete(self, address: Address, message_id: str) -> None:
         room_id, event_id = room_and_event(address, message_id)
@@ -85,7 +86,7 @@ class Poster:
         except TooLargeError as error:
             raise BadFormatError(str(error)) from None
         except ForbiddenError:
-            raise ForbiddenError(may_not_post(room)) from None
+            raise _may_not_post(room) from None
         return str(sent["event_id"])
 
     async def _find(self, room: Room, post: Post) -> str | None:
@@ -96,29 +97,31 @@ class Poster:
                 return str(event["event_id"])
         return None
 
-    async def _offer(self, room: Room, event_id: str, post: Post) -> None:
+    async def _offer(self, room_id: str, event_id: str, post: Post) -> None:
         """With the bot's own reactions under a question, an answer takes one tap."""
         for emoji in _emoji_of(post):
-            await self._react(room, event_id, emoji)
+            await self._react(room_id, event_id, emoji)
 
-    async def _react(self, room: Room, event_id: str, emoji: str) -> None:
+    async def _react(self, room_id: str, event_id: str, emoji: str) -> None:
         """Clients don't encrypt reactions either: the homeserver has to count them."""
         relation = {"rel_type": "m.annotation", "event_id": event_id, "key": emoji}
         endpoint = path(
-            "rooms", room.id, "send", "m.reaction", f"{event_id}-{emoji.encode().hex()}"
+            "rooms", room_id, "send", "m.reaction", f"{event_id}-{emoji.encode().hex()}"
         )
         await self._server.call("PUT", endpoint, {"m.relates_to": relation})
 
-    async def _show_typing(self, room: Room, typing: bool) -> None:
-        (self._typing_in.add if typing else self._typing_in.discard)(room.id)
+    async def _show_typing(self, room_id: str, typing: bool) -> None:
+        (self._typing_in.add if typing else self._typing_in.discard)(room_id)
+        bot = (await self._server.whoami()).user
         notice = {"typing": typing, "timeout": _TYPING_MS}
-        await self._server.call("PUT", path("rooms", room.id, "typing", room.bot), notice)
+        await self._server.call("PUT", path("rooms", room_id, "typing", bot), notice)
 
 
-def may_not_post(room: Room) -> str:
+def _may_not_post(room: Room) -> ForbiddenError:
     if room.successor:
-        return f"The room {room.id} was upgraded. Invite the bot to the new one."
-    return f"The bot may not post in {room.id}. Raise its power level in the room's settings."
+        return ForbiddenError(f"the room {room.id} was upgraded", "invite the bot to the new one")
+    fix = "raise its power level in the room's settings"
+    return ForbiddenError(f"the bot may not post in {room.id}", fix)
 
 
 def text_content(part: Part, msgtype: str) -> Json:

@@ -242,9 +242,8 @@ class Rooms:
 
 
 def _not_in(room_id: str) -> ForbiddenError:
-    return ForbiddenError(
-        f"The bot is not in the room {room_id}. Have someone in `allow` invite it."
-    )
+    fix = "have someone who is allowed invite it"
+    return ForbiddenError(f"the bot is not in the room {room_id}", fix)
 
 
 def _members(state: State) -> list[str]:

@@ -8,14 +8,12 @@ import logging
 from nio import Api
 from nio.crypto import OlmAccount
 
-from laneway.domain.errors import BadCredentialsError, RefusedError, StoreError
+from laneway.domain.errors import BadCredentialsError, RefusedError
 from laneway.platforms.matrix.api import Homeserver, Login, path
 from laneway.platforms.matrix.keyring import Keyring
 from laneway.platforms.payloads import Json
 
 log = logging.getLogger(__name__)
-
-KEY_FILE = "signing.key"
 
 
 def is_vouched_for(login: Login, published: Json) -> bool:
@@ -27,17 +25,11 @@ def is_vouched_for(login: Login, published: Json) -> bool:
 
 async def vouch_for_device(server: Homeserver, keyring: Keyring, published: Json) -> None:
     """An account that has cross-signing from another program is left as it is."""
-    login, file = keyring.login, keyring.folder / KEY_FILE
+    login = keyring.login
     if is_vouched_for(login, published):
         return
     is_new = login.user not in published.get("master_keys", {})
-    try:
-        if is_new:
-            file.touch(mode=0o600)
-            file.write_bytes(OlmAccount().pickle())
-        signer = OlmAccount.from_pickle(file.read_bytes()) if file.exists() else None
-    except OSError as error:
-        raise StoreError(f"{file} can't be used: {error.strerror}") from error
+    signer = keyring.signing_key(renew=is_new)
     if signer is None or not (is_new or _key_id(signer) in _signing_keys(login, published)):
         log.warning("%s can't be cross-signed here; `laneway doctor` says more", login.user)
         return
