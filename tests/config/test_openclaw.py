@@ -277,3 +277,111 @@ def test_nobody_reaches_an_agent_that_openclaw_kept_from_them(
         assert result.agent("slack", sender, chat) in (None, openclaw(sender, chat))
         if chat is None and sender in allow_from:
             assert result.agent("slack", sender) == openclaw(sender, None)
+
+
+ANN, BOB, EVE = "@ann:example.org", "@Bob:example.org:8448", "@eve:elsewhere.net"
+ROOM, OTHER = "!room:example.org", "!aB3-x_9"
+
+
+def matrix(**settings):
+    login = {"homeserver": "https://matrix.example.org", "accessToken": "syt_secret"}
+    return {"channels": {"matrix": login | settings}}
+
+
+def test_a_matrix_account_keeps_its_people_rooms_and_bindings(imported):
+    result = imported(
+        matrix(
+            userId="@bot:example.org",
+            dm={"policy": "allowlist", "allowFrom": [f"matrix:user:{ANN}"]},
+            groupAllowFrom=[ANN, BOB],
+            groups={f"room:{ROOM}": {"autoReply": True}, OTHER: {"users": [EVE]}},
+        )
+        | {
+            "session": {"dmScope": "per-peer", "identityLinks": {"ann": [f"matrix:{ANN}"]}},
+            "agents": {
+                "list": [{"id": "a", "default": True} | acp("codex"), {"id": "b"} | acp("claude")]
+            },
+            "bindings": [
+                {
+                    "agentId": "b",
+                    "match": {"channel": "matrix", "peer": {"kind": "channel", "id": ROOM}},
+                }
+            ],
+        }
+    )
+    account = result.config.accounts["matrix"]
+    assert account.api_url == "https://matrix.example.org"
+    assert account.token.get_secret_value() == "syt_secret"
+    assert "syt_secret" not in result.path.read_text()
+    assert result.config.people == {"ann": (f"matrix:{ANN}",)}
+    for place, agents in [
+        (None, ["a", None, None]),
+        (ROOM, ["b", "b", None]),
+        (OTHER, [None, None, "a"]),
+        ("!unlisted:example.org", [None, None, None]),
+    ]:
+        assert [result.agent("matrix", who, place) for who in (ANN, BOB, EVE)] == agents
+    assert [b.chat for b in result.config.bindings if b.listen == "all"] == [ROOM]
+    assert "channels.matrix" not in result.notes
+
+
+@pytest.mark.parametrize(
+    ("settings", "why"),
+    [
+        ({"encryption": True}, "holds the encryption keys"),
+        ({"accessToken": None, "userId": "@bot:a.org", "password": "syt_secret"}, "no password"),
+    ],
+)
+def test_a_matrix_login_that_laneway_cannot_use_is_not_copied(imported, settings, why):
+    result = imported(matrix(**settings))
+    assert why in result.notes
+    assert "LANEWAY_MATRIX_TOKEN" in result.notes
+    assert not any("syt_secret" in file.read_text() for file in result.path.parent.iterdir())
+
+
+def test_named_matrix_accounts_inherit_all_but_the_login(imported, monkeypatch):
+    monkeypatch.setenv("MATRIX_OPS_X2D_BOT_ACCESS_TOKEN", "syt_ops")
+    result = imported(
+        matrix(
+            dm={"policy": "disabled"},
+            rooms={ROOM: {"account": "ops-bot", "users": [ANN]}},
+            accounts={"ops-bot": {"dm": {"allowFrom": [ANN]}}},
+        )
+    )
+    ops = result.config.accounts["ops-bot"]
+    assert (ops.api_url, ops.token.get_secret_value()) == ("https://matrix.example.org", "syt_ops")
+    assert result.agent("ops-bot", ANN, ROOM)
+    assert not result.agent("ops-bot", ANN)
+    assert not result.agent("matrix", ANN, ROOM)
+
+
+@pytest.mark.parametrize(
+    ("settings", "open_to_all"),
+    [
+        ({"autoJoin": "always"}, True),
+        ({}, False),
+        ({"autoJoin": "always", "allowlistOnly": True}, False),
+        ({"autoJoin": "always", "groupAllowFrom": [ANN]}, False),
+        ({"autoJoin": "always", "groups": {"#private:example.org": {"users": [ANN]}}}, False),
+    ],
+)
+def test_a_matrix_bot_is_open_to_all_only_if_it_was(imported, settings, open_to_all):
+    dm = {"policy": "open", "allowFrom": ["*"]}
+    result = imported(matrix(dm=dm, groupPolicy="open", **settings))
+    assert bool(result.agent("matrix", EVE, ROOM)) == open_to_all
+    assert bool(result.agent("matrix", EVE)) == open_to_all
+
+
+def test_a_matrix_account_without_a_homeserver_is_left_out(imported):
+    result = imported(matrix(homeserver="${UNSET_HOMESERVER}"))
+    assert not result.config.accounts
+    assert "no homeserver" in result.notes
+
+
+def test_a_matrix_room_that_is_closed_for_all_accounts_stays_closed(imported):
+    own = {"accessToken": "syt_ops", "groups": {"*": {"users": [ANN]}}}
+    result = imported(
+        matrix(dm={"allowFrom": [ANN]}, groups={ROOM: {"enabled": False}}, accounts={"ops": own})
+    )
+    assert result.agent("ops", ANN, OTHER)
+    assert not result.agent("ops", ANN, ROOM)

@@ -1,7 +1,8 @@
 """Whom one OpenClaw account lets in, and where."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec import Struct
 
@@ -56,21 +57,30 @@ def both(one: Senders, other: Senders) -> Senders:
 
 
 def read_access(login: Login) -> Access:
-    older = login["dm"]
-    policy = first(login["dmPolicy"], older["policy"]).choice(_DM_POLICIES, "pairing")
-    entries = first(login["allowFrom"], older["allowFrom"])
+    def dm(name: str) -> Node:
+        """Only on Matrix is an account's `dm` merged with its platform's, key by key."""
+        if login.platform == "matrix":
+            return first(login.own["dm"][name], login.shared["dm"][name])
+        return login["dm"][name]
+
+    lists_only = login.platform == "matrix" and login["allowlistOnly"].flag(False)
+    policy = first(login["dmPolicy"], dm("policy")).choice(_DM_POLICIES, "pairing")
+    if lists_only and policy != "disabled":
+        policy = "allowlist"
+    entries = first(login["allowFrom"], dm("allowFrom"))
     listed = senders(entries, login.platform)
     if EVERYONE in listed and policy != "open":
         entries.note('"*" was left out, because dmPolicy is not "open"')
         listed -= ANYONE
-    closed = policy == "disabled" or not older["enabled"].flag(True)
+    closed = policy == "disabled" or not dm("enabled").flag(True)
     access = Access(pairs=policy == "pairing" and not closed, direct=NOBODY if closed else listed)
 
     defaults = login.own.source.root["channels"]["defaults"]
     group_policy = first(login["groupPolicy"], defaults["groupPolicy"]).choice(_GROUP_POLICIES)
     if group_policy != "disabled":
-        read = _telegram_groups if login.platform == "telegram" else _channels
-        read(login, access, listed - ANYONE, is_open=group_policy == "open")
+        readers = {"telegram": _telegram_groups, "matrix": _matrix_rooms}
+        read = readers.get(login.platform, _channels)
+        read(login, access, listed - ANYONE, is_open=group_policy == "open" and not lists_only)
     return access
 
 
@@ -99,20 +109,53 @@ def _telegram_groups(login: Login, access: Access, known: Senders, *, is_open: b
             access.rooms[Room(chat)] = RoomRules(NOBODY)
 
 
-def _channels(login: Login, access: Access, known: Senders, *, is_open: bool) -> None:
-    def allow(*levels: Node) -> Senders:
-        if not all(map(_is_enabled, levels)):
-            return NOBODY
-        if (users := first(*(level["users"] for level in levels))).items():
-            return senders(users, login.platform)
-        if roles := first(*(level["roles"] for level in levels)):
-            roles.note("laneway has no roles. List those people in this channel's allow")
-            return NOBODY
-        if not is_open:
-            fix = 'allow = ["*"] opens it to all who are there'
-            levels[0].remark(f"names no users, so only the ids in allowFrom are let in. {fix}")
-        return ANYONE if is_open else known
+def _matrix_rooms(login: Login, access: Access, known: Senders, *, is_open: bool) -> None:
+    members, key = login["groupAllowFrom"], "groups" if login["groups"] else "rooms"
+    # An account's rooms are added to its platform's, which may each name one account.
+    entries = {
+        name: room
+        for name, room in [*login.shared[key].entries(), *login.own[key].entries()]
+        if room["account"].text().lower() in ("", login.id.lower())
+    }
+    any_room = entries.pop("*", None)
 
+    def rules(room: Node) -> RoomRules:
+        if _is_enabled(room) and members.items() and not room["users"].items():
+            allow = senders(members, "matrix")
+        else:
+            allow = _users(login, known, is_open, room)
+        return RoomRules(allow, room["autoReply"].flag(_listens(room)))
+
+    named = dict(_with_ids(entries.items(), "matrix"))
+    access.rooms |= {Room(chat): rules(room) for chat, room in named.items()}
+    # A room that is listed by an alias can't be told from the unlisted ones.
+    if len(named) < len(entries) or not (is_open or any_room):
+        return
+    access.unlisted = rules(any_room or Node(login.own.source, login.own.key, None)).allow
+    if EVERYONE in access.unlisted and login["autoJoin"].text() != "always":
+        login.own.remark(
+            "laneway's bot joins whoever is let in, so only the listed ids may use the rooms "
+            'that the file doesn\'t name. allow = ["*"] opens it to all of Matrix'
+        )
+        access.unlisted = known
+
+
+def _users(login: Login, known: Senders, is_open: bool, *levels: Node) -> Senders:
+    if not all(map(_is_enabled, levels)):
+        return NOBODY
+    if (users := first(*(level["users"] for level in levels))).items():
+        return senders(users, login.platform)
+    if roles := first(*(level["roles"] for level in levels)):
+        roles.note("laneway has no roles. List those people in this channel's allow")
+        return NOBODY
+    if not is_open:
+        fix = 'allow = ["*"] opens it to all who are there'
+        levels[0].remark(f"names no users, so only the ids in allowFrom are let in. {fix}")
+    return ANYONE if is_open else known
+
+
+def _channels(login: Login, access: Access, known: Senders, *, is_open: bool) -> None:
+    allow = partial(_users, login, known, is_open)
     named: list[tuple[str, str | None, tuple[Node, Node]]]
     if login.platform == "slack":
         listing = login["channels"]
@@ -135,7 +178,11 @@ def _channels(login: Login, access: Access, known: Senders, *, is_open: bool) ->
 
 
 def _by_id(listing: Node, platform: str) -> Iterator[tuple[str, Node]]:
-    for name, node in listing.entries():
+    return _with_ids(listing.entries(), platform)
+
+
+def _with_ids(entries: Iterable[tuple[str, Node]], platform: str) -> Iterator[tuple[str, Node]]:
+    for name, node in entries:
         if found := id_in(name, platform):
             yield found, node
         elif name != "*":

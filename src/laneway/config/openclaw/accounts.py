@@ -1,5 +1,6 @@
 """One OpenClaw account as laneway's account table and its bindings."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +19,7 @@ from laneway.config.openclaw.access import (
 from laneway.config.openclaw.agents import Agents
 from laneway.config.openclaw.routes import Route, answering
 from laneway.config.openclaw.secrets import Secrets
-from laneway.config.openclaw.source import Node
+from laneway.config.openclaw.source import VARIABLE, Node
 from laneway.config.platforms import DESCRIPTORS
 from laneway.config.writing import literal
 
@@ -29,14 +30,15 @@ _TOKEN_KEYS = {
     "telegram": {"token": "botToken"},
     "slack": {"bot_token": "botToken", "app_token": "appToken"},
     "discord": {"token": "token"},
+    "matrix": {"token": "accessToken"},
 }
 PLATFORMS = tuple(_TOKEN_KEYS)
 
 
 def logins(channel: Node, platform: str) -> Iterator[Login]:
     own = dict(channel["accounts"].entries())
-    has_token = any(channel[key] for key in (*_TOKEN_KEYS[platform].values(), "tokenFile"))
-    if "default" not in own and (has_token or (channel and not own)):
+    secrets = (*_TOKEN_KEYS[platform].values(), "tokenFile", "password")
+    if "default" not in own and (any(channel[key] for key in secrets) or (channel and not own)):
         own = {"default": channel} | own
     default = channel["defaultAccount"].text().lower() or "default"
     for id_, node in own.items():
@@ -46,10 +48,15 @@ def logins(channel: Node, platform: str) -> Iterator[Login]:
             node.note("is switched off, so it was left out")
 
 
-def tokens(login: Login, name: str, secrets: Secrets) -> Table:
-    """Only the account called default may use the platform's token, or the usual variable."""
+def tokens(login: Login, name: str, secrets: Secrets) -> Table | None:
+    """Only the account called default may use the platform's token, or the usual variable.
+
+    None for an account that can't be carried over.
+    """
     inherits = login.id == "default"
     where = login if inherits else login.own
+    if login.platform == "matrix":
+        return _matrix_login(login, where["accessToken"], where["password"], name, secrets)
     variables = {one.key: one.variable for one in DESCRIPTORS[login.platform].questions}
     table = {
         ours: secrets.token(
@@ -63,6 +70,32 @@ def tokens(login: Login, name: str, secrets: Secrets) -> Table:
     if login.platform == "telegram" and (root := login["apiRoot"].text()):
         table["api_url"] = literal(root)
     return table
+
+
+def _matrix_login(
+    login: Login, token: Node, password: Node, name: str, secrets: Secrets
+) -> Table | None:
+    source, owner = login.own.source, f"{name}_token"
+    # In the name of an account's variables, a dash is written _X2D_.
+    escaped = re.sub("[^A-Z0-9]", lambda found: f"_X{ord(found[0]):X}_", login.id.upper())
+    scope = "" if login.id == "default" else f"{escaped}_"
+    homeserver = login["homeserver"].text() or source.variable(f"MATRIX_{scope}HOMESERVER")
+    if not homeserver or VARIABLE.search(homeserver):
+        login.own.note("has no homeserver, or one in an unset variable, so it was left out")
+        return None
+    # The token tells the user and the device.
+    for key in ("userId", "deviceId", "deviceName"):
+        login[key].use()
+    password.use()
+    usual, again = f"MATRIX_{scope}ACCESS_TOKEN", "Log the bot in, as docs/matrix.md shows"
+    if login["encryption"].flag(False):
+        why = f"OpenClaw holds the encryption keys of this token's device. {again}"
+        reference = secrets.missing(token, owner, why)
+    elif password and not (token or source.variable(usual)):
+        reference = secrets.missing(password, owner, f"laneway keeps no password. {again}")
+    else:
+        reference = secrets.token(token, login.own["tokenFile"], usual=usual, owner=owner)
+    return {"api_url": literal(homeserver), "token": reference}
 
 
 @dataclass(slots=True)

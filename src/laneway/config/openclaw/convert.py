@@ -71,7 +71,8 @@ def _accounts(root: Node, agents: Agents, secrets: Secrets) -> tuple[dict[str, T
             taken = {*accounts, "direct", TERMINAL_ACCOUNT}
             wanted = platform if login.id == "default" else login.id
             name = free_name(f"{platform}-{wanted}" if wanted in taken else wanted, taken)
-            own = tokens(login, name, secrets)
+            if (own := tokens(login, name, secrets)) is None:
+                continue
             if _repeats_a_token(own, accounts.values(), secrets):
                 login.own.note("has the token of an earlier account, so it was left out")
                 continue

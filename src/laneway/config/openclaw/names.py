@@ -7,18 +7,26 @@ from itertools import count
 from laneway.config.openclaw.source import Node
 from laneway.domain.access import EVERYONE
 
-_WRAPPING = re.compile(r"^(?:(?:telegram|tg|slack|discord|user|channel|group):)+|^<[@#]!?|>$", re.I)
-_SLACK_ID = re.compile(r"[A-Z][A-Z0-9]+|[uwcgd][a-z]*[0-9][a-z0-9]*")
-_NUMBER = re.compile(r"-?[0-9]+")
+_PLATFORM = "telegram|tg|slack|discord|matrix"
+_WRAPPING = re.compile(rf"^(?:(?:{_PLATFORM}|user|channel|group|room):)+|^<[@#]!?|>$", re.I)
+_NUMBER = r"-?[0-9]+"
+_IDS = {
+    "telegram": _NUMBER,
+    "slack": r"[A-Z][A-Z0-9]+|[uwcgd][a-z]*[0-9][a-z0-9]*",
+    "discord": _NUMBER,
+    "matrix": r"@[^:\s]+:\S+|!\S+",
+}
 
 
 def id_in(text: str, platform: str) -> str | None:
-    """None for a handle or a name, which may belong to someone else tomorrow."""
-    other = re.match(r"(telegram|tg|slack|discord):", text.lower())
+    """None for a handle, an alias or a name, which may belong to someone else tomorrow."""
+    other = re.match(f"({_PLATFORM}):", text.lower())
     if other and other[1].replace("tg", "telegram") != platform:
         return None
     bare = _WRAPPING.sub("", text.strip())
-    return bare.upper() if (_SLACK_ID if platform == "slack" else _NUMBER).fullmatch(bare) else None
+    if not re.fullmatch(_IDS[platform], bare):
+        return None
+    return bare.upper() if platform == "slack" else bare
 
 
 def senders(node: Node, platform: str) -> frozenset[str]:

@@ -23,20 +23,20 @@ class Secrets:
             name = node["id"].value
             if node.use()["source"].value == "env" and _A_NAME.fullmatch(str(name)):
                 return self._reference(name, node)
-            return self._missing(node, owner, "only a secret from the environment can be read")
+            return self.missing(node, owner, "only a secret from the environment can be read")
         if file:
             path = self._source.path.parent / Path(os.path.expanduser(file.text()))  # noqa: PTH111
             if not os.access(path, os.R_OK):
-                return self._missing(file, owner, "that file can't be read")
+                return self.missing(file, owner, "that file can't be read")
             return self._keep(owner, read_text(path).strip())
         if not (text := node.text()):
             return (
-                self._reference(usual, node) if usual else self._missing(node, owner, "is missing")
+                self._reference(usual, node) if usual else self.missing(node, owner, "is missing")
             )
         if (whole := VARIABLE.fullmatch(str(node.value).strip())) and not whole[1]:
             return self._reference(whole[2], node)
         if VARIABLE.search(text):
-            return self._missing(node, owner, "uses a variable that is not set")
+            return self.missing(node, owner, "uses a variable that is not set")
         return self._keep(owner, text)
 
     def word(self, node: Node) -> str:
@@ -44,7 +44,7 @@ class Secrets:
         node.text()
         written, words, at = str(node.value), [], 0
         for match in VARIABLE.finditer(written):
-            known = not match[1] and self._is_set(match[2])
+            known = not match[1] and self._source.variable(match[2])
             if not (known or match[1]):
                 node.note(f"the variable {match[2]} is not set, so this is now plain text")
             filled = self._reference(match[2], node) if known else f"$${{{match[2]}}}"
@@ -52,14 +52,11 @@ class Secrets:
             at = match.end()
         return "".join([*words, literal(written[at:])])
 
-    def _is_set(self, name: str) -> bool:
-        return bool(os.environ.get(name) or self._source.variables.get(name))
-
     def _reference(self, name: str, node: Node) -> str:
         if value := self._source.variables.get(name):
             self.values[name] = value
             self._source.used |= {("env", name), ("env", "vars", name)}
-        elif not self._is_set(name):
+        elif not self._source.variable(name):
             node.note(f"{name} is not set. Export it, or add it to the secrets file")
         return f"${{{name}}}"
 
@@ -67,7 +64,7 @@ class Secrets:
         self.values[name := self._new_name(owner)] = value
         return f"${{{name}}}"
 
-    def _missing(self, node: Node, owner: str, why: str) -> str:
+    def missing(self, node: Node, owner: str, why: str) -> str:
         node.note(f"{why}. Add the token to the secrets file as {(name := self._new_name(owner))}")
         return f"${{{name}}}"
 

@@ -66,7 +66,7 @@ def people(root: Node, slack_accounts: Sequence[str]) -> dict[str, list[str]]:
             platform, _, sender = entry.text().partition(":")
             platform = platform.lower()
             if platform not in PLATFORMS or not (id_ := id_in(sender, platform)):
-                entry.note("is not an id on Slack, Telegram or Discord, so it was left out")
+                entry.note("is not an id on Slack, Telegram, Discord or Matrix, so it was left out")
             elif platform == "slack" and len(slack_accounts) > 1:
                 entry.note('could be in any Slack team. Add it to [people] as "slack:ACCOUNT/ID"')
             elif (platform, id_) in linked:

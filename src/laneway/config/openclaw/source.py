@@ -29,9 +29,13 @@ class Source:
         """Those that OpenClaw keeps in files, which laneway's process won't find by itself."""
         self.variables |= read_secrets(path.parent / ".env")
 
+    def variable(self, name: str) -> str:
+        """Empty if it is not set."""
+        return os.environ.get(name) or self.variables.get(name, "")
+
     def expand(self, text: str) -> str:
         def fill(match: re.Match[str]) -> str:
-            value = os.environ.get(match[2]) or self.variables.get(match[2])
+            value = self.variable(match[2])
             return match[0][1:] if match[1] else value or match[0]
 
         return VARIABLE.sub(fill, text)
