@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from laneway.store.database import Database
     from laneway.store.transaction import Tx
 
-_LONGEST_ID = 200
+_LONGEST_ID = 255
 ID_RULE = f"must be 1 to {_LONGEST_ID} printable characters"
 
 ConfigPath = Annotated[

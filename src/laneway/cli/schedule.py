@@ -129,6 +129,8 @@ def _as_json(one: Schedule) -> dict[str, object]:
 
 
 def _row(one: Schedule) -> tuple[object, ...]:
+    from laneway.config.platforms import as_typed
+
     state = one.next_run + (f", after {counted(one.failures, 'failure')}" if one.failures else "")
     source = f"{one.source} ({one.sender})" if one.sender else one.source
-    return one.name, source, one.timetable, state, one.address, one_line(one.prompt, 50)
+    return one.name, source, one.timetable, state, as_typed(one.address), one_line(one.prompt, 50)

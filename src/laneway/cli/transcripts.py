@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -40,6 +41,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a session and the end of its history."""
+    from laneway.config.platforms import as_typed
     from laneway.domain.export import as_data
     from laneway.store.talk import transcripts
 
@@ -56,7 +58,7 @@ def show(
         return
     output.say(f"{session.key}\n{_size_of(session)}; last active {_time(session.last_active)}")
     for entry in entries:
-        output.say(f"\n#{entry.id}  {_time(entry.at)}  {entry.address}")
+        output.say(f"\n#{entry.id}  {_time(entry.at)}  {as_typed(entry.address)}")
         output.say(_indented(entry.speaker + ("" if entry.agent else ", background"), entry.text))
         if entry.agent:
             output.say(
@@ -76,6 +78,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Search what was said, the newest first."""
+    from laneway.config.platforms import as_typed
     from laneway.store.talk import search as store
     from laneway.store.talk import search_index
 
@@ -94,7 +97,8 @@ def search(
         output.say_json([asdict(hit) for hit in hits])
         return
     found = [
-        f"#{hit.id}  {_time(hit.at)}  {hit.session or hit.address}\n  {hit.speaker}: {hit.snippet}"
+        f"#{hit.id}  {_time(hit.at)}  {hit.session or as_typed(hit.address)}\n"
+        f"  {hit.speaker}: {hit.snippet}"
         for hit in hits
     ]
     output.say("\n".join(found) or "Nothing matches.")
@@ -113,6 +117,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write out a session's whole history."""
+    from laneway.config.platforms import as_typed
     from laneway.domain import export as forms
 
     if as_json and form == "markdown":
@@ -120,7 +125,7 @@ def export(
     as_json = (
         as_json or form == "json" or (not form and path is not None and path.suffix == ".json")
     )
-    render = forms.as_json if as_json else forms.as_markdown
+    render = forms.as_json if as_json else partial(forms.as_markdown, shown=as_typed)
     with _opened(read_config_offline(config_path), key) as (db, session):
         pieces = render(session.key, _entries(db, session, watched=path is not None))
         if path:

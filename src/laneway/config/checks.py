@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pydantic import SecretStr
 
 from laneway.config.automation import check_automation
-from laneway.config.platforms import LABELS, PLATFORMS
+from laneway.config.platforms import DESCRIPTORS, LABELS, PLATFORMS, either
 from laneway.config.problems import Key, Problem, dotted, quoted, unknown
 from laneway.config.rules import parse_identity
 from laneway.config.schema import Binding, Config
@@ -128,6 +128,9 @@ def _people(config: Config) -> Iterator[Problem]:
             who = parse_identity(entry, teams)
             if not re.fullmatch(r"\S*[^\s/]", sender):
                 yield Problem(key, f'{quoted(entry)} must be PLATFORM:ID, as in "telegram:42"')
+            elif platform not in PLATFORMS and (fitting := _platforms_of_id(entry)):
+                fix = either(quoted(f"{one}:{entry}") for one in fitting)
+                yield Problem(key, f"{quoted(entry)} lacks its platform. Write {fix}")
             elif platform not in PLATFORMS:
                 yield Problem(key, unknown("platform", platform, PLATFORMS))
             elif who is None and teams:
@@ -138,11 +141,17 @@ def _people(config: Config) -> Iterator[Problem]:
                 yield Problem(key, f"{quoted(entry)} is also {owner}. Keep it under one name")
 
 
+def _platforms_of_id(text: str) -> list[str]:
+    return [name for name, one in DESCRIPTORS.items() if re.fullmatch(one.sender_id, text)]
+
+
 def _senders(config: Config) -> Iterator[Problem]:
     for key, entry in listed_senders(config):
         platform, _, sender = entry.partition(":")
         if sender and platform in PLATFORMS:
-            fix = f"Write {quoted(sender.rpartition('/')[2])}, or a name from [people]"
+            if platform in config.rules.platforms_with_teams:
+                sender = sender.rpartition("/")[2]
+            fix = f"Write {quoted(sender)}, or a name from [people]"
             yield Problem(key, f"{quoted(entry)} would match nobody. {fix}")
 
 

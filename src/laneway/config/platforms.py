@@ -6,8 +6,7 @@ from contextlib import suppress
 from importlib import import_module
 from urllib.parse import unquote
 
-from msgspec.structs import astuple
-
+from laneway.domain import keys
 from laneway.domain.conversation import TERMINAL_PLATFORM, Address
 from laneway.domain.links import Link
 from laneway.platforms import NAMES
@@ -31,25 +30,32 @@ def parse_link(text: str) -> Link | None:
 
 
 def parse_address(text: str) -> Address:
-    """Ids may be typed as they are, or percent-encoded as they are in keys."""
+    """Ids may be typed as they are, or percent-encoded as they are in keys.
+
+    The text of a `ValueError` is to follow the name of the key or option.
+    """
     platform, _, rest = text.partition(":")
     account, _, ids = rest.partition(":")
-    split = DESCRIPTORS[platform].split_ids(ids) if platform in DESCRIPTORS else ids.split(":")
-    parts = [unquote(part) for part in (platform, account, *split)]
-    if len(parts) > 4 or not all(parts):
-        raise ValueError(f"{text!r} is not PLATFORM:ACCOUNT:CHAT or PLATFORM:ACCOUNT:CHAT:THREAD")
-    return Address(*parts)
+    descriptor = DESCRIPTORS.get(platform)
+    split_ids = descriptor.split_ids if descriptor else keys.split
+    parts = [unquote(platform), unquote(account), *split_ids(ids)]
+    if len(parts) in (3, 4) and all(parts):
+        return Address(*parts)
+    example = f"{platform}:work:{descriptor.chat_example}" if descriptor else "slack:work:C123"
+    raise ValueError(f'must be PLATFORM:ACCOUNT:CHAT, with :THREAD if wanted, as in "{example}"')
 
 
-def show_address(address: Address) -> str:
-    """With its ids as they are, unless `parse_address` would then read another address."""
-    plain = ":".join(filter(None, astuple(address)))
+def as_typed(address: Address | str) -> str:
+    """For people to read: with its ids as they are, unless that would be another address."""
+    stored = str(address)
+    plain = unquote(stored)
     with suppress(ValueError):
-        if plain.isprintable() and parse_address(plain) == address:
+        read = parse_address(plain)
+        if read.platform in DESCRIPTORS and plain.isprintable() and str(read) == stored:
             return plain
-    return str(address)
+    return stored
 
 
 def either(words: Iterable[str]) -> str:
     *others, last = words
-    return f"{', '.join(others)} or {last}"
+    return f"{', '.join(others)} or {last}" if others else last

@@ -199,10 +199,7 @@ class Chains(Section):
 
 
 def _address(text: str) -> str:
-    try:
-        parse_address(text)
-    except ValueError:
-        raise ValueError('must be PLATFORM:ACCOUNT:CHAT, as in "slack:work:C123"') from None
+    parse_address(text)
     return text
 
 

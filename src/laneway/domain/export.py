@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 
 from laneway.domain.history import Entry
@@ -24,13 +24,14 @@ def as_json(key: str, entries: Iterable[Entry]) -> Iterator[str]:
     yield "\n]}\n"
 
 
-def as_markdown(key: str, entries: Iterable[Entry]) -> Iterator[str]:
+def as_markdown(key: str, entries: Iterable[Entry], shown: Callable[[str], str]) -> Iterator[str]:
+    """`shown` gives a stored address as people write it."""
     yield f"# {literal(key, 1000)}\n"
     address = None
     for entry in entries:
         if entry.address != address:
             address = entry.address
-            yield f"\n## {literal(address, 1000)}\n"
+            yield f"\n## {literal(shown(address), 1000)}\n"
         at = f"{datetime.fromtimestamp(entry.at, UTC):%Y-%m-%d %H:%M:%S} UTC"
         yield _said(entry.speaker, at if entry.agent else f"{at}, background", entry.text)
         if entry.agent:

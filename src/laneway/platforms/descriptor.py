@@ -13,6 +13,7 @@ from msgspec import Struct
 from pydantic import Field
 
 from laneway import values
+from laneway.domain import keys
 from laneway.domain.links import Link
 from laneway.domain.rules import DmScope, Threads
 from laneway.ports import Platform
@@ -90,10 +91,6 @@ def _no_link(url: str) -> Link | None:
     return None
 
 
-def _split_at_colons(text: str) -> list[str]:
-    return text.split(":")
-
-
 class Descriptor(Struct, frozen=True, kw_only=True):
     label: str
     account: type[Account]
@@ -104,10 +101,11 @@ class Descriptor(Struct, frozen=True, kw_only=True):
     sign_in: SignIn | None = None
     sender_id: str
     """A regular expression for people's ids."""
+    chat_example: str
     link: Callable[[str], Link | None] = _no_link
     """Reads what "Copy link" gives for a message, with its scheme taken off."""
-    split_ids: Callable[[str], list[str]] = _split_at_colons
-    """Splits `CHAT` or `CHAT:THREAD`, as a person types it."""
+    split_ids: Callable[[str], list[str]] = keys.split
+    """The ids in `CHAT` or `CHAT:THREAD`, as typed or as a key has them. Empty if it is neither."""
     opens_threads: bool = True
     """An answer to a top-level message in a channel starts a thread."""
     fixes: Mapping[Step, str] = {}

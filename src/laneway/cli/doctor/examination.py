@@ -14,7 +14,7 @@ from laneway.cli.output import UsageError
 from laneway.config.advice import advise
 from laneway.config.automation import address_fault
 from laneway.config.load import find_config
-from laneway.config.platforms import DESCRIPTORS, parse_address, show_address
+from laneway.config.platforms import DESCRIPTORS, as_typed, parse_address
 from laneway.config.problems import ConfigError, Problem
 from laneway.config.schema import Config
 from laneway.domain.conversation import TERMINAL_PLATFORM
@@ -71,11 +71,11 @@ def examine_chat(path: Path | None, typed: str) -> Report:
     try:
         address = parse_address(typed)
     except ValueError as error:
-        raise UsageError(f"--live: {error}.") from None
+        raise UsageError(f"--live {error}.") from None
     if address.platform == TERMINAL_PLATFORM:
         raise UsageError("--live checks a chat platform. For the terminal, try `laneway ask`.")
     if fault := address_fault(config, address):
-        raise UsageError(f"--live: {fault}")
+        raise UsageError(f"--live: {Problem((), fault)}")
     try:
         read_config(path, "agents")
     except ConfigError as error:
@@ -83,7 +83,7 @@ def examine_chat(path: Path | None, typed: str) -> Report:
             raise ConfigError(error.path, unset) from None
     if not (descriptor := DESCRIPTORS[address.platform]).is_installed:
         raise Uninstalled(descriptor).error
-    return Report({f"chat {show_address(address)}": asyncio.run(check_live(config, address))}, [])
+    return Report({f"chat {as_typed(address)}": asyncio.run(check_live(config, address))}, [])
 
 
 async def _try_out(config: Config, unset: set[object], ask: bool) -> dict[str, list[Finding]]:

@@ -41,6 +41,7 @@ DESCRIPTOR = Descriptor(
     ),
     questions=(Question("token", "DISCORD_BOT_TOKEN"),),
     sender_id=r"[0-9]+",
+    chat_example="123",
     link=_link,
     fixes={
         "find the chat": "Check the id, and give the bot View Channel there.",

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from laneway import values
 from laneway.platforms.descriptor import Account, Descriptor, Question, SignIn
+from laneway.platforms.matrix import ids
 from laneway.ports import Platform
 
 
@@ -49,6 +50,9 @@ DESCRIPTOR = Descriptor(
         run=_log_in,
     ),
     sender_id=r"@[^:\s]+:\S+",
+    chat_example="!room:example.org",
+    link=ids.link,
+    split_ids=ids.split_ids,
     extra="matrix",
     needs=("nio", "peewee", "vodozemac"),
 )

@@ -53,5 +53,6 @@ DESCRIPTOR = Descriptor(
     ),
     questions=(Question("bot_token", "SLACK_BOT_TOKEN"), Question("app_token", "SLACK_APP_TOKEN")),
     sender_id=r"[A-Z0-9]+",
+    chat_example="C123",
     link=_link,
 )

@@ -41,6 +41,7 @@ DESCRIPTOR = Descriptor(
     guide="Send /newbot to https://t.me/BotFather. It answers with the bot's token.",
     questions=(Question("token", "TELEGRAM_BOT_TOKEN"),),
     sender_id=r"-?[0-9]+",
+    chat_example="-100123",
     link=_link,
     opens_threads=False,
     fixes={

@@ -5,7 +5,7 @@ from typing import Self
 
 from laneway.config import schema
 from laneway.config.automation import address_fault
-from laneway.config.platforms import parse_address
+from laneway.config.platforms import as_typed, parse_address
 from laneway.config.problems import unknown
 from laneway.domain.timetable import Timetable
 from laneway.store.work.schedules import Schedule, Source
@@ -29,7 +29,7 @@ class ScheduleSummary:
         return cls(
             name=one.name,
             source=one.source,
-            to=str(one.address),
+            to=as_typed(one.address),
             prompt=one.prompt,
             agent=one.agent or None,
             when=str(one.timetable),
@@ -47,7 +47,10 @@ def from_operator(
     config: schema.Config, name: str, to: str, prompt: str, agent: str | None, when: Timetable
 ) -> Schedule:
     """One that belongs to the account's admins, or else a `ValueError` with the fix."""
-    address = parse_address(to)
+    try:
+        address = parse_address(to)
+    except ValueError as error:
+        raise ValueError(f"to: {error}") from None
     if fault := address_fault(config, address):
         raise ValueError(f"to: {fault}")
     if agent and agent not in config.agents:

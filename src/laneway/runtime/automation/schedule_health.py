@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from laneway.config.platforms import as_typed
 from laneway.domain.access import admin_ids
 from laneway.domain.conversation import Address
 from laneway.domain.errors import PlatformError
@@ -44,7 +45,7 @@ def note_outcome(
         core.delivery.post(tx, Letter(schedule.address, text, "failure"))
     elif failures in (1, _REPEATED):
         how = "couldn't run" if failures == 1 else f"has failed {failures} times in a row"
-        text = f"{what}, for {literal(str(schedule.address))}, {how}. {outcome.note}"
+        text = f"{what}, for {literal(as_typed(schedule.address), 200)}, {how}. {outcome.note}"
         at = schedule.address
         tx.after(lambda: core.tasks.spawn(_tell_owners(core, schedule, text, reachable), at))
 

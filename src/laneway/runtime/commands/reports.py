@@ -1,5 +1,7 @@
 """Commands that report on the chat, its turns and its changes."""
 
+from urllib.parse import unquote
+
 from msgspec.structs import replace
 
 from laneway.config.platforms import parse_link
@@ -25,7 +27,7 @@ def whoami(tx: Tx, call: Call) -> str:
     role = "an admin" if call.admin else "allowed, but not an admin"
     return (
         f"You are {literal(where.sender)} on {literal(where.account)}, known as "
-        f"{literal(call.person)}. Here, in chat {literal(where.chat)}, you are {role}."
+        f"{literal(unquote(call.person))}. Here, in chat {literal(where.chat)}, you are {role}."
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from laneway.config.platforms import DESCRIPTORS, PLATFORMS
+from laneway.config.platforms import DESCRIPTORS, PLATFORMS, as_typed
 from laneway.config.problems import unknown
 from laneway.config.rules import build_rules
 from laneway.config.schema import Config
@@ -75,7 +75,7 @@ def directions(
         agent=first,
         session=found.session(first),
         lane=found.lane(first),
-        address=str(found.address),
+        address=as_typed(found.address),
         access=access.name.lower(),
         scope=found.placement.scope,
         also=[{"agent": a, "session": found.session(a), "lane": found.lane(a)} for a in others],

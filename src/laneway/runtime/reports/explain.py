@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
+from laneway.config.platforms import as_typed
 from laneway.domain.text import counted, duration, one_line
 from laneway.domain.turns import OPEN
 from laneway.store.transaction import Tx
@@ -79,7 +80,7 @@ def explain_turn(tx: Tx, turn_id: int, asker: str | None = None) -> Explanation 
         "agent": [turn.agent, trace.get("agent")],
         "session": [turn.session, trace.get("session")],
         "lane": [turn.lane, trace.get("lane")],
-        "address": [str(turn.address)],
+        "address": [as_typed(turn.address)],
         "waited": _queueing(tx, record),
         "context": _context(record, in_chat),
         "ran": _running(tx, record),
@@ -109,7 +110,7 @@ def explain_message(tx: Tx, admission: Admission, asker: str | None = None) -> l
         "message": [f"{admission.id}: {_VERDICTS.get(admission.verdict, admission.verdict)}{gone}"],
         "received": [f"{_time(admission.received_at)}, from {admission.sender}"],
         "access": [_access(admission, asker)],
-        "address": [admission.address],
+        "address": [as_typed(admission.address)],
     }
     times: dict[str, float | None] = {"received_at": admission.received_at}
     return [Explanation(None, admission.verdict, admission.address, facts, times)]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from laneway.config.platforms import as_typed
 from laneway.domain import keys
 from laneway.domain.history import Entry, as_background, entry_lines
 from laneway.domain.keys import Audience, SessionKey
@@ -106,5 +107,5 @@ def _is_among(hit: Hit, audiences: Sequence[Audience]) -> bool:
 def _block(entry: Entry, reader: str) -> str:
     longest = _PAGE_CHARS // 3
     entry = entry._replace(text=clip(entry.text, longest), answer=clip(entry.answer, longest))
-    heading = f"## Entry {entry.id}, at {moment(entry.at)}, in {entry.address}"
+    heading = f"## Entry {entry.id}, at {moment(entry.at)}, in {as_typed(entry.address)}"
     return "\n".join([heading, *entry_lines(entry, reader)])

@@ -13,7 +13,7 @@ from laneway.runtime.core import Core
 from laneway.runtime.gateway import Gateway
 from laneway.web.open_threads import OpenThreads
 
-Id = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$")]
+Id = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f\x7f]+$")]
 Serial = Annotated[int, Field(ge=1, le=2**53)]
 Limit = Annotated[int, Field(ge=1, le=100)]
 

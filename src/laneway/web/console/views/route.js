@@ -8,7 +8,7 @@ import { choice, facts, field, form, heading } from "../parts.js";
 export async function route(root) {
   const { accounts } = await get("/api/status");
   const result = h("div", { role: "status" });
-  const input = (name, props) => h("input", { name, maxlength: 200, autocapitalize: "off", ...props });
+  const input = (name, props) => h("input", { name, maxlength: 255, autocapitalize: "off", ...props });
   const platform = choice("platform", Object.entries(PLATFORMS));
   const account = input("account", { list: "accounts", required: true, onchange: followAccount });
 

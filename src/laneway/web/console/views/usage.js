@@ -26,7 +26,7 @@ export async function usage(root, { days = "30" }) {
   const colour = (agent) => `--tone: var(--series-${agents.indexOf(agent) % COLOURS})`;
   const totals = (label, its) => [null, label, number(sum(its, "tokens")), dollars(sum(its, "cost"))];
   const agentRow = (agent) => totals([h("span.dot", { style: colour(agent) }), " ", agent], byAgent.get(agent));
-  const personRow = (one) => totals(one.person || "Unattended work", [one]);
+  const personRow = (one) => totals(decodeURIComponent(one.person) || "Unattended work", [one]);
   const card = (name, list) => h("section.card.amounts", null, table([name, "Tokens", "Cost"], list));
   const total = `${number(sum(rows, "tokens"))} tokens · ${dollars(sum(rows, "cost"))}`;
   root.append(
