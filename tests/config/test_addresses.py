@@ -79,7 +79,7 @@ def test_what_is_no_matrix_room_is_refused(ids):
 @settings(seeded, max_examples=40)
 @given(st.lists(users, min_size=3, max_size=3, unique=True), rooms, events)
 def test_a_config_takes_matrix_ids_as_they_are(people, room, thread):
-    alice, bob, stranger = people
+    alice, bob, _ = people
     config = config_with(
         account={"allow": [bob], "admins": ["alice"]},
         people={"alice": [f"matrix:{alice}"]},
