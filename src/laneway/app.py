@@ -6,6 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -92,10 +93,11 @@ async def standalone(config: schema.Config, *, one_shot: bool) -> AsyncIterator[
 def workspaces_of(config: schema.Config, name: str) -> Folders:
     """The agent need not be in the config: a removed one's folders are still there."""
     from laneway.agents.workspaces import Folders
+    from laneway.isolation import launcher_for
 
     agent = config.agents.get(name)
-    cwd, worktrees = (agent.cwd, agent.workspace == "worktree") if agent else (None, False)
-    return Folders(config.state_dir, name, cwd, worktrees)
+    cwd, clones = (agent.cwd, agent.workspace == "worktree") if agent else (None, False)
+    return Folders(config.state_dir, name, cwd, clones, partial(launcher_for, config, name))
 
 
 def agent_spec(name: str, agent: schema.Agent) -> AgentSpec:

@@ -27,12 +27,13 @@ def write(path: Path, content: bytes) -> None:
 
 def move(draft: Path, path: Path) -> None:
     """Put a finished file in the place of another, on the same file system."""
-    _sync(draft)
+    sync(draft)
     draft.replace(path)
-    _sync(path.parent)
+    sync(path.parent)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
+    """Make a file, or a folder's list of names, survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -197,17 +197,20 @@ class Agent(Protocol):
 class Workspaces(Protocol):
     """The folders in which one agent's lanes work. Calls fail with an `AgentError`."""
 
-    def home(self, seat: Seat) -> Path:
-        """The folder that holds all private files of the lane's first session."""
-
     def files(self, seat: Seat) -> Path:
         """Where the files sent to this lane go. It may not exist yet."""
 
     async def worktree(self, seat: Seat) -> Path | None:
-        """The lane's own worktree, if it has one now."""
+        """The same as `clone`."""
+
+    async def clone(self, seat: Seat) -> Path | None:
+        """The lane's own clone, if it has one now."""
 
     async def prepare(self, seat: Seat) -> Path:
         """The lane's working directory, made if it is missing."""
+
+    async def export(self, seat: Seat) -> None:
+        """Bring the lane's commits to its `laneway/…` branch in the operator's repository."""
 
     async def diff(self, seat: Seat) -> str:
         """The lane's changes, committed or not, as Markdown for its thread."""
@@ -216,4 +219,4 @@ class Workspaces(Protocol):
         """Remove what an idle lane no longer needs. Uncommitted or unmerged work stays."""
 
     async def erase(self, seats: Sequence[Seat]) -> list[Path]:
-        """Remove these lanes' files for good. Gives the worktrees that stay, for their work."""
+        """Remove these lanes' files for good. Gives the clones that stay, for their work."""

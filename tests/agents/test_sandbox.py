@@ -221,7 +221,7 @@ async def test_a_lane_that_changes_session_stays_with_its_first_home(site):
 async def test_git_works_as_before(site, app):
     remote = site.root / "remote.git"
     git(site.root, "init", "--bare", remote)
-    write(site.home, {".gitconfig": "[user]\nname = alice\nemail = alice@example.com\n"})
+    git(app, "config", "user.name", "alice")
     lane = Thread(site.agent(cwd=app))
     await lane.run("write new.txt new")
     assert await lane.can(f"git add -A && git commit -m Add && git push {remote} HEAD:refs/heads/x")
@@ -272,7 +272,7 @@ async def test_colleagues_read_each_others_worktrees_and_nothing_more(site, app)
     started = await reader.pid()
     await author.run("write notes.txt heron")
     write(coder.folders.files(author.seat), {"sent.txt": "heron"})
-    worktree = await coder.folders.worktree(author.seat)
+    worktree = await coder.folders.clone(author.seat)
 
     assert "+heron" in await reader.sh(f"git -C {worktree} diff")
     assert await reader.finds("heron", site.root) == f"{worktree}/notes.txt"

@@ -12,7 +12,7 @@ from laneway.agents.workspaces import Folders
 from laneway.domain import keys
 from laneway.domain.errors import AgentError
 from laneway.domain.work import Seat
-from tests.support.repositories import CHANNEL, NOTES, Project, commit, git, seat, write
+from tests.support.repositories import CHANNEL, NOTES, Project, commit, git, git_dir, seat, write
 
 LONG = "x" * 5000
 AWKWARD_IDS = ["a", "A", "a:b", "a_b", "a-b", "../..", ".", "é", "e\u0301", "a.lock", "@{", "\0"]
@@ -51,22 +51,23 @@ async def test_with_no_cwd_each_session_has_a_private_folder(tmp_path):
 async def test_different_keys_share_no_folder_and_no_branch(project):
     seats = awkward_seats()
     cwds = await asyncio.gather(*map(project.folders.prepare, seats))
-    homes = [project.folders.session_folder(one) for one in seats]
+    sessions = [project.folders.session_folder(one) for one in seats]
 
-    assert len({home.name.casefold() for home in homes}) == len(seats)
-    assert len({branch.casefold() for branch in project.branches()}) == len(seats)
-    assert all(home.parent == project.state / "sessions" for home in homes)
+    assert len({folder.name.casefold() for folder in sessions}) == len(seats)
+    assert len({git(cwd, "branch", "--show-current").casefold() for cwd in cwds}) == len(seats)
+    assert all(folder.parent == project.state / "sessions" for folder in sessions)
     assert len({cwd.parents[2] for cwd in cwds}) == len(seats)
 
 
-async def test_a_lane_gets_a_clean_worktree_of_the_current_head(project):
+async def test_a_lane_gets_a_clean_clone_of_the_current_head(project):
     write(project.repository, {"notes.txt": "not committed\n"})
     cwd = await project.folders.prepare(seat("1700.01"))
 
     assert (cwd / "notes.txt").read_text() == NOTES
     assert git(cwd, "status", "--porcelain") == ""
     assert git(cwd, "branch", "--show-current").startswith("laneway/coder-c1-1700-01-")
-    assert f"worktree {cwd}\n" in project.git("worktree", "list", "--porcelain")
+    assert git(cwd, "diff", "main", "origin/HEAD", "--") == ""
+    assert project.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
 
     newer = commit(project.repository, {})
     assert git(await project.folders.prepare(seat("2")), "rev-parse", "HEAD") == newer
@@ -92,7 +93,7 @@ async def test_cwd_may_itself_be_a_worktree(project, tmp_path):
 
 
 async def test_cwd_is_used_as_it_is_when_shared_or_outside_git(project, tmp_path):
-    assert await project.restarted(worktrees=False).prepare(seat()) == project.repository
+    assert await project.restarted(clones=False).prepare(seat()) == project.repository
     (tmp_path / "plain").mkdir()
     plain = Folders(project.state, "coder", tmp_path / "plain", True)
     assert await plain.prepare(seat()) == tmp_path / "plain"
@@ -120,7 +121,7 @@ async def test_many_lanes_start_at_once_in_two_gateways(project):
     starts = [folders.prepare(seat(n)) for n in range(12) for folders in gateways]
     cwds = set(await asyncio.gather(*starts))
 
-    assert len(cwds) == len(project.branches()) == 12
+    assert len(cwds) == 12
     assert {git(cwd, "status", "--porcelain") for cwd in cwds} == {""}
 
 
@@ -135,26 +136,30 @@ async def test_a_moved_state_folder_keeps_its_work(project, tmp_path):
     project.state = project.state.rename(tmp_path / "moved")
     cwd = await project.restarted().prepare(seat())
 
-    project.git("worktree", "prune")
+    git(cwd, "fetch")
     assert git(cwd, "status", "--porcelain") == "M notes.txt"
 
 
-async def test_a_prepared_lane_runs_no_git(project, monkeypatch):
-    cwd = await project.folders.prepare(seat())
-    monkeypatch.setenv("PATH", "")
-    assert await project.folders.prepare(seat()) == cwd
+async def test_a_new_lane_takes_three_processes_and_a_later_turn_two(project, monkeypatch):
+    await project.folders.prepare(seat("first"))
+    started, start = [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(a) or start(*a, **k))
+    await project.folders.prepare(seat())
+    assert len(started) == 3
+    await project.folders.prepare(seat())
+    assert len(started) == 5
 
 
 async def test_a_slow_checkout_holds_up_no_other_lane(project, monkeypatch):
-    reached, release, run = threading.Event(), threading.Event(), subprocess.run
+    reached, release, run = threading.Event(), threading.Event(), subprocess.Popen
 
     def stall_the_first_checkout(command, **options):
-        if "checkout-index" in command and not reached.is_set():
+        if "read-tree" in command and not reached.is_set():
             reached.set()
             assert release.wait(30)
         return run(command, **options)
 
-    monkeypatch.setattr(subprocess, "run", stall_the_first_checkout)
+    monkeypatch.setattr(subprocess, "Popen", stall_the_first_checkout)
     slow = asyncio.create_task(project.folders.prepare(seat("slow")))
     assert await asyncio.to_thread(reached.wait, 30)
     assert (await project.folders.prepare(seat("quick")) / "notes.txt").exists()
@@ -182,6 +187,7 @@ async def test_a_crash_at_any_step_is_made_good(project, monkeypatch, operation)
 
     for crash_at in itertools.count():
         steps, lane, folders = itertools.count(), seat(crash_at), project.restarted()
+        commit(project.repository, {}, "Give the mirror something to catch up on")
         if operation == "reclaim":
             commit(await folders.prepare(lane), {"done.txt": "1\n"})
         with monkeypatch.context() as patch:
@@ -189,7 +195,7 @@ async def test_a_crash_at_any_step_is_made_good(project, monkeypatch, operation)
             patch.setattr(os, "replace", crashing(os.replace))
             patch.setattr(shutil, "rmtree", crashing(shutil.rmtree))
             if operation == "prepare":
-                patch.setattr(subprocess, "run", crashing(subprocess.run))
+                patch.setattr(subprocess, "Popen", crashing(subprocess.Popen))
             try:
                 await getattr(folders, operation)(lane)
                 break
@@ -201,30 +207,30 @@ async def test_a_crash_at_any_step_is_made_good(project, monkeypatch, operation)
         assert (cwd / "notes.txt").read_text() == NOTES
         assert (cwd / "done.txt").exists() == (operation == "reclaim")
     assert crash_at > 3
-    assert project.git("worktree", "prune", "--dry-run", "--verbose") == ""
+    assert list((project.state / "worktrees/.drafts").iterdir()) == []
 
 
-@pytest.mark.parametrize("pruned", [True, False])
-async def test_a_deleted_worktree_comes_back_with_its_commits(project, pruned):
+@pytest.mark.parametrize("loss", ["checkout", "clone", "mirror", "state"])
+async def test_what_is_deleted_comes_back_with_its_commits(project, loss):
     cwd = await project.folders.prepare(seat())
     head = commit(cwd, {"done.txt": "1\n"})
-    shutil.rmtree(cwd)
-    if pruned:
-        project.git("worktree", "unlock", cwd)
-        project.git("worktree", "prune")
+    await project.folders.export(seat())
+    lost = {"checkout": cwd, "clone": cwd.parent, "mirror": project.state / "mirrors"}
+    shutil.rmtree(lost.get(loss, project.state))
 
     assert await project.folders.prepare(seat()) == cwd
     assert git(cwd, "rev-parse", "HEAD") == head
     assert git(cwd, "status", "--porcelain") == ""
+    assert "1 commit since" in await project.folders.diff(seat())
 
 
-@pytest.mark.parametrize("loss", ["registration", "link", "repository"])
-async def test_files_survive_when_git_forgets_the_worktree(project, tmp_path, loss):
+@pytest.mark.parametrize("loss", ["git directory", "link", "repository"])
+async def test_files_survive_the_loss_of_what_git_knew(project, tmp_path, loss):
     project.git("clone", ".", tmp_path / "clone")
     cwd = await project.folders.prepare(seat())
     write(cwd, {"notes.txt": "changed\n", "new.txt": "new\n"})
-    if loss == "registration":
-        shutil.rmtree(project.repository / ".git/worktrees")
+    if loss == "git directory":
+        shutil.rmtree(git_dir(cwd))
     elif loss == "link":
         (cwd / ".git").unlink()
     else:
@@ -241,7 +247,6 @@ async def test_files_survive_when_git_forgets_the_worktree(project, tmp_path, lo
         ("init", "--object-format=sha256"),
         ("config", "core.splitIndex", "true"),
         ("config", "core.autocrlf", "true"),
-        ("sparse-checkout", "set", "src"),
     ],
     ids=" ".join,
 )

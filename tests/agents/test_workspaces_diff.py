@@ -5,7 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from laneway.agents.workspaces import Folders, changes
-from tests.support.repositories import Project, commit, git, make_repository, seat, write
+from tests.support.repositories import Project, commit, git, git_dir, make_repository, seat, write
 
 
 @pytest.fixture
@@ -45,16 +45,17 @@ async def test_it_shows_every_kind_of_change_and_touches_nothing(project, cwd):
     commit(project.repository, {"upstream.txt": "upstream\n"})
 
     def snapshot():
-        files = (path for path in (project.repository / ".git").rglob("*") if path.is_file())
+        files = (path for path in git_dir(cwd).rglob("*") if path.is_file())
         return {path: path.read_bytes() for path in files}
 
+    await project.folders.prepare(seat())
     before = snapshot()
     report = await project.folders.diff(seat())
     assert snapshot() == before
     assert sorted(changed_lines(report)) == sorted(
         ["+committed", "+staged", "-x = 1", "+x = 2", "+untracked", "-one", "-two", "-three"]
     )
-    for part in (*project.branches(), "1 commit since", "Add a file", "5 files changed", "*한"):
+    for part in ("Branch laneway/coder-", "1 commit since", "Add a file", "5 files changed", "*한"):
         assert part in report
     assert "Left out" not in report
 
@@ -73,7 +74,7 @@ async def test_plain_sentences_where_there_is_nothing_to_show(project, cwd):
     os.utime(cwd / "notes.txt", (1, 1))
     assert await project.folders.diff(seat()) == changes.NO_CHANGES
     assert await project.folders.diff(seat("never ran")) == changes.NO_CHANGES
-    assert len(project.branches()) == 1
+    assert len(list(project.state.glob("worktrees/*/*/*/*.git"))) == 1
     private = Folders(project.state, "coder", None, True)
     assert "not a git repository" in await private.diff(seat())
 
@@ -130,7 +131,7 @@ async def test_long_lists_are_cut_and_counted(project, cwd):
 
 
 async def test_a_shared_folder_names_untracked_files_but_keeps_their_text(project):
-    folders = project.restarted("src", worktrees=False)
+    folders = project.restarted("src", clones=False)
     assert await folders.diff(seat()) == changes.NO_CHANGES
     files = {"src/app.py": "x = 2\n", "src/laneway.toml": "xoxb-1\n", "notes.txt": "outside\n"}
     write(project.repository, files)

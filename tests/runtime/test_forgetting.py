@@ -107,7 +107,7 @@ async def test_a_lane_that_went_on_in_another_session_keeps_its_folder_but_not_i
     assert homes(rig) == []
 
 
-async def test_only_a_worktree_with_unsaved_work_stays(rig):
+async def test_only_a_clone_with_unsaved_work_stays(rig):
     project = Project(rig.folder)
     await rig.start(agents={"coder": rig.agent(cwd=project.repository)})
     await rig.ask("clean")
@@ -119,7 +119,7 @@ async def test_only_a_worktree_with_unsaved_work_stays(rig):
     (homes(rig)[0] / "lanes" / dirty.parents[1].name / "files").mkdir(exist_ok=True)
 
     assert (await delete(rig, CHANNEL)).kept_worktrees == [dirty.parent]
-    assert list(worktrees.glob("*/*/*/*")) == [dirty.parent]
+    assert sorted(worktrees.glob("*/*/*/*")) == [dirty.parent, dirty.parent.with_suffix(".git")]
     assert not list(homes(rig)[0].glob("lanes/*/*"))
     assert (dirty.parent / "draft.txt").read_text() == "unsaved"
 

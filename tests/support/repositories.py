@@ -2,23 +2,36 @@
 
 import os
 import subprocess
+from pathlib import Path
 
+from laneway.agents.launch import Unconfined
 from laneway.agents.workspaces import Folders
 from laneway.domain.work import Seat
+from tests.support import sandboxes
 
 CHANNEL = "agent:coder:slack:work:chat:C1"
 NOTES = "one\ntwo\nthree\n"
 
 
-def git(folder, *args):
+def git(folder, *args, fails=False):
     """Run git as an agent or a person would, apart from this machine's own git config."""
     environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
     identity = ("-c", "user.name=alice", "-c", "user.email=alice@example.com")
     done = subprocess.run(
         ["git", *identity, *args], cwd=folder, env=environment, capture_output=True, text=True
     )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
+    assert (done.returncode != 0) == fails, done.stderr
+    return (done.stderr if fails else done.stdout).strip()
+
+
+def git_dir(cwd):
+    return Path(git(cwd, "rev-parse", "--absolute-git-dir"))
+
+
+def all_objects(cwd):
+    """The text of every object that this repository can read, reachable or not."""
+    command = ["git", "cat-file", "--batch-all-objects", "--batch"]
+    return subprocess.run(command, cwd=cwd, capture_output=True, check=True).stdout.decode("latin1")
 
 
 def write(folder, files):
@@ -54,8 +67,9 @@ class Project:
         self.state = folder / "state"
         self.folders = self.restarted()
 
-    def restarted(self, within="", worktrees=True):
-        return Folders(self.state, "coder", self.repository / within, worktrees)
+    def restarted(self, within="", clones=True, *, agent="coder", sandboxed=True):
+        launcher = (lambda: sandboxes.launcher(self.state)) if sandboxed else Unconfined
+        return Folders(self.state, agent, self.repository / within, clones, launcher)
 
     def git(self, *args):
         return git(self.repository, *args)

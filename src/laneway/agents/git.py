@@ -1,76 +1,82 @@
-"""Run git on a repository that agents can write to, without running anything that they set up.
-
-Git's config can name commands: hooks, filters, diff drivers, a file monitor, a transport. So
-`Git` on the real repository is used for refs alone, and whatever reads or writes files goes
-through `Repository.sealed`, which git sees as another repository with no such config.
+"""Running git with a bare environment, no hooks and no network, within limits of time and size.
 
 Every call here blocks, and belongs in a worker thread.
 """
 
+import io
 import os
-import shutil
+import selectors
+import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from msgspec import Struct, field
 
+from laneway.agents.launch import Launch, Launcher, Mount
 from laneway.domain.errors import AgentError
 
 TIMEOUT = 600
+MAX_OUTPUT = 64 * 2**20
 
+_STDERR_KEPT = 500
+_VARIABLES = {
+    "LC_ALL": "C",
+    "GIT_ALLOW_PROTOCOL": "",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+}
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
     "core.quotePath": "false",
-    "core.bigFileThreshold": "4m",
     "hook.reference-transaction.enabled": "false",
-    "worktree.useRelativePaths": "false",
 }
-# These say how files are stored, and name no command.
-_FILE_SETTINGS = (
-    r"^core\.(autocrlf|eol|excludesfile|filemode|ignorecase|precomposeunicode|symlinks)$"
-)
-_SHA256_CONFIG = "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n"
+
+Input = Iterable[str] | Path
+"""Lines, or a file that holds the input."""
 
 
 class GitError(AgentError):
     """Git is missing, hung or failed."""
 
 
-class Git(Struct, frozen=True):
-    """Git with a minimal environment, no hooks and no network."""
+class TooMuchOutputError(GitError):
+    """The command was ended. What it had written until then is kept."""
 
+
+class Git(Struct, frozen=True):
     cwd: Path
     variables: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, str] = field(default_factory=dict)
+    launcher: Launcher | None = None
+    """Set for whatever an agent can write to. Git then sees `mounts`, and no user's config."""
+    mounts: tuple[Mount, ...] = ()
 
-    def run(self, *args: str | Path, stdin: str = "", empty_on: int = 0) -> str:
+    def adding(
+        self,
+        variables: Mapping[str, str] | None = None,
+        settings: Mapping[str, str] | None = None,
+    ) -> "Git":
+        variables = {**self.variables, **(variables or {})}
+        settings = {**self.settings, **(settings or {})}
+        return Git(self.cwd, variables, settings, self.launcher, self.mounts)
+
+    def run(self, *args: str | Path, stdin: Input = (), empty_on: int = 0) -> str:
         """The command's output. The exit status `empty_on` means "no such thing", not failure."""
-        try:
-            done = subprocess.run(
-                ["git", *args],
-                cwd=self.cwd,
-                env=self._environment(),
-                input=os.fsencode(stdin),
-                capture_output=True,
-                timeout=TIMEOUT,
-                # Ctrl-C at the gateway's terminal starts a drain, and must not cut git short.
-                start_new_session=True,
-            )
-        except subprocess.TimeoutExpired:
-            raise GitError(f"git {args[0]} took more than {TIMEOUT} seconds.") from None
-        except OSError as error:
-            raise GitError(f"Can't run git: {error}") from None
-        if done.returncode not in (0, empty_on):
-            reason = " ".join(done.stderr.decode(errors="replace").split())[-500:]
-            raise GitError(f"git {args[0]} failed: {reason}")
-        return os.fsdecode(done.stdout).removesuffix("\n")
+        output = io.BytesIO()
+        self.stream(["git", *args], output, stdin=stdin, empty_on=empty_on)
+        return os.fsdecode(output.getvalue()).removesuffix("\n")
 
-    def entries(self, command: str, *args: str, empty_on: int = 0) -> list[str]:
+    def lines(self, *args: str, stdin: Input = (), empty_on: int = 0) -> list[str]:
+        output = self.run(*args, stdin=stdin, empty_on=empty_on)
+        return output.split("\n") if output else []
+
+    def entries(self, command: str, *args: str | Path, empty_on: int = 0) -> list[str]:
         """The output as a list, for a command that takes `-z`."""
         return self.run(command, "-z", *args, empty_on=empty_on).split("\0")[:-1]
 
@@ -83,19 +89,100 @@ class Git(Struct, frozen=True):
         ref = self.run("symbolic-ref", "--quiet", "HEAD", empty_on=1)
         return ref.removeprefix("refs/heads/") or None
 
-    def config(self, pattern: str) -> dict[str, str]:
-        found = self.entries("config", "--get-regexp", pattern, empty_on=1)
+    def config(self, pattern: str, *options: str | Path) -> dict[str, str]:
+        found = self.entries("config", *options, "--get-regexp", pattern, empty_on=1)
         pairs = (entry.partition("\n") for entry in found)
         return {key: value if has_value else "true" for key, has_value, value in pairs}
 
+    def stream(
+        self,
+        command: Sequence[str | Path],
+        output: IO[bytes],
+        *,
+        stdin: Input = (),
+        limit: float | None = None,
+        empty_on: int = 0,
+    ) -> None:
+        """Run any program where this git runs, and write what it prints to `output`."""
+        name = f"git {command[1]}" if command[0] == "git" else str(command[0])
+        limit = limit or MAX_OUTPUT
+        try:
+            with ExitStack() as stack:
+                process = stack.enter_context(self._start(command, _open(stdin, stack)))
+                try:
+                    errors = _drain(process, output, limit, name)
+                except BaseException:
+                    os.killpg(process.pid, signal.SIGKILL)
+                    raise
+        except subprocess.TimeoutExpired:
+            raise GitError(f"{name} took more than {TIMEOUT} seconds.") from None
+        except OSError as error:
+            raise GitError(f"Can't run {command[0]}: {error}") from None
+        if process.returncode not in (0, empty_on):
+            raise GitError(f"{name} failed: {' '.join(errors.decode(errors='replace').split())}")
+
+    def _start(self, command: Sequence[str | Path], stdin: IO[bytes]) -> "subprocess.Popen[bytes]":
+        words, environment = [str(word) for word in command], self._environment()
+        if self.launcher:
+            launch = Launch(tuple(words), self.cwd, environment, self.mounts)
+            words = self.launcher.command_line(launch)
+        return subprocess.Popen(
+            words,
+            cwd=None if self.launcher else self.cwd,
+            env=environment,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            # Ctrl-C at the gateway's terminal starts a drain, and must not cut git short.
+            start_new_session=True,
+        )
+
     def _environment(self) -> dict[str, str]:
+        kept = ("PATH",) if self.launcher else ("PATH", "HOME", "XDG_CONFIG_HOME")
+        environment = {name: os.environ[name] for name in kept if name in os.environ} | _VARIABLES
+        if self.launcher:
+            environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
         settings = {**self.settings, **_SETTINGS}
-        kept = ("PATH", "HOME", "XDG_CONFIG_HOME")
-        environment = {name: os.environ[name] for name in kept if name in os.environ}
-        environment |= {"LC_ALL": "C", "GIT_ALLOW_PROTOCOL": "", "GIT_LITERAL_PATHSPECS": "1"}
         for number, (key, value) in enumerate(settings.items()):
             environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         return environment | {"GIT_CONFIG_COUNT": str(len(settings)), **self.variables}
+
+
+def _open(stdin: Input, stack: ExitStack) -> IO[bytes]:
+    if isinstance(stdin, Path):
+        return stack.enter_context(stdin.open("rb"))
+    file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    file.writelines(os.fsencode(f"{line}\n") for line in stdin)
+    file.seek(0)
+    return file
+
+
+def _drain(process: "subprocess.Popen[bytes]", output: IO[bytes], limit: float, name: str) -> bytes:
+    """Copy the process's output until it exits. Gives the end of its stderr."""
+    assert process.stdout
+    assert process.stderr
+    deadline, errors, size = time.monotonic() + TIMEOUT, b"", 0
+    with selectors.DefaultSelector() as pipes:
+        pipes.register(process.stdout, selectors.EVENT_READ)
+        pipes.register(process.stderr, selectors.EVENT_READ)
+        while pipes.get_map():
+            if (left := deadline - time.monotonic()) <= 0:
+                raise subprocess.TimeoutExpired(name, TIMEOUT)
+            for pipe, _ in pipes.select(left):
+                if not (data := os.read(pipe.fd, 2**16)):
+                    pipes.unregister(pipe.fileobj)
+                elif pipe.fileobj is process.stderr:
+                    errors = (errors + data)[-_STDERR_KEPT:]
+                elif (size := size + output.write(data)) > limit:
+                    raise TooMuchOutputError(f"{name} gave more than {limit / 2**20:g} MiB.")
+    process.wait(deadline - time.monotonic())
+    return errors
+
+
+def hooks_off(config: Iterable[str]) -> dict[str, str]:
+    """Settings against the hooks that these keys define, which ignore `core.hooksPath`."""
+    events = (key for key in config if key.startswith("hook.") and key.endswith(".event"))
+    return {f"{key.removesuffix('.event')}.enabled": "false" for key in events}
 
 
 def checkout_around(folder: Path) -> Path | None:
@@ -103,7 +190,7 @@ def checkout_around(folder: Path) -> Path | None:
 
 
 class Repository(Struct, frozen=True):
-    """One checkout. Its paths are pinned, so a `.git` file that an agent edits leads nowhere."""
+    """One checkout of the operator's. Its paths are found once, and then pinned."""
 
     root: Path
     git_dir: Path
@@ -115,45 +202,6 @@ class Repository(Struct, frozen=True):
     def around(cls, folder: Path) -> Self | None:
         if (root := checkout_around(folder)) is None:
             return None
-        git_dir, common_dir = (
-            (root / Git(root).run("rev-parse", option)).resolve()
-            for option in ("--git-dir", "--git-common-dir")
-        )
+        found = Git(root).lines("rev-parse", "--git-dir", "--git-common-dir")
+        git_dir, common_dir = ((root / path).resolve() for path in found)
         return cls(root, git_dir, common_dir)
-
-    def refs(self) -> Git:
-        """Git on the real repository, for commands that read or write no checked-out file."""
-        git = Git(self.common_dir, {"GIT_DIR": str(self.git_dir)})
-        # Hooks that are defined in the config take no notice of `core.hooksPath`.
-        hooks = (key.removesuffix(".event") for key in git.config(r"^hook\..*\.event$"))
-        return Git(git.cwd, git.variables, {f"{hook}.enabled": "false" for hook in hooks})
-
-    @contextmanager
-    def sealed(self, head: str, files: Path | None = None) -> Iterator["Sealed"]:
-        """Git on the checkout's files, or on `files`, with a copy of the checkout's index."""
-        settings = self.refs().config(_FILE_SETTINGS)
-        with tempfile.TemporaryDirectory(prefix="laneway-git-") as name:
-            scratch = Path(name)
-            (scratch / "refs").mkdir()
-            (scratch / "HEAD").write_text(f"{head}\n")
-            (scratch / "config").write_text(_SHA256_CONFIG if len(head) == 64 else "")
-            for shared in ("objects", "info"):
-                (scratch / shared).symlink_to(self.common_dir / shared)
-            for index in (*self.git_dir.glob("index"), *self.git_dir.glob("sharedindex.*")):
-                # Git compares the index's own time with those of the files.
-                shutil.copy2(index, scratch)
-            variables = {
-                "GIT_DIR": name,
-                "GIT_WORK_TREE": str(files or self.root),
-                "GIT_CONFIG_GLOBAL": os.devnull,
-                "GIT_CONFIG_NOSYSTEM": "1",
-            }
-            yield Sealed(files or self.root, variables, settings)
-
-
-class Sealed(Git, frozen=True):
-    """It knows objects by their ids only, and sees no branch."""
-
-    @property
-    def scratch(self) -> Path:
-        return Path(self.variables["GIT_DIR"])

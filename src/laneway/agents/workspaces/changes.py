@@ -1,11 +1,18 @@
 """A lane's changes, as Markdown that fits a few chat messages."""
 
+import io
 import os
 import re
+import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from laneway.agents.git import Git, Repository, Sealed
+from laneway.agents.git import Git, GitError, TooMuchOutputError
+from laneway.agents.launch import Launcher, Mount
+from laneway.agents.workspaces import filters
+from laneway.agents.workspaces.parts import START
+from laneway.agents.workspaces.source import Source
 from laneway.domain.text import counted, fenced
 
 NO_CHANGES = "Nothing has changed here yet."
@@ -13,80 +20,111 @@ NO_CHANGES = "Nothing has changed here yet."
 MAX_COMMITS = 10
 MAX_LISTED_FILES = 30
 MAX_PATCH_CHARS = 6000
+MAX_PATCH_BYTES_READ = 16 * 2**20
 MAX_UNTRACKED_FILES = 1000
 
+# No diff driver runs, and no git inside a submodule, where another config would apply.
+_DIFF = (
+    *("diff", "--find-renames", "--no-color", "--no-ext-diff", "--no-textconv"),
+    *("--ignore-submodules=dirty", "--submodule=short"),
+)
 _WIDTH = 80
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def of_worktree(checkout: Repository, start: str) -> str:
+def of_checkout(git: Git, git_dir: Path, scratch: Path) -> str:
     """Commits, uncommitted changes and untracked files, against where the lane started."""
-    refs = checkout.refs()
-    head = refs.find("HEAD") or start
-    with checkout.sealed(head) as git:
-        untracked = git.entries("ls-files", "--others", "--exclude-standard")
-        # A name that ends in a slash is another repository.
-        shown = [name for name in untracked if not name.endswith("/")][:MAX_UNTRACKED_FILES]
-        # An entry with no file times is always read from disk, so any id will do.
-        entries = "".join(f"100644 {start}\t{name}\0" for name in shown)
-        git.run("update-index", "--replace", "-z", "--index-info", stdin=entries)
-        left_out = len(untracked) - len(shown)
-        notes = [counted(left_out, "untracked path")] if left_out else []
-        return _report(git, _heading(refs, refs.branch(), start, head), [start, "--"], notes)
+    start, head = _span(git)
+    git = _with_own_index(git, git_dir, scratch)
+    untracked = git.entries("ls-files", "--others", "--exclude-standard")
+    # A name that ends in a slash is another repository.
+    shown = [name for name in untracked if not name.endswith("/")][:MAX_UNTRACKED_FILES]
+    # An entry with no file times is always read from disk, so any id will do.
+    entries = scratch / "entries"
+    with entries.open("xb") as file:
+        file.writelines(os.fsencode(f"100644 {start}\t{name}\0") for name in shown)
+    git.run("update-index", "--replace", "-z", "--index-info", stdin=entries)
+    left_out = len(untracked) - len(shown)
+    notes = [counted(left_out, "untracked path")] if left_out else []
+    return _report(git, _heading(git, start, head), [start, "--"], notes)
 
 
-def of_branch(repository: Repository, branch: str, start: str) -> str:
-    """The commits of a lane whose worktree is gone."""
-    refs = repository.refs()
-    head = refs.find(f"refs/heads/{branch}") or start
-    with repository.sealed(head) as git:
-        return _report(git, _heading(refs, branch, start, head), [start, head, "--"], [])
+def of_commits(git: Git) -> str:
+    """For a lane whose checkout is gone."""
+    start, head = _span(git)
+    return _report(git, _heading(git, start, head), [start, head, "--"], [])
 
 
-def of_shared_folder(repository: Repository, folder: Path) -> str:
+def of_shared_folder(source: Source, folder: Path, launcher: Launcher) -> str:
     """Uncommitted changes. Untracked files may be the operator's own, so they are only named."""
-    refs = repository.refs()
-    head = refs.find("HEAD")
-    if head is None:
+    if source.head is None:
         return "The repository has no commit yet, so there is nothing to compare with."
-    heading = [_branch_line(refs.branch()), "Not yet committed, in a folder that all lanes share"]
-    with repository.sealed(head) as git:
+    with tempfile.TemporaryDirectory(prefix="laneway-git-") as scratch:
+        places = {source.root, source.git_dir, source.common_dir, Path(scratch)}
+        mounts = [Mount(place, writable=True) for place in sorted(places)]
+        settings = source.file_settings
+        if source.ignore_file.is_file():
+            mounts.append(Mount(source.ignore_file.resolve()))
+            settings["core.excludesFile"] = str(source.ignore_file.resolve())
+        variables = {"GIT_DIR": str(source.git_dir), "GIT_WORK_TREE": str(source.root)}
+        git = Git(source.root, variables, settings, launcher, tuple(mounts))
+        git, _ = filters.tamed(git, source.git_dir)
+        git = _with_own_index(git, source.git_dir, Path(scratch))
+
+        heading = [_branch_line(git), "Not yet committed, in a folder that all lanes share"]
         new = ("--others", "--exclude-standard", "--directory", "--no-empty-directory")
-        untracked = git.entries("ls-files", *new, "--", str(folder))
+        untracked = git.entries("ls-files", *new, "--", folder)
         listed = [f"  untracked: {name}"[:_WIDTH] for name in untracked[:MAX_LISTED_FILES]]
         notes = [f"the text of {counted(len(untracked), 'untracked path')}"] if untracked else []
-        return _report(git, heading + listed, [head, "--", str(folder)], notes)
+        return _report(git, heading + listed, [source.head, "--", str(folder)], notes)
 
 
-def _heading(refs: Git, branch: str | None, start: str, head: str) -> list[str]:
+def _with_own_index(git: Git, git_dir: Path, scratch: Path) -> Git:
+    """A diff writes to the index, and the agent may be using the real one."""
+    if (git_dir / "index").exists():
+        # Git compares the index's own time with those of the files, so that is copied too.
+        git.stream(["cp", "-p", git_dir / "index", scratch / "index"], io.BytesIO())
+    return git.adding({"GIT_INDEX_FILE": str(scratch / "index")}, {"core.splitIndex": "false"})
+
+
+def _span(git: Git) -> tuple[str, str]:
+    start, head = git.find(START), git.find("HEAD")
+    if not (start := start or head):
+        raise GitError("The clone has no commit, so there is nothing to compare with.")
+    return start, head or start
+
+
+def _heading(git: Git, start: str, head: str) -> list[str]:
     span = f"{start}..{head}"
-    count = int(refs.run("rev-list", "--count", span))
-    latest = refs.run("rev-list", "--oneline", f"--max-count={MAX_COMMITS}", span).splitlines()
-    heading = [_branch_line(branch), f"{counted(count, 'commit')} since {start[:7]}"]
+    count = int(git.run("rev-list", "--count", span))
+    latest = git.run("rev-list", "--oneline", f"--max-count={MAX_COMMITS}", span).splitlines()
+    heading = [_branch_line(git), f"{counted(count, 'commit')} since {start[:7]}"]
     heading += [f"  {commit}"[:_WIDTH] for commit in latest]
     return [*heading, f"  and {count - MAX_COMMITS} more"] if count > MAX_COMMITS else heading
 
 
-def _branch_line(branch: str | None) -> str:
-    return f"Branch {branch}" if branch else "Detached HEAD"
+def _branch_line(git: Git) -> str:
+    return f"Branch {branch}" if (branch := git.branch()) else "Detached HEAD"
 
 
-def _report(git: Sealed, heading: list[str], compared: list[str], left_out: list[str]) -> str:
-    # Looking inside a submodule would run git under that submodule's own config.
-    diff = ("diff", "--find-renames", "--ignore-submodules=dirty")
-    stat = git.run(*diff, f"--stat={_WIDTH}", f"--stat-count={MAX_LISTED_FILES}", *compared)
+def _report(git: Git, heading: list[str], compared: list[str], left_out: list[str]) -> str:
+    git = git.adding(settings={"core.bigFileThreshold": "4m"})
+    stat = git.run(*_DIFF, f"--stat={_WIDTH}", f"--stat-count={MAX_LISTED_FILES}", *compared)
     if not stat and not left_out:
         return NO_CHANGES
-    patch_file = git.scratch / "patch"
-    git.run(*diff, f"--output={patch_file}", *compared)
-    with patch_file.open(encoding="utf-8", errors="replace", newline="\n") as lines:
-        patch, cut = _shorten(lines)
+    output = io.BytesIO()
+    with suppress(TooMuchOutputError):
+        git.stream(["git", *_DIFF, *compared], output, limit=MAX_PATCH_BYTES_READ)
+    output.seek(0)
+    patch, whole = _shorten(line.decode(errors="replace") for line in output)
+    # The stat's last line counts the files, also those that the patch was not read for.
+    cut = int(stat.rpartition("\n")[2].split()[0]) - whole if stat else 0
 
     summary = os.fsencode("\n".join([*heading, "", stat])).decode(errors="replace")
     blocks = [_block(summary, "")]
     if patch:
         blocks.append(_block(patch, "diff"))
-    if cut:
+    if cut > 0:
         left_out = [f"some or all of the patch for {counted(cut, 'file')}", *left_out]
     if left_out:
         blocks.append(f"Left out: {', and '.join(left_out)}.")
@@ -94,30 +132,28 @@ def _report(git: Sealed, heading: list[str], compared: list[str], left_out: list
 
 
 def _shorten(patch: Iterable[str]) -> tuple[str, int]:
-    """As much as fits, and the number of files that were cut short.
+    """As much as fits, and the number of files that fit whole.
 
     Small files get their room first, so that one lock file can't crowd out the real change.
     """
     files: list[str] = []
-    unread = 0
     for line in patch:
         if line.startswith("diff --git "):
-            if len(files) < MAX_LISTED_FILES:
-                files.append("")
-            else:
-                unread += 1
-        if not unread and len(files[-1]) <= MAX_PATCH_CHARS:
+            if len(files) == MAX_LISTED_FILES:
+                break
+            files.append("")
+        if files and len(files[-1]) <= MAX_PATCH_CHARS:
             files[-1] += line
 
-    room, cut = MAX_PATCH_CHARS, unread
+    room, whole = MAX_PATCH_CHARS, len(files)
     for number, text in sorted(enumerate(files), key=lambda file: len(file[1])):
         if len(text) > room:
-            cut += 1
+            whole -= 1
             # Less than a hunk would be noise.
             start = text[: text.rfind("\n", 0, room) + 1]
             files[number] = start if "\n@@ " in start else ""
         room -= len(files[number])
-    return "".join(files), cut
+    return "".join(files), whole
 
 
 def _block(text: str, language: str) -> str:

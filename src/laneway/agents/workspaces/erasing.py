@@ -1,52 +1,60 @@
-"""Removing the folders of lanes whose history is deleted. A worktree that is still there stays."""
+"""Removing the folders of lanes whose history is deleted. A clone that is still there stays."""
 
-import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from laneway.agents.workspaces import layout
+from laneway.agents.workspaces import disk, layout
 from laneway.domain.keys import LaneKey
 
-_WORKTREE_NAME = "*-" + "[0-9a-f]" * 6
+_CLONE_NAME = "*-" + "[0-9a-f]" * 6
 
 
-def erase(state_dir: Path, folders: Mapping[LaneKey, Path]) -> list[Path]:
-    """Gives the worktrees that stay. A session's home goes once no other lane lives in it."""
+def erase(state_dir: Path, agent: str, folders: Mapping[LaneKey, Path]) -> list[Path]:
+    """Gives the clones that stay. A session's folder goes once no other lane lives in it."""
     kept: list[Path] = []
     for lane, folder in folders.items():
-        beside = layout.worktree_folder(folder)
+        beside = layout.clone_folder(folder)
         for path in (folder, beside):
-            layout.refuse_links(path)
-        if worktrees := list(beside.glob(_WORKTREE_NAME)):
+            disk.refuse_links(path)
+        if clones := _clones_in(beside):
             _remove(folder.iterdir())
         else:
-            _remove([folder, beside])
+            ours = (layout.drafts_folder, layout.exports_folder)
+            _remove([folder, beside, *(find(state_dir, folder.name) for find in ours)])
             layout.forget_folder(state_dir, lane)
-        kept += worktrees
+        kept += clones
 
     emptied = set(folders.values())
     for lanes in {folder.parent for folder in emptied}:
-        home, remaining = lanes.parent, set(lanes.iterdir())
-        if not remaining:
-            _remove_home(home)
-        elif remaining <= emptied:
-            # These are empty, and stay only because their worktrees are found through them.
-            _remove(set(home.iterdir()) - {lanes})
+        session, remaining = lanes.parent, set(lanes.iterdir())
+        if not remaining <= emptied:
+            continue
+        if remaining:
+            # These are empty, and stay only because their clones are found through them.
+            _remove(set(session.iterdir()) - {lanes})
+        else:
+            disk.remove(session)
+            _remove_from_audience(layout.clones_of(session))
+        if not layout.is_home_in_use(session, agent):
+            _remove_from_audience(layout.home_of(session, agent))
     return kept
 
 
-def _remove_home(home: Path) -> None:
-    worktrees = layout.worktrees_of(home)
-    _remove([home, worktrees])
-    # The audience's folder stays while another agent has worktrees there.
+def _clones_in(folder: Path) -> list[Path]:
+    """Each checkout, or the git directory where that is all that is left."""
+    git_dirs = folder.glob(f"{_CLONE_NAME}.git")
+    alone = [git_dir for git_dir in git_dirs if not git_dir.with_suffix("").exists()]
+    return [*folder.glob(_CLONE_NAME), *alone]
+
+
+def _remove_from_audience(folder: Path) -> None:
+    disk.remove(folder)
+    # The audience's folder stays while another agent has something there.
     with suppress(OSError):
-        worktrees.parent.rmdir()
+        folder.parent.rmdir()
 
 
 def _remove(paths: Iterable[Path]) -> None:
     for path in paths:
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+        disk.remove(path)

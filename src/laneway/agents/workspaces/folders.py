@@ -1,4 +1,4 @@
-"""The `Workspaces` port: a private folder, a shared folder or a worktree for each lane."""
+"""The `Workspaces` port: a private folder, a shared folder or a clone for each lane."""
 
 import asyncio
 from collections import OrderedDict
@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
 from msgspec import Struct
 
 from laneway.agents.git import GitError, Repository, checkout_around
-from laneway.agents.workspaces import changes, erasing, layout
-from laneway.agents.workspaces.worktree import Worktree
+from laneway.agents.launch import Launcher, Unconfined
+from laneway.agents.workspaces import changes, disk, erasing, layout
+from laneway.agents.workspaces.clone import Clone
+from laneway.agents.workspaces.source import Source
 from laneway.domain.errors import AgentError
 from laneway.domain.keys import LaneKey
 from laneway.domain.work import Seat
@@ -48,15 +50,25 @@ class _Lane:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     cwd: Path | None = None
     needs: tuple[Path, ...] = ()
-    """While all of these exist, `cwd` is still good."""
+    """While all of these exist, `cwd` is still good. A clone's is never noted, since its mirror
+    is brought up to date for every turn."""
 
 
 class Folders:
-    def __init__(self, state_dir: Path, agent: str, cwd: Path | None, worktrees: bool) -> None:
+    def __init__(
+        self,
+        state_dir: Path,
+        agent: str,
+        cwd: Path | None,
+        clones: bool,
+        launcher: Callable[[], Launcher] = Unconfined,
+    ) -> None:
+        """`launcher` gives the agent's sandbox. It is called in a thread, once git needs it."""
         self._state_dir = state_dir.resolve()
         self._agent = agent
         self._cwd = cwd.resolve() if cwd else None
-        self._worktrees = worktrees
+        self._clones = clones
+        self._launcher = cache(launcher)
         self._lanes: OrderedDict[LaneKey, _Lane] = OrderedDict()
 
     def session_folder(self, seat: Seat) -> Path:
@@ -66,7 +78,7 @@ class Folders:
     def files(self, seat: Seat) -> Path:
         files = self._lane(seat).folder / "files"
         with self._as_agent_error():
-            layout.refuse_links(files)
+            disk.refuse_links(files)
         return files
 
     def view(self, seat: Seat) -> View:
@@ -74,11 +86,12 @@ class Folders:
         lane = self._lane(seat)
         with self._as_agent_error():
             layout.make_lane_folder(lane.folder)
-        lanes, worktrees = lane.folder.parent, layout.worktrees_of(lane.session_folder)
+        lanes, clones = lane.folder.parent, layout.clones_of(lane.session_folder)
         if self._cwd is None:
             return View(lane.session_folder, (lanes, lane.session_folder / "work"))
-        if self._worktrees and self._repository:
-            return View(lane.session_folder, (lanes, worktrees), others=(worktrees.parent,))
+        if self._clones and self._repository:
+            mirror = layout.make_mirror_folder(self._state_dir, self._repository)
+            return View(lane.session_folder, (lanes, clones), (mirror,), (clones.parent,))
         return View(lane.session_folder, (lanes,))
 
     def home(self, seat: Seat) -> Path:
@@ -87,14 +100,13 @@ class Folders:
 
     @property
     def shared(self) -> tuple[Path, ...]:
-        """The operator's folders that every lane needs."""
+        """The operator's folders that every lane works in."""
         if self._cwd is None:
             return ()
         root = checkout_around(self._cwd)
+        if root and self._clones:
+            return ()
         return (self._cwd, root) if root and root != self._state_dir else (self._cwd,)
-
-    async def export(self, seat: Seat) -> None:
-        """A worktree's branch is in the operator's repository already."""
 
     async def worktree(self, seat: Seat) -> Path | None:
         return await self.clone(seat)
@@ -103,16 +115,20 @@ class Folders:
         if not layout.has_folder(self._state_dir, seat.lane):
             return None
         with self._as_agent_error():
-            worktree = await _in_thread(self._worktree, self._lane(seat))
-        return worktree.cwd if worktree and worktree.cwd.exists() else None
+            return await _in_thread(self._find, self._lane(seat))
 
     async def prepare(self, seat: Seat) -> Path:
         lane = self._lane(seat)
         async with lane.lock:
             with self._as_agent_error():
-                if lane.cwd is None or not all(path.exists() for path in lane.needs):
-                    lane.cwd, lane.needs = await _in_thread(self._prepare, lane)
-            return lane.cwd
+                if lane.cwd and all(path.exists() for path in lane.needs):
+                    return lane.cwd
+                return await _in_thread(self._prepare, lane)
+
+    async def export(self, seat: Seat) -> None:
+        if self._cwd and self._clones and layout.has_folder(self._state_dir, seat.lane):
+            with self._as_agent_error():
+                await _in_thread(self._export, self._lane(seat))
 
     async def diff(self, seat: Seat) -> str:
         lane = self._lane(seat)
@@ -123,7 +139,6 @@ class Folders:
     async def reclaim(self, seat: Seat) -> None:
         lane = self._lane(seat)
         async with lane.lock:
-            lane.cwd = None
             with self._as_agent_error():
                 await _in_thread(self._reclaim, lane)
 
@@ -131,13 +146,15 @@ class Folders:
         folders = {}
         for seat in seats:
             if layout.has_folder(self._state_dir, seat.lane):
-                # A worktree that can't be judged stays, like one with unsaved work.
-                with suppress(AgentError):
-                    await self.reclaim(seat)
-                folders[seat.lane] = self._lane(seat).folder
+                lane = self._lane(seat)
+                # A clone that can't be judged stays, like one with unsaved work.
+                async with lane.lock:
+                    with suppress(OSError, GitError):
+                        await _in_thread(partial(self._reclaim, for_good=True), lane)
+                folders[seat.lane] = lane.folder
             self._lanes.pop(seat.lane, None)
         with self._as_agent_error():
-            return await asyncio.to_thread(erasing.erase, self._state_dir, folders)
+            return await asyncio.to_thread(erasing.erase, self._state_dir, self._agent, folders)
 
     def _lane(self, seat: Seat) -> _Lane:
         if seat.lane not in self._lanes:
@@ -149,37 +166,48 @@ class Folders:
         self._lanes.move_to_end(seat.lane)
         return self._lanes[seat.lane]
 
-    def _prepare(self, lane: _Lane) -> tuple[Path, tuple[Path, ...]]:
+    def _prepare(self, lane: _Lane) -> Path:
         layout.make_lane_folder(lane.folder)
         # Another process may have erased the lane since it was last here.
         link = layout.link_folder(self._state_dir, lane.key, lane.folder)
+        layout.note_agent(lane.session_folder, self._agent)
+        if clone := self._clone(lane):
+            clone.restore()
+            return clone.cwd
         if self._cwd is None:
-            work = lane.session_folder / "work"
-            layout.refuse_links(work)
-            work.mkdir(exist_ok=True)
-            return work, (work, link)
-        if worktree := self._worktree(lane):
-            worktree.restore()
-            return worktree.cwd, (*worktree.needs, link)
-        return self._shared_folder(), (self._cwd, link)
+            cwd = lane.session_folder / "work"
+            disk.refuse_links(cwd)
+            cwd.mkdir(exist_ok=True)
+        else:
+            cwd = self._shared_folder()
+        lane.cwd, lane.needs = cwd, (cwd, link)
+        return cwd
+
+    def _find(self, lane: _Lane) -> Path | None:
+        if clone := self._clone(lane):
+            clone.convert()
+        return clone.cwd if clone and clone.cwd.exists() else None
+
+    def _export(self, lane: _Lane) -> None:
+        if clone := self._clone(lane):
+            clone.export()
 
     def _diff(self, lane: _Lane) -> str:
-        if worktree := self._worktree(lane):
-            return worktree.diff()
+        if clone := self._clone(lane):
+            return clone.diff()
         if self._cwd and self._repository:
-            return changes.of_shared_folder(self._repository, self._cwd)
+            return changes.of_shared_folder(Source(self._repository), self._cwd, self._launcher())
         return "The working folder is not a git repository, so there is no diff to show."
 
-    def _reclaim(self, lane: _Lane) -> None:
-        if worktree := self._worktree(lane):
-            worktree.reclaim()
+    def _reclaim(self, lane: _Lane, *, for_good: bool = False) -> None:
+        if clone := self._clone(lane):
+            clone.reclaim(for_good=for_good)
 
-    def _worktree(self, lane: _Lane) -> Worktree | None:
-        if not (self._cwd and self._worktrees and self._repository):
+    def _clone(self, lane: _Lane) -> Clone | None:
+        if not (self._cwd and self._clones and self._repository):
             return None
         within = self._cwd.relative_to(self._repository.root)
-        folder = layout.make_worktree_folder(lane.folder)
-        return Worktree(self._repository, within, folder, locks=self._state_dir / "lanes")
+        return Clone(self._repository, within, lane.folder, self._launcher())
 
     @cached_property
     def _repository(self) -> Repository | None:

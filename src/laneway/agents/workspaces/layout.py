@@ -1,13 +1,19 @@
 """Where a session's and a lane's files lie in the state folder.
 
-sessions/SESSION/                  one session's home, open to its owner alone
+sessions/SESSION/                  one session's folder, open to its owner alone
+    agent                          the name of the session's agent
     work/                          the working directory, for an agent with no cwd
     lanes/LANE/files/              what was sent to the lane
     transcripts/STORE/             what a sandboxed agent would keep in its own HOME
+homes/AUDIENCE/AGENT/              a sandboxed agent's HOME
 worktrees/AUDIENCE/                all agents of one audience may read this
-    SESSION/LANE/REPOSITORY/       the lane's worktree
+    SESSION/LANE/REPOSITORY/       the lane's clone
+    SESSION/LANE/REPOSITORY.git/   its git directory
+worktrees/.drafts/LANE/            a clone while it is made or deleted
+mirrors/REPOSITORY/                the objects that clones borrow
 transcripts/AGENT/                 those of an agent whose processes serve several sessions
 lanes/DIGEST                       a link to the lane's folder, out of the agents' reach
+lanes/LANE.exports/                what the operator's repository was last given of the lane
 """
 
 import hashlib
@@ -16,6 +22,10 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec import Struct
+
+from laneway.agents.git import Repository
+from laneway.agents.workspaces.disk import read, refuse_links, write
 from laneway.domain import keys
 from laneway.domain.keys import LaneKey, SessionKey
 
@@ -40,14 +50,14 @@ def _label(key: SessionKey | LaneKey) -> str:
 
 
 def lane_folder(state_dir: Path, session: SessionKey, lane: LaneKey) -> Path:
-    """The lane's folder. It lies in the home of the lane's first session, for good."""
+    """The lane's folder. It lies in the folder of the lane's first session, for good."""
     link = _link(state_dir, lane)
     if not link.is_symlink():
         audience = keys.first_chapter(keys.parse_session_key(session)[1])
-        home = f"{_label(session)}-{digest(audience, 20)}-{digest(session, 12)}"
+        parent = f"{_label(session)}-{digest(audience, 20)}-{digest(session, 12)}"
         # The name also goes into the repository, which another gateway may be using.
         name = f"{_label(lane)}-{digest(f'{state_dir} {lane}', 12)}"
-        link_folder(state_dir, lane, state_dir / "sessions" / home / "lanes" / name)
+        link_folder(state_dir, lane, state_dir / "sessions" / parent / "lanes" / name)
     folder = Path(os.path.normpath(link.parent / link.readlink()))
     make_lane_folder(folder)
     return folder
@@ -78,20 +88,30 @@ def session_of(lane_folder: Path) -> Path:
     return lane_folder.parents[1]
 
 
-def worktrees_of(home: Path) -> Path:
-    """They lie apart from the home, so that colleagues can be shown them and nothing else."""
-    audience, session = home.name.split("-")[-2:]
-    return home.parents[1] / "worktrees" / audience / session
+def clones_of(session: Path) -> Path:
+    """They lie apart, so that colleagues can be shown them and nothing else of the session."""
+    audience, own = session.name.split("-")[-2:]
+    return session.parents[1] / "worktrees" / audience / own
 
 
-def worktree_folder(lane_folder: Path) -> Path:
-    return worktrees_of(session_of(lane_folder)) / lane_folder.name
+def clone_folder(lane_folder: Path) -> Path:
+    return clones_of(session_of(lane_folder)) / lane_folder.name
 
 
 def home_of(session: Path, agent: str) -> Path:
     """The agent's HOME for the session's audience. A fresh start keeps it."""
     audience = session.name.split("-")[-2]
     return session.parents[1] / "homes" / audience / _agent_name(agent)
+
+
+def note_agent(session: Path, agent: str) -> None:
+    write(session / "agent", agent)
+
+
+def is_home_in_use(session: Path, agent: str) -> bool:
+    """Whether the agent has any session with this one's audience. Each fresh start makes one."""
+    audience = session.name.split("-")[-2]
+    return any(read(note) == agent for note in session.parent.glob(f"*-{audience}-*/agent"))
 
 
 def _agent_name(agent: str) -> str:
@@ -106,26 +126,59 @@ def shared_transcripts(state_dir: Path, agent: str) -> Path:
     return state_dir / "transcripts" / _agent_name(agent)
 
 
-def make_worktree_folder(lane_folder: Path) -> Path:
-    folder = worktree_folder(lane_folder)
+class ClonePaths(Struct, frozen=True):
+    root: Path
+    git_dir: Path
+    writable: Path
+    """The outermost folder around the clone that its agent can write to."""
+    mirror: Path
+    drafts: Path
+    exports: Path
+    lock: Path
+    export_lock: Path
+
+
+def clone_paths(lane_folder: Path, repository: Repository) -> ClonePaths:
+    """Makes the folder that is to hold the clone."""
+    state_dir, lane, folder = lane_folder.parents[3], lane_folder.name, clone_folder(lane_folder)
     _make_top_folder(folder.parents[2])
     refuse_links(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    name = f"{slug(repository.root.name, 32)}-{digest(str(repository.common_dir), 6)}"
+    return ClonePaths(
+        root=folder / name,
+        git_dir=folder / f"{name}.git",
+        writable=folder.parent,
+        mirror=make_mirror_folder(state_dir, repository),
+        drafts=drafts_folder(state_dir, lane),
+        exports=exports_folder(state_dir, lane) / name,
+        lock=state_dir / "lanes" / f"{lane}.lock",
+        export_lock=state_dir / "lanes" / f"{lane}.exports.lock",
+    )
+
+
+def drafts_folder(state_dir: Path, lane: str) -> Path:
+    """A rename can't leave its file system, and `worktrees` may have one of its own."""
+    return state_dir / "worktrees" / ".drafts" / lane
+
+
+def exports_folder(state_dir: Path, lane: str) -> Path:
+    return state_dir / "lanes" / f"{lane}.exports"
+
+
+def make_mirror_folder(state_dir: Path, repository: Repository) -> Path:
+    name = f"{slug(repository.root.name, 32)}-{digest(str(repository.common_dir), 12)}"
+    _make_top_folder(state_dir / "mirrors")
+    (state_dir / "mirrors" / name).mkdir(exist_ok=True)
+    return state_dir / "mirrors" / name
 
 
 def make_lane_folder(folder: Path) -> None:
-    home = session_of(folder)
-    _make_top_folder(home.parent)
-    home.mkdir(0o700, exist_ok=True)
+    session = session_of(folder)
+    _make_top_folder(session.parent)
+    session.mkdir(0o700, exist_ok=True)
     refuse_links(folder)
     folder.mkdir(parents=True, exist_ok=True)
-
-
-def refuse_links(path: Path) -> None:
-    """An agent could replace one of its folders with a link to files that aren't its own."""
-    if os.path.realpath(path) != str(path):
-        raise OSError(f"{path} leads through a symbolic link")
 
 
 def _make_top_folder(folder: Path) -> None:

@@ -1,62 +1,71 @@
-"""Whether removing a worktree would lose anything. In doubt, it would."""
+"""Whether removing a clone's files or git directory would lose anything. In doubt, it would."""
 
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from laneway.agents.git import Git, Repository
+from laneway.agents.git import Git
+from laneway.agents.workspaces import filters, objects
+from laneway.agents.workspaces.parts import START, Part
 
-OWN_LOCK = b"in use by laneway\n"
-"""The reason on a worktree's lock. Any other means that someone wants the worktree kept."""
-
-# What git keeps in a worktree's own directory while something is under way.
+# What a git directory holds while something is under way. `locked` is the operator's own mark.
 _IN_USE = (
     "BISECT_LOG",
     "CHERRY_PICK_HEAD",
     "MERGE_HEAD",
     "REVERT_HEAD",
     "index.lock",
-    "modules",
+    "locked",
     "rebase-apply",
     "rebase-merge",
-    "refs/worktree/*",
     "sequencer",
+    "worktrees",
 )
 _CACHE_NAMES = frozenset({"__pycache__", "node_modules"})
 _CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 _SUBMODULE_MODE = "160000"
 
 
-def holds_work(checkout: Repository, branch: str) -> bool:
-    """Commits on `branch` and stashes don't count: they stay in the repository."""
-    git = checkout.refs()
-    head = git.find("HEAD")
-    if head is None or git.branch() != branch or (checkout.root / ".git").is_dir():
+def in_files(part: Part, git: Git) -> bool:
+    """Whether the checkout holds anything that its git directory can't restore."""
+    if any((part.git_dir / mark).exists() for mark in _IN_USE) or (part.root / ".git").is_dir():
         return True
-    if any(any(checkout.git_dir.glob(pattern)) for pattern in _IN_USE):
+    git, foreign_filter = filters.tamed(git, part.git_dir)
+    # A filter may strip a file as it is stored, and git then calls the file unchanged.
+    if foreign_filter:
         return True
-    if any(lock.read_bytes() != OWN_LOCK for lock in checkout.git_dir.glob("locked")):
-        return True
-    if _left_commits_behind(git, branch):
-        return True
-    with checkout.sealed(head) as files:
-        return _has_changes(files) or _hides_changes(files)
+    return _has_changes(git) or _hides_changes(git, {made.root for made in part.made()})
 
 
-def _left_commits_behind(git: Git, branch: str) -> bool:
-    """Commits made on a detached HEAD may be known to this worktree's reflog alone."""
-    visited, on_branch = (
-        set(git.run("rev-list", "--walk-reflogs", ref, "--").split())
-        for ref in ("HEAD", f"refs/heads/{branch}")
+def in_history(part: Part, git: Git, exported: Collection[str] = ()) -> bool:
+    """Whether a branch, tag or stash has a commit that is neither the mirror's nor `exported`."""
+    made = {submodule.git_dir for submodule in part.made()}
+    if any(head.parent not in made for head in _submodule_heads(part.git_dir / "modules")):
+        return True
+    # Commits made on a detached HEAD may be known to its reflog alone.
+    visited, on_branches = (
+        set(git.lines("rev-list", "--walk-reflogs", refs, "--")) for refs in ("HEAD", "--branches")
     )
-    elsewhere = "".join(f"{commit}\n" for commit in visited - on_branch)
-    saved = ("--not", "--branches", "--tags", "--remotes")
-    return bool(elsewhere and git.run("rev-list", "-1", "--stdin", *saved, stdin=elsewhere))
+    saved = objects.excluding({*part.mirror.contents.tips, *exported, START})
+    options = ("-1", "--ignore-missing", "--all", "--stdin", "--not", "--remotes=origin")
+    return bool(git.run("rev-list", *options, stdin=[*(visited - on_branches), *saved]))
+
+
+def _submodule_heads(folder: Path) -> Iterable[Path]:
+    """A submodule's name may have slashes, so its git directory can lie at any depth."""
+    for child in folder.glob("*/"):
+        if child.is_symlink() or (child / "HEAD").exists():
+            yield child / "HEAD"
+        else:
+            yield from _submodule_heads(child)
 
 
 def _has_changes(git: Git) -> bool:
     """An ignored file, such as `.env` or a report, is work too, unless it is in a cache."""
-    status = git.entries("status", "--porcelain", "--ignored=matching", "--ignore-submodules=dirty")
+    # Looking inside a submodule would run git under that submodule's own config.
+    options = ("--ignored=matching", "--untracked-files=normal", "--ignore-submodules=dirty")
     return not all(
-        entry.startswith("!! ") and _is_in_cache(git.cwd, Path(entry[3:])) for entry in status
+        entry.startswith("!! ") and _is_in_cache(git.cwd, Path(entry[3:]))
+        for entry in git.entries("status", "--porcelain", *options)
     )
 
 
@@ -67,13 +76,14 @@ def _is_in_cache(root: Path, path: Path) -> bool:
     )
 
 
-def _hides_changes(git: Git) -> bool:
+def _hides_changes(git: Git, judged_apart: Collection[Path]) -> bool:
     """`status` looks neither into submodules nor at files marked as unchanged."""
     for entry in git.entries("ls-files", "-v", "--stage"):
         facts, _, name = entry.partition("\t")
         tag, mode, *_ = facts.split()
         if tag != "H" and (git.cwd / name).exists():
             return True
-        if mode == _SUBMODULE_MODE and any((git.cwd / name).glob("*")):
+        unknown_submodule = mode == _SUBMODULE_MODE and git.cwd / name not in judged_apart
+        if unknown_submodule and any((git.cwd / name).glob("*")):
             return True
     return False

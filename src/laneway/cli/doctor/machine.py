@@ -35,7 +35,7 @@ def git(config: Config) -> list[Finding]:
     have = f"git {'.'.join(map(str, version))} is installed" if version else "git isn't installed"
     if version >= _OLDEST_GIT:
         return [Finding("ok", have)]
-    text = f"{have}, and a worktree for each lane needs 2.32 or later"
+    text = f"{have}, and a clone for each lane needs 2.32 or later"
     fix = 'Install a recent git, or set workspace = "shared" for agents in a repository.'
     return [Finding("problem" if needed else "warning", text, fix)]
 

@@ -1,0 +1,195 @@
+"""The gateway's copy of a repository, from which every lane's clone borrows its objects.
+
+All audiences can read it, so it gets only what the operator shares: their own branches, and the
+tags on those. No object is ever deleted from it, since a clone may depend on any of them.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from filelock import Timeout
+from msgspec import Struct
+
+from laneway.agents.git import Git
+from laneway.agents.workspaces import disk, filters, gitdir, layout, objects, upgrade
+from laneway.agents.workspaces.source import LANE_BRANCHES, Source
+
+_HEADS, _ORIGIN, _TAGS = "refs/heads/", "refs/remotes/origin/", "refs/tags/"
+_OF_LANES = (LANE_BRANCHES, "refs/laneway/")
+_MAX_PACKS = 40
+
+
+class Contents(Struct, frozen=True):
+    """What a mirror holds. It is written after the objects, so a refresh is safe to repeat."""
+
+    seen: str = ""
+    """A digest of what the source was like."""
+    branches: dict[str, str] = {}
+    tags: dict[str, str] = {}
+    base: str | None = None
+    """The commit at which a new lane starts."""
+    base_branch: str | None = None
+    filters: list[str] = []
+    """Those that `base` asks for."""
+    shallow: list[str] = []
+    """The commits whose parents are cut off."""
+
+    @property
+    def tips(self) -> set[str]:
+        return {*self.branches.values(), *([self.base] if self.base else [])}
+
+
+class Mirror:
+    def __init__(self, path: Path, source: Source, pinned: str | None = None) -> None:
+        """Bring it up to date. For a submodule, `pinned` is the commit that its parent names."""
+        self.path = path
+        self.source = source
+        self.git = Git(path, {"GIT_DIR": str(path)})
+        self._pinned = pinned
+        self._shallow = disk.read(source.common_dir / "shallow").split()
+        refs = {name: ref.id for name, ref in source.refs.items() if not name.startswith(_OF_LANES)}
+        seen = layout.digest(repr((refs, source.head_ref, source.head, pinned, self._shallow)))
+        self.contents = self._read()
+        if self.contents.seen != seen:
+            path.mkdir(parents=True, exist_ok=True)
+            with disk.lock(path / "refresh.lock"):
+                self.contents = self._read()
+                if self.contents.seen != seen:
+                    self.contents = self._refresh(self.contents, seen)
+                    text = json.dumps(msgspec.structs.asdict(self.contents))
+                    disk.write(path / "contents.json", text)
+
+    def submodules(self) -> Iterator[tuple[str, Path, "Mirror"]]:
+        """Their mirrors lie inside this one, so that a sandbox needs one mount for all."""
+        for name, path, repository in self.source.submodules():
+            base = self.contents.base
+            if base and (pinned := gitlink(self.git, base, path)):
+                folder = self.path / "modules" / layout.digest(name, 12)
+                yield name, path, Mirror(folder, Source(repository), pinned)
+
+    def gather_large_files(self) -> None:
+        """Take the LFS files of `base` that the operator has pulled since its commits came."""
+        base, noted = self.contents.base, self.path / "lfs/complete"
+        if base and disk.read(noted) != base:
+            with disk.lock(self.path / "refresh.lock"):
+                if self._link_large_files([base], "--no-walk"):
+                    disk.write(noted, base)
+
+    def compact(self) -> None:
+        """Each refresh adds a pack. Only `--keep-unreachable` makes joining them safe."""
+        if len([*self.path.glob("objects/pack/*.pack")]) > _MAX_PACKS:
+            with suppress(Timeout), disk.lock(self.path / "compact.lock", timeout=0):
+                promisor = gitdir.PROMISOR if self.source.is_partial else {}
+                options = ("-a", "-d", "-q", "-n", "--keep-unreachable", "--no-write-bitmap-index")
+                self.git.adding(settings=promisor).run("repack", *options)
+
+    def _read(self) -> Contents:
+        # The standard library's JSON can hold a branch name that isn't UTF-8.
+        with suppress(ValueError):
+            return Contents(**json.loads(disk.read(self.path / "contents.json")))
+        return Contents()
+
+    def _refresh(self, old: Contents, seen: str) -> Contents:
+        source = self.source
+        settings = {"core.bare": "true", "gc.auto": "0", "gc.pruneExpire": "never"}
+        gitdir.initialise(self.path, source.object_format, settings)
+        branches = _shared_branches(source)
+        base, base_branch = self._choose_base(branches, old)
+        disk.write(self.path / "HEAD", f"ref: {_HEADS}{base_branch or 'main'}\n")
+
+        shallow = self._still_shallow(old.shallow) | set(self._shallow)
+        deepened = not shallow.issuperset(old.shallow)
+        known = source.commits_among(old.tips) if old.tips and not deepened else []
+        tips = Contents(branches=branches, base=base).tips
+        if new := tips.difference(known):
+            self._copy([*new, *objects.excluding(known)], "--revs")
+        gitdir.write_shallow(self.path, shallow)
+        if base and source.is_partial:
+            # The operator may have fetched these files after their commits were copied.
+            self._copy(objects.missing(self.git, objects.walk(source.git, [base], "--no-walk")))
+        tags = self._copy_tags(old.tags)
+
+        named = old.filters if base == old.base or not base else filters.named_in(self.git, base)
+        if new and (source.lfs_store / "objects").is_dir():
+            self._link_large_files([*new, *objects.excluding(known)])
+        refs = {_HEADS + name: tip for name, tip in branches.items()}
+        gitdir.write_refs(self.path, refs | tags)
+        return Contents(seen, branches, tags, base, base_branch, named, sorted(shallow))
+
+    def _choose_base(
+        self, branches: dict[str, str], old: Contents
+    ) -> tuple[str | None, str | None]:
+        """The operator's HEAD, unless they may be looking at a lane's work there."""
+        source = self.source
+        if self._pinned:
+            return next(iter(source.commits_among([self._pinned])), None), None
+        if (name := (source.head_ref or "").removeprefix(_HEADS)) in branches:
+            return branches[name], name
+        if source.head and not source.head_ref:
+            has_lanes = any(ref.startswith(LANE_BRANCHES) for ref in source.refs)
+            shared = {*branches.values(), *source.commits_among(old.tips)}
+            beyond = [source.head, *objects.excluding(shared)]
+            if not has_lanes or not source.git.run("rev-list", "-1", "--stdin", stdin=beyond):
+                return source.head, None
+        for usual in (old.base_branch, "main", "master", *branches):
+            if usual in branches:
+                return branches[usual], usual
+        return old.base, None
+
+    def _still_shallow(self, commits: list[str]) -> set[str]:
+        """Those of which the source has not gained the parents."""
+        if not commits:
+            return set()
+        options = ("--no-walk", "--ignore-missing", "--min-parents=1", "--stdin")
+        return set(commits).difference(self.source.git.lines("rev-list", *options, stdin=commits))
+
+    def _copy_tags(self, old: dict[str, str]) -> dict[str, str]:
+        """Only the tags of commits that are here. Any other could be on a lane's commit."""
+        tags = {name: ref for name, ref in self.source.refs.items() if name.startswith(_TAGS)}
+        new = [ref for name, ref in tags.items() if old.get(name) != ref.id]
+        absent = objects.missing(self.git, (ref.target for ref in new)) if new else set()
+        if annotated := {
+            ref.id for ref in new if ref.target not in absent and ref.id != ref.target
+        }:
+            self._copy(annotated)
+        return {name: ref.id for name, ref in tags.items() if ref.target not in absent}
+
+    def _copy(self, wanted: Iterable[str], *options: str) -> None:
+        objects.copy(self.source.git, wanted, self.git, *options, partial=self.source.is_partial)
+
+    def _link_large_files(self, revisions: list[str], *options: str) -> bool:
+        """The operator's store also holds the files of lanes, so it can't be shared whole."""
+        oids = objects.large_files(self.git, revisions, *options)
+        return objects.copy_large_files(oids, self.source.lfs_store, self.path / "lfs", link=True)
+
+
+def gitlink(git: Git, commit: str, path: Path) -> str | None:
+    """The commit that a submodule has in this commit of its parent."""
+    for entry in git.entries("ls-tree", commit, "--", path):
+        _, kind, found = entry.partition("\t")[0].split()
+        if kind == "commit":
+            return found
+    return None
+
+
+def _shared_branches(source: Source) -> dict[str, str]:
+    """The operator's own branches, and those that they have only fetched from their origin."""
+    private = upgrade.branches_of_lanes(source)
+    branches: dict[str, str] = {}
+    folders: set[str] = set()
+    for prefix in (_HEADS, _ORIGIN):
+        for ref, (tip, _, is_head) in source.refs.items():
+            name = ref.removeprefix(prefix)
+            if name == ref or name == "HEAD" or (_HEADS + name).startswith(LANE_BRANCHES):
+                continue
+            if (ref, tip) in private and not is_head:
+                continue
+            # Git can't hold both `fix` and `fix/login`.
+            parents = {str(parent) for parent in Path(name).parents}
+            if name not in branches and name not in folders and branches.keys().isdisjoint(parents):
+                branches[name] = tip
+                folders |= parents
+    return branches

@@ -1,0 +1,98 @@
+"""The operator's repository, as it is at one moment.
+
+An agent with no sandbox, or with a shared workspace, can write to its config. So git runs here
+only for refs and objects, and never touches a checked-out file, which would run a filter.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from laneway.agents.git import Git, Repository, hooks_off
+
+LANE_BRANCHES = "refs/heads/laneway/"
+
+# These say how files are stored, and name no command.
+_FILE_SETTINGS = re.compile(r"core\.(autocrlf|eol|filemode|ignorecase|precomposeunicode|symlinks)")
+_LISTED = ("refs/heads", "refs/remotes/origin", "refs/tags", "refs/laneway")
+
+
+class Ref(NamedTuple):
+    id: str
+    target: str
+    """What an annotated tag names. For any other ref, the same as `id`."""
+    is_head: bool
+
+
+class Source:
+    def __init__(self, repository: Repository) -> None:
+        self.root = repository.root
+        self.git_dir = repository.git_dir
+        self.common_dir = repository.common_dir
+        git = Git(self.common_dir, {"GIT_DIR": str(self.git_dir)})
+        self.config = git.config(r"^(core|extensions|filter|hook|index|lfs|remote|user)\.")
+        self.git = git.adding(settings=hooks_off(self.config))
+
+    @cached_property
+    def refs(self) -> dict[str, Ref]:
+        fields = "--format=%(refname) %(objectname) %(*objectname) %(HEAD)"
+        rows = (line.split(" ", 3) for line in self.git.lines("for-each-ref", fields, *_LISTED))
+        return {name: Ref(own, target or own, mark == "*") for name, own, target, mark in rows}
+
+    @cached_property
+    def head_ref(self) -> str | None:
+        """None if HEAD is detached, or its branch has no commit."""
+        return next((name for name, ref in self.refs.items() if ref.is_head), None)
+
+    @cached_property
+    def head(self) -> str | None:
+        return self.tip(self.head_ref) if self.head_ref else self.git.find("HEAD")
+
+    def tip(self, ref: str) -> str | None:
+        return self.refs[ref].id if ref in self.refs else None
+
+    def commits_among(self, ids: Iterable[str]) -> list[str]:
+        """Those that are here. Unlike `cat-file`, this makes a partial clone fetch nothing."""
+        options = ("--no-walk", "--ignore-missing", "--missing=allow-any", "--stdin")
+        return self.git.lines("rev-list", *options, stdin=ids)
+
+    def submodules(self) -> Iterator[tuple[str, Path, Repository]]:
+        """The name, path and repository of each one that the operator has checked out."""
+        if not (listing := self.root / ".gitmodules").is_file():
+            return
+        for key, path in self.git.config(r"^submodule\..*\.path$", "--file", listing).items():
+            name = key.removeprefix("submodule.").removesuffix(".path")
+            valid = _leads_down(name) and _leads_down(path)
+            if valid and (self.root / path / ".git").exists():
+                repository = Repository.around(self.root / path)
+                assert repository
+                yield name, Path(path), repository
+
+    @property
+    def file_settings(self) -> dict[str, str]:
+        return {key: value for key, value in self.config.items() if _FILE_SETTINGS.fullmatch(key)}
+
+    @property
+    def ignore_file(self) -> Path:
+        """The operator's own ignore rules, for all their repositories. It may not exist."""
+        default = f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/ignore"
+        return self.root / Path(self.config.get("core.excludesfile", default)).expanduser()
+
+    @property
+    def lfs_store(self) -> Path:
+        return self.common_dir / self.config.get("lfs.storage", "lfs")
+
+    @property
+    def object_format(self) -> str:
+        return self.config.get("extensions.objectformat", "sha1")
+
+    @property
+    def is_partial(self) -> bool:
+        return any(key.endswith((".promisor", ".partialclone")) for key in self.config)
+
+
+def _leads_down(path: str) -> bool:
+    return not {"", ".", "..", ".git"}.intersection(path.split("/"))

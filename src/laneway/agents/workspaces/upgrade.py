@@ -1,0 +1,157 @@
+"""Turning a worktree of the operator's repository, as laneway used to make them, into a clone.
+
+Its files are never touched. A new git directory is filled and synced, and the conversion counts
+from the moment that the `.git` file names it. Until then it starts afresh after a crash, and from
+then on only the tidying up is repeated.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from laneway.agents.git import Git, GitError
+from laneway.agents.workspaces import disk, filters, gitdir
+from laneway.agents.workspaces.source import LANE_BRANCHES, Source
+
+_OWN_LOCK = "in use by laneway\n"
+_NOT_CARRIED = ("commondir", "config", "gitdir", "hooks", "objects", "packed-refs", "shallow")
+_ID = re.compile(r"\b(?:[0-9a-f]{40}|[0-9a-f]{64})\b")
+_SWITCH = re.compile(r"(?:checkout: moving from \S+ to|.*\(finish\): returning to) (\S+)")
+_NEW_COMMIT = re.compile(r"am|cherry-pick|commit|revert|rebase|(merge|pull).*: Merge made")
+_STASHED_ON = re.compile(r"(?:WIP on|On) ([^:]+):")
+
+
+def start_ref(name: str) -> str:
+    """In the operator's repository: where the lane of this name started."""
+    return f"refs/laneway/{name}/start"
+
+
+def branches_of_lanes(source: Source) -> set[tuple[str, str]]:
+    """Each branch that an agent committed to from a worktree, with the commit that it made.
+
+    Such a branch lies among the operator's own, yet is a lane's work until the operator moves it.
+    """
+    found: set[tuple[str, str]] = set()
+    for ref, (tip, _, _) in source.refs.items():
+        if ref.startswith("refs/laneway/"):
+            name, _, rest = ref.removeprefix("refs/laneway/").partition("/")
+            found |= (
+                Worktree(source, name).commits() if rest == "start" else {(f"refs/{rest}", tip)}
+            )
+    return found
+
+
+class Worktree:
+    def __init__(self, source: Source, name: str) -> None:
+        self._source = source
+        self._name = name
+        self._branch = LANE_BRANCHES + name
+        self.folder = source.common_dir / "worktrees" / name
+        """The worktree's own HEAD, index and state of a rebase or merge."""
+        self.git: Git = source.git.adding({"GIT_DIR": str(self.folder)})
+
+    def exists(self) -> bool:
+        """Without these files, the folder is what a crash left of a worktree."""
+        return (self.folder / "gitdir").is_file() and (self.folder / "HEAD").is_file()
+
+    def commits(self) -> set[tuple[str, str]]:
+        """The commits that were made here, each with its branch."""
+        found, branch = set(), self._branch
+        for line in disk.read(self.folder / "logs/HEAD").split("\n"):
+            ids, _, message = line.partition("\t")
+            if switch := _SWITCH.fullmatch(message):
+                branch = "refs/heads/" + switch[1].removeprefix("refs/heads/")
+            if _NEW_COMMIT.match(message):
+                found.add((branch, ids.split()[1]))
+        return found
+
+    def copy_to(self, draft: Path) -> set[str]:
+        """Add the worktree's state to a new git directory. Gives the objects that it names."""
+        if (self.folder / "reftable").exists():
+            raise GitError(
+                "This thread's worktree can't become a clone, since its repository uses reftable. "
+                f"Commit its work, then run `git worktree remove --force --force {self._name}`."
+            )
+        disk.refuse_links(self.folder)
+        (draft / "info/sparse-checkout").unlink(missing_ok=True)
+        shutil.copytree(self.folder, draft, ignore=self._left_behind, dirs_exist_ok=True)
+        if disk.read(draft / "locked") == _OWN_LOCK:
+            (draft / "locked").unlink()
+        settings = filters.unlocked(draft)
+        if (draft / "config.worktree").exists():
+            settings["extensions.worktreeConfig"] = "true"
+        disk.write(draft / "config", disk.read(draft / "config") + gitdir.config_text(settings))
+
+        for ref, tip in self._branches().items():
+            disk.write(draft / ref, f"{tip}\n")
+            disk.write(draft / "logs" / ref, disk.read(self._source.common_dir / "logs" / ref))
+        self._copy_stash(draft)
+        return {found for file in _state_files(draft) for found in _ID.findall(disk.read(file))}
+
+    def submodules(self, root: Path) -> Iterator[tuple[Path, Path]]:
+        """Each one that the agent set up: its git directory within ours, and its checkout."""
+        for parent, folders, files in os.walk(self.folder / "modules"):
+            if {"config", "HEAD"} <= set(files):
+                folders[:] = {"modules"}.intersection(folders)
+                found = self.git.config(r"^core\.worktree$", "--file", Path(parent, "config"))
+                checkout = Path(parent, found.get("core.worktree", "")).resolve()
+                if root in checkout.parents:
+                    yield Path(parent).relative_to(self.folder), checkout
+
+    def remove(self) -> None:
+        """The lane's branch and stashes stay in the operator's repository too."""
+        source = self._source
+        own = self.commits()
+        marks = [
+            f"update refs/laneway/{self._name}/{ref.removeprefix('refs/')} {tip}"
+            for ref, tip in self._branches().items()
+            if (ref, tip) in own and ref != self._branch
+        ]
+        source.git.run("update-ref", "--stdin", stdin=marks)
+        (self.folder / "gitdir").unlink()
+        disk.remove(self.folder)
+        tip, start = source.tip(self._branch), start_ref(self._name)
+        if tip and tip == source.tip(start) and source.head_ref != self._branch:
+            deletions = [f"delete {self._branch} {tip}", f"delete {start}"]
+            source.git.run("update-ref", "--stdin", stdin=deletions)
+
+    def _branches(self) -> dict[str, str]:
+        """The lane's own, those that it committed to, and the one that it is on or has left."""
+        named = {self._branch, *(branch for branch, _ in self.commits())}
+        for file in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name"):
+            named.add(disk.read(self.folder / file).strip().removeprefix("ref: "))
+        named.add(f"refs/heads/{disk.read(self.folder / 'BISECT_START').strip()}")
+        return {ref: tip for ref in named if (tip := self._source.tip(ref))}
+
+    def _copy_stash(self, draft: Path) -> None:
+        """The repository has one stash for all. An entry's text names the branch it was made on."""
+        own = {self._branch} | {ref for ref, tip in self.commits() if self._source.tip(ref) == tip}
+        entries = []
+        for line in disk.read(self._source.common_dir / "logs/refs/stash").split("\n"):
+            on = _STASHED_ON.match(line.partition("\t")[2])
+            if on and f"refs/heads/{on[1]}" in own - {self._source.head_ref}:
+                # The first column names the entry before, which may be someone else's.
+                before, stash, rest = line.split(" ", 2)
+                entries.append(f"{'0' * len(before)} {stash} {rest}\n")
+                disk.write(draft / "refs/stash", f"{stash}\n")
+        if entries:
+            disk.write(draft / "logs/refs/stash", "".join(entries))
+
+    def _left_behind(self, folder: str, names: list[str]) -> list[str]:
+        """Also what a stopped git left locked, and whatever isn't a plain file or folder."""
+        left = [*_NOT_CARRIED] if Path(folder) == self.folder else []
+        for name in names:
+            path = Path(folder, name)
+            if name.endswith(".lock") or path.is_symlink() or not (path.is_file() or path.is_dir()):
+                left.append(name)
+        return left
+
+
+def _state_files(git_dir: Path) -> Iterator[Path]:
+    """The files that name commits: HEAD and its kin, refs, their logs, and a rebase's plan."""
+    kept_in = ("logs", "refs", "rebase-merge", "rebase-apply", "sequencer")
+    yield from (file for file in git_dir.iterdir() if file.name.isupper())
+    for folder in kept_in:
+        yield from (git_dir / folder).rglob("*")
