@@ -18,6 +18,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from laneway.domain.hosts import Host
 from laneway.domain.spelling import did_you_mean
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -146,6 +147,13 @@ def _pattern(text: str) -> str:
     return text
 
 
+def _host(text: str) -> str:
+    try:
+        return str(Host.parse(text))
+    except ValueError as error:
+        raise ValueError(f"is not a host: {error}") from None
+
+
 def _host_and_port(text: str) -> str:
     match = re.fullmatch(r"(?:[\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", text)
     if not match or int(match[1]) > 65535:
@@ -169,6 +177,10 @@ Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_no
 Id = Annotated[str, BeforeValidator(_text), AfterValidator(_filled), WithJsonSchema(_AN_ID)]
 Ids = Annotated[tuple[Id, ...], BeforeValidator(_list), _ONE_OR_MANY]
 Folder = Annotated[Path, BeforeValidator(_path)]
+Paths = Annotated[tuple[Folder, ...], BeforeValidator(_list), _ONE_OR_MANY]
+Hosts = Annotated[
+    tuple[Annotated[Id, AfterValidator(_host)], ...], BeforeValidator(_list), _ONE_OR_MANY
+]
 Command = Annotated[
     tuple[Annotated[str, BeforeValidator(_text)], ...],
     BeforeValidator(_words),

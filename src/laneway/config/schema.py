@@ -120,7 +120,13 @@ class Agent(Section):
         default="ask", description="The answer to its permission requests."
     )
     sandbox: Literal["bubblewrap", "none"] = Field(
-        default="bubblewrap", description="What hides secrets and other sessions' files from it."
+        default="bubblewrap", description="What keeps it to the files and hosts it is given."
+    )
+    hosts: values.Hosts = Field(default=(), description="What it may reach, beyond its model.")
+    read: values.Paths = Field(default=(), description="More files and folders that it may read.")
+    write: values.Paths = Field(default=(), description="More that it may also change.")
+    max_processes: values.Positive = Field(
+        default=2048, description="Processes and threads in each of its sandboxes."
     )
     lanes_per_process: values.Positive | None = Field(
         default=None, description="Let this many lanes share a process, across sessions."

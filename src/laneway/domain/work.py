@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from laneway.domain.keys import LaneKey, SessionKey
 
-Permissions = Literal["ask", "allow", "deny"]
+Permissions = Literal["ask", "auto", "allow", "deny"]
 Status = Literal["pending", "in_progress", "completed", "failed"]
 
 

@@ -57,7 +57,7 @@ class Interview:
         table: dict[str, Any] = {"preset": preset}
         if folder := self._folder(cwd, asks=self.asks and preset != "demo"):
             table["cwd"] = literal(str(folder))
-        table["permissions"] = "ask"
+        table["permissions"] = "auto"
         if names := self._keys(preset):
             table["env"] = {name: f"${{{name}}}" for name in names}
         self.document["agents"] = {"coder": table}
