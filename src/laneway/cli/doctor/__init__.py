@@ -38,8 +38,9 @@ def doctor(
     """Check the accounts, the agents and this machine. Safe beside a running gateway."""
     from laneway.cli.doctor.examination import examine, examine_chat
 
-    if live is None and not as_json and output.is_attended():
-        output.hint("Checking. An agent can take some seconds to start.")
+    if not as_json and output.is_attended():
+        slow = "An agent's start" if live is None else "A platform's rate limit"
+        output.hint(f"Checking. {slow} can take some seconds.")
     report = examine(config_path, ask=ask) if live is None else examine_chat(config_path, live)
     levels = [finding.level for found in report.findings.values() for finding in found]
     if as_json:

@@ -6,24 +6,27 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import typer
+from pydantic import TypeAdapter, ValidationError
 
 from laneway.agents.presets import PRESETS, installed
 from laneway.cli import output
 from laneway.cli.doctor import show
 from laneway.cli.doctor.accounts import check_account
+from laneway.cli.doctor.diagnosis import FAILURES, diagnose
 from laneway.cli.init.pairing import first_user
+from laneway.config.explain import explain
 from laneway.config.load import parse_config
 from laneway.config.platforms import DESCRIPTORS
 from laneway.config.problems import ConfigError, unknown
 from laneway.config.schema import Config
 from laneway.config.variables import read_secrets, secrets_file
 from laneway.config.writing import literal
-from laneway.domain.errors import LanewayError, PlatformError
+from laneway.domain.errors import LanewayError
 from laneway.domain.findings import Finding
 from laneway.platforms.descriptor import Descriptor, Question
 from laneway.platforms.uninstalled import Uninstalled
@@ -38,6 +41,8 @@ class Interview:
         self.secrets: dict[str, str] = {}
         self._path = path
         self._quiet = quiet
+        self._typed: dict[str, str] = {}
+        """What was typed in view, to offer again at the next try."""
         self._stored = read_secrets(secrets_file(path))
 
     def choose_agent(self, preset: str | None, cwd: Path | None) -> None:
@@ -71,30 +76,32 @@ class Interview:
         descriptor = DESCRIPTORS[platform]
         if not descriptor.is_installed:
             raise Uninstalled(descriptor).error
+        if api_url and (fault := _fault(descriptor, "api_url", api_url)):
+            raise output.UsageError(f"--api-url {fault}.")
         flags = {"api_url": api_url} if api_url else {}
-        given = self._given(descriptor.questions) | flags
-        if descriptor.sign_in and descriptor.sign_in.gives not in given:
-            given |= self._given(descriptor.sign_in.questions)
-        if missing := _missing(descriptor, given):
+        answers = self._given(descriptor.questions) | flags
+        if descriptor.sign_in and descriptor.sign_in.gives not in answers:
+            answers |= self._given(descriptor.sign_in.questions)
+        if missing := _missing(descriptor, answers):
             if not self.asks:
                 raise output.UsageError(f"--platform {platform} needs {missing} to be set.")
             self._say(descriptor.guide)
+
         while True:
-            try:
-                self._complete(descriptor, given)
-            except PlatformError as error:
+            if problem := self._complete(descriptor, answers):
+                self._show([problem])
                 if not self.asks:
-                    raise
-                show(Finding("problem", str(error)))
-                given = dict(flags)
+                    raise LanewayError("Nothing was written.")
+                answers = dict(flags)
                 continue
-            self._set_account(platform, given)
-            if self._passes(check, flags):
+            self._set_account(platform, answers)
+            self._show(findings := self._examine(check))
+            if all(finding.level != "problem" for finding in findings):
                 return True
             if not self.asks:
                 raise LanewayError("Nothing was written. --no-check skips the platform's checks.")
             again = self._choose("Then", ["retype", "recheck", "continue"])
-            given = dict(flags) if again == "retype" else given
+            answers = dict(flags) if again == "retype" else answers
             check = check and again != "continue"
 
     def choose_admins(self, ids: Sequence[str], pairs: bool) -> None:
@@ -120,41 +127,46 @@ class Interview:
         output.say("\nNext:")
         output.say_table([("", f"{laneway} {step}{option}", f"# {does}") for step, does in steps])
 
-    def _passes(self, check: bool, flags: Container[str]) -> bool:
+    def _examine(self, check: bool) -> list[Finding]:
         try:
             config = self._config()
         except ConfigError as error:
-            if not self.asks or any(problem.key[-1] in flags for problem in error.problems):
+            if not self.asks:
                 raise
-            findings = [Finding("problem", problem.text) for problem in error.problems]
-        else:
-            (name,) = config.accounts
-            findings = asyncio.run(check_account(config, name)) if check else []
+            return [Finding("problem", problem.text) for problem in error.problems]
+        (name,) = config.accounts
+        return asyncio.run(check_account(config, name)) if check else []
+
+    def _show(self, findings: Sequence[Finding]) -> None:
         for finding in findings:
             if not self._quiet:
                 show(finding)
             elif finding.level != "ok":
                 output.warn(f"{finding.level}: {finding.text}. {finding.fix}")
-        return all(finding.level != "problem" for finding in findings)
 
     def _given(self, questions: Sequence[Question]) -> dict[str, str]:
         return {one.key: value for one in questions if (value := self._look_up(one.variable))}
 
-    def _complete(self, descriptor: Descriptor, answers: dict[str, str]) -> None:
-        """Ask for what is missing. A sign-in comes last, since it may need the other answers."""
+    def _complete(self, descriptor: Descriptor, answers: dict[str, str]) -> Finding | None:
+        """Ask for what is missing, and then sign in if need be. Gives what went wrong."""
         sign_in = descriptor.sign_in
         for question in descriptor.questions:
-            if question.key in answers:
-                continue
             if not sign_in or question.key != sign_in.gives:
-                answers[question.key] = self._ask(question)
-            elif all(one.key not in answers for one in sign_in.questions) and (
+                value = answers[question.key] = answers.get(question.key) or self._ask(question)
+                # Checked at once, because a password may be sent to where this one points.
+                if not question.secret and (fault := _fault(descriptor, question.key, value)):
+                    return Finding("problem", f"{question.variable} {fault}")
+            elif all(one.key not in answers for one in (question, *sign_in.questions)) and (
                 typed := self._ask(question, " (Enter to sign in with a password)")
             ):
                 answers[question.key] = typed
         if sign_in and sign_in.gives not in answers:
             more = {one.key: answers.get(one.key) or self._ask(one) for one in sign_in.questions}
-            answers |= asyncio.run(sign_in.run(answers | more))
+            try:
+                answers |= asyncio.run(sign_in.run(answers | more))
+            except FAILURES as error:
+                return diagnose(error, descriptor.label)
+        return None
 
     def _set_account(self, platform: str, answers: Mapping[str, str]) -> None:
         table = {"platform": platform}
@@ -210,9 +222,11 @@ class Interview:
 
     def _ask(self, question: Question, optional: str = "") -> str:
         text = question.variable + optional + (", not shown" if question.secret else "")
-        default = "" if optional else None
-        typed = typer.prompt(text, default, hide_input=question.secret, show_default=False)
-        return str(typed).strip()
+        if question.secret:
+            default = "" if optional else None
+            return str(typer.prompt(text, default, hide_input=True, show_default=False)).strip()
+        typed = self._typed[text] = str(typer.prompt(text, self._typed.get(text))).strip()
+        return typed
 
     def _choose(self, what: str, choices: Sequence[str]) -> str:
         while self.asks:
@@ -226,6 +240,18 @@ class Interview:
     def _say(self, text: str) -> None:
         if not self._quiet:
             output.say(text)
+
+
+def _fault(descriptor: Descriptor, key: str, value: str) -> str | None:
+    try:
+        TypeAdapter(descriptor.account.model_fields[key].rebuild_annotation()).validate_python(
+            value
+        )
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        error["loc"] = (key,)
+        return explain(error).text
+    return None
 
 
 def _missing(descriptor: Descriptor, given: Mapping[str, str]) -> str:

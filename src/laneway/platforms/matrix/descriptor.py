@@ -53,6 +53,10 @@ DESCRIPTOR = Descriptor(
     chat_example="!room:example.org",
     link=ids.link,
     split_ids=ids.split_ids,
+    fixes={
+        "find the chat": "Check the room's id or alias. Element shows both in the room's settings.",
+        "post": "Check the thread's id, and the bot's power level in the room's settings.",
+    },
     extra="matrix",
     needs=("nio", "peewee", "vodozemac"),
 )
