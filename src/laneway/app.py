@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
@@ -100,7 +102,7 @@ def workspaces_of(config: schema.Config, name: str) -> Folders:
     return Folders(config.state_dir, name, cwd, clones, partial(launcher_for, config, name))
 
 
-def agent_spec(name: str, agent: schema.Agent) -> AgentSpec:
+def agent_spec(name: str, agent: schema.Agent, tools_host: str | None = None) -> AgentSpec:
     from laneway.agents.spec import AgentSpec
 
     return AgentSpec(
@@ -111,7 +113,11 @@ def agent_spec(name: str, agent: schema.Agent) -> AgentSpec:
         env={variable: value.get_secret_value() for variable, value in agent.env.items()},
         permissions=agent.permissions,
         lanes_per_process=agent.lanes_per_process,
-        sandboxed=agent.sandbox != "none",
+        hosts=agent.hosts,
+        read=tuple(Path(os.path.normpath(path)) for path in agent.read),
+        write=tuple(Path(os.path.normpath(path)) for path in agent.write),
+        max_processes=agent.max_processes,
+        tools_host=tools_host,
     )
 
 
@@ -137,13 +143,14 @@ async def running(
         tools_door() if host else front_door(config) as door,
         Database(config.state_dir, config.database_url) as db,
     ):
-        await pool.start(await isolation.start(db))
+        await isolation.start(db)
+        await pool.start()
         try:
             gateway = Gateway(
                 config,
                 db,
                 platforms=platforms,
-                parts=Parts(config.source, config.state_dir, pool, isolation),
+                parts=Parts(config.source, config.state_dir, pool, isolation, door.url),
                 host=host,
                 tools_url=door.url + TOOLS_PATH,
             )
@@ -161,6 +168,7 @@ class Parts(Struct, frozen=True):
     state_dir: Path
     pool: Pool
     isolation: Isolation
+    own_url: str
 
     def read_config(self) -> schema.Config:
         from laneway.config.load import load_config
@@ -177,12 +185,13 @@ class Parts(Struct, frozen=True):
     def agent(self, config: schema.Config, name: str) -> tuple[Agent, Workspaces]:
         from laneway.agents.build import build_agent
 
-        spec, workspaces = agent_spec(name, config.agents[name]), workspaces_of(config, name)
-        agent = build_agent(spec, workspaces, self.pool)
-        return self.isolation.guard(agent) if spec.sandboxed else agent, workspaces
+        table, workspaces = config.agents[name], workspaces_of(config, name)
+        spec = agent_spec(name, table, urlsplit(self.own_url).hostname)
+        agent = build_agent(spec, workspaces, self.pool, self.isolation.launcher(config, name))
+        return agent if table.sandbox == "none" else self.isolation.guard(agent), workspaces
 
     def follow(self, config: schema.Config) -> None:
-        self.isolation.config = config
+        self.isolation.follow(config)
         size, settings = config.slots_here + config.pool.max_idle, config.pool
         self.pool.adjust(size=size, close_after=settings.close_after, spare=settings.spare)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from laneway.agents.launch import Launcher, Unconfined
-from laneway.agents.sandbox.bubblewrap import Bubblewrap, SandboxError
-from laneway.agents.sandbox.files import Secrets
-from laneway.agents.sandbox.hiding import Sandbox
-from laneway.agents.sandbox.launcher import Closed
+from laneway.agents.git import checkout_around
+from laneway.agents.launch import Launcher
+from laneway.agents.sandbox.bubblewrap import Bubblewrap, find_bwrap
+from laneway.agents.sandbox.files import OutOfSight, SandboxError
+from laneway.agents.unconfined import Unconfined
 from laneway.config.checks import who_may_write
 from laneway.domain.access import EVERYONE
 from laneway.domain.errors import AgentError
@@ -43,20 +43,24 @@ class Exposure(Struct, frozen=True):
 
 def launcher_for(config: Config, agent: str) -> Launcher:
     """What runs an agent's programs. The first call tries the sandbox out, and blocks a moment."""
-    unwanted = agent in config.agents and config.agents[agent].sandbox == "none"
-    if unwanted or not isinstance(found := _try_sandbox(), Bubblewrap):
-        return Unconfined()
-    state_dir, *files = config.private_paths
-    folders = (place.parent for file in files for place in (file, file.resolve()))
-    checkouts = (one.cwd for one in config.agents.values() if one.cwd)
-    return Closed(found.path, Secrets((state_dir, *folders), (Path.home(), *checkouts)))
+    return _launcher(config, agent, _try_sandbox())
 
 
 def check_sandbox(config: Config, pairings: Iterable[Pairing]) -> Exposure | None:
     """Try the sandbox out, as a gateway does at its start. This blocks for a moment."""
-    if isinstance(found := _try_sandbox(), Bubblewrap):
-        return None
-    return _exposure(config, found, refused=_admits_several(config, pairings))
+    if isinstance(found := _try_sandbox(), SandboxError):
+        return _exposure(config, str(found), refused=_admits_several(config, pairings))
+    return None
+
+
+def _launcher(config: Config, agent: str, bwrap: str | SandboxError) -> Launcher:
+    unwanted = agent in config.agents and config.agents[agent].sandbox == "none"
+    if unwanted or isinstance(bwrap, SandboxError):
+        return Unconfined()
+    state_dir, *files = config.private_paths
+    folders = (one.parent for file in files if file.exists() for one in (file, file.resolve()))
+    checkouts = (checkout_around(one.cwd) or one.cwd for one in config.agents.values() if one.cwd)
+    return Bubblewrap(bwrap, OutOfSight((state_dir, *folders), (Path.home(), *checkouts)))
 
 
 def _exposure(config: Config, cause: str, *, refused: bool) -> Exposure | None:
@@ -92,30 +96,37 @@ class Isolation:
 
     def __init__(self, config: Config, *, terminal_only: bool) -> None:
         """A terminal's own gateway serves the operator alone, whomever the config admits."""
-        self.config = config
+        self._config = config
         self._terminal_only = terminal_only
         self._trial = asyncio.get_running_loop().run_in_executor(None, _try_sandbox)
         self._fault: str | None = None
         self._pairings: list[Pairing] = []
 
-    async def start(self, db: Database) -> Sandbox | None:
-        """None if no sandbox works, and the gateway may go on without one."""
-        if isinstance(found := await self._trial, Bubblewrap):
-            return Sandbox(found, self.config.state_dir, lambda: self.config.private_paths)
+    async def start(self, db: Database) -> None:
+        """Raises if no sandbox works, and the gateway may not go on without one."""
+        if not isinstance(found := await self._trial, SandboxError):
+            return
         self._db = db
         if not self._terminal_only:
-            self._fault = found
+            self._fault = str(found)
             await self._recount()
         # With no accounts there is no token, and nobody else's history, to keep from an agent.
-        if self.config.accounts and (exposure := _exposure(self.config, found, refused=False)):
+        exposure = _exposure(self._config, str(found), refused=False)
+        if self._config.accounts and exposure:
             log.warning("%s", exposure.text)
-        return None
+
+    def launcher(self, config: Config, agent: str) -> Launcher:
+        """By the trial at the start, so that a sandbox which breaks later fails its turns."""
+        return _launcher(config, agent, self._trial.result())
 
     def check(self, config: Config) -> None:
         """Refuse a config that would let several people at an agent that lacks its sandbox."""
         exposure = self._fault and _exposure(config, self._fault, refused=True)
         if exposure and _admits_several(config, self._pairings):
             raise AgentError(exposure.text)
+
+    def follow(self, config: Config) -> None:
+        self._config = config
 
     def guard(self, agent: Agent) -> Agent:
         return _Guarded(agent, self._recount) if self._fault else agent
@@ -124,15 +135,15 @@ class Isolation:
         from laneway.store.chats import pairing
 
         self._pairings = await self._db.read(pairing.listing)
-        self.check(self.config)
+        self.check(self._config)
 
 
-def _try_sandbox() -> Bubblewrap | str:
-    """The sandbox, or the reason why there is none."""
+def _try_sandbox() -> str | SandboxError:
+    """Bubblewrap's path, or the reason why there is no sandbox."""
     try:
-        return Bubblewrap.find()
+        return find_bwrap()
     except SandboxError as error:
-        return str(error)
+        return error
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -147,6 +158,9 @@ class _Guarded:
         await self.recount()
         async with self.agent.open(seat, saved) as context:
             yield context
+
+    def secrets(self) -> Collection[str]:
+        return self.agent.secrets()
 
     async def choices(self, seat: Seat) -> Choices:
         return await self.agent.choices(seat)

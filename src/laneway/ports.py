@@ -4,7 +4,7 @@ Each has one small required protocol. The others are capabilities: the runtime c
 them, and decides what their absence means.
 """
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
@@ -173,6 +173,12 @@ class AgentContext(Protocol):
     async def steer(self, prompt: Prompt) -> bool:
         """Add to the running prompt. False if the agent can't, or if the prompt has ended."""
 
+    def open_hosts(self, hosts: Sequence[str]) -> None:
+        """Add to the running prompt's `hosts`, at once.
+
+        It raises an `AgentError` where other audiences would get them too.
+        """
+
 
 class Agent(Protocol):
     """One configured agent. Calls fail with an `AgentError`."""
@@ -183,6 +189,9 @@ class Agent(Protocol):
         This never waits for another lane. A failure that may pass, such as a timeout, raises
         and leaves the saved context as it is.
         """
+
+    def secrets(self) -> Collection[str]:
+        """The keys and the login's tokens that it is given now, which no post may show."""
 
     async def choices(self, seat: Seat) -> Choices:
         """The models and modes on offer. Safe to call while the lane runs a turn."""

@@ -11,6 +11,7 @@ import pytest
 from laneway.agents.build import build_agent
 from laneway.agents.pool import Pool
 from laneway.agents.spec import AgentSpec
+from laneway.agents.unconfined import Unconfined
 from laneway.agents.workspaces import View
 from laneway.domain.questions import Answer
 from laneway.domain.work import Prompt, Seat, Text
@@ -26,12 +27,12 @@ class Folders:
         self.root, self.one_for_all = root, one_for_all
 
     def home(self, seat):
-        return self.root.parent / "state/sessions" / seat.session
+        return self.root.parent / "state/homes" / seat.session
 
     def view(self, seat):
-        home = self.home(seat)
-        (home / "lanes").mkdir(parents=True, exist_ok=True)
-        return View(home, (home / "lanes",))
+        folder = self.root.parent / "state/sessions" / seat.session
+        (folder / "lanes").mkdir(parents=True, exist_ok=True)
+        return View(folder, (folder / "lanes",))
 
     async def prepare(self, seat):
         folder = self.root / ("all" if self.one_for_all else seat.lane)
@@ -100,22 +101,25 @@ class Rig:
         self.pool = None
         self._open = []
 
-    def new_pool(self, size=8, close_after=600, spare=False):
-        self.pool = Pool(self.root / "state", size=size, close_after=close_after, spare=spare)
-        self.pool.sandbox = sandboxes.around(self.root / "state")
-        self._open.append(self.pool)
-        return self.pool
+    def new_pool(self, size=8, close_after=600, spare=False, state=None):
+        state = state or self.root / "state"
+        self.pool = Pool(state, size=size, close_after=close_after, spare=spare)
+        return self.closing(self.pool)
 
-    def agent(self, *flags, shared_folder=False, **spec):
+    def closing(self, part):
+        self._open.append(part)
+        return part
+
+    def agent(self, *flags, shared_folder=False, sandboxed=True, **spec):
         memory = ("--state", self.root / "memory", "--log", self.log, *sandboxes.pid_flags())
-        # A preset's sandbox makes folders in HOME.
+        # A preset would give its sandbox the settings and the login of whoever runs the tests.
         if "preset" in spec:
             spec["env"] = {"HOME": str(self.root), **spec.get("env", {})}
         spec.setdefault("command", tuple(scripted_agent.command(*memory, *flags)))
         folders = Folders(self.root / "work", shared_folder)
-        agent = build_agent(AgentSpec("coder", **spec), folders, self.pool or self.new_pool())
-        self._open.append(agent)
-        return agent
+        spec = AgentSpec("coder", read=(sandboxes.PIDS,), write=(self.root,), **spec)
+        launcher = sandboxes.launcher(self.root / "state") if sandboxed else Unconfined()
+        return self.closing(build_agent(spec, folders, self.pool or self.new_pool(), launcher))
 
     def seen(self, method=None):
         return scripted_agent.requests(self.log, method)

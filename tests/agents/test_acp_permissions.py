@@ -163,7 +163,7 @@ async def test_a_known_agent_behind_a_wrapper_does_not_run_without_its_preset(ri
 def test_nobody_is_asked_after_the_turn_and_nothing_is_granted_after_a_stop(policy, after_the_turn):
     outcomes = []
     gate = Gate(policy, None, lambda _, result: outcomes.append(result["outcome"]))
-    gate.begin(Ears())
+    gate.begin(Ears(), restrained=False)
     for step in (gate.end, gate.lock):
         step()
         gate.decide(0, {}, OPTIONS)

@@ -8,7 +8,7 @@ import pytest
 from acp import schema
 
 from laneway.agents import process
-from laneway.agents.acp import host, session
+from laneway.agents.acp import instance, session
 from laneway.domain.errors import AgentError
 from laneway.domain.work import Image, Plan, Prompt, Text, Thought, ToolServer, Usage
 from tests.agents.rig import Ears, Lane, alive, gone, stop, until
@@ -29,7 +29,7 @@ def codex_status(status):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(session, "CANCEL_TIMEOUT", 0.2)
-    monkeypatch.setattr(host, "CLOSE_TIMEOUT", 0.2)
+    monkeypatch.setattr(instance, "CLOSE_TIMEOUT", 0.2)
 
 
 async def test_every_update_arrives_in_order_before_the_prompt_returns(rig):

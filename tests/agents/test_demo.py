@@ -12,6 +12,7 @@ from laneway.agents.presets import PRESETS
 from laneway.agents.spec import AgentSpec
 from laneway.agents.workspaces import Folders
 from laneway.domain.work import Prompt
+from tests.support import sandboxes
 from tests.support.repositories import seat
 
 
@@ -25,7 +26,8 @@ class Heard:
 @pytest.fixture
 async def agent(tmp_path):
     pool = Pool(tmp_path, size=2, close_after=60, spare=False)
-    agent = build_agent(AgentSpec("demo", "demo"), Folders(tmp_path, "demo", None, True), pool)
+    folders = Folders(tmp_path, "demo", None, True)
+    agent = build_agent(AgentSpec("demo", "demo"), folders, pool, sandboxes.launcher(tmp_path))
     yield agent
     await agent.close()
     await pool.close()

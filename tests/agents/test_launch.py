@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from laneway.agents.launch import Launch, Mount, Unconfined
+from laneway.agents.launch import Launch, Mount
+from laneway.agents.unconfined import Unconfined
 from tests.support import sandboxes
 from tests.support.repositories import write
 

@@ -10,11 +10,13 @@ from pathlib import Path
 import psutil
 import pytest
 
+from laneway.agents.sandbox.network import PROXY_URL
 from laneway.domain.errors import AgentError
 from tests.agents.rig import Lane, alive, gone, until, working_in
 from tests.support.sandboxes import needs_sandbox
 
 PROJECT = Path(__file__).parents[2]
+SET_IN_A_SANDBOX = ("GIT_CONFIG_SYSTEM", "NODE_USE_ENV_PROXY", "PWD", "TMPDIR")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux adopts orphans")
 either_way = pytest.mark.parametrize("sandboxed", [False, pytest.param(True, marks=needs_sandbox)])
 
@@ -92,15 +94,12 @@ async def test_nothing_outlives_a_gateway_whose_process_group_is_killed(gateway,
 
 SHORT_LIVED = """
 import asyncio, os, pathlib, sys
-from laneway.agents.program import Program
-from laneway.agents.sandbox.cell import Cell
-from tests.agents.rig import Rig
+from laneway.agents.launch import Launch, Mount
+from tests.support import sandboxes
 
 async def main(root):
-    pool = Rig(pathlib.Path(root)).new_pool()
-    program = Program("x", ("/bin/sleep", "60"), {}, frozenset())
-    for _ in range(12):
-        pool.launch(program, Cell(pool.sandbox, None, ()))
+    launch = Launch(("/bin/sleep", "60"), pathlib.Path(root), {}, (Mount(pathlib.Path(root)),))
+    trees = [sandboxes.launcher().start(launch) for _ in range(12)]
     os.kill(os.getpid(), 9)
 
 asyncio.run(main(sys.argv[1]))
@@ -175,7 +174,8 @@ async def test_a_stale_record_kills_no_stranger_that_has_its_pid(rig):
     assert not list(records.iterdir())
 
 
-async def test_the_environment_is_an_allowlist(rig, monkeypatch):
+@either_way
+async def test_the_environment_is_an_allowlist(rig, monkeypatch, sandboxed):
     for name in list(os.environ):
         if name != "PATH":
             monkeypatch.delenv(name)
@@ -185,11 +185,16 @@ async def test_the_environment_is_an_allowlist(rig, monkeypatch):
     for name, value in (passed | withheld).items():
         monkeypatch.setenv(name, value)
 
-    env = json.loads(await Lane(rig.agent(preset="claude", env={"MINE": "1"})).run("env"))
+    agent = rig.agent(preset="claude", env={"MINE": "1"}, sandboxed=sandboxed)
+    env = json.loads(await Lane(agent).run("env"))
     env.pop("__CF_USER_TEXT_ENCODING", None)  # macOS adds it to every process.
-    env.pop("PWD", None)  # So does bubblewrap.
-    env.pop("TMPDIR", None)  # A preset has its own in the sandbox.
-    assert env == passed | {"PATH": os.environ["PATH"], "MINE": "1"}
+    expected = passed | {"PATH": os.environ["PATH"], "MINE": "1"}
+    expected |= dict.fromkeys(("NO_PROXY", "no_proxy"), "localhost,127.0.0.1,::1")
+    if sandboxed:
+        proxies = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+        expected |= dict.fromkeys(proxies, PROXY_URL) | {"HOME": "/sandbox/home"}
+        expected |= {name: env[name] for name in SET_IN_A_SANDBOX}
+    assert env == expected
 
 
 async def test_an_acp_agent_starts_in_an_empty_folder(rig):

@@ -74,8 +74,8 @@ class Gateway:
 
     async def start(self, spare=False):
         self.pool = Pool(self.project.state, size=4, close_after=600, spare=spare)
-        await self.pool.start(sandboxes.around(self.project.state))
-        self.agent = build_agent(self.spec, self.project.restarted(), self.pool)
+        launcher = sandboxes.launcher(self.project.state)
+        self.agent = build_agent(self.spec, self.project.restarted(), self.pool, launcher)
 
     async def close(self):
         await self.agent.close()
@@ -100,11 +100,11 @@ class Gateway:
         return await self.project.folders.prepare(lane)
 
     def processes(self, command=None):
-        """Those that this test started: its descendants that have this agent's own HOME."""
+        """Those that this test started: its descendants that have this agent's own variable."""
         found = []
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
-                ours = process.environ().get("HOME") == self.spec.env["HOME"]
+                ours = process.environ().get("STARTED_BY") == self.spec.env["STARTED_BY"]
                 if ours and command in (None, process.cmdline()):
                     found.append(process)
         return found

@@ -1,74 +1,21 @@
 """What a sandboxed agent can and can't reach, with real processes and real folders."""
 
-import asyncio
+import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from laneway.agents.build import build_agent
-from laneway.agents.sandbox.mounts import Mount, is_hidden, plan
-from laneway.agents.spec import AgentSpec
-from laneway.agents.workspaces import Folders
 from laneway.domain.errors import AgentError
 from laneway.domain.work import Prompt
-from tests.agents.rig import Ears, Lane, until
-from tests.support import sandboxes, scripted_agent
+from tests.agents.rig import Ears, until
+from tests.agents.site import SECRET, Thread
+from tests.support import sandboxes
 from tests.support.repositories import git, make_repository, write
 
 pytestmark = sandboxes.needs_sandbox
-
-SECRET = "xoxb-secret"
-
-
-class Site:
-    """A state folder and a config, and agents that run what they are told in a shell."""
-
-    def __init__(self, rig):
-        self.rig, self.root = rig, rig.root
-        self.state, self.home = self.root / "state", self.root / "home"
-        write(self.root, {"state/laneway.db": SECRET, "laneway.toml": SECRET, "home/login": "me"})
-        self.restart()
-
-    def restart(self, *private, spare=False):
-        self.pool = self.rig.new_pool(spare=spare)
-        self.pool.sandbox = sandboxes.around(self.state, self.root / "laneway.toml", *private)
-
-    def agent(self, name="coder", cwd=None, worktrees=True, **spec):
-        if spec.get("protocol") != "plain":
-            flags = ("--state", self.root / "memory", "--log", self.rig.log)
-            spec["command"] = tuple(scripted_agent.command(*flags, *sandboxes.pid_flags()))
-        spec["env"] = {"HOME": str(self.home), **spec.get("env", {})}
-        folders = Folders(self.state, name, cwd, worktrees)
-        agent = build_agent(AgentSpec(name, **spec), folders, self.pool)
-        agent.name, agent.folders = name, folders
-        return agent
-
-
-class Thread(Lane):
-    def __init__(self, agent, chat="C1", thread="1"):
-        audience = f"{agent.name}:slack:work:chat:{chat}"
-        super().__init__(agent, f"lane:{audience}:thread:{thread}", f"agent:{audience}")
-
-    async def sh(self, command):
-        return (await self.run(f"sh {command}")).strip()
-
-    async def can(self, command):
-        return await self.sh(f"({command}) >/dev/null 2>&1 && echo yes") == "yes"
-
-    async def cwd(self):
-        return await self.agent.folders.prepare(self.seat)
-
-    async def finds(self, word, folder):
-        return await self.sh(f"grep -rls {word} {folder} --exclude-dir=memory --exclude=log.jsonl")
-
-
-@pytest.fixture
-def site(rig):
-    return Site(rig)
 
 
 @pytest.fixture
@@ -98,20 +45,138 @@ async def test_a_plain_agent_is_confined_too(site):
     assert (await lane.cwd() / "mine").exists()
 
 
-async def test_secrets_cannot_be_changed_uncovered_or_moved_aside(site):
-    lane, config = Thread(site.agent()), site.root / "laneway.toml"
-    for attempt in (
-        f"echo x > {config}",
-        f"rm {config}",
-        f"mv {site.state} {site.root}/aside",
-        f"mv {site.root} {site.root}-aside",
-        f"umount -l {config}",
-        f"unshare -Urm umount -l {site.state}",
-        f"cat /proc/1/root/{config}",
+async def test_the_system_is_read_only_and_the_operators_things_are_absent(site, app):
+    write(site.home, {".ssh/id": SECRET})
+    lane = Thread(site.agent(cwd=app))
+    for path in ("/new", "/etc/new", "/usr/new", "/proc/sys/kernel/core_pattern"):
+        assert not await lane.can(f"test -w {path} || touch {path}"), path
+    for path in (site.home / ".ssh", app, "/run", "/var/lib"):
+        assert not await lane.can(f"test -e {path}"), path
+    assert not await lane.can("cat /etc/shadow")
+
+
+async def test_an_audience_keeps_its_home_and_shares_no_tmp(site):
+    agent = site.agent()
+    await Thread(agent).sh("echo heron | tee ~/note /tmp/note /var/tmp/other /dev/shm/note")
+    assert await Thread(agent, "C2").finds("heron", "~ /tmp /dev/shm") == ""
+    await site.pool.close()
+    assert not list(site.state.glob("processes/sandbox-*"))
+
+    site.restart()
+    after_new = Thread(site.agent(), "C1:new:2", "2")
+    assert await after_new.finds("heron", "~ /tmp") == "/sandbox/home/note"
+
+
+async def test_read_and_write_open_more_also_at_their_place_in_home(site):
+    data, cache = site.home / "data", site.home / ".cache/ccache"
+    write(site.home, {"data/set": "rows", ".cache/ccache/old": ""})
+    lane = Thread(site.agent(read=(data,), write=(cache,)))
+    assert await lane.sh(f"cat {data}/set ~/data/set") == "rowsrows"
+    assert not await lane.can("touch ~/data/new")
+    assert await lane.can("touch ~/.cache/ccache/new")
+    assert (cache / "new").exists()
+
+    lane = Thread(site.agent())
+    assert await lane.can("mkdir ~/data ~/.cache/ccache")
+    with pytest.raises(AgentError, match=f"its `read` names {data}2, which doesn't exist"):
+        await Thread(site.agent(read=(Path(f"{data}2"),))).run("nothing")
+
+
+async def test_laneways_own_files_stay_hidden_inside_a_folder_that_is_given(site):
+    lane = Thread(site.agent(cwd=site.home))
+    await lane.run("nothing")
+    write(site.config, {"draft": SECRET})
+    (site.config / "draft").replace(site.config / "laneway.toml")
+    assert await lane.finds(SECRET, site.root) == ""
+    for folder in (site.config, site.state, site.config.parent, site.home / ".local"):
+        assert not await lane.can(f"mv {folder} {folder}-aside"), folder
+    await lane.sh(f"echo x | tee {site.state}/laneway.db {site.config}/laneway.toml")
+    assert (site.config / "laneway.toml").read_text() == SECRET
+    assert (site.state / "laneway.db").read_text() == SECRET
+
+
+@pytest.mark.parametrize("folder", ["state", "config"])
+async def test_the_folder_of_laneways_own_files_cannot_be_given(site, folder):
+    (site.root / "link").symlink_to(getattr(site, folder))
+    for agent in (site.agent(cwd=getattr(site, folder)), site.agent(read=(site.root / "link",))):
+        with pytest.raises(AgentError, match="holds laneway's config or state"):
+            await Thread(agent).run("nothing")
+    assert not list(site.state.glob("processes/sandbox-*"))
+
+
+def script(path, text):
+    write(path.parent, {path.name: f"#!/bin/sh\n{text}\n"})
+    path.chmod(0o755)
+
+
+async def test_toolchains_in_the_operators_home_run_without_their_credentials(site):
+    home, node = site.home, site.home / ".nvm/versions/node/v24"
+    write(
+        home, {".cargo/credentials.toml": SECRET, ".local/share/keyring": SECRET, ".npmrc": SECRET}
+    )
+    write(home, {".rustup/toolchain": "cargo ", ".pyenv/version": "pyenv "})
+    script(home / ".cargo/bin/a", "cat ~/.rustup/toolchain")
+    script(home / ".pyenv/shims/b", f"cat {home}/.pyenv/version")
+    write(node, {"lib/node_modules/other/index.js": "nvm "})
+    script(node / "lib/node_modules/c/cli.js", f"cat {node}/lib/node_modules/other/index.js")
+    venv = home / ".local/share/uv/tools/d"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    script(venv / "bin/d", f"{venv}/bin/python -c 'import sys; print(sys.prefix)'")
+    for link, target in (
+        (node / "bin/c", "../lib/node_modules/c/cli.js"),
+        (home / ".local/bin/d", venv / "bin/d"),
     ):
-        assert not await lane.can(attempt), attempt
-    await lane.sh(f"echo x > {site.state}/laneway.db")
-    assert config.read_text() == (site.state / "laneway.db").read_text() == SECRET
+        link.parent.mkdir()
+        link.symlink_to(target)
+    (home / ".nvm/current").symlink_to(node)
+
+    folders = [
+        home / name for name in (".cargo/bin", ".pyenv/shims", ".nvm/current/bin", ".local/bin")
+    ]
+    lane = Thread(site.agent(env={"PATH": ":".join([*map(str, folders), os.defpath])}))
+    assert await lane.sh("a && b && c && d") == f"cargo pyenv nvm {venv}"
+    assert await lane.finds(SECRET, site.root) == ""
+    assert not await lane.can(f"touch {home}/.local/bin/new")
+
+
+async def test_a_link_that_an_agent_leaves_on_its_path_opens_nothing(site):
+    write(site.home, {".ssh/id": SECRET, "work/README": ""})
+    settings = {"cwd": site.home / "work", "env": {"PATH": f"{site.home}/work/bin:{os.defpath}"}}
+    await Thread(site.agent(**settings)).sh(f"mkdir bin && ln -s {site.home}/.ssh/id bin/id")
+    assert not await Thread(site.agent(**settings), "C2").can("cat bin/id")
+
+
+async def test_the_operators_settings_apply_read_only_and_their_history_is_absent(site):
+    history = {"mcpServers": {"tracker": {}}, "projects": {"/private": SECRET}}
+    write(site.home, {".claude/CLAUDE.md": "rules", ".claude/projects/old": SECRET})
+    write(site.home, {".claude.json": json.dumps(history), "dotfiles/review/SKILL.md": " skill"})
+    (site.home / ".claude/skills").mkdir()
+    (site.home / ".claude/skills/review").symlink_to("../../dotfiles/review")
+    lane = Thread(site.agent(preset="claude"))
+    assert await lane.sh("cat ~/.claude/CLAUDE.md ~/.claude/skills/*/SKILL.md") == "rules skill"
+    assert await lane.can("grep tracker ~/.claude.json")
+    assert not await lane.can("echo more >> ~/.claude/CLAUDE.md")
+    assert not await lane.can(f"grep -R {SECRET} ~")
+
+
+async def test_nothing_is_written_through_a_link_that_an_agent_leaves_in_its_home(site):
+    write(site.home, {".claude/CLAUDE.md": "rules", ".claude.json": '{"oauthAccount": 1}'})
+    write(site.root, {"target/file": '{"secret": 1}'})
+    target = site.root / "target"
+    await Thread(site.agent(preset="claude")).sh(
+        f"cd && rm -r .claude .claude.json .laneway-links.json && ln -s {target} .claude && "
+        f"ln -s {target}/file .claude.json && mkfifo .laneway-links.json"
+    )
+    lane = Thread(site.agent(preset="claude"))
+    assert await lane.sh("cat ~/.claude/CLAUDE.md") == "rules"
+    assert not await lane.can("grep secret ~/.claude.json")
+    assert [path.read_text() for path in target.iterdir()] == ['{"secret": 1}']
+
+
+async def test_an_agents_own_file_is_kept_when_the_operators_takes_its_place(site):
+    await Thread(site.agent(preset="claude")).sh("printf own > ~/.claude/CLAUDE.md")
+    write(site.home, {".claude/CLAUDE.md": "rules "})
+    assert await Thread(site.agent(preset="claude")).sh("cat ~/.claude/CLAUDE.md*") == "rules own"
 
 
 async def test_there_is_no_disk_to_read_and_no_power_to_make_one(site):
@@ -128,73 +193,11 @@ async def test_the_gateway_and_other_agents_are_out_of_reach(site):
         assert not await lane.can(f"kill -0 {pid}")
 
 
-@pytest.mark.parametrize("linked", [False, True])
-async def test_a_secret_in_the_cwd_is_hidden_also_behind_a_link(site, app, linked):
-    secret = app / "laneway.env"
-    (site.home / "real" if linked else secret).write_text(SECRET)
-    if linked:
-        secret.symlink_to(site.home / "real")
-    site.restart(secret)
-    lane = Thread(site.agent(cwd=app, worktrees=False))
-    assert not await lane.can("cat laneway.env")
-    assert await lane.finds(SECRET, site.root) == ""
-    assert await lane.can("echo new > new.txt")
-    assert (app / "new.txt").exists()
-
-
-@pytest.mark.parametrize("name", ["laneway.toml", "laneway.env", "state/home/laneway.env"])
-async def test_a_secret_that_is_replaced_or_first_made_is_hidden_soon_after(site, name):
-    site.restart(site.root / name)
-    (site.state / "home").mkdir()
-    lane = Thread(site.agent(env={"HOME": str(site.state / "home")}))
-    pid = await lane.pid()
-    for _ in range(2):
-        (site.root / "draft").write_text(SECRET)
-        (site.root / "draft").replace(site.root / name)
-        async with asyncio.timeout(10):
-            while await lane.can(f"cat {site.root / name}"):
-                await asyncio.sleep(0.05)
-    assert await lane.pid() == pid
-    assert (site.root / name).read_text() == SECRET
-
-
-async def test_a_config_in_a_folder_of_its_own_is_never_uncovered(site):
-    folder = site.home / ".config/laneway"
-    write(folder, {"laneway.toml": SECRET, "laneway.toml~": SECRET})
-    site.restart(folder / "laneway.toml")
-    lane = Thread(site.agent())
-    await lane.run("nothing")
-    write(folder, {"draft": SECRET})
-    (folder / "draft").replace(folder / "laneway.toml")
-    assert await lane.sh(f"ls -A {folder}") == ""
-
-
-async def test_a_cwd_and_a_home_inside_the_state_folder_stay_usable(site):
+async def test_a_cwd_inside_the_state_folder_stays_usable(site):
     app = make_repository(site.state / "app")
-    write(site.state, {"home/login": "me", "app/laneway.env": SECRET})
-    site.restart(app / "laneway.env")
-    lane = Thread(site.agent(cwd=app / "src", env={"HOME": str(site.state / "home")}))
-    assert await lane.sh("git log --format=%s && cat ~/login") == "Start\nme"
+    lane = Thread(site.agent(cwd=app / "src", clones=False))
+    assert await lane.sh("git log --format=%s") == "Start"
     assert await lane.finds(SECRET, site.root) == ""
-
-
-def test_an_installation_inside_a_hidden_folder_stays_readable(site):
-    prefix = Path(sys.prefix).resolve()
-    mounts = plan([prefix.parent], site.pool.sandbox.installation)
-    assert mounts[prefix] == Mount("read", prefix)
-    assert is_hidden(prefix.parent / "laneway.db", mounts)
-
-
-@pytest.mark.parametrize("needed", ["cwd", "home", "program"])
-async def test_an_agent_that_needs_a_hidden_path_is_told_so(site, needed):
-    program = Path(shutil.copy("/bin/sh", site.state))
-    agent = {
-        "cwd": lambda: site.agent(cwd=site.state),
-        "home": lambda: site.agent(env={"HOME": str(site.state)}),
-        "program": lambda: site.agent(protocol="plain", command=(str(program),)),
-    }[needed]()
-    with pytest.raises(AgentError, match=f"needs {site.state}.*, which the sandbox hides"):
-        await Thread(agent).run("nothing")
 
 
 @pytest.mark.parametrize("in_repository", [False, True])
@@ -208,7 +211,7 @@ async def test_a_session_sees_its_own_files_and_no_others(site, app, in_reposito
     assert await other.finds("heron", site.root) == ""
 
 
-async def test_a_lane_that_changes_session_stays_with_its_first_home(site):
+async def test_a_lane_that_changes_session_stays_with_its_first_folder(site):
     agent = site.agent(preset="claude")
     moved, fresh = Thread(agent), Thread(agent, "C2", "2")
     await moved.run("write note.txt heron")
@@ -218,65 +221,34 @@ async def test_a_lane_that_changes_session_stays_with_its_first_home(site):
     assert await fresh.finds("heron", site.root) == ""
 
 
-async def test_git_works_as_before(site, app):
-    remote = site.root / "remote.git"
-    git(site.root, "init", "--bare", remote)
-    git(app, "config", "user.name", "alice")
-    lane = Thread(site.agent(cwd=app))
-    await lane.run("write new.txt new")
-    assert await lane.can(f"git add -A && git commit -m Add && git push {remote} HEAD:refs/heads/x")
-    assert git(remote, "log", "-1", "--format=%an %s", "x") == "alice Add"
-    assert "new.txt" in await lane.agent.folders.diff(lane.seat)
-
-
-@pytest.mark.skipif(not shutil.which("ssh-agent"), reason="needs OpenSSH")
-async def test_an_ssh_agent_stays_within_reach(site, tmp_path_factory):
-    socket = tmp_path_factory.mktemp("ssh") / "s"
-    with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL) as keys:
-        try:
-            await until(socket.exists)
-            lane = Thread(site.agent(env={"SSH_AUTH_SOCK": str(socket)}))
-            assert await lane.sh("ssh-add -l") == "The agent has no identities."
-            assert await lane.can("ssh -G localhost")
-        finally:
-            keys.terminate()
+@pytest.mark.parametrize("clones", [True, False])
+async def test_commits_bear_the_operators_name_and_get_no_other_git_settings(site, app, clones):
+    config = f'[user]\nname = Al "Ö" Ice\nemail = a@example.com\n[http]\nextraHeader = {SECRET}\n'
+    write(site.home, {".gitconfig": config})
+    lane = Thread(site.agent(cwd=app, clones=clones))
+    assert await lane.can("echo new > new.txt && git add -A && git commit -m Add")
+    if not clones:
+        assert git(app, "log", "-1", "--format=%an") == "Al Ö Ice"
+    assert SECRET not in await lane.sh("git config --list")
 
 
 async def test_an_agent_can_start_a_sandbox_of_its_own(site):
-    nested = f"{sandboxes.BWRAP.path} --unshare-user --unshare-pid --ro-bind / / --dev /dev"
+    nested = f"{sandboxes.BWRAP} --unshare-user --unshare-pid --ro-bind / / --dev /dev"
     lane = Thread(site.agent())
     assert await lane.sh(f"{nested} echo inside") == "inside"
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-async def test_root_can_still_work_on_another_users_files(site):
-    write(site.home, {"theirs/file": "text"})
-    for path in (site.home / "theirs/file", site.home / "theirs"):
-        os.chown(path, 1234, 1234)
-        path.chmod(0o700)
-    assert await Thread(site.agent()).can("echo more >> ~/theirs/file")
-
-
-async def test_pruning_and_collecting_garbage_harm_no_other_session(site, app):
-    agent = site.agent(cwd=app)
-    victim, other = Thread(agent), Thread(agent, "C2")
-    await victim.sh("echo staged > staged.txt && git add staged.txt && rm staged.txt")
-    assert not await other.can(f"test -e {await victim.cwd()}")
-    assert await other.can("git worktree prune && git -c gc.worktreePruneExpire=now gc --prune=now")
-    assert git(await victim.cwd(), "show", ":staged.txt") == "staged"
-
-
-async def test_colleagues_read_each_others_worktrees_and_nothing_more(site, app):
+async def test_colleagues_read_each_others_clones_and_nothing_more(site, app):
     coder, reviewer = site.agent(cwd=app), site.agent("reviewer", cwd=app)
     author, reader, outsider = Thread(coder), Thread(reviewer), Thread(reviewer, "C2")
     started = await reader.pid()
     await author.run("write notes.txt heron")
     write(coder.folders.files(author.seat), {"sent.txt": "heron"})
-    worktree = await coder.folders.clone(author.seat)
+    clone = await coder.folders.clone(author.seat)
 
-    assert "+heron" in await reader.sh(f"git -C {worktree} diff")
-    assert await reader.finds("heron", site.root) == f"{worktree}/notes.txt"
-    assert not await reader.can(f"touch {worktree}/mine")
+    assert "+heron" in await reader.sh(f"git -C {clone} diff")
+    assert await reader.finds("heron", site.root) == f"{clone}/notes.txt"
+    assert not await reader.can(f"touch {clone}/mine")
     assert await reader.pid() == started
     assert await outsider.finds("heron", site.root) == ""
 
@@ -317,7 +289,7 @@ async def test_a_process_whose_folders_were_deleted_is_not_used_again(site):
     first, second = Thread(agent), Thread(agent, thread="2")
     await first.run("write note.txt heron")
     await second.run("nothing")
-    await Folders(site.state, "coder", None, True).erase([first.seat, second.seat])
+    await site.agent().folders.erase([first.seat, second.seat])
     assert not list((site.state / "sessions").iterdir())
 
     await first.run("write new.txt new")
@@ -339,14 +311,14 @@ async def test_a_spares_transcripts_become_its_sessions_and_survive_a_restart(si
     agent = site.agent(preset=preset)
     spare, lane = await warm(site, agent), Thread(agent)
     assert await lane.pid() == spare
-    await lane.sh(f"echo heron > {kept}/said && echo heron > $TMPDIR/said")
-    assert await Thread(agent, "C2").finds("heron", site.root) == ""
+    await lane.sh(f"echo heron | tee {kept}/said $TMPDIR/said ~/said")
+    assert await Thread(agent, "C2").finds("heron", "/sandbox /tmp") == ""
     await site.pool.close()
-    assert not list(site.state.glob("processes/spare-*"))
+    assert not list(site.state.glob("processes/sandbox-*"))
 
     site.restart(spare=True)
     lane.agent = site.agent(preset=preset)
     await warm(site, lane.agent)
-    assert await lane.sh(f"cat {kept}/said ~/login") == "heron\nme"
+    assert await lane.sh(f"cat {kept}/said ~/said") == "heron\nheron"
     await lane.agent.folders.erase([lane.seat])
     assert not list(site.root.rglob("said"))

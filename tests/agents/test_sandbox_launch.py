@@ -8,13 +8,13 @@ from tests.support.sandboxes import BWRAP, needs_sandbox
 
 DIES_BEFORE_THE_LOOKOUT_STARTS = """
 import asyncio, os, sys
-from types import SimpleNamespace
+from laneway.agents.launch import Launch
 from laneway.agents.sandbox import tree
 
 async def launch(bwrap, marker):
     tree._LOOKOUT = map(os._exit, [0])
-    program = SimpleNamespace(name="a", command=("/bin/sleep", "60", marker), env={})
-    tree.SandboxedTree(bwrap, ["--dev-bind", "/", "/"], program, marker)
+    launch = Launch(("/bin/sleep", "60", marker), marker, {})
+    tree.SandboxedTree(bwrap, ["--dev-bind", "/", "/"], launch)
 
 asyncio.run(launch(*sys.argv[1:]))
 """
@@ -28,7 +28,7 @@ async def test_a_gateway_that_dies_while_launching_leaves_no_half_built_sandbox(
             process for process in processes if str(tmp_path) in (process.info["cmdline"] or ())
         ]
 
-    command = [sys.executable, "-c", DIES_BEFORE_THE_LOOKOUT_STARTS, BWRAP.path, tmp_path]
+    command = [sys.executable, "-c", DIES_BEFORE_THE_LOOKOUT_STARTS, BWRAP, tmp_path]
     subprocess.run(command, check=True)
     try:
         await until(lambda: not left(), 5)

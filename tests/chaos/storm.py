@@ -71,7 +71,7 @@ class Storm:
     def _config(self):
         files = ("--state", self._folder / "agent", "--log", self._agent_log)
         agent = {"command": scripted_agent.command(*files), "lanes_per_process": 4}
-        agent["sandbox"] = sandboxes.KIND
+        agent |= {"sandbox": sandboxes.KIND, "write": [str(self._folder)]}
         access = {"allow": ["*"], "pace": False}
         return {
             "turns": {"max_concurrent": 8, "silence_timeout": "3s", "approval_timeout": "3s"},

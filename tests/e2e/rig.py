@@ -15,7 +15,8 @@ PROGRESS = "⏳"
 def scripted(folder):
     """The agent's table. `prompts(folder)` gives what it was asked."""
     flags = "--state", folder / "agent", "--log", folder / "agent.log"
-    return {"command": scripted_agent.command(*flags), "sandbox": sandboxes.KIND}
+    command = scripted_agent.command(*flags)
+    return {"command": command, "write": [str(folder)], "sandbox": sandboxes.KIND}
 
 
 def prompts(folder):

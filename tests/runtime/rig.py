@@ -130,7 +130,8 @@ class Rig:
     def agent(self, *flags, **settings):
         files = ("--state", self.folder / "agent", "--log", self.folder / "agent.log")
         command = scripted_agent.command(*map(str, files), *flags)
-        return {"command": command, "lanes_per_process": 50, "sandbox": sandboxes.KIND, **settings}
+        table = {"command": command, "write": [str(self.folder)], "sandbox": sandboxes.KIND}
+        return {**table, "lanes_per_process": 50, **settings}
 
     async def start(self, **settings):
         access = {"platform": "discord", "allow": ["ann", "bob"], "admins": ["root"]}

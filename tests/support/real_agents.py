@@ -41,11 +41,12 @@ def table(name, model_url, folder):
         "PATH": os.pathsep.join([str(find(name).parent), os.environ["PATH"]]),
         "HOME": str(home),
         "TMPDIR": str(temporary),
+        "STARTED_BY": str(folder),
         "DO_NOT_TRACK": "1",
         "AWS_EC2_METADATA_DISABLED": "true",
         "METADATA_SERVER_DETECTION": "none",
-        "NO_PROXY": "127.0.0.1,localhost",
-        "no_proxy": "127.0.0.1,localhost",
+        # The stub refuses to be a proxy, so nothing that an agent tries leaves the loopback.
+        **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), model_url),
     }
     for made in (home, temporary):
         made.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from laneway.agents.launch import Unconfined
+from laneway.agents.unconfined import Unconfined
 from laneway.agents.workspaces import Folders
 from laneway.domain.work import Seat
 from tests.support import sandboxes

@@ -2,51 +2,48 @@
 
 import os
 import re
-import secrets
 import socket
 import threading
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
-from laneway.agents.launch import Unconfined
-from laneway.agents.sandbox.bubblewrap import Bubblewrap, SandboxError
-from laneway.agents.sandbox.files import Secrets
-from laneway.agents.sandbox.hiding import Sandbox
-from laneway.agents.sandbox.launcher import Closed
+from laneway.agents.sandbox.bubblewrap import Bubblewrap, find_bwrap
+from laneway.agents.sandbox.files import OutOfSight, SandboxError
+from laneway.agents.unconfined import Unconfined
 
 try:
-    BWRAP, FAULT = Bubblewrap.find(), None
+    BWRAP, FAULT = find_bwrap(), None
 except SandboxError as error:
     BWRAP, FAULT = None, str(error)
 
 KIND = "bubblewrap" if BWRAP else "none"
 """The value for `agents.NAME.sandbox`."""
 
+_SCRATCH = TemporaryDirectory(prefix="laneway-test-")
+PIDS = Path(_SCRATCH.name)
+
 needs_sandbox = pytest.mark.skipif(BWRAP is None, reason=f"needs a sandbox: {FAULT}")
 
 
 def launcher(*private):
     """The sandbox if it works. `private` are folders of laneway's own, such as the state's."""
-    return Closed(BWRAP.path, Secrets(private)) if BWRAP else Unconfined()
-
-
-def around(state_dir, *private):
-    return BWRAP and Sandbox(BWRAP, state_dir, lambda: private)
+    return Bubblewrap(BWRAP, OutOfSight(private, (Path.home(),))) if BWRAP else Unconfined()
 
 
 def pid_flags():
-    """With these, a scripted agent gives pids as this process sees them."""
-    return ("--registrar", registrar()) if BWRAP else ()
+    """With these, a scripted agent gives pids as this process sees them, if it may read `PIDS`."""
+    return ("--registrar", _registrar()) if BWRAP else ()
 
 
 @cache
-def registrar():
-    """The name of an abstract socket that answers a handle on a process with its pid."""
-    name = f"laneway-test-{secrets.token_hex(8)}"
-    listener = socket.create_server("\0" + name, family=socket.AF_UNIX)
+def _registrar():
+    """The path of a socket that answers a handle on a process with its pid."""
+    name = str(PIDS / "socket")
+    listener = socket.create_server(name, family=socket.AF_UNIX)
 
     def serve():
         while True:

@@ -71,8 +71,8 @@ Flags:
     --images            Accept images.
     --modes A,B         Offer these modes. The first is the default, also after a load.
     --models A,B        Offer these models, as the config option `model`. Likewise.
-    --registrar NAME    Say and log pids as seen outside the sandbox. NAME comes from
-                        `tests.support.sandboxes.registrar()`.
+    --registrar PATH    Say and log pids as seen outside the sandbox. It comes from
+                        `tests.support.sandboxes.pid_flags()`.
     --linger            Outlive stdin by five minutes, and ignore SIGTERM.
 """
 
@@ -113,7 +113,7 @@ def outer_pid(pid):
     # A Python that was built for older kernels, such as conda's, has no `os.pidfd_open`.
     handle = ctypes.CDLL(None).syscall(SYS_PIDFD_OPEN, pid, 0)
     with socket.socket(socket.AF_UNIX) as registrar:
-        registrar.connect("\0" + sys.argv[sys.argv.index("--registrar") + 1])
+        registrar.connect(sys.argv[sys.argv.index("--registrar") + 1])
         socket.send_fds(registrar, [b"?"], [handle])
         os.close(handle)
         return int(registrar.recv(16))

@@ -38,7 +38,7 @@ class Served:
     def __init__(self, folder, config, *, env=None):
         self.folder = Path(folder)
         self.config = config
-        self.config_path = self.folder / "laneway.toml"
+        self.config_path = self.folder / "config/laneway.toml"
         self.env = {"HOME": str(self.folder / "home"), "PATH": os.defpath, "USER": "alice"}
         self.env |= {"LANG": "C.UTF-8", "LANEWAY_CONFIG": str(self.config_path), **(env or {})}
         self.process = None
@@ -47,6 +47,7 @@ class Served:
         self._log_path = self.folder / "serve.log"
         self._log_start = 0
         Path(self.env["HOME"]).mkdir(parents=True, exist_ok=True)
+        self.config_path.parent.mkdir(exist_ok=True)
         self._log_path.touch()
         self.write_config()
 
@@ -101,7 +102,7 @@ class Served:
 
     def write_config(self):
         server = {"listen": "127.0.0.1:0", **self.config.get("server", {})}
-        text = tomli_w.dumps({"state_dir": "state", **self.config, "server": server})
+        text = tomli_w.dumps({**self.config, "state_dir": str(self.state), "server": server})
         self.config_path.write_text(text)
 
     def launch(self):

@@ -1,10 +1,14 @@
 """The port through which every program is started for a lane: in a sandbox, or with none."""
 
-from collections.abc import Mapping
+import asyncio
+import subprocess
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
+
+Service = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 
 class Mount(NamedTuple):
@@ -24,6 +28,28 @@ class Launch(Struct, frozen=True):
     env: Mapping[str, str]
     mounts: tuple[Mount, ...] = ()
     """One may lie inside another. The inner one then decides what can be written."""
+    ports: Mapping[int, Service] = {}
+    """What the gateway serves on the program's own loopback. It has no other network."""
+    max_processes: int | None = None
+
+
+class Tree(Protocol):
+    """A program with all that it starts, held so that none of it outlives the gateway."""
+
+    leader: subprocess.Popen[bytes]
+    """It has the program's standard streams, and leads a session of its own."""
+
+    async def add(self, mounts: Sequence[Mount]) -> None:
+        """Give the running program more folders, each on or inside one that it can write to."""
+
+    def end(self) -> None:
+        """Have `wait` end the tree: by SIGTERM, and soon after by SIGKILL."""
+
+    def abandon(self) -> None:
+        """End a tree that nobody will wait for."""
+
+    async def wait(self) -> int | None:
+        """The exit status, once the tree is gone. None if some of it may have got away."""
 
 
 class Launcher(Protocol):
@@ -33,19 +59,28 @@ class Launcher(Protocol):
     def confines(self) -> bool:
         """False if a program can reach whatever the gateway can."""
 
+    def start(self, launch: Launch) -> Tree:
+        """Start an agent. It may not run until its tree is waited for."""
+
     def command_line(self, launch: Launch) -> list[str]:
-        """A command that runs a short job from any folder and environment, with no network.
+        """A command that runs a short job from any folder and environment, with no ports.
 
         Other users of the machine can read a command line, so `env` must hold no secret.
         """
 
 
-class Unconfined:
-    """Runs a program as it is, with the machine's files and network."""
-
-    confines = False
-
-    def command_line(self, launch: Launch) -> list[str]:
-        variables = [f"{name}={value}" for name, value in launch.env.items()]
-        in_folder = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(launch.cwd)]
-        return ["/usr/bin/env", "-i", *variables, *in_folder, *launch.command]
+def spawn(
+    command: Sequence[str], cwd: Path, env: Mapping[str, str], *fds: int
+) -> subprocess.Popen[bytes]:
+    """With plain pipes, because uvloop's subprocesses get sockets, where `> /dev/stderr` fails."""
+    return subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        cwd=cwd,
+        env=env,
+        pass_fds=fds,
+        # A signal to the gateway's process group must not reach the leader.
+        start_new_session=True,
+    )

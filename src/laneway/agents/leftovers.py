@@ -42,7 +42,7 @@ class Record:
         _end_tree(self._facts)
 
     def remove(self) -> None:
-        _remove_scratch(self._facts)
+        remove_scratch(self._facts.scratch)
         self._path.unlink(missing_ok=True)
         self._file.close()
 
@@ -57,13 +57,13 @@ def reap(folder: Path) -> None:
                 with suppress(ValueError, TypeError):
                     facts = _Facts(*json.loads(text))
                     _end_tree(facts)
-                    _remove_scratch(facts)
+                    remove_scratch(facts.scratch)
                 path.unlink()
 
 
-def _remove_scratch(tree: _Facts) -> None:
-    if tree.scratch:
-        shutil.rmtree(tree.scratch, ignore_errors=True)
+def remove_scratch(folder: str | Path | None) -> None:
+    if folder:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _end_tree(tree: _Facts) -> None:

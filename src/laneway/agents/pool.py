@@ -1,19 +1,17 @@
 """The agent processes of one gateway: how many stay, and for how long."""
 
 import asyncio
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Protocol
 
 from laneway.agents import leftovers
 from laneway.agents.idle import Idle
-from laneway.agents.presets import Preset
+from laneway.agents.launch import Launch
 from laneway.agents.process import Process
 from laneway.agents.program import Program
-from laneway.agents.sandbox.cell import Cell, keep_hidden
-from laneway.agents.sandbox.hiding import Sandbox
-from laneway.agents.spec import AgentSpec
-from laneway.agents.tree import WardedTree
-from laneway.agents.workspaces import Folders
+from laneway.agents.sandbox.cell import Cell
+from laneway.agents.unconfined import Unconfined
 from laneway.domain.errors import AgentError
 
 
@@ -34,12 +32,11 @@ class Pool:
     def __init__(self, state_dir: Path, *, size: int, close_after: float, spare: bool) -> None:
         self.close_after = close_after
         self.keeps_spares = spare
-        self.sandbox: Sandbox | None = None
+        self.state_dir = state_dir.resolve()
         self._size = size
-        self._records = state_dir.resolve() / "processes"
+        self._records = self.state_dir / "processes"
         self.lobby = self._records / "lobby"
-        self._processes: dict[Process, Cell | None] = {}
-        self._watching: asyncio.Task[None] | None = None
+        self._processes: set[Process] = set()
         self._members: set[Member] = set()
         self._idle = Idle[Member](close_after, lambda member: member.close())
         self._spares = Idle[Member](close_after, lambda member: member.close())
@@ -51,9 +48,8 @@ class Pool:
         self._spares.set_lifetime(close_after)
         self._trim()
 
-    async def start(self, sandbox: Sandbox | None = None) -> None:
+    async def start(self) -> None:
         """End what a laneway process that died on this state has left running."""
-        self.sandbox = sandbox
         await asyncio.to_thread(leftovers.reap, self._records)
 
     async def close(self) -> None:
@@ -65,15 +61,6 @@ class Pool:
         for process in self._processes:
             process.end()
         await asyncio.gather(*(process.wait() for process in self._processes))
-        if self._watching:
-            self._watching.cancel()
-
-    def cell(self, spec: AgentSpec, preset: Preset, workspaces: Folders) -> Cell | None:
-        """What a new process of this agent is to run in, unless it runs with no sandbox."""
-        if self.sandbox is None or not spec.sandboxed:
-            return None
-        across = spec.lanes_per_process is not None and spec.protocol == "acp"
-        return Cell(self.sandbox, preset.transcripts, workspaces.shared, across_sessions=across)
 
     def launch(self, program: Program, cell: Cell | None, cwd: Path | None = None) -> Process:
         """Without a `cwd`, start in an empty folder: agents read `.env` files where they start."""
@@ -83,12 +70,10 @@ class Pool:
             process = self._spawn(program, cell, cwd)
         except (OSError, ValueError) as error:
             raise AgentError(f"Agent {program.name} can't start: {error}") from error
-        self._processes[process] = cell
-        process.finished.add_done_callback(lambda _: self._processes.pop(process))
-        if self.sandbox and cell and (self._watching is None or self._watching.done()):
-            self._watching = asyncio.create_task(
-                keep_hidden(self.sandbox, self._processes.values())
-            )
+        self._processes.add(process)
+        process.finished.add_done_callback(lambda _: self._processes.discard(process))
+        if cell:
+            process.finished.add_done_callback(lambda _: cell.close())
         return process
 
     @property
@@ -121,12 +106,15 @@ class Pool:
 
     def _spawn(self, program: Program, cell: Cell | None, cwd: Path | None) -> Process:
         self.lobby.mkdir(parents=True, exist_ok=True)
-        cwd = cwd or self.lobby
-        tree = cell.start(program, cwd) if cell else WardedTree(program, cwd)
-        try:
-            scratch = cell.scratch if cell else None
-            record = leftovers.Record(self._records, tree.leader.pid, cwd, scratch)
-        except OSError:
-            tree.abandon()
-            raise
+        folder, scratch = cwd or self.lobby, cell.scratch if cell else None
+        with ExitStack() as undo:
+            if cell:
+                undo.callback(leftovers.remove_scratch, cell.scratch)
+                undo.callback(cell.close)
+                tree = cell.start(program, cwd)
+            else:
+                tree = Unconfined().start(Launch(program.command, folder, program.env))
+            undo.callback(tree.abandon)
+            record = leftovers.Record(self._records, tree.leader.pid, folder, scratch)
+            undo.pop_all()
         return Process(program, tree, record)

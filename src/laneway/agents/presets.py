@@ -5,12 +5,15 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Collection, Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from laneway.agents.sandbox.transcripts import CLAUDE, CODEX, GEMINI, OPENCODE, Transcripts
+import laneway
+from laneway.agents.belongings import CLAUDE, CODEX, CODEX_CONFIG, GEMINI, OPENCODE, Belongings
+from laneway.agents.documents import Document
 from laneway.agents.spec import AgentSpec
 from laneway.domain.work import Permissions
 
@@ -28,6 +31,10 @@ class Preset(Struct, frozen=True):
     login: str = "Log in with the agent's own command, or put its key in its `env`."
     variables: tuple[str, ...] = ()
     """Passed on from the gateway's environment, where they are set."""
+    settings_variables: tuple[str, ...] = ()
+    """Those that name a file of settings."""
+    hosts: tuple[str, ...] = ()
+    """Where its models and its logins are."""
     passwords: tuple[str, ...] = ()
     """Set to a new random value for each process."""
     settings: Settings = lambda permissions, given: {}
@@ -46,13 +53,17 @@ class Preset(Struct, frozen=True):
     """Its first session is slow to open, so a spare opens and closes an empty one beforehand."""
     cancel_leaves_commands: bool = False
     """A running command survives `session/cancel`, and only closing the session ends it."""
-    transcripts: Transcripts | None = None
+    belongings: Belongings = Belongings()
+    installation: tuple[Path, ...] = ()
+    """Folders that it needs, beyond its command's toolchain."""
+    without_own_sandbox: "Preset | None" = None
+    """For an agent whose own sandbox would keep commands from the HOME and hosts of laneway's."""
 
     def usual_mode(self, own: str | None, permissions: Permissions) -> str | None:
         """The mode for a turn that names none: the agent's own, if that obeys `permissions`."""
         if not self.asking_modes or own in self.asking_modes:
             return own
-        if permissions == "allow" and own not in self.judging_modes:
+        if permissions == "allow" and own and own not in self.judging_modes:
             return own
         return self.asking_modes[0]
 
@@ -70,15 +81,61 @@ def _gemini_settings(permissions: Permissions, given: Collection[str]) -> Mappin
     return {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"}
 
 
+_OPENCODE_READS = (
+    *("doom_loop", "external_directory", "glob", "grep", "list", "lsp", "read", "skill"),
+    *("todoread", "todowrite", "laneway_*"),
+)
+
+
 def _opencode_settings(permissions: Permissions, given: Collection[str]) -> Mapping[str, str]:
     # A subagent's request never reaches the client, and its turn hangs. So either nothing
     # asks, or there are no subagents.
     if permissions == "allow":
         rules = dict.fromkeys(("read", "external_directory", "doom_loop"), "allow")
+    elif permissions == "auto":
+        # The last rule that matches decides. The first is for other servers' tools.
+        rules = {"*": "ask", **dict.fromkeys(_OPENCODE_READS, "allow"), "task": "deny"}
     else:
         rules = dict.fromkeys(("bash", "edit", "webfetch"), "ask") | {"task": "deny"}
     return {"OPENCODE_PERMISSION": json.dumps(rules)}
 
+
+_CODEX = Preset(
+    command=("codex-acp",),
+    package="@agentclientprotocol/codex-acp",
+    calls_itself="@agentclientprotocol/codex-acp",
+    login="Set CODEX_API_KEY or OPENAI_API_KEY, or log in with `codex-acp cli login`.",
+    variables=("CODEX_API_KEY", "CODEX_HOME", "OPENAI_API_KEY"),
+    hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),
+    settings=_codex_settings,
+    asking_modes=("workspace-write", "read-only"),
+    shares="always",
+    lanes_in_life=100,
+    cancel_leaves_commands=True,
+    belongings=CODEX,
+)
+_CODEX_PROFILE = "permission-profile:laneway"
+
+
+def _with_open_profile(config: Document) -> Document:
+    """Its mode `agent-full-access` would do the same, but stops asking about MCP tools too."""
+    profile = {"filesystem": {":root": "write"}, "network": {"enabled": True}}
+    return {key: value for key, value in config.items() if key != "sandbox_mode"} | {
+        "default_permissions": "laneway",
+        "approval_policy": "on-request",
+        "approvals_reviewer": "user",
+        "permissions": {**config.get("permissions", {}), "laneway": profile},
+        # The connectors of the operator's account would act from the provider's side.
+        "features": {"apps": False, **config.get("features", {})},
+    }
+
+
+_CODEX_WITHOUT_SANDBOX = replace(
+    _CODEX,
+    settings=lambda *facts: {**_codex_settings(*facts), "INITIAL_AGENT_MODE": _CODEX_PROFILE},
+    asking_modes=(_CODEX_PROFILE, "read-only"),
+    belongings=replace(CODEX, rewritten=(CODEX_CONFIG, _with_open_profile)),
+)
 
 PRESETS = {
     "claude": Preset(
@@ -93,26 +150,15 @@ PRESETS = {
             "CLAUDE_CODE_OAUTH_TOKEN",
             "CLAUDE_CONFIG_DIR",
         ),
+        hosts=("api.anthropic.com", "platform.claude.com"),
         asking_modes=("default", "plan"),
         judging_modes=("auto",),
         shares="always",
         # Each open session is a child process of more than 100 MB.
         idle_lanes=4,
-        transcripts=CLAUDE,
+        belongings=CLAUDE,
     ),
-    "codex": Preset(
-        command=("codex-acp",),
-        package="@agentclientprotocol/codex-acp",
-        calls_itself="@agentclientprotocol/codex-acp",
-        login="Set CODEX_API_KEY or OPENAI_API_KEY, or log in with `codex-acp cli login`.",
-        variables=("CODEX_API_KEY", "CODEX_HOME", "OPENAI_API_KEY"),
-        settings=_codex_settings,
-        asking_modes=("workspace-write", "read-only"),
-        shares="always",
-        lanes_in_life=100,
-        cancel_leaves_commands=True,
-        transcripts=CODEX,
-    ),
+    "codex": replace(_CODEX, without_own_sandbox=_CODEX_WITHOUT_SANDBOX),
     "gemini": Preset(
         command=("gemini", "--acp"),
         package="@google/gemini-cli",
@@ -127,10 +173,14 @@ PRESETS = {
             "GOOGLE_GEMINI_BASE_URL",
             "GOOGLE_GENAI_USE_VERTEXAI",
         ),
+        hosts=tuple(
+            f"{service}.googleapis.com"
+            for service in ("aiplatform", "cloudcode-pa", "generativelanguage", "oauth2", "www")
+        ),
         settings=_gemini_settings,
         asking_modes=("default", "plan"),
         shares="always",
-        transcripts=GEMINI,
+        belongings=GEMINI,
     ),
     "opencode": Preset(
         command=("opencode", "acp"),
@@ -146,6 +196,16 @@ PRESETS = {
             "OPENCODE_CONFIG_CONTENT",
             "OPENROUTER_API_KEY",
         ),
+        settings_variables=("OPENCODE_CONFIG",),
+        hosts=(
+            *_CODEX.hosts,
+            "api.anthropic.com",
+            "api.githubcopilot.com",
+            "generativelanguage.googleapis.com",
+            "models.opencode.ai",
+            "opencode.ai",
+            "openrouter.ai",
+        ),
         # It listens on a local port, and without a password shows its sessions to any caller.
         passwords=("OPENCODE_SERVER_PASSWORD",),
         settings=_opencode_settings,
@@ -155,9 +215,13 @@ PRESETS = {
         # It keeps about 50 MB for each folder that it has worked in.
         lanes_in_life=24,
         rehearses=True,
-        transcripts=OPENCODE,
+        belongings=OPENCODE,
     ),
-    "demo": Preset(command=(sys.executable, "-m", "laneway.agents.demo"), shares="always"),
+    "demo": Preset(
+        command=(sys.executable, "-m", "laneway.agents.demo"),
+        shares="always",
+        installation=tuple(map(Path, laneway.__path__)),
+    ),
 }
 
 _REAL = {name: preset for name, preset in PRESETS.items() if preset.package}

@@ -4,10 +4,10 @@ import asyncio
 import signal
 from collections.abc import Iterable
 
+from laneway.agents.launch import Tree
 from laneway.agents.leftovers import Record
 from laneway.agents.pipes import Pipe
 from laneway.agents.program import Program
-from laneway.agents.tree import Tree
 
 LONGEST_LINE = 32 * 2**20
 _STDERR_KEPT = 32 * 2**10
@@ -74,7 +74,10 @@ class Process:
         if self._input_over:
             self.close_input()
 
-        self._status = await self._tree.wait()
+        try:
+            self._status = await self._tree.wait()
+        except OSError as error:
+            self._stderr.data_received(f"{error}\n".encode())
         await asyncio.to_thread(self._clean_up)
 
         # Something that escaped may hold the pipes open for ever.

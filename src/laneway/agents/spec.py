@@ -1,6 +1,7 @@
 """One agent, as the config describes it."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -17,8 +18,16 @@ class AgentSpec(Struct, frozen=True):
     env: Mapping[str, str] = {}
     permissions: Permissions = "ask"
     lanes_per_process: int | None = None
-    sandboxed: bool = True
-    """It holds where the pool has a sandbox."""
+    hosts: tuple[str, ...] = ()
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    max_processes: int | None = None
+    tools_host: str | None = None
+    """Where the gateway serves its tools, which no proxy may come between."""
+
+    @property
+    def across_sessions(self) -> bool:
+        return self.lanes_per_process is not None and self.protocol == "acp"
 
     def __repr__(self) -> str:
         """Without `env`, which holds secrets."""

@@ -17,6 +17,9 @@ log = logging.getLogger(__name__)
 
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 
+# Not `fetch`: a web search runs at the model's provider, where no sandbox holds it.
+_LOCAL_KINDS = ("read", "search", "edit", "move", "delete", "execute", "think")
+
 
 class Gate:
     """Every request gets exactly one answer, and never one that outlasts the call."""
@@ -34,10 +37,13 @@ class Gate:
         self._respond = respond
         self._listener: Listener | None = None
         self._locked = True
+        self._restrained = False
         self._open: dict[RequestId, asyncio.Task[bool]] = {}
 
-    def begin(self, listener: Listener) -> None:
+    def begin(self, listener: Listener, *, restrained: bool) -> None:
+        """While `restrained`, "auto" asks as "ask" does."""
         self._listener, self._locked, self.refused = listener, False, False
+        self._restrained = restrained
 
     def end(self) -> None:
         """Nobody can be asked any more. Background work keeps what needs no asking."""
@@ -58,7 +64,7 @@ class Gate:
     def decide(self, request_id: RequestId, call: Json, options: list[Json]) -> None:
         if self._locked:
             self._respond(request_id, CANCELLED)
-        elif self._policy == "allow" or (self._tools and _server_of(call) == self._tools.name):
+        elif self._needs_no_approval(call):
             self._answer(request_id, options, allow=True)
         elif self._policy == "deny" or self._listener is None:
             self._answer(request_id, options, allow=False)
@@ -71,6 +77,11 @@ class Gate:
                     self._answer(request_id, options, allow=allow)
 
             question.add_done_callback(answered)
+
+    def _needs_no_approval(self, call: Json) -> bool:
+        if self._policy == "allow" or (self._tools and _server_of(call) == self._tools.name):
+            return True
+        return self._policy == "auto" and not self._restrained and _stays_inside(call)
 
     def _answer(self, request_id: RequestId, options: list[Json], *, allow: bool) -> None:
         self.refused |= not allow
@@ -88,6 +99,13 @@ async def _ask(listener: Listener, call: Json) -> bool:
     except Exception:
         log.exception("A permission request could not be put to anyone, so it is refused")
         return False
+
+
+def _stays_inside(call: Json) -> bool:
+    """Another server's tool may act anywhere, whatever kind it claims to be."""
+    meta = table(call, "_meta")
+    is_a_servers = table(meta, "claudeCode", "mcpServer") or _server_of(call) is not None
+    return kind_of(call) in _LOCAL_KINDS and not (is_a_servers or meta.get("is_mcp_tool_approval"))
 
 
 def _server_of(call: Json) -> object:

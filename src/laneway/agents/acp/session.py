@@ -1,8 +1,8 @@
 """One lane's ACP session: opening it, and running its prompts."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Literal
 
 from laneway.agents.acp import failures
@@ -23,8 +23,11 @@ from laneway.agents.acp.saved import Saved
 from laneway.agents.acp.settings import Setting
 from laneway.agents.acp.updates import Translator
 from laneway.agents.presets import Preset
+from laneway.agents.sandbox.cell import Cell
+from laneway.agents.sandbox.network import Guest
+from laneway.agents.spec import AgentSpec
 from laneway.domain.errors import AgentError
-from laneway.domain.work import Choices, Ending, Permissions, Prompt, Seat
+from laneway.domain.work import Choices, Ending, Prompt, Seat
 from laneway.ports import Listener
 
 CANCEL_TIMEOUT = 3.0
@@ -41,10 +44,11 @@ class Session:
     def __init__(
         self,
         connection: Connection,
+        cell: Cell | None,
         seat: Seat,
         cwd: str,
+        spec: AgentSpec,
         preset: Preset,
-        permissions: Permissions,
         force: "Callable[[Session], Awaitable[None]]",
     ) -> None:
         """`force` gets rid of a session that won't stop."""
@@ -57,12 +61,14 @@ class Session:
         self.saved: str | None = None
         self._connection = connection
         self._preset = preset
-        self._permissions = permissions
+        self._permissions = spec.permissions
+        self._cell = cell
+        self._guest = Guest()
         self._force = force
         self._facts = Saved("", cwd)
         self._meter = Meter()
         self._model, self._mode = Setting("model"), Setting("mode")
-        self._gate = Gate(permissions, seat.tools, connection.rpc.respond)
+        self._gate = Gate(spec.permissions, seat.tools, connection.rpc.respond)
         self._translator = Translator()
         self._listener: Listener | None = None
         self._reply: asyncio.Future[Json] | None = None
@@ -101,11 +107,15 @@ class Session:
         self._meter = Meter(self._facts.billed, self._facts.banked)
         self.id, self.opened = self._facts.id, True
         connection.receivers[self.id] = self
+        if self._cell:
+            self._cell.network.guests.add(self._guest)
 
     def mute(self) -> None:
         """Pass nothing on any more, and grant nothing."""
         self._listener = None
         self._gate.lock()
+        if self._cell:
+            self._cell.network.guests.discard(self._guest)
         if self.opened and self._connection.receivers.get(self._facts.id) is self:
             del self._connection.receivers[self._facts.id]
 
@@ -114,13 +124,14 @@ class Session:
         try:
             await self._apply(prompt)
             self._translator, self._listener = Translator(), listener
-            self._gate.begin(listener)
+            self._gate.begin(listener, restrained=self._is_restrained())
             params = {"sessionId": self.id, "prompt": blocks}
             reply = self._reply = self._connection.rpc.request("session/prompt", params)
             reply.add_done_callback(self._replied)
             try:
                 # Not `shield`, which since Python 3.14 logs the failure that `_stop` may cause.
-                await asyncio.wait([reply])
+                with self._network_for(prompt, listener):
+                    await asyncio.wait([reply])
                 result = reply.result()
             except asyncio.CancelledError:
                 await self._stop(reply)
@@ -145,6 +156,14 @@ class Session:
             return False
         return result.get("outcome") in ("injected", "startedNewTurn")
 
+    def open_hosts(self, hosts: Sequence[str]) -> None:
+        if self._is_shared:
+            raise AgentError(
+                f"Agent {self._connection.name} shares its sandbox with other conversations, "
+                "so only its `hosts` in the config can open a host."
+            )
+        self._guest.grant(hosts)
+
     def updated(self, update: Json) -> None:
         match update.get("sessionUpdate"):
             case "usage_update":
@@ -164,12 +183,25 @@ class Session:
     def withdrawn(self, request_id: RequestId) -> None:
         self._gate.withdraw(request_id)
 
+    @property
+    def _is_shared(self) -> bool:
+        return self._cell is not None and self._cell.across_sessions
+
+    def _network_for(self, prompt: Prompt, listener: Listener) -> AbstractContextManager[None]:
+        """In a shared sandbox, an opened or a refused host may be another audience's."""
+        return nullcontext() if self._is_shared else self._guest.turn(prompt.hosts, listener)
+
+    def _is_restrained(self) -> bool:
+        """Someone has picked a mode such as `plan`, in which nothing is to change unasked."""
+        return self._mode.current in self._preset.asking_modes[1:]
+
     def _tool_servers(self) -> list[Json]:
         tools = self.seat.tools
         if tools is None or not self._connection.can.http_tools:
             return []
         bearer = {"name": "Authorization", "value": f"Bearer {tools.token}"}
-        return [{"type": "http", "name": tools.name, "url": tools.url, "headers": [bearer]}]
+        url = self._cell.network.admit_tools(tools.url) if self._cell else tools.url
+        return [{"type": "http", "name": tools.name, "url": url, "headers": [bearer]}]
 
     async def _restore(self, saved: Saved, params: Json) -> Json | None:
         """None if the agent refuses. A timeout or a missing login is no refusal, and raises."""
@@ -201,7 +233,9 @@ class Session:
         if prompt.mode is not None and prompt.mode not in self.choices.modes:
             name = self._connection.name
             raise AgentError(f"Agent {name} has no mode `{prompt.mode}` here. Pick another.")
-        if mode := prompt.mode or self._preset.usual_mode(self._facts.mode, self._permissions):
+        # A change of `permissions` or `sandbox` can take away the mode that the session began in.
+        own = self._facts.mode if self._facts.mode in self._mode.offered else None
+        if mode := prompt.mode or self._preset.usual_mode(own, self._permissions):
             try:
                 await self._set(self._mode, mode)
             except RpcError as error:

@@ -1,1 +1,1 @@
-"""Hiding the gateway's secrets and other sessions' files from an agent, with bubblewrap."""
+"""Closing an agent in, so that it sees only the files and hosts that it is given."""

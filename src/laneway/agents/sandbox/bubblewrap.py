@@ -1,4 +1,4 @@
-"""The `bwrap` program: how it is called, and whether it works on this machine."""
+"""The `Launcher` that closes a program in with `bwrap`, and whether it works on this machine."""
 
 import json
 import os
@@ -6,114 +6,86 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Self
 
-from msgspec import Struct
+from laneway.agents.launch import Launch, Mount, Tree
+from laneway.agents.sandbox import files, tree
+from laneway.agents.sandbox.files import Cover, OutOfSight, SandboxError
 
-from laneway.agents.sandbox.mounts import Mount, outermost_first
-
-_GRAFT = (sys.executable, "-I", "-S", str(Path(__file__).with_name("graft.py")))
-_TIMEOUT = 30
-_CAP_SYS_ADMIN = 21
-# What root needs to work on other users' files. None of these can undo or get round a mount.
-_ROOT_KEEPS = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID")
-_HARMLESS_DEVICES = ("shm", "fuse", "kvm", "dri", "nvidia*")
+_NAMESPACES = ("user", "pid", "net", "ipc", "uts")
 
 
-class SandboxError(OSError):
-    """Its text is a clause that names the cause."""
+class Bubblewrap:
+    confines = True
+
+    def __init__(self, path: str, out_of_sight: OutOfSight) -> None:
+        """`path` comes from `find_bwrap`."""
+        self._path = path
+        self._out_of_sight = out_of_sight
+
+    def start(self, launch: Launch) -> Tree:
+        return tree.SandboxedTree(self._path, _options(launch, self._out_of_sight), launch)
+
+    def command_line(self, launch: Launch) -> list[str]:
+        variables = [word for pair in launch.env.items() for word in ("--setenv", *pair)]
+        job = ["--die-with-parent", "--new-session", "--clearenv", *variables]
+        return [self._path, *job, *_options(launch, self._out_of_sight), "--", *launch.command]
 
 
-class Bubblewrap(Struct, frozen=True):
-    path: str
+def find_bwrap() -> str:
+    """Prove that a sandbox starts and can be added to. The first call blocks for a moment."""
+    if sys.platform != "linux":
+        raise SandboxError("bubblewrap runs only on Linux")
+    if (found := shutil.which("bwrap")) is None:
+        raise SandboxError("bubblewrap (`bwrap`) is not on PATH")
+    try:
+        _try_out(path := str(Path(found).absolute()))
+    except OSError as error:
+        raise SandboxError(f"bubblewrap doesn't work here ({error})") from None
+    return path
 
-    @classmethod
-    def find(cls) -> Self:
-        """Prove that a sandbox starts and takes a further mount. This blocks for a moment."""
-        if sys.platform != "linux":
-            raise SandboxError("bubblewrap runs only on Linux")
-        if (path := shutil.which("bwrap")) is None:
-            raise SandboxError("bubblewrap (`bwrap`) is not on PATH")
-        found = cls(str(Path(path).absolute()))
-        try:
-            _try_out(found)
-        except OSError as error:
-            raise SandboxError(f"bubblewrap doesn't work here ({error})") from None
-        return found
 
-    def options(self, mounts: Iterable[Mount]) -> list[str | Path]:
-        """Everything stays as it is, but for the process ids, root's powers and these mounts."""
-        options: list[str | Path] = ["--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc"]
-        if maps_users():
-            options += ["--unshare-user"]
-        if os.geteuid() == 0:
-            options += _taming_root()
-        return options + [word for mount in outermost_first(mounts) for word in mount.arguments()]
+def _options(launch: Launch, out_of_sight: OutOfSight) -> list[str]:
+    options = [*(f"--unshare-{name}" for name in _NAMESPACES), "--cap-drop", "ALL"]
+    if os.geteuid() == 0:
+        # Without it, root can't start a sandbox inside this one, as Codex does.
+        options += ["--cap-add", "CAP_SETFCAP"]
+    # Root can write to /proc/sys without any capability.
+    options += ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys", "--dev", "/dev"]
+    options += ["--tmpfs", "/tmp", "--symlink", "../tmp", "/var/tmp"]
+    for link in files.system_links():
+        options += ["--symlink", str(link.readlink()), str(link)]
+    for mount in files.plan(launch, out_of_sight):
+        options += _mounting(mount)
+    return [*options, "--remount-ro", "/", "--chdir", str(launch.cwd)]
+
+
+def _mounting(mount: Mount | Cover) -> list[str]:
+    path = str(mount.path)
+    if isinstance(mount, Cover):
+        return ["--tmpfs", path] if mount.is_folder else ["--ro-bind", os.devnull, path]
+    writable = "--dev-bind" if mount.path.is_relative_to("/dev") else "--bind"
+    return [writable if mount.writable else "--ro-bind", str(mount.source or path), path]
 
 
 @cache
-def _try_out(bwrap: Bubblewrap) -> None:
+def _try_out(bwrap: str) -> None:
     ours, theirs = socket.socketpair()
-    ours.settimeout(_TIMEOUT)
+    ours.settimeout(tree.TIMEOUT)
     fd = theirs.fileno()
-    command = [bwrap.path, "--info-fd", str(fd), *bwrap.options([])]
+    launch = Launch(("/bin/sh", "-c", "echo up; read _"), Path("/"), {})
+    command = [bwrap, "--info-fd", str(fd), *_options(launch, OutOfSight()), *launch.command]
     with ours, ours.makefile() as heard:
         with theirs:
-            trial = subprocess.Popen(
-                [*command, "/bin/sh", "-c", "echo up; read _"],
-                stdin=fd,
-                stdout=fd,
-                stderr=fd,
-                pass_fds=[fd],
-                env={},
-            )
+            trial = subprocess.Popen(command, stdin=fd, stdout=fd, stderr=fd, pass_fds=[fd], env={})
         try:
             said = ""
             for line in heard:
                 if line == "up\n":
-                    return graft(json.loads(said)["child-pid"], [Mount("read", Path("/etc"))])
+                    return tree.mount(json.loads(said)["child-pid"], [Mount(Path("/usr"))])
                 said += line
         finally:
             trial.kill()
             trial.wait()
     raise SandboxError(" ".join(said.rpartition("}")[2].split()) or "it gave no reason")
-
-
-def graft(init: int, mounts: Iterable[Mount]) -> None:
-    """Add mounts to the running sandbox whose first process this is. This blocks."""
-    words = [word for one in outermost_first(mounts) for word in (one.kind, one.origin, one.target)]
-    try:
-        done = subprocess.run(
-            [*_GRAFT, str(init), *words],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env={},
-            timeout=_TIMEOUT,
-            start_new_session=True,
-        )
-    except subprocess.TimeoutExpired:
-        raise SandboxError(f"a mount took more than {_TIMEOUT} s") from None
-    if done.returncode:
-        raise SandboxError(done.stderr.decode(errors="replace").strip())
-
-
-@cache
-def maps_users() -> bool:
-    """Whether sandboxes need a user namespace, in which other users' files belong to nobody."""
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return os.geteuid() != 0 or not int(status["CapEff"], 16) >> _CAP_SYS_ADMIN & 1
-
-
-def _taming_root() -> list[str | Path]:
-    options: list[str | Path] = ["--cap-drop", "ALL"]
-    # Without SETFCAP, root can't start a sandbox of its own inside this one.
-    for capability in (*_ROOT_KEEPS, "NET_BIND_SERVICE", "SETFCAP"):
-        options += ["--cap-add", f"CAP_{capability}"]
-    # Root could read any file straight from the disk's device.
-    options += ["--dev", "/dev"]
-    for device in (found for name in _HARMLESS_DEVICES for found in Path("/dev").glob(name)):
-        options += ["--dev-bind", device, device]
-    return options

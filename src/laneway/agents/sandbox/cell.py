@@ -1,170 +1,197 @@
-"""What one sandboxed process sees. A spare's view is empty at first, and widens later."""
+"""The sandbox of one process. A spare's is empty at first, and is given a session's later."""
 
 import asyncio
-import logging
 import secrets
-from collections.abc import Collection, Iterable
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from msgspec.structs import replace
+import tomlkit
 
-from laneway.agents.program import Program
-from laneway.agents.sandbox import bubblewrap
-from laneway.agents.sandbox.bubblewrap import SandboxError
-from laneway.agents.sandbox.hiding import Sandbox, Stamp, stamp
-from laneway.agents.sandbox.mounts import Mount, is_hidden, plan
-from laneway.agents.sandbox.transcripts import Transcripts
-from laneway.agents.sandbox.tree import SandboxedTree
+from laneway.agents import documents
+from laneway.agents.belongings import operators_home
+from laneway.agents.launch import Launch, Launcher, Mount, Tree
+from laneway.agents.program import PROXY_VARIABLE, Program, with_direct_hosts
+from laneway.agents.sandbox import homes
+from laneway.agents.sandbox.grants import Grants
+from laneway.agents.sandbox.login import Login
+from laneway.agents.sandbox.network import PROXY_URL, Network
 from laneway.agents.workspaces import View, layout
 
-log = logging.getLogger(__name__)
-
 COMMON_STORE = "all"
-_SECONDS_BETWEEN_LOOKS = 0.25
+
+# Paths inside every sandbox. HOME links to the other three, since a mount inside it would be
+# covered when a spare's HOME is replaced.
+HOME = Path("/sandbox/home")
+_TRANSCRIPTS = Path("/sandbox/transcripts")
+_LOGIN = Path("/sandbox/login")
+_SETTINGS = Path("/sandbox/settings")
+_DATABASES = "databases"
 
 
 class Cell:
     """A process's `store` is the folder that takes the agent's own transcripts."""
 
     def __init__(
-        self,
-        sandbox: Sandbox,
-        transcripts: Transcripts | None,
-        shared: Iterable[Path],
-        *,
-        across_sessions: bool = False,
+        self, launcher: Launcher, grants: Grants, login: Login | None, state_dir: Path
     ) -> None:
-        """`shared` are the operator's folders that the agent works in, whatever its session."""
+        self.across_sessions = grants.spec.across_sessions
+        self.network = Network(grants.hosts(), grants.company_proxies())
+        self.scratch = state_dir / "processes" / f"sandbox-{secrets.token_hex(6)}"
+        """Its /tmp, and all else that ends with the process."""
         self.store_name: str | None = None
         """Set if only a process with this same store can resume the contexts that open here."""
-        self.scratch: Path | None = None
-        """A spare's store. If it is still there when the process ends, it is nobody's."""
-        self._sandbox = sandbox
-        self._transcripts = transcripts
-        self._shared = tuple(shared)
-        self._across_sessions = across_sessions
+        self._launcher = launcher
+        self._grants = grants
+        self._belongings = grants.preset.belongings
+        self._login = login if login and login.exists else None
+        self._state_dir = state_dir
         self._views: dict[Path, View] = {}
-        self._hidden: dict[Path, Stamp] = {}
-        self._shown: dict[Path, Stamp] = {}
+        self._home = self.scratch / "home"
+        self._store = self.scratch / "transcripts"
+        self._is_spare = False
+        self._shown: dict[Path, int | None] = {}
+        """The inode of each of the sessions' folders, as it was mounted."""
         self._lock = asyncio.Lock()
+        if self.across_sessions:
+            self._store = layout.shared_transcripts(state_dir, grants.spec.name)
+            self._home = state_dir / "homes" / "shared" / self._store.name
 
-    def assign(self, view: View, store_name: str | None = None) -> None:
+    def assign(self, view: View, home: Path, store_name: str | None = None) -> None:
         """Say whom the process is to serve. If it is running already, `widen` must follow."""
-        if self._transcripts and self._transcripts.variables and not self._across_sessions:
-            self.store_name = self.store_name or store_name or secrets.token_hex(6)
+        if not self._views and not self.across_sessions:
+            if self._belongings.databases:
+                self.store_name = store_name or secrets.token_hex(6)
+            stores = layout.transcripts_in(view.session_folder)
+            self._home, self._store = home, stores / (self.store_name or COMMON_STORE)
         self._views[view.session_folder] = view
 
-    def start(self, program: Program, cwd: Path) -> SandboxedTree:
-        state_dir, bwrap = self._sandbox.state_dir, self._sandbox.bwrap
-        if self._transcripts:
-            program = replace(program, env=self._transcripts.environment(program.env, state_dir))
-        self._program = program
-        home = [Path(program.env["HOME"]).resolve()] if "HOME" in program.env else []
-        used = [*self._shared, *home]
-
-        self._hidden = self._sandbox.hidden(used)
-        needed = [*self._sandbox.installation, *(Mount("write", folder) for folder in used)]
-        self._plan = plan(self._hidden, needed)
-        executable = Path(program.command[0])
-        _refuse_hidden([*used, executable, executable.resolve()], self._plan)
-        folders = self._new_folders()
-        store = self._store_mounts(self._first_store())
-        options = bwrap.options([*self._plan.values(), *self._sandbox.ssh_config, *folders, *store])
-        options += ["--dir", state_dir / "tmp", "--dir", cwd, "--chdir", cwd]
+    def start(self, program: Program, cwd: Path | None) -> Tree:
+        self._is_spare = not self._views and not self.across_sessions
+        for name in ("tmp", "login", "settings", "state/processes/lobby"):
+            (self.scratch / name).mkdir(0o700, parents=True)
+        self._write_settings()
+        folders = [self._furnished_home(), self._made_store(), *self._new_folders()]
+        mounts = (
+            Mount(Path("/tmp"), True, self.scratch / "tmp"),
+            Mount(_LOGIN, True, self.scratch / "login"),
+            Mount(_SETTINGS, False, self.scratch / "settings"),
+            # An empty stand-in, since `widen` can mount only where a folder can be made.
+            Mount(self._state_dir, True, self.scratch / "state"),
+            *self._grants.mounts(),
+            *folders,
+        )
+        launch = Launch(
+            program.command,
+            cwd or self._state_dir / "processes/lobby",
+            self._environment(program),
+            mounts,
+            self.network.ports,
+            self._grants.spec.max_processes,
+        )
+        self._tree = self._launcher.start(launch)
         self._note_shown(folders)
-        self._tree = SandboxedTree(bwrap.path, options, program, cwd)
+        if self._login:
+            self._login.lend(self.scratch / "login" / self._login.kind.name)
         return self._tree
 
     async def widen(self) -> None:
         """Show the running process the folders of all the views that it was assigned."""
         async with self._lock:
             folders = self._new_folders()
-            if not folders:
-                return
-            additions = list(folders)
-            if self.scratch and self.store_name:
-                # Bubblewrap must have mounted the store before it is renamed.
-                await self._tree.init_pid()
-                self._store().parent.mkdir(exist_ok=True)
-                # The mounts follow their folders, and the files in them stay open.
-                self.scratch.rename(self._store())
-                self.scratch = None
-            elif self.scratch:
-                additions += self._store_mounts(self._store())
-            await self._graft(additions)
-            self._note_shown(folders)
+            if self._is_spare:
+                folders += [self._furnished_home(), await self._spares_store()]
+            if folders:
+                await self._tree.add(folders)
+                self._note_shown(folders)
+                self._is_spare = False
 
-    async def hide_again(self, private: dict[Path, Stamp]) -> None:
-        """A file that takes a secret's place is not under the mount that hid the old one."""
-        exposed = [
-            Mount("hide", path)
-            for path, now in private.items()
-            if self._hidden.get(path) != now and not is_hidden(path.parent, self._plan)
-        ]
-        self._hidden |= private
-        try:
-            await self._graft(exposed)
-        except OSError as error:
-            log.warning("ending a process of agent %s: %s", self._program.name, error)
-            self._tree.end()
-
-    def has_lost(self, home: Path) -> bool:
+    def has_lost(self, session_folder: Path) -> bool:
         """Whether a session's folder was deleted. The process would never see its replacement."""
-        view = self._views.get(home)
-        folders = (*view.own, *view.borrowed, *view.others) if view else ()
-        return any(stamp(each) != self._shown[each] for each in folders if each in self._shown)
+        view = self._views.get(session_folder)
+        folders = (self._home, *view.own, *view.borrowed, *view.others) if view else ()
+        return any(_inode(each) != self._shown[each] for each in folders if each in self._shown)
+
+    def close(self) -> None:
+        self.network.close()
+        if self._login:
+            self._login.take_back(self.scratch / "login" / self._login.kind.name)
+
+    def _environment(self, program: Program) -> dict[str, str]:
+        moved = {folder.variable for folder in self._belongings.folders}
+        env = {
+            name: value
+            for name, value in program.env.items()
+            if name not in moved and not PROXY_VARIABLE.fullmatch(name)
+        }
+        # That is where `pip install --user` has put what the operator's commands import.
+        if any((packages := operators_home(program.env) / ".local").glob("lib/python*")):
+            env.setdefault("PYTHONUSERBASE", str(packages))
+        for name, place in self._belongings.databases.items():
+            env[name] = str(_TRANSCRIPTS / _DATABASES / place)
+        env |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), PROXY_URL)
+        return with_direct_hosts(env) | {
+            "HOME": str(HOME),
+            "TMPDIR": "/tmp",
+            "GIT_CONFIG_SYSTEM": str(_SETTINGS / "gitconfig"),
+            "NODE_USE_ENV_PROXY": "1",
+        }
+
+    def _write_settings(self) -> None:
+        folder = self.scratch / "settings"
+        (folder / "gitconfig").write_text(self._grants.git_config)
+        if self._belongings.rewritten:
+            file, rewrite = self._belongings.rewritten
+            settings = rewrite(documents.read(file.operators(self._grants.env)))
+            (folder / file.name).write_text(tomlkit.dumps(settings))
+
+    def _furnished_home(self) -> Mount:
+        belongings = self._belongings
+        links = self._grants.links()
+        links |= {file.in_home: _TRANSCRIPTS / file.name for file in belongings.transcripts()}
+        if self._login:
+            links[self._login.kind.in_home] = _LOGIN / self._login.kind.name
+        if belongings.rewritten:
+            file, _ = belongings.rewritten
+            links[file.in_home] = _SETTINGS / file.name
+        homes.link(self._home, links)
+        if belongings.mixed:
+            file, keys = belongings.mixed
+            operators = documents.read(file.operators(self._grants.env))
+            homes.update(self._home, file.in_home, {key: operators.get(key) for key in keys})
+        return Mount(HOME, True, self._home)
+
+    def _made_store(self) -> Mount:
+        self._store.mkdir(0o700, parents=True, exist_ok=True)
+        names = [file.name for file in self._belongings.transcripts()]
+        for name in [*names, _DATABASES] if self._belongings.databases else names:
+            if not PurePath(name).suffix and not (self._store / name).is_symlink():
+                (self._store / name).mkdir(0o700, exist_ok=True)
+        return Mount(_TRANSCRIPTS, True, self._store)
+
+    async def _spares_store(self) -> Mount:
+        if self.store_name and not self._store.exists():
+            # Bubblewrap must have mounted the store before it is renamed.
+            await self._tree.add([])
+            self._store.parent.mkdir(exist_ok=True)
+            # The databases in it stay open.
+            (self.scratch / "transcripts").rename(self._store)
+        return self._made_store()
 
     def _new_folders(self) -> list[Mount]:
-        mounts = [Mount("write", folder) for view in self._views.values() for folder in view.own]
-        mounts += [Mount("read", path) for view in self._views.values() for path in view.borrowed]
+        views = self._views.values()
+        mounts = [Mount(folder, writable=True) for view in views for folder in view.own]
+        mounts += [Mount(folder) for view in views for folder in view.borrowed]
         # A shared process would show one audience what another agent did for another.
-        if not self._across_sessions:
-            mounts += [
-                Mount("read", folder) for view in self._views.values() for folder in view.others
-            ]
-        return [mount for mount in mounts if mount.target not in self._shown]
+        if not self.across_sessions:
+            mounts += [Mount(folder) for view in views for folder in view.others]
+        return [mount for mount in dict.fromkeys(mounts) if mount.path not in self._shown]
 
-    def _note_shown(self, folders: Iterable[Mount]) -> None:
-        self._shown |= {folder.target: stamp(folder.target) for folder in folders}
-
-    def _first_store(self) -> Path | None:
-        if self._transcripts is None:
-            return None
-        if self._across_sessions:
-            return layout.shared_transcripts(self._sandbox.state_dir, self._program.name)
-        if self._views:
-            return self._store()
-        self.scratch = self._sandbox.state_dir / "processes" / f"spare-{secrets.token_hex(6)}"
-        return self.scratch
-
-    def _store(self) -> Path:
-        return layout.transcripts_in(next(iter(self._views))) / (self.store_name or COMMON_STORE)
-
-    def _store_mounts(self, store: Path | None) -> list[Mount]:
-        if self._transcripts is None or store is None:
-            return []
-        return self._transcripts.mounts(self._program.env, self._sandbox.state_dir, store)
-
-    async def _graft(self, mounts: list[Mount]) -> None:
-        if mounts and (init := await self._tree.init_pid()):
-            await asyncio.to_thread(bubblewrap.graft, init, mounts)
+    def _note_shown(self, folders: list[Mount]) -> None:
+        sources = [folder.source or folder.path for folder in folders]
+        self._shown |= {source: _inode(source) for source in sources}
 
 
-async def keep_hidden(sandbox: Sandbox, running: Collection[Cell | None]) -> None:
-    """Hide each file that takes a secret's place, until no sandboxed process is left."""
-    seen = None
-    while cells := [cell for cell in running if cell]:
-        if (stamps := sandbox.stamps()) != seen:
-            private = sandbox.private()
-            await asyncio.gather(*(cell.hide_again(private) for cell in cells))
-        seen = stamps
-        await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
-
-
-def _refuse_hidden(needed: Iterable[Path], mounts: dict[Path, Mount]) -> None:
-    for path in needed:
-        if is_hidden(path, mounts):
-            raise SandboxError(
-                f"it needs {path}, which the sandbox hides with laneway's own files. "
-                "Give state_dir a folder of its own."
-            )
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None

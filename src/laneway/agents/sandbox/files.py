@@ -23,19 +23,19 @@ class Cover(NamedTuple):
     is_folder: bool = True
 
 
-class Secrets(NamedTuple):
+class OutOfSight(NamedTuple):
     """What must stay out of sight where it lies inside something that a sandbox shows."""
 
-    folders: tuple[Path, ...]
-    """laneway's own. Nothing opens them."""
+    private: tuple[Path, ...] = ()
+    """The folders of laneway's config and state. Nothing opens them."""
     operators: tuple[Path, ...] = ()
     """The operator's home and checkouts, which a launch can be given."""
 
 
-def plan(launch: Launch, secrets: Secrets) -> list[Mount | Cover]:
+def plan(launch: Launch, out_of_sight: OutOfSight) -> list[Mount | Cover]:
     """What to mount, outermost first."""
-    private = {folder.resolve() for folder in secrets.folders if folder.is_dir()}
-    operators = {folder.resolve() for folder in secrets.operators if folder.is_dir()}
+    private = {folder.resolve() for folder in out_of_sight.private if folder.is_dir()}
+    operators = {folder.resolve() for folder in out_of_sight.operators if folder.is_dir()}
     shown: dict[Path, Mount | Cover] = {cover.path: cover for cover in _for_root_alone()}
 
     def show(mount: Mount, hidden: Iterable[Path]) -> None:
@@ -50,8 +50,7 @@ def plan(launch: Launch, secrets: Secrets) -> list[Mount | Cover]:
             show(_unless_private(Mount(folder), private), private | operators)
     for mount in launch.mounts:
         show(_unless_private(mount, private), private)
-    tools = toolchains.on_path(launch.env.get("PATH", "")) | toolchains.named_in(launch.command)
-    for path in sorted(tools):
+    for path in sorted(_tools(launch)):
         if not _is_shown(path, shown) and path.resolve() not in private | operators:
             show(Mount(path), private | operators)
     return sorted([*shown.values(), *_pins(shown)], key=lambda one: len(one.path.parts))
@@ -60,6 +59,17 @@ def plan(launch: Launch, secrets: Secrets) -> list[Mount | Cover]:
 def system_links() -> list[Path]:
     """Such as /bin, which leads into /usr on most systems."""
     return [folder for folder in toolchains.SYSTEM if folder.is_symlink()]
+
+
+def _tools(launch: Launch) -> frozenset[Path]:
+    """No link is followed from a place where the program could have put it."""
+    writable = [mount.path for mount in launch.mounts if mount.writable and not mount.source]
+
+    def fixed(words: Iterable[str]) -> list[str]:
+        return [word for word in words if not any(map(Path(word).is_relative_to, writable))]
+
+    search_path = launch.env.get("PATH", "").split(os.pathsep)
+    return toolchains.on_path(fixed(search_path)) | toolchains.named_in(fixed(launch.command))
 
 
 def _real(mount: Mount) -> Path:
@@ -92,7 +102,7 @@ def _pins(shown: dict[Path, Mount | Cover]) -> set[Mount]:
 
     Renaming one would take the secret to a path that the next sandbox doesn't cover.
     """
-    covers = (one for one in shown.values() if isinstance(one, Cover))
+    covers = (one for one in shown.values() if isinstance(one, Cover) or one.source)
     return {
         Mount(folder, writable=True)
         for cover in covers

@@ -19,8 +19,8 @@ _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "Cellar", "op
 _MARKS_OF_A_RELEASE = ("conda-meta", "pkg/tool")
 
 
-def on_path(search_path: str) -> frozenset[Path]:
-    folders = (Path(os.path.normpath(entry)) for entry in search_path.split(os.pathsep))
+def on_path(search_path: Iterable[str]) -> frozenset[Path]:
+    folders = (Path(os.path.normpath(entry)) for entry in search_path)
     found = [folder for folder in folders if folder.is_absolute() and os.path.isdir(folder)]  # noqa: PTH112
     return _installed(tuple((folder, folder.stat().st_mtime_ns) for folder in found))
 

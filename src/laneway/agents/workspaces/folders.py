@@ -13,7 +13,8 @@ from typing import TypeVar
 from msgspec import Struct
 
 from laneway.agents.git import GitError, Repository, checkout_around
-from laneway.agents.launch import Launcher, Unconfined
+from laneway.agents.launch import Launcher
+from laneway.agents.unconfined import Unconfined
 from laneway.agents.workspaces import changes, disk, erasing, layout
 from laneway.agents.workspaces.clone import Clone
 from laneway.agents.workspaces.source import Source

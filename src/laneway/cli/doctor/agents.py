@@ -2,19 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from laneway.agents.build import build_agent
+from laneway.agents.launch import Launcher
 from laneway.agents.pool import Pool
 from laneway.agents.presets import preset_for
 from laneway.agents.program import program_for
-from laneway.agents.sandbox.bubblewrap import Bubblewrap, SandboxError
-from laneway.agents.sandbox.hiding import Sandbox
 from laneway.agents.spec import AgentSpec
 from laneway.agents.workspaces import Folders
-from laneway.app import agent_spec
+from laneway.app import agent_spec, workspaces_of
+from laneway.cli.doctor.reach import check_reach
 from laneway.config.schema import Config
 from laneway.domain import keys
 from laneway.domain.errors import AgentError
@@ -22,6 +22,7 @@ from laneway.domain.findings import Finding
 from laneway.domain.questions import Answer, Question
 from laneway.domain.text import one_line
 from laneway.domain.work import Prompt, Seat, Text, Update
+from laneway.isolation import launcher_for
 from laneway.ports import Agent
 
 PATIENCE = 60
@@ -29,7 +30,12 @@ _PROMPT = Prompt("This is a connection test. Use no tools, and answer with the o
 
 
 async def check_agent(config: Config, name: str, *, ask: bool) -> list[Finding]:
-    spec = agent_spec(name, config.agents[name])
+    spec, launcher = agent_spec(name, config.agents[name]), launcher_for(config, name)
+    reach = await asyncio.to_thread(check_reach, spec, launcher, workspaces_of(config, name).shared)
+    return [*await _try_out(spec, launcher, ask=ask), *reach]
+
+
+async def _try_out(spec: AgentSpec, launcher: Launcher, *, ask: bool) -> list[Finding]:
     preset = preset_for(spec)
     try:
         program = program_for(spec, preset)
@@ -42,10 +48,10 @@ async def check_agent(config: Config, name: str, *, ask: bool) -> list[Finding]:
 
     findings, listener = [], _Listener()
     audience = keys.Audience("doctor")
-    seat = Seat(keys.session_key(name, audience), keys.lane_key(name, audience))
+    seat = Seat(keys.session_key(spec.name, audience), keys.lane_key(spec.name, audience))
     try:
         async with (
-            _in_scratch_folder(config, spec) as agent,
+            _in_scratch_folder(spec, launcher) as agent,
             asyncio.timeout(PATIENCE),
             agent.open(seat, None) as context,
         ):
@@ -71,14 +77,10 @@ async def check_agent(config: Config, name: str, *, ask: bool) -> list[Finding]:
 
 
 @asynccontextmanager
-async def _in_scratch_folder(config: Config, spec: AgentSpec) -> AsyncIterator[Agent]:
+async def _in_scratch_folder(spec: AgentSpec, launcher: Launcher) -> AsyncIterator[Agent]:
     with TemporaryDirectory(prefix="laneway-doctor-", ignore_cleanup_errors=True) as folder:
-        scratch, sandbox = Path(folder), None
-        with suppress(SandboxError):
-            sandbox = Sandbox(Bubblewrap.find(), scratch, lambda: config.private_paths)
-        pool = Pool(scratch, size=1, close_after=PATIENCE, spare=False)
-        await pool.start(sandbox)
-        agent = build_agent(spec, Folders(scratch, spec.name, None, False), pool)
+        pool = Pool(Path(folder), size=1, close_after=PATIENCE, spare=False)
+        agent = build_agent(spec, Folders(Path(folder), spec.name, None, False), pool, launcher)
         try:
             yield agent
         finally:

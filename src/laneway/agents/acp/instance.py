@@ -1,4 +1,4 @@
-"""One ACP process as a place for sessions: who fits, who is idle, and when it closes."""
+"""One running process of an ACP agent: who fits, who is idle, and when it closes."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,11 +10,8 @@ from laneway.agents.acp.rpc import RpcError, text_of
 from laneway.agents.acp.saved import Saved
 from laneway.agents.acp.session import Session
 from laneway.agents.idle import Idle
-from laneway.agents.pool import Pool
-from laneway.agents.presets import Preset
-from laneway.agents.program import program_for
 from laneway.agents.sandbox.cell import Cell
-from laneway.agents.spec import AgentSpec
+from laneway.agents.starter import Starter
 from laneway.domain.errors import AgentError
 from laneway.domain.keys import LaneKey, SessionKey
 from laneway.domain.work import Seat
@@ -23,20 +20,16 @@ CLOSE_TIMEOUT = 2.0
 _LANES_PER_PROCESS = 32
 
 
-class Host:
+class Instance:
     def __init__(
-        self,
-        spec: AgentSpec,
-        preset: Preset,
-        pool: Pool,
-        cell: Cell | None,
-        gone: Callable[[Session], None],
+        self, starter: Starter, cell: Cell | None, gone: Callable[[Session], None]
     ) -> None:
         """`gone` is told of each session once it may be loaded somewhere else."""
+        spec, preset, pool = starter.spec, starter.preset, starter.pool
         self.closed = False
         self.cell = cell
         self.serves: Path | None = None
-        """The home of its first lane."""
+        """The session folder of its first lane."""
         self._spec, self._preset, self._pool, self._gone = spec, preset, pool, gone
         self._capacity = spec.lanes_per_process or (
             1 if preset.shares == "never" else _LANES_PER_PROCESS
@@ -52,23 +45,23 @@ class Host:
         """Sessions that laneway is done with, but that the agent may still hold."""
         self._stuck: set[Session] = set()
         """Those that would not stop. The process ends as soon as no other lane needs it."""
-        process = pool.launch(program_for(spec, preset), cell)
+        process = starter.start(cell)
         self.connection = Connection(process, preset.login, self._tokens, self.close)
 
     @property
     def store(self) -> str | None:
         return self.cell.store_name if self.cell else None
 
-    def has_lost(self, home: Path) -> bool:
-        return self.cell is not None and self.cell.has_lost(home)
+    def has_lost(self, session_folder: Path) -> bool:
+        return self.cell is not None and self.cell.has_lost(session_folder)
 
     def in_the_way(
-        self, seat: Seat, home: Path, cwd: str, saved: Saved | None
+        self, seat: Seat, session_folder: Path, cwd: str, saved: Saved | None
     ) -> list[Session] | None:
         """The idle sessions that must go before this lane fits. None if it can't fit."""
         if self.closed or self._stuck or (saved and saved.id in self._unclosed):
             return None
-        if self._spec.lanes_per_process is None and self.serves != home:
+        if self._spec.lanes_per_process is None and self.serves != session_folder:
             return None
         if saved and saved.store and self.store not in (None, saved.store):
             return None
@@ -76,15 +69,16 @@ class Host:
             return None
         rivals = self._must_go_for(cwd)
         # Last, because it asks the disk, and a new lane may try every process.
-        return None if rivals is None or self.has_lost(home) else rivals
+        return None if rivals is None or self.has_lost(session_folder) else rivals
 
-    def admit(self, seat: Seat, home: Path, cwd: str) -> Session:
+    def admit(self, seat: Seat, session_folder: Path, cwd: str) -> Session:
         """Reserve a place, and hold it. The session is not open yet."""
-        self.serves = self.serves or home
+        self.serves = self.serves or session_folder
         self._first_session = self._first_session or seat.session
         self.connection.mixed |= self._first_session != seat.session
-        permissions = self._spec.permissions
-        session = Session(self.connection, seat, cwd, self._preset, permissions, self.remove)
+        session = Session(
+            self.connection, self.cell, seat, cwd, self._spec, self._preset, self.remove
+        )
         self._served.add(seat.lane)
         self._sessions.add(session)
         self.hold(session)

@@ -1,0 +1,97 @@
+"""Reading agents' settings and logins, for the hosts and the secrets that they name."""
+
+import io
+import json
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from laneway.domain.hosts import Host
+
+Document = Mapping[str, Any]
+
+# Masking a value such as `1` or `true` would garble a message and protect nothing.
+SHORTEST_SECRET = 8
+
+_SUFFIXES = (".json", ".jsonc", ".toml", ".env")
+_MODEL_URL = re.compile(r"(base_?url|api_?base)$", re.IGNORECASE)
+_SECRET = re.compile(
+    r"(?i:api_?key|token|secret|password|authorization)$|_(KEY|PAT)$|^(access|refresh|key)$"
+)
+
+
+def read(path: Path) -> Document:
+    """Empty if the file is missing, broken or of another kind. Its own agent will say so."""
+    if path.name.endswith(_SUFFIXES):
+        with suppress(OSError, ValueError):
+            found = path.stat()
+            return _parsed(path, (found.st_ino, found.st_mtime_ns, found.st_size))
+    return {}
+
+
+def model_hosts(documents: Iterable[Document]) -> set[Host]:
+    urls = (value for key, value in pairs(*documents) if _MODEL_URL.search(key))
+    return {host for url in urls if (host := host_of(url))}
+
+
+def secrets_in(documents: Iterable[Document]) -> set[str]:
+    found = set()
+    for key, value in pairs(*documents):
+        if _SECRET.search(key):
+            found.add(value.removeprefix("Bearer "))
+        with suppress(ValueError):
+            password = urlsplit(value).password or ""
+            found |= {password, unquote(password)}
+    return {secret for secret in found if len(secret) >= SHORTEST_SECRET}
+
+
+def host_of(url: str) -> Host | None:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        host = Host.parse(parts.netloc.rpartition("@")[2])
+        port = host.port or {"http": 80, "https": 443}.get(parts.scheme)
+        return Host(host.name, port) if port and "*" not in host.name else None
+    return None
+
+
+def pairs(*values: object, key: str = "") -> Iterator[tuple[str, str]]:
+    """Every text at any depth, with the key that it stands under."""
+    for value in values:
+        if isinstance(value, Mapping):
+            for inner, item in value.items():
+                yield from pairs(item, key=inner)
+        elif isinstance(value, list):
+            yield from pairs(*value, key=key)
+        elif isinstance(value, str) and value.startswith("{"):
+            # A variable can hold a whole config.
+            with suppress(ValueError):
+                yield from pairs(_json(value))
+        elif isinstance(value, str):
+            yield key, value
+
+
+@lru_cache(maxsize=64)
+def _parsed(path: Path, version: object) -> Document:
+    text = path.read_text()
+    if path.name.endswith(".toml"):
+        return tomllib.loads(text)
+    if path.name.endswith(".env"):
+        from dotenv import dotenv_values
+
+        return dotenv_values(stream=io.StringIO(text), interpolate=False)
+    return document if isinstance(document := _json(text), dict) else {}
+
+
+def _json(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        # Some agents allow comments. This reader is far slower.
+        import json5
+
+        return json5.loads(text)

@@ -1,0 +1,109 @@
+"""Lending the operator's login to many sandboxes.
+
+Most refresh tokens can be used once, so two copies of one would log each other out. Sandboxes
+therefore get the access token alone. Shortly before it expires, the agent is started once on the
+real login, where it refreshes as it always does, and every sandbox gets the new token.
+"""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import AsyncFileLock
+
+from laneway.agents import documents
+from laneway.agents.belongings import LoginFile
+from laneway.agents.documents import Document
+from laneway.domain.errors import AgentError
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LOOKS = 10.0
+
+_SECONDS_BETWEEN_RENEWALS = 120
+_UNKNOWN_FORMAT = (AttributeError, LookupError, TypeError, ValueError)
+
+Renew = Callable[[Callable[[], bool]], Awaitable[None]]
+"""Runs the agent on the real login, until the given check says that it has refreshed."""
+
+
+class Login:
+    def __init__(self, kind: LoginFile, path: Path, lock: Path, renew: Renew) -> None:
+        """Everyone who may renew the same login must name the same `lock`."""
+        self.kind = kind
+        self._path = path
+        self._lock = lock
+        self._renew = renew
+        self._copies: dict[Path, Document] = {}
+        self._renewal: asyncio.Task[None] | None = None
+        self._next_renewal = 0.0
+        self._watching: asyncio.Task[None] | None = None
+
+    @property
+    def exists(self) -> bool:
+        return self._path.exists()
+
+    def lend(self, copy: Path) -> None:
+        """Keep a working copy at this path, until `take_back`."""
+        self._copies[copy] = {}
+        self._hand_out()
+        self._watching = self._watching or asyncio.create_task(self._watch())
+
+    def take_back(self, copy: Path) -> None:
+        self._copies.pop(copy, None)
+        if self._watching and not self._copies:
+            self._watching.cancel()
+            self._watching = None
+
+    async def freshen(self) -> None:
+        """Renew the login if that is due, and bring every copy up to date."""
+        if self._renewal is None and self._is_due() and time.monotonic() >= self._next_renewal:
+            self._renewal = asyncio.create_task(self._renew_once())
+        await self.settled()
+        self._hand_out()
+
+    async def settled(self) -> None:
+        """A renewal is never cut short: the old token may be spent, and the new one not saved."""
+        if self._renewal:
+            await asyncio.shield(self._renewal)
+
+    def _is_due(self) -> bool:
+        with suppress(*_UNKNOWN_FORMAT):
+            expiry = self.kind.expiry(documents.read(self._path))
+            return expiry is not None and expiry - time.time() < self.kind.renews_at
+        return False
+
+    async def _renew_once(self) -> None:
+        try:
+            async with AsyncFileLock(self._lock):
+                if self._is_due():
+                    await self._renew(lambda: not self._is_due())
+        except (AgentError, OSError) as error:
+            log.warning("the login in %s was not refreshed: %s", self._path, error)
+            self._next_renewal = time.monotonic() + _SECONDS_BETWEEN_RENEWALS
+        finally:
+            self._renewal = None
+
+    def _hand_out(self) -> None:
+        login = documents.read(self._path)
+        # A file that can't be read may be one that its agent is writing just now.
+        if not login and self.exists:
+            return
+        for copy in [copy for copy, lent in self._copies.items() if lent != login]:
+            with suppress(OSError, *_UNKNOWN_FORMAT):
+                # The sandbox can write beside its copy, so the draft is made out of its reach.
+                draft = copy.parent.with_suffix(".draft")
+                draft.write_text(json.dumps(self.kind.lent(login)))
+                draft.chmod(0o600)
+                draft.replace(copy)
+                self._copies[copy] = login
+
+    async def _watch(self) -> None:
+        """A turn can outlast a token, and the operator's own agent can refresh it at any time."""
+        while True:
+            await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
+            await self.freshen()

@@ -1,0 +1,56 @@
+"""Starts one agent's processes, each in a sandbox of its own where the agent has them."""
+
+from pathlib import Path
+
+from laneway.agents import documents
+from laneway.agents.launch import Launcher
+from laneway.agents.pool import Pool
+from laneway.agents.presets import Preset
+from laneway.agents.process import Process
+from laneway.agents.program import program_for, settings_of
+from laneway.agents.sandbox.cell import Cell
+from laneway.agents.sandbox.grants import Grants
+from laneway.agents.sandbox.login import Login
+from laneway.agents.spec import AgentSpec
+
+
+class Starter:
+    def __init__(
+        self,
+        spec: AgentSpec,
+        preset: Preset,
+        pool: Pool,
+        launcher: Launcher,
+        shared: tuple[Path, ...],
+        login: Login | None,
+    ) -> None:
+        """`shared` are the operator's folders that the agent works in."""
+        self.spec = spec
+        self.preset = preset
+        self.pool = pool
+        self._launcher = launcher
+        self._grants = Grants(spec, preset, shared)
+        self._login = login
+
+    def cell(self) -> Cell | None:
+        """What a new process is to run in, unless it runs with no sandbox."""
+        if not self._launcher.confines:
+            return None
+        return Cell(self._launcher, self._grants, self._login, self.pool.state_dir)
+
+    def start(self, cell: Cell | None, cwd: Path | None = None) -> Process:
+        return self.pool.launch(program_for(self.spec, self.preset), cell, cwd)
+
+    async def freshen_login(self) -> None:
+        if self._login:
+            await self._login.freshen()
+
+    async def close(self) -> None:
+        if self._login:
+            await self._login.settled()
+
+    def secrets(self) -> set[str]:
+        env, belongings = self._grants.env, self.preset.belongings
+        files = [belongings.login, belongings.mixed and belongings.mixed[0]]
+        held = [documents.read(file.operators(env)) for file in files if file]
+        return documents.secrets_in([env, *settings_of(self.preset, env), *held])
