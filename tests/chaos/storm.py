@@ -1,4 +1,4 @@
-"""The real gateway and three platforms, with everything going wrong while people keep writing."""
+"""The real gateway and four platforms, with everything going wrong while people keep writing."""
 
 import asyncio
 import itertools
@@ -7,6 +7,7 @@ import signal
 import time
 from collections import Counter
 from contextlib import AsyncExitStack, closing, suppress
+from functools import partial
 
 import psutil
 
@@ -14,10 +15,12 @@ from tests.chaos.disk import disk_for
 from tests.chaos.people import MARK, People
 from tests.standins.base import Fault
 from tests.standins.discord import DiscordStandIn
+from tests.standins.matrix import MatrixStandIn
 from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
 from tests.support import sandboxes, scripted_agent
 from tests.support.served import Served, eventually
+from tests.support.synapse import Synapse
 
 OUTLIVES_AT_MOST = 5
 _BETWEEN_MESSAGES = 0.3
@@ -41,10 +44,11 @@ class Storm:
         async with AsyncExitStack() as stack:
             marks = (f"mark{number}x" for number in itertools.count())
             self.crowds = []
-            for kind in (SlackStandIn, TelegramStandIn, DiscordStandIn):
+            matrix = partial(MatrixStandIn, stack.enter_context(Synapse()), encrypted=True)
+            for kind in (SlackStandIn, TelegramStandIn, DiscordStandIn, matrix):
                 standin = await stack.enter_async_context(kind(strict=False))
                 standin.on_post = self._on_post
-                dice = random.Random(f"{self._seed} {kind.platform}")
+                dice = random.Random(f"{self._seed} {standin.platform}")
                 self.crowds.append(People(standin, dice, marks))
             self.served = Served(self._folder, self._config())
             self.disk = stack.enter_context(closing(disk_for(self.served)))

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from laneway.domain.conversation import Address
 from laneway.domain.posts import Post
+from laneway.platforms.matrix.rooms import GROUP
 
 
 class RecordingInbox:
@@ -44,7 +45,8 @@ class RecordingInbox:
         self._changed()
 
     def copies(self, said):
-        return [m for m in self.messages if (m.conversation.chat, m.id) == (said.chat, said.id)]
+        here = (m for m in self.messages if m.conversation.chat.removesuffix(GROUP) == said.chat)
+        return [message for message in here if message.id == said.id]
 
     def texts(self):
         return list(dict.fromkeys(message.text for message in self.messages))

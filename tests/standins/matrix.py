@@ -222,13 +222,13 @@ class MatrixStandIn(StandIn):
         }
         url = URL(self.synapse.url + request.raw_path, encoded=True)
         try:
-            body = await request.read()
-        except ConnectionError:
-            return web.Response(status=400)
-        async with self._session.request(request.method, url, data=body, headers=headers) as reply:
-            self.rate_limited += reply.status == 429
-            body = await reply.read()
-            return web.Response(status=reply.status, body=body, content_type=reply.content_type)
+            options = {"data": await request.read(), "headers": headers}
+            async with self._session.request(request.method, url, **options) as reply:
+                self.rate_limited += reply.status == 429
+                body = await reply.read()
+        except (aiohttp.ClientError, ConnectionError):  # The bot or the test has ended.
+            return web.Response(status=502)
+        return web.Response(status=reply.status, body=body, content_type=reply.content_type)
 
     async def _sync(self, request):
         token, transport = _token(request), request.transport

@@ -2,9 +2,12 @@
 
 import asyncio
 import io
+import logging
 import secrets
 
 import nio
+
+logging.getLogger("nio").setLevel(logging.ERROR)
 
 ENCRYPTION = {"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}}
 

@@ -32,11 +32,15 @@ _NO_RATE_LIMITS = {
 }
 
 
+def require():
+    if not PROGRAM.exists():
+        pytest.skip("Synapse is not installed: make tools")
+
+
 class Synapse:
     def __init__(self, *, rate_limits=False):
         """With `rate_limits`, Synapse's defaults hold for all but registration."""
-        if not PROGRAM.exists():
-            pytest.skip("Synapse is not installed: make tools")
+        require()
         memory = Path("/dev/shm")
         self._folder = Path(
             tempfile.mkdtemp(prefix="laneway-synapse-", dir=memory if memory.is_dir() else None)

@@ -21,6 +21,8 @@ class Button(Struct, frozen=True):
     label: str
     data: str
     """At most 64 ASCII characters. It comes back in a `Press`."""
+    emoji: str = ""
+    """The reaction that stands for it where there are no buttons. Unset, it gets a number."""
 
 
 class Post(Struct, frozen=True):

@@ -31,6 +31,7 @@ _CLIENT = "/_matrix/client/"
 _CALL_TIMEOUT = aiohttp.ClientTimeout(total=POLL_SECONDS + 30)
 _FILE_TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=30, sock_read=120)
 _LONGEST_REASON = 200
+_LONGEST_ID = 300
 
 
 class ForbiddenError(RefusedError):
@@ -52,6 +53,10 @@ class Login(Struct, frozen=True):
 
 def path(*segments: str, version: str = "v3") -> str:
     """An endpoint of the client API. Each segment stays one, whatever an id holds."""
+    # Anyone can write a made-up id into an event. Failing on it would look like a fault that may
+    # pass, and the event would hold up all that follows it.
+    if not all(s.strip(".") and s.isprintable() and len(s) <= _LONGEST_ID for s in segments):
+        raise NotFoundError("that is not a Matrix id")
     return _CLIENT + "/".join([version, *(quote(segment, safe="") for segment in segments)])
 
 

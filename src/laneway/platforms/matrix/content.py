@@ -15,7 +15,7 @@ POST_KEY = "laneway.key"
 CARD = "laneway.card"
 
 _FILES = ("m.file", "m.image", "m.audio", "m.video")
-_PILL = re.compile(r"""<a href=["']https://matrix\.to/#/((?:@|%40)[^"'?/]+)[^<>]*>([^<]*)</a>""")
+_PILL = re.compile(r"""<a href=["']https://matrix\.to/#/((?:@|%40)[^"'?/<]++)[^<>]*+>([^<]*)</a>""")
 _QUOTED_LINES = re.compile(r"> (?:\* )?<@[^\n]*\n(?:>[^\n]*\n)*\n?")
 
 

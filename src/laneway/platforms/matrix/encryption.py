@@ -13,7 +13,7 @@ from copy import deepcopy
 from pathlib import Path
 
 from cachetools import TTLCache
-from nio import KeysClaimResponse, KeysQueryResponse, MegolmEvent, OlmEvent, ToDeviceResponse
+from nio import KeysClaimResponse, KeysQueryResponse, MegolmEvent, OlmEvent
 from nio.crypto import Olm
 from peewee import DatabaseError
 
@@ -95,6 +95,7 @@ class Encryption:
         """The event with its true type and content, or None if this device can't read it."""
         with (await self.open()).using() as olm, _skipping_faulty("an encrypted event"):
             clear = olm.decrypt_megolm_event(MegolmEvent.from_dict(event), room_id).source
+            clear["content"].pop("m.relates_to", None)  # Only the outer one has been checked.
             content = clear["content"] | _relation(event["content"])
             return event | {"type": clear["type"], "content": content}
         return None
@@ -105,8 +106,10 @@ class Encryption:
         async with self._sharing[room.id]:
             await self._learn_devices(keyring, room)
             with keyring.using() as olm:
-                unmet = olm.get_missing_sessions(room.readers)
-            await self._open_channels(keyring, unmet)
+                missing = olm.get_missing_sessions(room.readers)
+            unmet = ((user, id_) for user, ids in missing.items() for id_ in ids)
+            # An abandoned device has no one-time key left, so it isn't tried at every post.
+            await self._open_channels(keyring, [d for d in unmet if d not in self._claimed])
             while True:
                 with keyring.using() as olm:
                     if _holds_current_key(olm, room):
@@ -165,10 +168,7 @@ class Encryption:
                     olm.handle_response(KeysQueryResponse({user: deepcopy(sound)}, {}))
                 self._devices_seen[user] = devices
 
-    async def _open_channels(self, keyring: Keyring, devices: dict[str, list[str]]) -> None:
-        """An abandoned device has no one-time key left, so it isn't asked for at every post."""
-        due = [(user, id_) for user, ids in devices.items() for id_ in ids]
-        due = [device for device in due if device not in self._claimed]
+    async def _open_channels(self, keyring: Keyring, due: Sequence[Device]) -> None:
         if not due:
             return
         wanted: defaultdict[str, Json] = defaultdict(dict)
@@ -193,24 +193,26 @@ class Encryption:
             )
             session = olm.outbound_group_sessions[room.id]
         for devices, parcel in parcels:
-            await self._send_to_devices(ENCRYPTED, parcel)
+            await self._send_to_devices(parcel)
             session.users_shared_with |= devices
         session.mark_as_shared()
 
     async def _mend_channels(self, keyring: Keyring) -> None:
         """A device whose keys arrive garbled gets a new channel, or all its later ones would."""
         with keyring.using() as olm:
-            broken = olm.get_users_for_key_claiming() if olm.wedged_devices else {}
+            broken = [(device.user_id, device.id) for device in olm.wedged_devices]
         await self._open_channels(keyring, broken)
         with keyring.using() as olm:
-            greetings = list(olm.outgoing_to_device_messages)
-            for greeting in greetings:
-                olm.handle_response(ToDeviceResponse(greeting))
+            # nio also queues requests for missing keys, whose answers it would not accept.
+            greetings = [m for m in olm.outgoing_to_device_messages if m.type == ENCRYPTED]
+            olm.outgoing_to_device_messages.clear()
         for greeting in greetings:
-            await self._send_to_devices(greeting.type, greeting.as_dict())
+            await self._send_to_devices(greeting.as_dict())
 
-    async def _send_to_devices(self, kind: str, parcel: Json) -> None:
-        await self._server.call("PUT", path("sendToDevice", kind, secrets.token_hex(16)), parcel)
+    async def _send_to_devices(self, parcel: Json) -> None:
+        await self._server.call(
+            "PUT", path("sendToDevice", ENCRYPTED, secrets.token_hex(16)), parcel
+        )
 
 
 def unique(sync_filter: Json) -> Json:

@@ -17,7 +17,8 @@ from laneway.platforms.payloads import Json
 SEEN = "👀"
 WITHHELD = "This goes on in our direct chat, now that others can read here."
 
-_KEYCAPS = [f"{digit}\ufe0f\u20e3" for digit in "123456789"]
+# A reaction may be any text, so the count goes on where the emoji end.
+_NUMBERS = [*(f"{digit}\ufe0f\u20e3" for digit in range(1, 10)), *map(str, range(10, 100))]
 _CLOCKS_DIFFER_BY = 300
 _TYPING_MS = 30_000
 _EDIT_PREVIEW_CHARS = 200
@@ -165,4 +166,4 @@ def _content(room: Room, post: Post) -> Json:
 
 
 def _emoji_of(post: Post) -> list[str]:
-    return _KEYCAPS[: len(post.buttons)]
+    return [button.emoji or _NUMBERS[number] for number, button in enumerate(post.buttons)]

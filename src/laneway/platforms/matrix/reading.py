@@ -12,9 +12,8 @@ from laneway.platforms.matrix.timeline import Timeline
 from laneway.platforms.payloads import Json, checked, skipping_unreadable
 
 NO_KEY = (
-    "I can't decrypt that message, because its key hasn't reached me. Please send it again. "
-    "If that fails too, type `/discardsession` in Element first, and check that your client "
-    "shares keys with unverified devices."
+    "I can't decrypt that message, because its key hasn't reached me. If it was for me, send it "
+    "again after `/discardsession`, and check that your client shares keys with unverified devices."
 )
 
 
@@ -173,4 +172,4 @@ def _is_speech(event: Json) -> bool:
     """As far as can be told without decrypting it."""
     if event["type"] not in (*SPOKEN, ENCRYPTED) or "state_key" in event or is_redacted(event):
         return False
-    return event["content"].get("m.relates_to", {}).get("rel_type") in (None, "m.thread")
+    return not (related(event, "m.replace") or related(event, "m.annotation"))

@@ -27,7 +27,8 @@ PRESENT = ("join", "invite")
 # state is too large for that.
 _CROWD = 200
 _CROWD_KEPT_SECONDS = 10
-_MEMBER_EVENTS = {"types": ["m.room.member"]}
+# A sync can show a room that the bot has made before it is listed, so the room itself says so.
+_PEER = "laneway.peer"
 
 State = Mapping[tuple[str, str], Json]
 Chain = tuple[str, ...]
@@ -151,6 +152,7 @@ class Rooms:
                 "preset": "trusted_private_chat",
                 "is_direct": True,
                 "invite": [person],
+                "creation_content": {_PEER: person},
                 "initial_state": [{"type": "m.room.encryption", "content": {"algorithm": MEGOLM}}],
             }
             room_id = (await self._server.call("POST", path("createRoom"), request))["room_id"]
@@ -210,26 +212,38 @@ class Rooms:
         return None
 
     async def _peer(self, room_id: str, bot: str, state: State) -> str | None:
-        """Two members don't make a direct chat: a team's room begins with two as well."""
-        for person, room_ids in (await self._direct_chats()).items():
-            if room_id in room_ids:
-                return person
+        """Two members don't make a direct chat: a team's room begins with two as well.
+
+        One of the two must have made the room. Or any member could call a team's room their
+        direct chat, and be sent what is meant for the team.
+        """
+        creation = state["m.room.create", ""]
+        creator = str(creation["sender"])
+        if creator == bot:
+            return _text(creation["content"].get(_PEER))
+        if room_id in (await self._direct_chats()).get(creator, []):
+            return creator
         # Another program may have accepted the invitation, and not listed the room.
-        match state.get(("m.room.member", bot), {}).get("unsigned"):
-            case {"prev_content": {"is_direct": True}, "prev_sender": str(person)} if person != bot:
-                await self.list_as_direct(room_id, person)
-                return person
+        for event in await self._first_changes(room_id):
+            invites_bot = (event["sender"], event.get("state_key")) == (creator, bot)
+            if invites_bot and event["content"].get("is_direct") is True:
+                await self.list_as_direct(room_id, creator)
+                return creator
         return None
 
     async def _when_grown(self, room_id: str, state: State, pair: set[str]) -> float:
         """The state holds only each member's latest change, so their first is in the timeline."""
         if room_id not in self._grown_at:
-            endpoint = path("rooms", room_id, "messages")
-            first = await self._server.read(endpoint, dir="f", limit=100, filter=_MEMBER_EVENTS)
-            changes = [*first["chunk"], *(state["m.room.member", user] for user in _members(state))]
+            latest = (state["m.room.member", user] for user in _members(state))
+            changes = [*await self._first_changes(room_id), *latest]
             others = (event for event in changes if event.get("state_key", "") not in {"", *pair})
             self._grown_at[room_id] = min(event["origin_server_ts"] for event in others) / 1000
         return self._grown_at[room_id]
+
+    async def _first_changes(self, room_id: str) -> list[Json]:
+        """The first invitations, joins and leavings that the bot can see."""
+        endpoint, only = path("rooms", room_id, "messages"), {"types": ["m.room.member"]}
+        return list((await self._server.read(endpoint, dir="f", limit=100, filter=only))["chunk"])
 
     async def _direct_chats(self) -> dict[str, list[str]]:
         try:

@@ -33,8 +33,9 @@ log = logging.getLogger(__name__)
 
 # A key travels apart from its message, and between servers it can take a moment longer.
 KEY_GRACE_SECONDS = 5.0
-_KEY_AWAITED_SECONDS = 86400
-_MOST_AWAITED = 200
+# Any later, and its sender has written again or moved on.
+_KEY_AWAITED_SECONDS = 600
+_MOST_AWAITED = 1000
 _LONGEST_GAP = 7 * 86400
 _EVENTS_IN_A_SYNC = 50
 

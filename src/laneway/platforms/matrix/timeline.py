@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncIterator
 
-from laneway.platforms.matrix.api import ForbiddenError, Homeserver, NotFoundError, path
+from laneway.domain.errors import RefusedError
+from laneway.platforms.matrix.api import Homeserver, path
 from laneway.platforms.matrix.content import SPOKEN, sent_at
 from laneway.platforms.matrix.rooms import PRESENT, Room
 from laneway.platforms.payloads import Json
@@ -18,7 +19,7 @@ class Timeline:
     async def event(self, room_id: str, event_id: str) -> Json | None:
         try:
             return dict(await self._server.read(path("rooms", room_id, "event", event_id)))
-        except (NotFoundError, ForbiddenError):
+        except RefusedError:
             return None
 
     async def since(
