@@ -148,3 +148,11 @@ def test_a_link_gives_its_event_however_the_client_encodes_it(start, room, event
 @pytest.mark.parametrize("path", ["@alice:example.org", "!room:example.org?via=a/$b", "#a:b/c"])
 def test_a_link_to_a_person_or_a_room_is_not_one_to_a_message(path):
     assert parse_link(f"https://matrix.to/#/{path}") is None
+
+
+def test_a_new_platform_takes_no_name_from_a_config_that_does_not_use_it():
+    people = {"matrix": ["telegram:42"]}
+    document = {"agents": {"a": {"preset": "demo"}}, "people": people}
+    assert parse_config(document, Path("/l.toml")).rules.people == {"telegram:42": "matrix"}
+    with pytest.raises(ConfigError, match="reserved"):
+        config_with(people=people)

@@ -90,7 +90,7 @@ CASES = [
     ('[[bindings]]\nplatform = "local"\nthreads = "serial"', "bindings[1].threads", "never share"),
     ('people.alice = "42"', "people.alice", "PLATFORM:ID"),
     ('people.alice = "telgram:42"', "people.alice", 'Did you mean "telegram"?'),
-    ('people.telegram = "telegram:42"', "people.telegram", "reserved"),
+    ('people.telegram = "telegram:42"\n' + telegram("a"), "people.telegram", "reserved"),
     ('people."*" = "telegram:42"', 'people."*"', "can't be a name"),
     ('people = {a = "slack:U1", b = "slack:w/U1"}\n' + slack("w"), "people.b", "is also a"),
     ('people.a = "slack:U1"\n' + slack("v") + slack("w"), "people.a", "one of: v, w"),

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from pydantic import SecretStr
 
@@ -15,13 +15,6 @@ from laneway.domain.access import EVERYONE
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
-# Each of these already means something at the place that such a name takes in a key.
-_RESERVED = {
-    "agents": (),
-    "accounts": ("direct", TERMINAL_ACCOUNT),
-    "people": PLATFORMS,
-    "webhooks": (),
-}
 
 
 def cross_check(config: Config) -> Iterator[Problem]:
@@ -54,7 +47,14 @@ def listed_senders(config: Config) -> Iterator[tuple[Key, str]]:
 
 
 def _names(config: Config) -> Iterator[Problem]:
-    for table, reserved in _RESERVED.items():
+    # Each of these already means something at the place that such a name takes in a key.
+    reserved_in: dict[str, Collection[str]] = {
+        "agents": (),
+        "accounts": ("direct", TERMINAL_ACCOUNT),
+        "people": {account.platform for account in config.rules.accounts.values()},
+        "webhooks": (),
+    }
+    for table, reserved in reserved_in.items():
         for name in getattr(config, table):
             if name in reserved:
                 yield Problem((table, name), "this name is reserved. Choose another")
