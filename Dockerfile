@@ -6,7 +6,7 @@ FROM python:3.12-slim-bookworm AS build
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY src src
-RUN python -m venv /opt/laneway && /opt/laneway/bin/pip install --no-cache-dir '.[postgres]'
+RUN python -m venv /opt/laneway && /opt/laneway/bin/pip install --no-cache-dir '.[matrix,postgres]'
 
 FROM python:3.12-slim-bookworm
 RUN apt-get update \

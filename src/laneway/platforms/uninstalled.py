@@ -13,7 +13,8 @@ from laneway.ports import Inbox
 class Uninstalled:
     def __init__(self, descriptor: Descriptor) -> None:
         self._fault = f"{descriptor.label} needs libraries that are not installed"
-        self._fix = f"Install laneway again with its extra, as laneway[{descriptor.extra}]."
+        extra = descriptor.extra
+        self._fix = f"Install laneway[{extra}]. In a clone, that is `pip install '.[{extra}]'`."
 
     @property
     def error(self) -> BadCredentialsError:
