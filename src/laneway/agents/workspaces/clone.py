@@ -65,10 +65,9 @@ class Clone:
 
     def export(self) -> None:
         """It takes no lock that a turn needs, and writes nothing in the clone."""
-        if self._git_dir.exists():
-            with disk.lock(self._paths.export_lock):
-                main = self._main()
-                for part in main.made():
+        with disk.lock(self._paths.export_lock):
+            if self._git_dir.exists():
+                for part in self._main().made():
                     self._export(part)
                     part.mirror.compact()
 
@@ -159,9 +158,14 @@ class Clone:
             self._carry_over(main, worktree, draft)
         else:
             self._create_submodules(main, draft, tip or start)
+            # A worktree that was reclaimed may have left stashes. They are taken over once.
+            former = upgrade.Worktree(source, self._name)
+            if not self._paths.ever_made.exists() and (stashes := former.copy_stash(draft)):
+                main.bring_own_objects(draft, source.git, stashes)
         disk.remove(self._paths.exports)
         self._exporter(main).note_own_branch()
         draft.rename(self._git_dir)
+        disk.write(self._paths.ever_made, "")
 
     def _base(self, main: Part) -> str:
         base, root = main.mirror.contents.base, self._repository.root
@@ -201,7 +205,7 @@ class Clone:
 
     def _fill(self, part: Part, git: Git) -> None:
         root = part.mirror.source.root
-        if uses_lfs := "lfs" in part.mirror.contents.filters:
+        if uses_lfs := part.mirror.contents.base_needs_lfs:
             if not filters.has_lfs():
                 raise GitError(f"{root} uses Git LFS. Install git-lfs, {_OR_SHARE}")
             part.mirror.gather_large_files()
@@ -216,17 +220,18 @@ class Clone:
             if uses_lfs:
                 fix = f"Run `git lfs pull` in {root}"
             elif part.mirror.source.is_partial:
-                fix = f"Fetch them with `git checkout` of that commit in {root}"
+                fix = f"Run `git checkout` in {root} to fetch them"
             else:
                 raise
             raise GitError(f"Some files are missing. {fix}, {_OR_SHARE} ({error})") from None
 
     def _convert(self, main: Part) -> None:
         worktree = upgrade.Worktree(main.mirror.source, self._name)
-        if not worktree.exists():
+        if not worktree.is_of(self._root):
+            worktree.remove_remains()
             return
-        link = disk.read(self._root / ".git")
-        if link != gitdir.link_text(self._root, self._git_dir) or not self._git_dir.exists():
+        link = gitdir.link_text(self._root, self._git_dir)
+        if not (disk.holds(self._root / ".git", link) and self._git_dir.exists()):
             self._discard(self._git_dir)
             self._create(main, worktree)
             atomic.sync(self._git_dir.parent)
@@ -250,8 +255,12 @@ class Clone:
 
     def _link(self, root: Path, git_dir: Path) -> None:
         """Write a checkout's `.git` file, unless the agent has made a repository of its own."""
-        if root.is_dir() and not (root / ".git").is_dir():
-            disk.write(root / ".git", gitdir.link_text(root, git_dir))
+        link, text = root / ".git", gitdir.link_text(root, git_dir)
+        disk.refuse_links(root)
+        if root.is_dir() and not link.is_dir() and not disk.holds(link, text):
+            # A draft among the lane's files would stay there after a crash.
+            disk.write(self._drafts / "link", text)
+            atomic.move(self._drafts / "link", link)
 
     def _discard(self, folder: Path) -> None:
         if folder.exists():

@@ -27,6 +27,12 @@ def read(path: Path) -> str:
     return os.fsdecode(path.read_bytes()) if path.is_file() else ""
 
 
+def holds(path: Path, text: str) -> bool:
+    """Unlike `read`, this is safe on a file of any size that an agent has put there."""
+    content = os.fsencode(text)
+    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+
+
 def write(path: Path, text: str) -> None:
     """Never through a link. A new file isn't synced, since a new thread waits for a dozen."""
     content = os.fsencode(text)
@@ -35,7 +41,7 @@ def write(path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             file.write(content)
-    elif not path.is_file() or path.stat().st_size != len(content) or path.read_bytes() != content:
+    elif not holds(path, text):
         atomic.write(path, content)
 
 

@@ -8,7 +8,7 @@ matters. Setting the real one up, as `git-crypt unlock` does, overrides the guar
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from laneway.agents.git import Git, hooks_off
@@ -34,11 +34,14 @@ def has_lfs() -> bool:
     return shutil.which("git-lfs") is not None
 
 
-def named_in(git: Git, commit: str) -> list[str]:
-    """The filters that the commit's attribute files ask for."""
-    search = ("grep", "-h", "-E", r"^[^#].*[[:space:]]filter=", commit, "--", "**/.gitattributes")
+def named_in(git: Git, commits: Collection[str]) -> dict[str, set[str]]:
+    """For each commit, the filters that its attribute files ask for."""
+    search = ("grep", "-E", r"^[^#].*[[:space:]]filter=", *commits, "--", "**/.gitattributes")
     globbing = git.adding({"GIT_LITERAL_PATHSPECS": "0", "GIT_GLOB_PATHSPECS": "1"})
-    return sorted(set(re.findall(r"\sfilter=(\S+)", globbing.run(*search, empty_on=1))))
+    named: dict[str, set[str]] = {commit: set() for commit in commits}
+    for line in globbing.lines(*search, empty_on=1) if commits else ():
+        named.get(line.partition(":")[0], set()).update(re.findall(r"\sfilter=(\S+)", line))
+    return named
 
 
 def for_agents(named: Iterable[str], operators: Mapping[str, str]) -> dict[str, str]:

@@ -134,6 +134,8 @@ class ClonePaths(Struct, frozen=True):
     mirror: Path
     drafts: Path
     exports: Path
+    ever_made: Path
+    """A file that exists once the lane has had this clone."""
     lock: Path
     export_lock: Path
 
@@ -152,6 +154,7 @@ def clone_paths(lane_folder: Path, repository: Repository) -> ClonePaths:
         mirror=make_mirror_folder(state_dir, repository),
         drafts=drafts_folder(state_dir, lane),
         exports=exports_folder(state_dir, lane) / name,
+        ever_made=exports_folder(state_dir, lane) / f"{name}.made",
         lock=state_dir / "lanes" / f"{lane}.lock",
         export_lock=state_dir / "lanes" / f"{lane}.exports.lock",
     )

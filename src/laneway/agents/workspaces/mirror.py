@@ -33,7 +33,8 @@ class Contents(Struct, frozen=True):
     """The commit at which a new lane starts."""
     base_branch: str | None = None
     filters: list[str] = []
-    """Those that `base` asks for."""
+    """Those that any branch has asked for."""
+    base_needs_lfs: bool = False
     shallow: list[str] = []
     """The commits whose parents are cut off."""
 
@@ -51,7 +52,10 @@ class Mirror:
         self._pinned = pinned
         self._shallow = disk.read(source.common_dir / "shallow").split()
         refs = {name: ref.id for name, ref in source.refs.items() if not name.startswith(_OF_LANES)}
-        seen = layout.digest(repr((refs, source.head_ref, source.head, pinned, self._shallow)))
+        # A partial clone gains files, in new packs, while its refs stay as they are.
+        packs = sorted(source.common_dir.glob("objects/pack/*.pack")) if source.is_partial else []
+        state = (refs, source.head_ref, source.head, pinned, self._shallow, packs)
+        seen = layout.digest(repr(state))
         self.contents = self._read()
         if self.contents.seen != seen:
             path.mkdir(parents=True, exist_ok=True)
@@ -104,20 +108,25 @@ class Mirror:
         deepened = not shallow.issuperset(old.shallow)
         known = source.commits_among(old.tips) if old.tips and not deepened else []
         tips = Contents(branches=branches, base=base).tips
-        if new := tips.difference(known):
-            self._copy([*new, *objects.excluding(known)], "--revs")
+        new = tips.difference(known)
+        gained = [*new, *objects.excluding(known)]
+        if source.is_partial:
+            self._copy_what_is_there(gained, base)
+        elif new:
+            self._copy(gained, "--revs")
         gitdir.write_shallow(self.path, shallow)
-        if base and source.is_partial:
-            # The operator may have fetched these files after their commits were copied.
-            self._copy(objects.missing(self.git, objects.walk(source.git, [base], "--no-walk")))
         tags = self._copy_tags(old.tags)
 
-        named = old.filters if base == old.base or not base else filters.named_in(self.git, base)
+        # A partial clone may lack the files of its other branches, so no lane can work on those.
+        unread = set() if source.is_partial else new
+        asked_for = filters.named_in(self.git, unread | {base} if base else unread)
+        named = sorted(set(old.filters).union(*asked_for.values()))
+        needs_lfs = bool(base and "lfs" in asked_for[base])
         if new and (source.lfs_store / "objects").is_dir():
-            self._link_large_files([*new, *objects.excluding(known)])
+            self._link_large_files(gained)
         refs = {_HEADS + name: tip for name, tip in branches.items()}
         gitdir.write_refs(self.path, refs | tags)
-        return Contents(seen, branches, tags, base, base_branch, named, sorted(shallow))
+        return Contents(seen, branches, tags, base, base_branch, named, needs_lfs, sorted(shallow))
 
     def _choose_base(
         self, branches: dict[str, str], old: Contents
@@ -145,6 +154,12 @@ class Mirror:
             return set()
         options = ("--no-walk", "--ignore-missing", "--min-parents=1", "--stdin")
         return set(commits).difference(self.source.git.lines("rev-list", *options, stdin=commits))
+
+    def _copy_what_is_there(self, revisions: list[str], base: str | None) -> None:
+        """From a partial clone. It may have fetched the files of `base` only now."""
+        there = objects.walk(self.source.git, revisions)
+        there += objects.walk(self.source.git, [base], "--no-walk") if base else []
+        self._copy(objects.missing(self.git, there))
 
     def _copy_tags(self, old: dict[str, str]) -> dict[str, str]:
         """Only the tags of commits that are here. Any other could be on a lane's commit."""

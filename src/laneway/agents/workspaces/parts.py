@@ -116,7 +116,10 @@ class Part:
             "remote.origin.pushurl": _CREDENTIALS.sub("", remote or _NOWHERE),
         }
         settings |= gitdir.PROMISOR if source.is_partial else {}
-        settings |= {"push.default": "current", "protocol.file.allow": "always"}
+        settings["push.default"] = "current"
+        if self.name:
+            # Or `git submodule update` would refuse to fetch from the mirror.
+            settings["protocol.file.allow"] = "always"
         for submodule in self.submodules:
             settings[f"submodule.{submodule.name}.url"] = str(submodule.mirror.path)
         return settings | filters.for_agents(self.mirror.contents.filters, operators)

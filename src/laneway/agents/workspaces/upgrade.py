@@ -52,9 +52,18 @@ class Worktree:
         """The worktree's own HEAD, index and state of a rebase or merge."""
         self.git: Git = source.git.adding({"GIT_DIR": str(self.folder)})
 
-    def exists(self) -> bool:
-        """Without these files, the folder is what a crash left of a worktree."""
-        return (self.folder / "gitdir").is_file() and (self.folder / "HEAD").is_file()
+    def is_of(self, root: Path) -> bool:
+        """The operator may have made a worktree of this name too, to review the lane's branch."""
+        return self._location().endswith(f"/{self._name}/{root.name}/.git")
+
+    def remove_remains(self) -> None:
+        """A crash can leave the folder of a worktree that was half made, or half removed."""
+        location = self._location()
+        if not location or location.endswith(f"/.staging/{self._name}/.git"):
+            disk.remove(self.folder)
+
+    def _location(self) -> str:
+        return disk.read(self.folder / "gitdir").removesuffix("\n")
 
     def commits(self) -> set[tuple[str, str]]:
         """The commits that were made here, each with its branch."""
@@ -87,7 +96,7 @@ class Worktree:
         for ref, tip in self._branches().items():
             disk.write(draft / ref, f"{tip}\n")
             disk.write(draft / "logs" / ref, disk.read(self._source.common_dir / "logs" / ref))
-        self._copy_stash(draft)
+        self.copy_stash(draft)
         return {found for file in _state_files(draft) for found in _ID.findall(disk.read(file))}
 
     def submodules(self, root: Path) -> Iterator[tuple[Path, Path]]:
@@ -125,8 +134,8 @@ class Worktree:
         named.add(f"refs/heads/{disk.read(self.folder / 'BISECT_START').strip()}")
         return {ref: tip for ref in named if (tip := self._source.tip(ref))}
 
-    def _copy_stash(self, draft: Path) -> None:
-        """The repository has one stash for all. An entry's text names the branch it was made on."""
+    def copy_stash(self, draft: Path) -> list[str]:
+        """Gives the entries' commits. The one stash held everyone's, each named for its branch."""
         own = {self._branch} | {ref for ref, tip in self.commits() if self._source.tip(ref) == tip}
         entries = []
         for line in disk.read(self._source.common_dir / "logs/refs/stash").split("\n"):
@@ -138,6 +147,7 @@ class Worktree:
                 disk.write(draft / "refs/stash", f"{stash}\n")
         if entries:
             disk.write(draft / "logs/refs/stash", "".join(entries))
+        return [entry.split()[1] for entry in entries]
 
     def _left_behind(self, folder: str, names: list[str]) -> list[str]:
         """Also what a stopped git left locked, and whatever isn't a plain file or folder."""
