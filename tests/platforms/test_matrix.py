@@ -508,12 +508,26 @@ class TestKeys:
         await standin.press(rig.bot, standin.posts[1], rig.user, "t:once")
         await rig.until(lambda: rig.inbox.presses)
 
+    async def test_a_node_that_stood_by_reads_what_was_said_before_it_took_over(self, standin, rig):
+        await rig.restart()
+        async with beside(rig, standin.another_device(rig.bot)) as node:
+            await node.stand_by()
+            assert "not cross-signed" in str(await findings(node))
+            since = time.time() - 1
+            await rig.say("during the takeover")
+            rig.listener = asyncio.create_task(node.listen(rig.inbox))
+            await rig.until(lambda: rig.inbox.connections)
+            assert [m.text async for m in node.missed(since, [])] == ["during the takeover"]
+            await rig.close()
+
     async def test_a_token_whose_keys_are_elsewhere_is_refused(self, standin, rig, tmp_path):
         async with beside(rig, folder=lambda: tmp_path) as other:
             with pytest.raises(BadCredentialsError, match="another program or node uses the token"):
                 await other.listen(rig.inbox)
             with pytest.raises(BadCredentialsError):
                 await other.send(rig.post("hello"))
+            with pytest.raises(BadCredentialsError):
+                await findings(other)
         assert (await rig.hear("unharmed")).text == "unharmed"
 
     async def test_a_backup_and_a_new_token_read_what_the_old_one_could(
@@ -528,9 +542,7 @@ class TestKeys:
         async with beside(rig, standin.another_device(rig.bot), folder=lambda: backup) as restored:
             earlier = await restored.earlier(asked.conversation.address, asked.id, 10)
             assert [message.text for message in earlier] == ["root"]
-            assert ("ok", "its device has encryption keys, and is cross-signed") in await findings(
-                restored
-            )
+            assert {level for level, _ in await findings(restored)} == {"ok"}
 
 
 class TestBadInput:

@@ -46,6 +46,10 @@ class Matrix:
         finally:
             self._connection = None
 
+    async def stand_by(self) -> None:
+        """People encrypt only for devices that have published keys, and that top them up."""
+        await self._encryption.fetch_keys()
+
     async def missed(self, since: float, known: Sequence[Address]) -> AsyncIterator[Message]:
         """The homeserver lists all of the bot's rooms, and a room's timeline holds its threads."""
         if self._connection is None:
@@ -112,7 +116,7 @@ class Matrix:
         return Uploaded(posting.message_id(room, address, event_id), attachment)
 
     def checkup(self) -> AsyncIterator[Finding]:
-        return checkup.check(self._server, self._rooms)
+        return checkup.check(self._server, self._rooms, self._encryption)
 
     async def close(self) -> None:
         await self._errands.cancel()

@@ -1,4 +1,4 @@
-"""Whether a Matrix account can work. It opens no keys and never syncs, so a gateway may run."""
+"""Whether a Matrix account can work. It never syncs, so it takes nothing from a gateway."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -6,25 +6,27 @@ from contextlib import suppress
 from laneway.domain.findings import Finding
 from laneway.platforms.matrix import signing
 from laneway.platforms.matrix.api import ForbiddenError, Homeserver, path
-from laneway.platforms.matrix.encryption import ENCRYPTED
+from laneway.platforms.matrix.encryption import ENCRYPTED, Encryption
 from laneway.platforms.matrix.keyring import SIGNING_KEY
 from laneway.platforms.matrix.rooms import Room, Rooms
 
 
-async def check(server: Homeserver, rooms: Rooms) -> AsyncIterator[Finding]:
+async def check(server: Homeserver, rooms: Rooms, encryption: Encryption) -> AsyncIterator[Finding]:
     login = await server.whoami()
     yield Finding("ok", f"the homeserver knows the bot as {login.user}, on device {login.device}")
 
     published = await server.call("POST", path("keys", "query"), {"device_keys": {login.user: []}})
-    if signing.is_vouched_for(login, published):
-        yield Finding("ok", "its device has encryption keys, and is cross-signed")
-    elif login.user in published.get("master_keys", {}):
-        yield Finding(
-            "warning",
-            "its device is not cross-signed, so some clients won't share keys with it",
-            f"Copy {SIGNING_KEY} from the node that ran this account first, and start the "
-            "gateway. If another program set up the account, give laneway one of its own.",
-        )
+    # A device that is new has no keys until the gateway first connects.
+    if login.device in published["device_keys"].get(login.user, {}):
+        await encryption.open()
+        yield Finding("ok", "its encryption keys are here")
+        if not signing.is_vouched_for(login, published):
+            yield Finding(
+                "warning",
+                "its device is not cross-signed, so some clients won't share keys with it",
+                f"Copy {SIGNING_KEY} from the node that ran this account first. If another "
+                "program set up the account, give laneway one of its own.",
+            )
 
     joined = await rooms.joined()
     if not joined:
