@@ -154,6 +154,19 @@ async def test_a_short_rate_limit_is_waited_out_and_a_long_one_is_reported(chat)
     assert "300 s" in words
 
 
+@only(SlackStandIn)
+async def test_an_interrupted_check_still_cleans_up(chat):
+    async def interrupt(args):
+        checking.cancel()
+
+    chat.api.before["reactions.add"] = interrupt
+    checking = asyncio.create_task(check(chat, chat.channel()))
+    with pytest.raises(asyncio.CancelledError):
+        await checking
+    assert len(chat.posts) == 2
+    assert is_clean(chat)
+
+
 async def test_a_refused_token_is_named_and_never_shown(chat):
     channel = chat.channel()
     chat.revoke(chat.bot)

@@ -10,6 +10,8 @@ from pydantic import SecretStr
 from laneway.app import platform_for
 from laneway.config.platforms import DESCRIPTORS
 from laneway.domain.errors import BadCredentialsError
+from laneway.platforms.uninstalled import Uninstalled
+from laneway.ports import CarriesFiles, Locates
 
 
 def account_on(platform):
@@ -48,6 +50,18 @@ async def test_a_missing_extra_fails_only_when_the_account_connects(tmp_path, mo
     adapter = platform_for("home", account_on("matrix"), tmp_path)
     with pytest.raises(BadCredentialsError, match=r"laneway\[matrix\]"):
         await adapter.listen(None)
+
+
+def test_what_is_owed_without_the_extra_is_split_and_kept_as_it_would_be_with_it(tmp_path):
+    real, stand_by = (
+        platform_for("home", account_on("matrix"), tmp_path),
+        Uninstalled(DESCRIPTORS["matrix"]),
+    )
+    text = "<b> and **bold** " * 3000
+    assert stand_by.split(text) == real.split(text)
+    # Without these, a waiting file would be dropped, and a direct chat taken for a channel.
+    assert isinstance(stand_by, CarriesFiles)
+    assert isinstance(stand_by, Locates)
 
 
 def test_reading_a_config_loads_no_adapter():

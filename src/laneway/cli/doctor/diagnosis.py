@@ -14,15 +14,17 @@ FAILURES = (PlatformError, TimeoutError, LookupError, TypeError, AttributeError)
 _CHECK_THE_NETWORK = "Check the network, any proxy, and the server's address in the config."
 
 
-def diagnose(error: Exception, label: str) -> Finding:
-    """The fix is empty for a refusal that names none."""
+def diagnose(error: Exception, label: str, if_refused: str = _CHECK_THE_NETWORK) -> Finding:
+    """`if_refused` is the fix for a refusal that names none."""
     match error:
         case BadCredentialsError():
             return Finding("problem", "the bot can't log in", str(error))
         case RateLimitedError():
             return Finding("warning", f"not checked: {error}", "Try again after that.")
         case RefusedError(fix=fix):
-            return Finding("problem", error.fault, fix and f"{fix[0].upper()}{fix[1:]}.")
+            return Finding(
+                "problem", error.fault, f"{fix[0].upper()}{fix[1:]}." if fix else if_refused
+            )
         case PlatformError():
             return Finding("problem", str(error), _CHECK_THE_NETWORK)
         case TimeoutError():

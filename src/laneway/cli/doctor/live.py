@@ -29,6 +29,7 @@ _SECONDS_FOR_A_STEP = 30
 _LONGEST_PAUSE = 10
 _TEXT = "**laneway doctor** is checking this chat, and will delete this message."
 _FILE_NAME = "laneway-doctor.txt"
+_BY_HAND = "Delete it by hand."
 _ASK_AN_ADMIN = "Ask an admin of that chat to let the bot do this."
 
 
@@ -85,8 +86,8 @@ class _LiveCheck:
             try:
                 await _patiently(partial(self._offering(Deletes).delete, address, message_id))
             except (_NotOfferedError, *FAILURES) as error:
-                found = self._explain("clean up", error)
-                left[Finding("warning", found.text, found.fix or "Delete it by hand.")] = None
+                found = self._explain("clean up", error, _BY_HAND)
+                left[Finding("warning", found.text, found.fix or _BY_HAND)] = None
         if left:
             self.findings += left
         elif self._made:
@@ -97,7 +98,7 @@ class _LiveCheck:
         try:
             result = await _patiently(attempt)
         except (_NotOfferedError, *FAILURES) as error:
-            self.findings.append(self._explain(step, error))
+            self.findings.append(self._explain(step, error, _ASK_AN_ADMIN))
             return None
         self.findings.append(Finding("ok", step))
         return result
@@ -105,13 +106,12 @@ class _LiveCheck:
     def _skip(self, what: str, why: str) -> None:
         self.findings.append(Finding("skipped", f"{what}: {why}"))
 
-    def _explain(self, step: Step, error: Exception) -> Finding:
+    def _explain(self, step: Step, error: Exception, fix: str) -> Finding:
         label = self._descriptor.label
         if isinstance(error, _NotOfferedError):
             return Finding("skipped", f"{step}: {label} gives a bot no way to do this")
-        found = diagnose(error, label)
-        fix = found.fix or self._descriptor.fixes.get(step, _ASK_AN_ADMIN)
-        return Finding(found.level, f"{step}: {found.text}", fix)
+        found = diagnose(error, label, self._descriptor.fixes.get(step, fix))
+        return Finding(found.level, f"{step}: {found.text}", found.fix)
 
     def _offering(self, capability: Callable[..., T]) -> T:
         if not isinstance(self._platform, capability):  # type: ignore[arg-type]
