@@ -10,7 +10,8 @@ RUN python -m venv /opt/laneway && /opt/laneway/bin/pip install --no-cache-dir '
 
 FROM python:3.12-slim-bookworm
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends bubblewrap git openssh-client tini \
+    && apt-get install -y --no-install-recommends bubblewrap git git-crypt git-lfs \
+        openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 --home-dir /var/lib/laneway laneway
 

@@ -111,7 +111,7 @@ class Agent(Section):
     )
     workspace: Literal["worktree", "shared"] = Field(
         default="worktree",
-        description="Whether each lane gets its own worktree of a git repository.",
+        description="Whether each lane gets its own clone of a git repository.",
     )
     env: dict[str, values.Secret] = Field(
         default={}, description="Added to the agent's environment."
