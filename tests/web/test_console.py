@@ -1,6 +1,7 @@
 import pytest
 from playwright.async_api import expect
 
+from laneway.config.platforms import LABELS
 from laneway.web.tickets import login_link
 from tests.runtime.rig import until
 from tests.web.browser import PHONE, browser_page, needs_chromium, sign_in
@@ -119,6 +120,7 @@ async def test_the_forms_pair_schedule_and_explain(rig, api, page):
     await expect(button(page, "Revoke")).to_be_visible()
 
     await page.goto("/#/route")
+    await expect(page.locator("select[name=platform] option")).to_have_text([*LABELS.values()])
     await page.get_by_label("Sender").fill("eve")
     await page.keyboard.press("Enter")
     await expect(page.locator("dl")).to_contain_text("agent:coder:discord:work:direct:eve")

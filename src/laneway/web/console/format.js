@@ -32,7 +32,7 @@ export function describeSession(key) {
   const platform = PLATFORMS[rest[0]] && rest.shift();
   if (platform && rest[0] !== "direct") rest.shift();
   const [kind, ...ids] = rest;
-  const names = { chat: `# ${ids.join(" ")}`, direct: `@ ${ids.join(" ")}` };
+  const names = { chat: `# ${ids.join(" ")}`, direct: `@ ${ids.join(" ").replace(/^@/, "")}` };
   const title = (names[kind] ?? "Direct messages") + chapter;
   return { agent, title, where: PLATFORMS[platform] ?? "Any platform" };
 }
