@@ -23,7 +23,8 @@ MARK = re.compile(r"mark\d+x")
 _REGULARS = 3
 _FOLLOW_UPS = ("quick", "slow")
 _PROGRESS = tuple("⏳✓✗■→")
-_ASIDES = re.compile(r"[\d\sx\[\]\\…]*|The agent couldn't resume.*")
+# None of these is an outcome. A message that is never decrypted has been lost.
+_ASIDES = re.compile(r"[\d\sx\[\]\\…]*|The agent couldn't resume.*|I can't decrypt.*")
 
 
 @dataclass

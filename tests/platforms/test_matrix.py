@@ -264,6 +264,16 @@ class TestPosts:
         assert "sealed" not in str(alice.call("GET", "rooms", rig.channel, "event", sent))
         assert rig.standin.posts[-1].text == "sealed"
 
+    @both
+    async def test_a_post_reads_back_as_edited_until_it_is_deleted(self, standin, rig):
+        addresses = rig.address(), rig.address(thread=standin.thread(rig.channel))
+        for address in addresses:
+            sent = await rig.adapter.send(rig.post("a draft", address))
+            await rig.adapter.edit(sent, rig.post("the text", address))
+            assert await rig.adapter.read_back(address, sent) == "the text"
+            await rig.adapter.delete(address, sent)
+            assert await rig.adapter.read_back(address, sent) is None
+
     async def test_an_alias_is_located_as_its_room(self, rig, alice):
         alias = "#" + rig.user[1:]
         alice.call("PUT", "directory", "room", alias, body={"room_id": rig.channel})

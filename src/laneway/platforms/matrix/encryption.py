@@ -186,11 +186,7 @@ class Encryption:
     async def _share_new_key(self, keyring: Keyring, room: Room) -> None:
         with keyring.using() as olm:
             olm.outbound_group_sessions.pop(room.id, None)
-            parcels = list(
-                olm.share_group_session_parallel(
-                    room.id, room.readers, ignore_unverified_devices=True
-                )
-            )
+            parcels = list(olm.share_group_session_parallel(room.id, room.readers))
             session = olm.outbound_group_sessions[room.id]
         for devices, parcel in parcels:
             await self._send_to_devices(parcel)

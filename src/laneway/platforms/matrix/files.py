@@ -62,8 +62,7 @@ async def upload(server: Homeserver, source: Path, name: str, *, encrypted: bool
     return content | {"file": dict(file, url=await server.upload(data, _UNKNOWN_TYPE))}
 
 
-async def _size_limit(server: Homeserver) -> int | None:
-    limit: int | None = (await server.read(path("media", "config", version="v1"))).get(
-        "m.upload.size"
-    )
-    return limit
+async def _size_limit(server: Homeserver) -> int:
+    """0 if the homeserver names none."""
+    settings = await server.read(path("media", "config", version="v1"))
+    return int(settings.get("m.upload.size") or 0)

@@ -76,12 +76,9 @@ class Joiner:
             await self._join(room_id, inviter)
         # Any invitation can claim to be for a direct chat.
         if not (welcome or (direct and (await self._rooms.look(room_id)).is_direct)):
-            log.info(
-                "%s: declined an invitation from %s, who is not in `allow`", self._account, inviter
-            )
-            await self._server.call(
-                "POST", path("rooms", room_id, "leave"), {"reason": NOT_ALLOWED}
-            )
+            log.info("%s: declined an invitation from %s, a stranger", self._account, inviter)
+            endpoint = path("rooms", room_id, "leave")
+            await self._server.call("POST", endpoint, {"reason": NOT_ALLOWED})
 
     async def _join(self, room_id: str, member: str) -> None:
         via = member.partition(":")[2]

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from nio.crypto import Olm, OlmAccount
-from nio.store import SqliteStore
+from nio.crypto import Olm, OlmAccount, OlmDevice
+from nio.store import MatrixStore
 from peewee import DatabaseError
 
 from laneway import atomic
@@ -19,6 +19,19 @@ logging.getLogger("nio").setLevel(logging.CRITICAL)
 
 SIGNING_KEY = "signing.key"
 _SUFFIX = ".keys"
+
+
+class _Store(MatrixStore):  # type: ignore[misc]
+    """Every device gets keys unverified, because nobody is here to verify one."""
+
+    def is_device_ignored(self, device: OlmDevice) -> bool:
+        return True
+
+    def is_device_verified(self, device: OlmDevice) -> bool:
+        return False
+
+    def is_device_blacklisted(self, device: OlmDevice) -> bool:
+        return False
 
 
 class Keyring:
@@ -62,10 +75,10 @@ class Keyring:
         """It changes when another connection has written."""
         return int(self._store.database.data_version)
 
-    def _open(self, device: str) -> SqliteStore:
+    def _open(self, device: str) -> _Store:
         file = self.folder / (quote(device, safe="") + _SUFFIX)
         file.touch(mode=0o600)
-        return SqliteStore(self.login.user, device, str(self.folder), database_name=file.name)
+        return _Store(self.login.user, device, str(self.folder), database_name=file.name)
 
     def _load_earlier_devices(self) -> None:
         """A new token means a new device, which can still read with the old one's room keys."""

@@ -72,7 +72,8 @@ class Poster:
 
     async def delete(self, address: Address, message_id: str) -> None:
         room_id, event_id = room_and_event(address, message_id)
-        await self._server.call("PUT", path("rooms", room_id, "redact", event_id, "redact"), {})
+        endpoint = path("rooms", room_id, "redact", event_id, f"redact-{event_id}")
+        await self._server.call("PUT", endpoint, {})
 
     async def put(self, room: Room, key: str, content: Json) -> str:
         """Send one message. The key is its transaction id, by which the server drops a repeat."""
@@ -80,10 +81,9 @@ class Poster:
         if room.encrypted:
             sealed = await self._encryption.encrypt(room, kind, content)
             kind, content = ENCRYPTED, sealed | {POST_KEY: key}
+        endpoint = path("rooms", room.id, "send", kind, key)
         try:
-            sent = await self._server.call(
-                "PUT", path("rooms", room.id, "send", kind, key), content
-            )
+            sent = await self._server.call("PUT", endpoint, content)
         except TooLargeError as error:
             raise BadFormatError(str(error)) from None
         except ForbiddenError:
@@ -106,9 +106,8 @@ class Poster:
     async def _react(self, room_id: str, event_id: str, emoji: str) -> None:
         """Clients don't encrypt reactions either: the homeserver has to count them."""
         relation = {"rel_type": "m.annotation", "event_id": event_id, "key": emoji}
-        endpoint = path(
-            "rooms", room_id, "send", "m.reaction", f"{event_id}-{emoji.encode().hex()}"
-        )
+        transaction = f"{event_id}-{emoji.encode().hex()}"
+        endpoint = path("rooms", room_id, "send", "m.reaction", transaction)
         await self._server.call("PUT", endpoint, {"m.relates_to": relation})
 
     async def _show_typing(self, room_id: str, typing: bool) -> None:

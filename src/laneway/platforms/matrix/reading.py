@@ -118,7 +118,9 @@ class Reader:
         thread = related(event, "m.thread") or (related(answered, "m.thread") if answered else None)
         if room.was_direct(sender, sent_at(event)):
             return Conversation("matrix", self._account, room.id, sender, True, thread)
-        opens = None if thread else event["event_id"]
+        # An event that has a relation of its own can't be a thread's root.
+        is_related = "rel_type" in event["content"].get("m.relates_to", {})
+        opens = None if thread or is_related else event["event_id"]
         return in_group(self._account, room, sender, thread, opens)
 
     async def _quote(self, room: Room, event: Json, direct: bool) -> Quote | None:
@@ -135,12 +137,10 @@ class Reader:
 
     async def _edited(self, room: Room, edit: Json, original_id: str) -> Message | None:
         original = await self._timeline.event(room.id, original_id)
-        if not original or original["sender"] != edit["sender"]:
-            return None
-        message = (
-            await self.message(room, original, edit) if await self._clear(room, edit) else None
-        )
-        return message if message and not message.unreadable else None
+        if original and original["sender"] == edit["sender"] and await self._clear(room, edit):
+            message = await self.message(room, original, edit)
+            return message if message and not message.unreadable else None
+        return None
 
     async def _press(self, room: Room, reaction: Json, card_id: str) -> Press | None:
         post = await self._timeline.event(room.id, card_id)

@@ -5,7 +5,6 @@ by time, which works on whichever node takes over.
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
@@ -28,8 +27,6 @@ from laneway.platforms.matrix.rooms import Room, Rooms
 from laneway.platforms.matrix.timeline import OF_INTEREST, Timeline, is_arrival
 from laneway.platforms.payloads import Json
 from laneway.ports import Inbox
-
-log = logging.getLogger(__name__)
 
 # A key travels apart from its message, and between servers it can take a moment longer.
 KEY_GRACE_SECONDS = 5.0
@@ -116,9 +113,8 @@ class Connection:
         for room_id, update in changes.get("join", {}).items():
             with suppress(ForbiddenError):  # The bot has been put out of the room meanwhile.
                 await self._take_room(room_id, update.get("timeline", {}), since, batch, bot)
-        self._joined = (self._joined | changes.get("join", {}).keys()) - changes.get(
-            "leave", {}
-        ).keys()
+        self._joined.update(changes.get("join", {}))
+        self._joined.difference_update(changes.get("leave", {}))
         self._joiner.notice(changes, bot, self._joined)
 
     async def _take_room(self, room_id: str, news: Json, since: str, batch: Json, bot: str) -> None:
@@ -162,20 +158,22 @@ class Connection:
     async def _look_at_locked(self, got_keys: bool) -> None:
         for event_id, locked in list(self._locked.items()):
             is_due = locked.give_notice_at is not None and locked.give_notice_at <= time.monotonic()
-            if (got_keys or is_due) and await self._encryption.decrypt(
-                locked.room_id, locked.event
-            ):
+            if not (got_keys or is_due):
+                continue
+            if await self._encryption.decrypt(locked.room_id, locked.event):
                 self._locked.pop(event_id, None)
+                await self._read_again(locked.room_id, event_id)
             elif is_due:
                 locked.give_notice_at = None
-            else:
-                continue
-            # It is fetched again, since it may have been redacted or edited while it waited.
-            with suppress(ForbiddenError):
-                room = await self._rooms.look(locked.room_id)
-                event = await self._timeline.event(room.id, event_id)
-                if message := await self._reader.message(room, event) if event else None:
-                    await self._inbox.receive(message)
+                await self._read_again(locked.room_id, event_id)
+
+    async def _read_again(self, room_id: str, event_id: str) -> None:
+        """From the homeserver, since it may have been redacted or edited while it waited."""
+        with suppress(ForbiddenError):
+            room = await self._rooms.look(room_id)
+            event = await self._timeline.event(room_id, event_id)
+            if event and (message := await self._reader.message(room, event)):
+                await self._inbox.receive(message)
 
     async def _press(self, room: Room, reaction: Json, press: Press) -> None:
         """Matrix can't show a text to one person alone, so it is posted, once for each card."""
