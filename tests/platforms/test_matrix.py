@@ -7,14 +7,16 @@ import time
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import partial
+from unittest.mock import Mock
 
+import peewee
 import pytest
 from msgspec.structs import replace
 
 from laneway.domain.conversation import Attachment, Quote
 from laneway.domain.errors import BadCredentialsError, RefusedError, UnreachableError
 from laneway.domain.posts import Button
-from laneway.platforms.matrix import syncing
+from laneway.platforms.matrix import keyring, syncing
 from laneway.platforms.matrix.adapter import Matrix
 from laneway.platforms.matrix.api import log_in
 from tests.platforms.rig import rigged
@@ -459,6 +461,16 @@ class TestKeys:
             "hello",
             locked.conversation,
         )
+
+    async def test_a_key_that_cant_be_saved_is_taken_later(self, rig, monkeypatch):
+        since = time.time() - 1
+        with monkeypatch.context() as patch:
+            full_disk = Mock(side_effect=peewee.OperationalError("disk is full"))
+            patch.setattr(keyring._Store, "save_inbound_group_session", full_disk)
+            await rig.say("fragile")
+            assert "disk is full" in str(await rig.ending())
+        await rig.listen()
+        assert [message.text for message in await rig.missed(since)] == ["fragile"]
 
     async def test_only_present_members_can_read_a_post(self, standin, rig, carol):
         before = await rig.adapter.send(rig.post("before"))
