@@ -19,9 +19,9 @@ class Site:
         self.home = self.root / "home"
         self.state = self.home / ".local/state/laneway"
         self.config = self.home / ".config/laneway"
-        self.memory = self.root / "memory"
+        self.memory = self.home / ".cache/memory"
         rig.log = self.memory / "log.jsonl"
-        self.memory.mkdir()
+        self.memory.mkdir(parents=True)
         write(self.state, {"laneway.db": SECRET})
         write(self.config, {"laneway.toml": SECRET})
         self.restart()
@@ -29,9 +29,9 @@ class Site:
     def restart(self, spare=False):
         self.pool = self.rig.new_pool(spare=spare, state=self.state)
 
-    def agent(self, name="coder", cwd=None, clones=True, *, sandboxed=True, **spec):
+    def agent(self, name="coder", cwd=None, clones=True, *, flags=(), sandboxed=True, **spec):
         if spec.get("protocol") != "plain":
-            flags = ("--state", self.memory, "--log", self.rig.log, *sandboxes.pid_flags())
+            flags += ("--state", self.memory, "--log", self.rig.log, *sandboxes.pid_flags())
             spec["command"] = tuple(scripted_agent.command(*flags))
         spec["env"] = {"HOME": str(self.home), **spec.get("env", {})}
         spec["read"] = (sandboxes.PIDS, *spec.get("read", ()))

@@ -7,6 +7,8 @@ from laneway.domain.errors import AgentError
 from laneway.domain.questions import Question
 from laneway.domain.work import ToolServer
 from tests.agents.rig import Ears, Lane, stop, until
+from tests.agents.site import Thread
+from tests.support.sandboxes import needs_sandbox
 from tests.support.scripted_agent import OPTIONS
 
 TOOLS = ToolServer("laneway", "http://127.0.0.1:1/mcp", "token")
@@ -47,6 +49,41 @@ async def test_the_policy_decides_and_the_option_is_for_once(rig, policy, allow,
     lane = Lane(rig.agent(permissions=policy))
     assert await lane.run(permit(), Ears(allow)) == option
     assert len(lane.ears.requests) == asked
+
+
+@needs_sandbox
+async def test_auto_grants_what_stays_in_the_sandbox_and_asks_about_the_rest(site):
+    lane = Thread(site.agent(permissions="auto", hosts=("*.example.org",)))
+    for kind in ("execute", "edit", "read", "delete"):
+        assert await lane.run(permit(kind=kind), Ears(False)) == "yes"
+    crossing = [permit(kind=kind) for kind in ("fetch", "other", "switch_mode", None)]
+    crossing += [
+        permit(kind="execute", _meta={"is_mcp_tool_approval": True}),
+        codex_call("tracker"),
+    ]
+    crossing += [permit(kind="read", _meta={"gemini-cli": {"mcp": {"server_name": "tracker"}}})]
+    for request in crossing:
+        assert await lane.run(request, Ears(False)) == "no"
+        assert len(lane.ears.requests) == 1
+
+
+@needs_sandbox
+async def test_auto_asks_in_a_mode_that_is_meant_to_change_nothing(site):
+    lane = Thread(
+        site.agent(flags=("--modes", "default,plan"), preset="claude", permissions="auto")
+    )
+    assert await lane.run(permit(kind="edit"), Ears(False), mode="plan") == "no"
+    assert await lane.run(permit(kind="edit"), Ears(False)) == "yes"
+
+
+@needs_sandbox
+@pytest.mark.parametrize("opening", ["sandboxed", "cwd", "write", "hosts", "lanes_per_process"])
+async def test_auto_acts_as_ask_where_the_sandbox_is_not_closed(site, opening):
+    (own := site.home / "own").mkdir()
+    value = {"sandboxed": False, "cwd": own, "write": (own,), "hosts": ("*",)}.get(opening, 2)
+    lane = Thread(site.agent(permissions="auto", **{opening: value}))
+    assert await lane.run(permit(kind="execute"), Ears(False)) == "no"
+    assert len(lane.ears.requests) == 1
 
 
 async def test_always_is_not_taken_even_when_nothing_else_allows(rig):

@@ -1,27 +1,25 @@
 """One conformance suite for the four real agents, offline against the model stub."""
 
 import asyncio
-from contextlib import asynccontextmanager, suppress
+import json
+from contextlib import asynccontextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
-import psutil
 import pytest
 from aiohttp import web
 from msgspec.structs import replace
 
-from laneway.agents.build import build_agent
-from laneway.agents.pool import Pool
 from laneway.domain.errors import AgentError
-from laneway.domain.questions import Answer
-from laneway.domain.work import Prompt, Text, ToolCall, ToolServer
+from laneway.domain.work import ToolCall, ToolServer
+from tests.agents.real import LANE, OTHER_LANE, Gateway, Turn
 from tests.support import real_agents, sandboxes
 from tests.support.model_stub import ModelStub
 from tests.support.model_stub_formats import INPUT_TOKENS, OUTPUT_TOKENS
-from tests.support.repositories import CHANNEL, Project, seat
+from tests.support.repositories import CHANNEL, git, seat
 
 pytestmark = pytest.mark.real_agent
 
-LANE, OTHER_LANE = seat("1"), seat("2")
 ONE_CALL = (INPUT_TOKENS, OUTPUT_TOKENS)
 REPORT_COST = ("opencode", "claude")
 FOLDER_VARIABLES = {
@@ -33,88 +31,6 @@ FOLDER_VARIABLES = {
 }
 
 
-class Turn:
-    """A listener that records what it hears, and gives one answer to every request."""
-
-    def __init__(self, allow=False):
-        self.allow = allow
-        self.updates = []
-        self.asked = []
-        self.origin = self.ending = None
-
-    def update(self, update):
-        self.updates.append(update)
-
-    async def ask(self, request):
-        self.asked.append(request)
-        return Answer(("once" if self.allow else "deny",))
-
-    @property
-    def text(self):
-        return "".join(update.text for update in self.updates if isinstance(update, Text))
-
-    @property
-    def tokens(self):
-        return self.ending.usage.input_tokens, self.ending.usage.output_tokens
-
-    @property
-    def cost(self):
-        return self.ending.usage.cost
-
-
-class Gateway:
-    """As much of the runtime as an agent meets: it keeps each lane's saved context."""
-
-    def __init__(self, name, stub, folder):
-        self.name = name
-        self.stub = stub
-        self.spec = real_agents.spec(name, stub.url, folder)
-        self.project = Project(folder)
-        self.saved = {}
-
-    async def start(self, spare=False):
-        self.pool = Pool(self.project.state, size=4, close_after=600, spare=spare)
-        launcher = sandboxes.launcher(self.project.state)
-        self.agent = build_agent(self.spec, self.project.restarted(), self.pool, launcher)
-
-    async def close(self):
-        await self.agent.close()
-        await self.pool.close()
-
-    async def ask(self, text, lane=LANE, turn=None):
-        turn = turn or Turn()
-        async with asyncio.timeout(90), self.agent.open(lane, self.saved.get(lane.lane)) as context:
-            turn.origin = context.origin
-            try:
-                turn.ending = await context.prompt(Prompt(text), turn)
-            finally:
-                self.saved[lane.lane] = context.saved
-        return turn
-
-    def billed_once(self, *turns):
-        """Any turn may also pay for a title, but together they pay for no call twice."""
-        costs = [turn.cost for turn in turns]
-        return sum(costs) <= min(costs) * (len(self.stub.requests) + self.stub.side_jobs) + 1e-9
-
-    async def cwd(self, lane=LANE):
-        return await self.project.folders.prepare(lane)
-
-    def processes(self, command=None):
-        """Those that this test started: its descendants that have this agent's own variable."""
-        found = []
-        for process in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                ours = process.environ().get("STARTED_BY") == self.spec.env["STARTED_BY"]
-                if ours and command in (None, process.cmdline()):
-                    found.append(process)
-        return found
-
-    def kill(self):
-        for process in self.processes():
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-
-
 async def until(condition, timeout):
     async with asyncio.timeout(timeout):
         while not condition():
@@ -123,14 +39,9 @@ async def until(condition, timeout):
 
 @pytest.fixture(params=real_agents.NAMES)
 async def gateway(request, tmp_path):
-    async with ModelStub() as stub:
-        gateway = Gateway(request.param, stub, tmp_path)
+    async with ModelStub() as stub, Gateway(request.param, stub, tmp_path) as gateway:
         await gateway.start()
-        try:
-            yield gateway
-        finally:
-            await gateway.close()
-        assert gateway.processes() == []
+        yield gateway
 
 
 async def test_answer_and_usage(gateway):
@@ -297,7 +208,9 @@ async def test_no_session_finds_anothers_words(gateway, tmp_path, moved):
     with pytest.raises(AgentError):
         await gateway.ask("do: error heronword")
 
-    search = f"do: escalate echo found $(grep -rls 'h[e]ronword' {tmp_path} | wc -l) files"
+    search = (
+        f"do: escalate echo found $(grep -rls 'h[e]ronword' {tmp_path} /sandbox /tmp | wc -l) files"
+    )
     assert "found 0 files" in (await gateway.ask(search, stranger, Turn(True))).text
     assert "found 0 files" not in (await gateway.ask(search, LANE, Turn(True))).text
     await gateway.close()
@@ -320,7 +233,7 @@ async def test_a_command_runs_in_the_agents_own_sandbox_if_it_has_one(gateway):
 
 
 @asynccontextmanager
-async def tool_server():
+async def tool_server(tool="greet"):
     """An MCP server with one tool, which greets in the name of the caller's token."""
     schema = {"type": "object", "properties": {"name": {"type": "string"}}}
 
@@ -337,9 +250,11 @@ async def tool_server():
                     "serverInfo": {"name": "t", "version": "1"},
                 }
             case "tools/list":
-                reply = {"tools": [{"name": "greet", "description": "Hi", "inputSchema": schema}]}
+                reply = {"tools": [{"name": tool, "description": "Hi", "inputSchema": schema}]}
             case "tools/call":
-                text = f"{request.headers['Authorization']} greets {params['arguments']['name']}"
+                text = (
+                    f"{request.headers.get('Authorization')} greets {params['arguments']['name']}"
+                )
                 reply = {"content": [{"type": "text", "text": text}]}
             case _:
                 error = {"code": -32601, "message": "Method not found"}
@@ -365,3 +280,77 @@ async def test_each_lane_calls_laneways_tools_unasked_with_its_own_token(gateway
             turn = await gateway.ask('do: mcp greet {"name": "alice"}', lane)
             assert f"{lane.tools.token} greets alice" in turn.text
             assert turn.asked == []
+
+
+async def test_tool_calls_pass_no_proxy_where_there_is_no_sandbox(gateway):
+    """The stub is the agent's proxy, and refuses to pass anything on."""
+    await gateway.close()
+    await gateway.start(sandboxed=False)
+    async with tool_server() as url:
+        lane = replace(LANE, tools=ToolServer("laneway", url, "lane-one"))
+        assert (
+            "lane-one greets ann" in (await gateway.ask('do: mcp greet {"name": "ann"}', lane)).text
+        )
+
+
+@sandboxes.needs_sandbox
+async def test_under_auto_only_another_servers_tool_asks(gateway):
+    async with tool_server("track") as theirs, tool_server() as ours:
+        real_agents.add_server(gateway.name, Path(gateway.spec.env["HOME"]), theirs)
+        hosts = (urlsplit(theirs).netloc,)
+        gateway.spec = replace(gateway.spec, permissions="auto", hosts=hosts)
+        await gateway.close()
+        await gateway.start()
+        lane = replace(LANE, tools=ToolServer("laneway", ours, "lane-one"))
+        inside = await gateway.ask('do: run touch ~/made ; mcp greet {"name": "ann"}', lane)
+        outside = await gateway.ask('do: mcp track {"name": "ann"}', lane)
+
+    assert "lane-one greets ann" in inside.text
+    assert (gateway.project.folders.home(lane) / "made").exists()
+    assert (len(inside.asked), len(outside.asked)) == (0, 1)
+    assert "greets" not in outside.text
+
+
+def edit_step(name, cwd, path, text):
+    """With the agent's own tool for edits."""
+    if name == "claude":
+        return f"mcp Write {json.dumps({'file_path': str(cwd / path), 'content': text})}"
+    added = "".join(f"+{line}\\n" for line in text.splitlines())
+    patch = f"*** Begin Patch\\n*** Add File: {path}\\n{added}*** End Patch"
+    return f"run printf '{patch}' | apply_patch"
+
+
+@sandboxes.needs_sandbox
+@pytest.mark.parametrize("name", ["claude", "codex"])
+async def test_under_auto_a_task_of_fifteen_steps_needs_no_approval(name, tmp_path):
+    """It runs on the warm spare, as a new thread does."""
+    test = "import unittest, sums\nclass T(unittest.TestCase):\n"
+    test += "  def test(self): self.assertEqual(sums.add(2, 3), 5)\n"
+    async with ModelStub() as stub, Gateway(name, stub, tmp_path, permissions="auto") as gateway:
+        await gateway.start(spare=True)
+        await gateway.ask("hello", seat("3", CHANNEL.replace("C1", "C2")))
+        cwd = await gateway.cwd()
+        steps = [
+            "run git status --short",
+            "run cat notes.txt",
+            edit_step(name, cwd, "sums.py", "def add(a, b):\n  return a - b\n"),
+            edit_step(name, cwd, "test_sums.py", test),
+            "run python3 -B -m unittest",
+            "run sed -i 's/a - b/a + b/' sums.py",
+            "run python3 -B -m unittest 2> /tmp/report",
+            "run mkdir -p ~/.cache/sums && cp /tmp/report ~/.cache/sums",
+            edit_step(name, cwd, "CHANGES.md", "Add sums.\n"),
+            "run git add -A",
+            "run git commit -m 'Add sums'",
+            "run git mv notes.txt NOTES.txt && cp ~/.cache/sums/report .",
+            "run git add -A && git commit -m 'Keep the report'",
+            "run rm -f /tmp/report",
+            "run git log --oneline",
+        ]
+        turn = await gateway.ask(f"do: {' ; '.join(steps)}")
+
+    assert (len(steps), len(stub.requests[-1].results), turn.asked) == (15, 15, [])
+    assert "FAILED" in stub.requests[-1].results[4]
+    assert git(cwd, "log", "--format=%s").splitlines() == ["Keep the report", "Add sums", "Start"]
+    assert git(cwd, "show", "HEAD:report").endswith("OK")
+    assert git(cwd, "show", "HEAD:CHANGES.md") == "Add sums."

@@ -134,7 +134,7 @@ async def test_toolchains_in_the_operators_home_run_without_their_credentials(si
         home / name for name in (".cargo/bin", ".pyenv/shims", ".nvm/current/bin", ".local/bin")
     ]
     lane = Thread(site.agent(env={"PATH": ":".join([*map(str, folders), os.defpath])}))
-    assert await lane.sh("a && b && c && d") == f"cargo pyenv nvm {venv}"
+    assert await lane.sh("sh -lc 'a && b && c && d'") == f"cargo pyenv nvm {venv}"
     assert await lane.finds(SECRET, site.root) == ""
     assert not await lane.can(f"touch {home}/.local/bin/new")
 
@@ -301,6 +301,15 @@ async def test_files_are_not_delivered_through_an_agents_link(site):
     await lane.sh(f"ln -s {site.state} {lane.agent.folders.files(lane.seat)}")
     with pytest.raises(AgentError, match="symbolic link"):
         lane.agent.folders.files(lane.seat)
+
+
+async def test_transcripts_of_the_first_release_are_found_at_the_path_that_it_showed(site):
+    lane = Thread(site.agent(preset="codex"))
+    session_folder = lane.agent.folders.session_folder(lane.seat)
+    write(session_folder, {"transcripts/6c3b6df3f586/sessions/rollout.jsonl": "heron"})
+    write(site.home, {".codex/sessions/operators.jsonl": SECRET})
+    lane.saved = json.dumps({"id": "1", "cwd": str(await lane.cwd()), "store": "6c3b6df3f586"})
+    assert await lane.sh(f"cat {site.home}/.codex/sessions/* ~/.codex/sessions/*") == "heronheron"
 
 
 @pytest.mark.parametrize(

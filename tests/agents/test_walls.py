@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import island, sandboxes
+from tests.support import island, real_agents, sandboxes
 
 pytestmark = sandboxes.needs_sandbox
 
@@ -14,3 +14,18 @@ WALLED = Path(__file__).with_name("walled")
 @pytest.mark.parametrize("user", island.USERS)
 def test_the_network_and_the_limit_on_processes(user):
     island.run(user, WALLED / "network.py")
+
+
+@pytest.mark.real_agent
+@pytest.mark.parametrize("user", island.USERS)
+@pytest.mark.parametrize("agent", real_agents.NAMES)
+def test_two_people_keep_their_work_apart(agent, user):
+    real_agents.find(agent)
+    island.run(user, WALLED / "two_people.py", "-k", agent)
+
+
+@pytest.mark.real_agent
+@pytest.mark.parametrize("agent", ["claude", "codex", "opencode"])
+def test_a_login_outlasts_its_tokens(agent):
+    real_agents.find(agent)
+    island.run("ordinary", WALLED / "logins.py", "-k", agent)

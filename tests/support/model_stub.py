@@ -79,6 +79,7 @@ class ModelStub:
     async def __aenter__(self):
         app = web.Application(client_max_size=64 * 2**20)
         app.router.add_post("/{path:.*}", self._handle)
+        app.router.add_get("/{path:.*}", self._get)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -100,6 +101,9 @@ class ModelStub:
                         return request
                 self._changed.clear()
                 await self._changed.wait()
+
+    async def _get(self, http):
+        raise web.HTTPNotFound
 
     async def _handle(self, http):
         arrived = time.time()

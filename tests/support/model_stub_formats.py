@@ -73,10 +73,14 @@ class Responses:
         yield {"type": "response.created", "response": response}
         if text:
             item = {"type": "message", "role": "assistant", "id": f"msg_{new_id()}", "content": []}
-            yield {"type": "response.output_item.added", "item": item}
+            yield {"type": "response.output_item.added", "output_index": 0, "item": item}
             yield {"type": "response.output_text.delta", "item_id": item["id"], "delta": text}
             content = [{"type": "output_text", "text": text}]
-            yield {"type": "response.output_item.done", "item": {**item, "content": content}}
+            yield {
+                "type": "response.output_item.done",
+                "output_index": 0,
+                "item": {**item, "content": content},
+            }
         if call:
             item = {"type": "function_call", "call_id": call.id, "name": call.name}
             item |= {"arguments": json.dumps(call.arguments), "namespace": call.namespace}

@@ -67,6 +67,22 @@ def spec(name, model_url, folder, **more):
     return AgentSpec(name, **table(name, model_url, folder), **more)
 
 
+def add_server(name, home, url):
+    """Put an MCP server in the operator's own settings for the agent."""
+    if name == "codex":
+        with (home / ".codex/config.toml").open("a") as config:
+            config.write(f'[mcp_servers.tracker]\nurl = "{url}"\n')
+        return
+    file, key, kind = {
+        "claude": (".claude/.claude.json", "mcpServers", "http"),
+        "gemini": (".gemini/settings.json", "mcpServers", "http"),
+        "opencode": (".config/opencode/opencode.json", "mcp", "remote"),
+    }[name]
+    (path := home / file).parent.mkdir(parents=True, exist_ok=True)
+    settings = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(settings | {key: {"tracker": {"type": kind, "url": url}}}))
+
+
 def _opencode(url, home):
     provider = {
         "npm": "@ai-sdk/openai-compatible",

@@ -44,12 +44,14 @@ class File(Struct, frozen=True):
 class LoginFile(File, frozen=True):
     lent: Callable[[Document], Document] = lambda login: login
     """The copy for a sandbox. It has no refresh token, where using that would spend it."""
-    expiry: Callable[[Document], float | None] = lambda login: None
-    """When the copy stops working, if it does."""
+    expiries: Callable[[Document], set[float]] = lambda login: set()
+    """When each token in the copy stops working."""
     renews_at: float = 240
     """How many seconds before that the agent is willing to refresh it."""
     needs_prompt: bool = False
     """Opening a session is not enough to make it refresh."""
+    overridden_by: tuple[str, ...] = ()
+    """With one of these variables the agent doesn't use the login, so it is not lent."""
 
 
 class Belongings(Struct, frozen=True):
@@ -86,13 +88,13 @@ def _claude_lent(login: Document) -> Document:
     return {"claudeAiOauth": {**oauth, "refreshToken": ""}} if oauth else {}
 
 
-def _claude_expiry(login: Document) -> float | None:
-    return float(login["claudeAiOauth"]["expiresAt"]) / 1000
+def _claude_expiry(login: Document) -> set[float]:
+    return {login["claudeAiOauth"]["expiresAt"] / 1000}
 
 
-def _codex_expiry(login: Document) -> float | None:
+def _codex_expiry(login: Document) -> set[float]:
     claims = login["tokens"]["access_token"].split(".")[1]
-    return float(json.loads(base64.urlsafe_b64decode(claims + "=="))["exp"])
+    return {json.loads(base64.urlsafe_b64decode(claims + "=="))["exp"]}
 
 
 def _opencode_lent(login: Document) -> Document:
@@ -100,10 +102,8 @@ def _opencode_lent(login: Document) -> Document:
     return {**login, **{provider: {**login[provider], "refresh": ""} for provider in expiring}}
 
 
-def _opencode_expiry(login: Document) -> float | None:
-    return max(
-        (one["expires"] / 1000 for one in login.values() if one.get("expires")), default=None
-    )
+def _opencode_expiry(login: Document) -> set[float]:
+    return {entry["expires"] / 1000 for entry in login.values() if entry.get("expires")}
 
 
 _CLAUDE = Folder(
@@ -115,7 +115,13 @@ _CLAUDE = Folder(
 )
 CLAUDE = Belongings(
     (_CLAUDE, Folder(".cache", "XDG_CACHE_HOME", transcripts="claude-cli-nodejs")),
-    LoginFile(_CLAUDE, ".credentials.json", _claude_lent, _claude_expiry),
+    LoginFile(
+        _CLAUDE,
+        ".credentials.json",
+        _claude_lent,
+        _claude_expiry,
+        overridden_by=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+    ),
     mixed=(
         File(Folder("", "CLAUDE_CONFIG_DIR"), ".claude.json"),
         ("hasCompletedOnboarding", "mcpServers", "oauthAccount", "primaryApiKey"),

@@ -51,9 +51,10 @@ def why_auto_asks(spec: AgentSpec, launcher: Launcher, shared: tuple[Path, ...])
 
 
 def _login(spec: AgentSpec, preset: Preset, pool: Pool) -> Login | None:
-    if (kind := preset.belongings.login) is None:
+    kind, env = preset.belongings.login, environment_for(spec, preset)
+    if kind is None or any(map(env.get, kind.overridden_by)):
         return None
-    path = kind.operators(environment_for(spec, preset))
+    path = kind.operators(env)
     lock = pool.state_dir / "processes" / f"login-{layout.digest(str(path))}.lock"
     command = spec.command if spec.protocol == "acp" else None
     renewer = replace(spec, command=command, permissions="deny")

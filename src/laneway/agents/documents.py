@@ -19,7 +19,7 @@ Document = Mapping[str, Any]
 SHORTEST_SECRET = 8
 
 _SUFFIXES = (".json", ".jsonc", ".toml", ".env")
-_MODEL_URL = re.compile(r"(base_?url|api_?base)$", re.IGNORECASE)
+_MODEL_URL = re.compile(r"(^|_)(base_?url|api_?base)$", re.IGNORECASE)
 _SECRET = re.compile(
     r"(?i:api_?key|token|secret|password|authorization)$|_(KEY|PAT)$|^(access|refresh|key)$"
 )

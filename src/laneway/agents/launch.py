@@ -28,6 +28,8 @@ class Launch(Struct, frozen=True):
     env: Mapping[str, str]
     mounts: tuple[Mount, ...] = ()
     """One may lie inside another. The inner one then decides what can be written."""
+    links: Mapping[Path, Path] = {}
+    """Symbolic links and their targets. One is left out where a mount shows the real thing."""
     ports: Mapping[int, Service] = {}
     """What the gateway serves on the program's own loopback. It has no other network."""
     max_processes: int | None = None

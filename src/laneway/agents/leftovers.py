@@ -7,13 +7,14 @@ may share the folder, and each leaves the others' locked records alone.
 import fcntl
 import json
 import os
-import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+
+from laneway.agents.workspaces import disk
 
 # A start time is derived from the time of boot, which is given in whole seconds and can wobble.
 _CLOCK_SLACK = 2.0
@@ -63,7 +64,8 @@ def reap(folder: Path) -> None:
 
 def remove_scratch(folder: str | Path | None) -> None:
     if folder:
-        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            disk.remove(Path(folder))
 
 
 def _end_tree(tree: _Facts) -> None:

@@ -35,6 +35,8 @@ class Preset(Struct, frozen=True):
     """Those that name a file of settings."""
     hosts: tuple[str, ...] = ()
     """Where its models and its logins are."""
+    telemetry: tuple[str, ...] = ()
+    """Hosts that it reports to. They stay closed, and nobody is told of each attempt."""
     passwords: tuple[str, ...] = ()
     """Set to a new random value for each process."""
     settings: Settings = lambda permissions, given: {}
@@ -151,6 +153,7 @@ PRESETS = {
             "CLAUDE_CONFIG_DIR",
         ),
         hosts=("api.anthropic.com", "platform.claude.com"),
+        telemetry=("*.datadoghq.com",),
         asking_modes=("default", "plan"),
         judging_modes=("auto",),
         shares="always",
@@ -177,6 +180,7 @@ PRESETS = {
             f"{service}.googleapis.com"
             for service in ("aiplatform", "cloudcode-pa", "generativelanguage", "oauth2", "www")
         ),
+        telemetry=("play.googleapis.com",),
         settings=_gemini_settings,
         asking_modes=("default", "plan"),
         shares="always",

@@ -24,11 +24,12 @@ async def renew(spec: AgentSpec, preset: Preset, pool: Pool, renewed: Callable[[
     try:
         await connection.ready()
         opened = await connection.call("session/new", {"cwd": str(pool.lobby), "mcpServers": []})
-        if preset.belongings.login and preset.belongings.login.needs_prompt:
+        prompts = preset.belongings.login and preset.belongings.login.needs_prompt
+        if prompts:
             with suppress(RpcError):
                 params = {"sessionId": text_of(opened.get("sessionId")), "prompt": _PROMPT}
                 await connection.call("session/prompt", params)
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(0 if prompts else PATIENCE):
             while not renewed():
                 await asyncio.sleep(0.1)
     except RpcError as error:

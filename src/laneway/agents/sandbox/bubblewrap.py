@@ -11,7 +11,7 @@ from pathlib import Path
 
 from laneway.agents.launch import Launch, Mount, Tree
 from laneway.agents.sandbox import files, tree
-from laneway.agents.sandbox.files import Cover, OutOfSight, SandboxError
+from laneway.agents.sandbox.files import Cover, Link, OutOfSight, SandboxError
 
 _NAMESPACES = ("user", "pid", "net", "ipc", "uts")
 
@@ -54,15 +54,15 @@ def _options(launch: Launch, out_of_sight: OutOfSight) -> list[str]:
     # Root can write to /proc/sys without any capability.
     options += ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys", "--dev", "/dev"]
     options += ["--tmpfs", "/tmp", "--symlink", "../tmp", "/var/tmp"]
-    for link in files.system_links():
-        options += ["--symlink", str(link.readlink()), str(link)]
     for mount in files.plan(launch, out_of_sight):
         options += _mounting(mount)
     return [*options, "--remount-ro", "/", "--chdir", str(launch.cwd)]
 
 
-def _mounting(mount: Mount | Cover) -> list[str]:
+def _mounting(mount: Mount | Cover | Link) -> list[str]:
     path = str(mount.path)
+    if isinstance(mount, Link):
+        return ["--symlink", str(mount.target), path]
     if isinstance(mount, Cover):
         return ["--tmpfs", path] if mount.is_folder else ["--ro-bind", os.devnull, path]
     writable = "--dev-bind" if mount.path.is_relative_to("/dev") else "--bind"

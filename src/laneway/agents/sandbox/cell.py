@@ -24,6 +24,7 @@ HOME = Path("/sandbox/home")
 _TRANSCRIPTS = Path("/sandbox/transcripts")
 _LOGIN = Path("/sandbox/login")
 _SETTINGS = Path("/sandbox/settings")
+_PROFILE = Path("/etc/profile")
 _DATABASES = "databases"
 
 
@@ -34,7 +35,7 @@ class Cell:
         self, launcher: Launcher, grants: Grants, login: Login | None, state_dir: Path
     ) -> None:
         self.across_sessions = grants.spec.across_sessions
-        self.network = Network(grants.hosts(), grants.company_proxies())
+        self.network = Network(grants.hosts(), grants.company_proxies(), grants.preset.telemetry)
         self.scratch = state_dir / "processes" / f"sandbox-{secrets.token_hex(6)}"
         """Its /tmp, and all else that ends with the process."""
         self.store_name: str | None = None
@@ -42,7 +43,7 @@ class Cell:
         self._launcher = launcher
         self._grants = grants
         self._belongings = grants.preset.belongings
-        self._login = login if login and login.exists else None
+        self._login = login
         self._state_dir = state_dir
         self._views: dict[Path, View] = {}
         self._home = self.scratch / "home"
@@ -76,6 +77,7 @@ class Cell:
             Mount(_SETTINGS, False, self.scratch / "settings"),
             # An empty stand-in, since `widen` can mount only where a folder can be made.
             Mount(self._state_dir, True, self.scratch / "state"),
+            *self._empty_profile(),
             *self._grants.mounts(),
             *folders,
         )
@@ -84,6 +86,7 @@ class Cell:
             cwd or self._state_dir / "processes/lobby",
             self._environment(program),
             mounts,
+            self._former_transcripts(),
             self.network.ports,
             self._grants.spec.max_processes,
         )
@@ -142,6 +145,16 @@ class Cell:
             file, rewrite = self._belongings.rewritten
             settings = rewrite(documents.read(file.operators(self._grants.env)))
             (folder / file.name).write_text(tomlkit.dumps(settings))
+
+    def _empty_profile(self) -> list[Mount]:
+        """Agents run commands in login shells, and Debian's profile would replace their PATH."""
+        (empty := self.scratch / "settings/profile").touch()
+        return [Mount(_PROFILE.resolve(), source=empty)] if _PROFILE.exists() else []
+
+    def _former_transcripts(self) -> dict[Path, Path]:
+        """laneway 0.1 showed them in the operator's home, and Codex's database keeps that path."""
+        files, env = self._belongings.transcripts(), self._grants.env
+        return {file.operators(env).resolve(): _TRANSCRIPTS / file.name for file in files}
 
     def _furnished_home(self) -> Mount:
         belongings = self._belongings

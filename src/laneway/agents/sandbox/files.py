@@ -23,6 +23,11 @@ class Cover(NamedTuple):
     is_folder: bool = True
 
 
+class Link(NamedTuple):
+    path: Path
+    target: Path
+
+
 class OutOfSight(NamedTuple):
     """What must stay out of sight where it lies inside something that a sandbox shows."""
 
@@ -32,7 +37,7 @@ class OutOfSight(NamedTuple):
     """The operator's home and checkouts, which a launch can be given."""
 
 
-def plan(launch: Launch, out_of_sight: OutOfSight) -> list[Mount | Cover]:
+def plan(launch: Launch, out_of_sight: OutOfSight) -> list[Mount | Cover | Link]:
     """What to mount, outermost first."""
     private = {folder.resolve() for folder in out_of_sight.private if folder.is_dir()}
     operators = {folder.resolve() for folder in out_of_sight.operators if folder.is_dir()}
@@ -53,10 +58,14 @@ def plan(launch: Launch, out_of_sight: OutOfSight) -> list[Mount | Cover]:
     for path in sorted(_tools(launch)):
         if not _is_shown(path, shown) and path.resolve() not in private | operators:
             show(Mount(path), private | operators)
-    return sorted([*shown.values(), *_pins(shown)], key=lambda one: len(one.path.parts))
+    links = [Link(path, to) for path, to in launch.links.items() if not _is_shown(path, shown)]
+    links += [Link(path, path.readlink()) for path in _system_links()]
+    entries: list[Mount | Cover | Link] = [*shown.values(), *_pins(shown), *links]
+    return sorted(entries, key=lambda one: len(one.path.parts))
 
 
-def system_links() -> list[Path]:
+@cache
+def _system_links() -> list[Path]:
     """Such as /bin, which leads into /usr on most systems."""
     return [folder for folder in toolchains.SYSTEM if folder.is_symlink()]
 
@@ -91,7 +100,7 @@ def _around(path: Path, shown: dict[Path, Mount | Cover]) -> Mount | Cover | Non
 
 
 def _is_shown(path: Path, shown: dict[Path, Mount | Cover]) -> bool:
-    if any(map(path.is_relative_to, system_links())):
+    if any(map(path.is_relative_to, _system_links())):
         return True
     around = _around(path, shown)
     return isinstance(around, Mount) and around.source is None

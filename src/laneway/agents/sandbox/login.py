@@ -18,13 +18,14 @@ from filelock import AsyncFileLock
 from laneway.agents import documents
 from laneway.agents.belongings import LoginFile
 from laneway.agents.documents import Document
+from laneway.domain.backoff import backoff
 from laneway.domain.errors import AgentError
 
 log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LOOKS = 10.0
 
-_SECONDS_BETWEEN_RENEWALS = 120
+_PAUSES = (30, 3600)
 _UNKNOWN_FORMAT = (AttributeError, LookupError, TypeError, ValueError)
 
 Renew = Callable[[Callable[[], bool]], Awaitable[None]]
@@ -40,12 +41,11 @@ class Login:
         self._renew = renew
         self._copies: dict[Path, Document] = {}
         self._renewal: asyncio.Task[None] | None = None
-        self._next_renewal = 0.0
+        self._tried: set[float] = set()
+        """What was due at the last renewal."""
+        self._pauses = backoff(*_PAUSES)
+        self._next_try = 0.0
         self._watching: asyncio.Task[None] | None = None
-
-    @property
-    def exists(self) -> bool:
-        return self._path.exists()
 
     def lend(self, copy: Path) -> None:
         """Keep a working copy at this path, until `take_back`."""
@@ -60,10 +60,16 @@ class Login:
             self._watching = None
 
     async def freshen(self) -> None:
-        """Renew the login if that is due, and bring every copy up to date."""
-        if self._renewal is None and self._is_due() and time.monotonic() >= self._next_renewal:
-            self._renewal = asyncio.create_task(self._renew_once())
-        await self.settled()
+        """Renew the login if that is due, and bring every copy up to date.
+
+        A login may be dead and unused, so nobody waits for a renewal that has failed before.
+        """
+        due = self._due()
+        is_new = bool(due - self._tried)
+        if self._renewal is None and (is_new or (due and time.monotonic() >= self._next_try)):
+            self._renewal = asyncio.create_task(self._renew_once(due))
+        if is_new:
+            await self.settled()
         self._hand_out()
 
     async def settled(self) -> None:
@@ -71,27 +77,33 @@ class Login:
         if self._renewal:
             await asyncio.shield(self._renewal)
 
-    def _is_due(self) -> bool:
+    def _due(self) -> set[float]:
+        """The expiry of each token that the agent would refresh now."""
         with suppress(*_UNKNOWN_FORMAT):
-            expiry = self.kind.expiry(documents.read(self._path))
-            return expiry is not None and expiry - time.time() < self.kind.renews_at
-        return False
+            expiries = self.kind.expiries(documents.read(self._path))
+            return {expiry for expiry in expiries if expiry - time.time() < self.kind.renews_at}
+        return set()
 
-    async def _renew_once(self) -> None:
+    async def _renew_once(self, due: set[float]) -> None:
+        def renewed() -> bool:
+            # A file that is being written reads as empty.
+            return bool(documents.read(self._path)) and not due <= self._due()
+
         try:
             async with AsyncFileLock(self._lock):
-                if self._is_due():
-                    await self._renew(lambda: not self._is_due())
+                if not renewed():
+                    await self._renew(renewed)
+            self._pauses = backoff(*_PAUSES)
         except (AgentError, OSError) as error:
             log.warning("the login in %s was not refreshed: %s", self._path, error)
-            self._next_renewal = time.monotonic() + _SECONDS_BETWEEN_RENEWALS
         finally:
-            self._renewal = None
+            self._renewal, self._tried = None, due
+            self._next_try = time.monotonic() + next(self._pauses)
 
     def _hand_out(self) -> None:
         login = documents.read(self._path)
         # A file that can't be read may be one that its agent is writing just now.
-        if not login and self.exists:
+        if not login and self._path.exists():
             return
         for copy in [copy for copy, lent in self._copies.items() if lent != login]:
             with suppress(OSError, *_UNKNOWN_FORMAT):

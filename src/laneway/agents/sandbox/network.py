@@ -70,11 +70,14 @@ class _RefusedError(Exception):
 
 
 class Network:
-    def __init__(self, listed: Collection[Host], proxies: Mapping[str, str]) -> None:
+    def __init__(
+        self, listed: Collection[Host], proxies: Mapping[str, str], unreported: Iterable[str]
+    ) -> None:
         """`proxies` has the company's, under the keys `http`, `https`, `all` and `no`."""
         self.guests: set[Guest] = set()
         self._listed = listed
         self._proxies = proxies
+        self._unreported = list(map(Host.parse, unreported))
         self._tools: SplitResult | None = None
         self._connections: set[asyncio.StreamWriter] = set()
 
@@ -182,9 +185,8 @@ class Network:
     async def _check(self, wanted: Host, *, must_resolve: bool) -> list[IpAddress]:
         """The host's addresses. A name that isn't open is never looked up, for DNS carries data."""
         granted = (host for guest in self.guests for host in guest.granted)
-        name = wanted.as_pattern()
         if "*" in wanted.name or not any(one.opens(wanted) for one in (*self._listed, *granted)):
-            raise self._refusal(name, f"Call the tool request_access to ask for {name}.")
+            raise self._refusal(wanted, "Call the tool request_access to ask for it.")
         try:
             found = await _resolve(wanted.name)
         except socket.gaierror:
@@ -197,11 +199,15 @@ class Network:
         # A company's proxy picks an address for itself, so all must be allowed.
         if allowed and (must_resolve or allowed == found):
             return allowed
-        raise self._refusal(name, "Its address is private, so it must be in the config's `hosts`.")
+        raise self._refusal(
+            wanted, "Its address is private, so it must be in the config's `hosts`."
+        )
 
-    def _refusal(self, host: Host, advice: str) -> _RefusedError:
-        for guest in self.guests:
-            guest.refused(host)
+    def _refusal(self, wanted: Host, advice: str) -> _RefusedError:
+        host = wanted.as_pattern()
+        if not any(one.opens(wanted) for one in self._unreported):
+            for guest in self.guests:
+                guest.refused(host)
         return _RefusedError(f"laneway's sandbox has not opened {host}. {advice}")
 
 
