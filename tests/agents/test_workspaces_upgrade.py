@@ -5,6 +5,7 @@ import itertools
 import os
 import shutil
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -25,9 +26,13 @@ STRANGER = seat("2", "agent:coder:slack:work:chat:C2")
 FROM_DISK = ("-c", "protocol.file.allow=always")
 
 
-@pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path)
+# Git has had reftable since 2.45.
+HAS_REFTABLE = b"ref-format" in subprocess.run(["git", "init", "-h"], capture_output=True).stdout
+
+
+@pytest.fixture(params=[(), ("--ref-format=reftable",)][: 1 + HAS_REFTABLE], ids=str)
+def project(tmp_path, request):
+    return Project(tmp_path, *request.param)
 
 
 def snapshot(cwd):
@@ -46,9 +51,10 @@ def snapshot(cwd):
 
 
 def mid_rebase(project, cwd):
-    """A conflict, an autostash, a stash, and staged, unstaged, untracked and ignored files."""
-    write(cwd, {"notes.txt": "stashed\n"})
-    git(cwd, "stash")
+    """A conflict, an autostash, stashes, and staged, unstaged, untracked and ignored files."""
+    for text in ("older\n", "stashed\n"):
+        write(cwd, {"notes.txt": text})
+        git(cwd, "stash")
     commit(cwd, {"notes.txt": "mine\n"})
     commit(cwd, {"later.txt": "later\n"}, "Later")
     commit(project.repository, {"notes.txt": "theirs\n"})
@@ -77,6 +83,7 @@ async def test_a_rebase_goes_on_without_the_operators_repository(project):
     away = project.repository.rename(project.repository.with_name("away"))
     assert snapshot(cwd) == before
     git(cwd, "fsck", "--no-dangling")
+    assert git(cwd, "show", "stash@{1}:notes.txt", "stash@{0}:notes.txt") == "older\nstashed"
     finish_rebase(cwd)
 
     away.rename(project.repository)

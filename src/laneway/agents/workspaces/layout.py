@@ -24,8 +24,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from laneway import atomic
 from laneway.agents.git import Repository
-from laneway.agents.workspaces.disk import read, refuse_links, write
+from laneway.agents.workspaces.disk import read, refuse_links
 from laneway.domain import keys
 from laneway.domain.keys import LaneKey, SessionKey
 
@@ -105,7 +106,9 @@ def home_of(session: Path, agent: str) -> Path:
 
 
 def note_agent(session: Path, agent: str) -> None:
-    write(session / "agent", agent)
+    # The session's lanes may all do this at once.
+    if read(session / "agent") != agent:
+        atomic.write(session / "agent", agent.encode())
 
 
 def is_home_in_use(session: Path, agent: str) -> bool:

@@ -11,12 +11,14 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from laneway.agents.git import Git, GitError
+from laneway.agents.git import Git
 from laneway.agents.workspaces import disk, filters, gitdir
 from laneway.agents.workspaces.source import LANE_BRANCHES, Source
 
 _OWN_LOCK = "in use by laneway\n"
 _NOT_CARRIED = ("commondir", "config", "gitdir", "hooks", "objects", "packed-refs", "shallow")
+_REFTABLE = ("refs", "reftable")
+_OWN_REF = re.compile(r"[A-Z_]+|refs/(bisect|rewritten|worktree)/.*")
 _ID = re.compile(r"\b(?:[0-9a-f]{40}|[0-9a-f]{64})\b")
 _SWITCH = re.compile(r"(?:checkout: moving from \S+ to|.*\(finish\): returning to) (\S+)")
 _NEW_COMMIT = re.compile(r"am|cherry-pick|commit|revert|rebase|(merge|pull).*: Merge made")
@@ -51,6 +53,7 @@ class Worktree:
         self.folder = source.common_dir / "worktrees" / name
         """The worktree's own HEAD, index and state of a rebase or merge."""
         self.git: Git = source.git.adding({"GIT_DIR": str(self.folder)})
+        self._has_reftable = source.config.get("extensions.refstorage") == "reftable"
 
     def is_of(self, root: Path) -> bool:
         """The operator may have made a worktree of this name too, to review the lane's branch."""
@@ -68,7 +71,7 @@ class Worktree:
     def commits(self) -> set[tuple[str, str]]:
         """The commits that were made here, each with its branch."""
         found, branch = set(), self._branch
-        for line in disk.read(self.folder / "logs/HEAD").split("\n"):
+        for line in self._log("HEAD"):
             ids, _, message = line.partition("\t")
             if switch := _SWITCH.fullmatch(message):
                 branch = "refs/heads/" + switch[1].removeprefix("refs/heads/")
@@ -78,11 +81,6 @@ class Worktree:
 
     def copy_to(self, draft: Path) -> set[str]:
         """Add the worktree's state to a new git directory. Gives the objects that it names."""
-        if (self.folder / "reftable").exists():
-            raise GitError(
-                "This thread's worktree can't become a clone, since its repository uses reftable. "
-                f"Commit its work, then run `git worktree remove --force --force {self._name}`."
-            )
         disk.refuse_links(self.folder)
         (draft / "info/sparse-checkout").unlink(missing_ok=True)
         shutil.copytree(self.folder, draft, ignore=self._left_behind, dirs_exist_ok=True)
@@ -93,9 +91,11 @@ class Worktree:
             settings["extensions.worktreeConfig"] = "true"
         disk.write(draft / "config", disk.read(draft / "config") + gitdir.config_text(settings))
 
-        for ref, tip in self._branches().items():
-            disk.write(draft / ref, f"{tip}\n")
-            disk.write(draft / "logs" / ref, disk.read(self._source.common_dir / "logs" / ref))
+        branches = self._branches()
+        for ref, value in (self._own_refs() | branches).items():
+            disk.write(draft / ref, f"{value}\n")
+        for ref in ("HEAD", *branches):
+            _write_log(draft, ref, self._log(ref))
         self.copy_stash(draft)
         return {found for file in _state_files(draft) for found in _ID.findall(disk.read(file))}
 
@@ -129,34 +129,68 @@ class Worktree:
     def _branches(self) -> dict[str, str]:
         """The lane's own, those that it committed to, and the one that it is on or has left."""
         named = {self._branch, *(branch for branch, _ in self.commits())}
-        for file in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name"):
-            named.add(disk.read(self.folder / file).strip().removeprefix("ref: "))
-        named.add(f"refs/heads/{disk.read(self.folder / 'BISECT_START').strip()}")
+        for file in ("rebase-merge/head-name", "rebase-apply/head-name"):
+            named.add(disk.read(self.folder / file).strip())
+        for name in (self.git.branch(), disk.read(self.folder / "BISECT_START").strip()):
+            named.add(f"refs/heads/{name}")
         return {ref: tip for ref in named if (tip := self._source.tip(ref))}
 
     def copy_stash(self, draft: Path) -> list[str]:
         """Gives the entries' commits. The one stash held everyone's, each named for its branch."""
         own = {self._branch} | {ref for ref, tip in self.commits() if self._source.tip(ref) == tip}
-        entries = []
-        for line in disk.read(self._source.common_dir / "logs/refs/stash").split("\n"):
-            on = _STASHED_ON.match(line.partition("\t")[2])
-            if on and f"refs/heads/{on[1]}" in own - {self._source.head_ref}:
-                # The first column names the entry before, which may be someone else's.
-                before, stash, rest = line.split(" ", 2)
-                entries.append(f"{'0' * len(before)} {stash} {rest}\n")
-                disk.write(draft / "refs/stash", f"{stash}\n")
-        if entries:
-            disk.write(draft / "logs/refs/stash", "".join(entries))
-        return [entry.split()[1] for entry in entries]
+        own.discard(self._source.head_ref or "")
+        entries = [
+            line
+            for line in self._log("refs/stash")
+            if (on := _STASHED_ON.match(line.partition("\t")[2])) and f"refs/heads/{on[1]}" in own
+        ]
+        stashes = [entry.split()[1] for entry in entries]
+        if stashes:
+            disk.write(draft / "refs/stash", f"{stashes[-1]}\n")
+            _write_log(draft, "refs/stash", entries)
+        return stashes
+
+    def _own_refs(self) -> dict[str, str]:
+        """HEAD and its kin, where they are in a reftable and so were not copied as files."""
+        if not self._has_reftable:
+            return {}
+        fields = "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)"
+        listed = self.git.lines("for-each-ref", "--include-root-refs", fields)
+        rows = (line.partition(" ") for line in listed)
+        return {ref: value for ref, _, value in rows if _OWN_REF.fullmatch(ref)}
+
+    def _log(self, ref: str) -> list[str]:
+        """The ref's log, oldest first, as lines of `BEFORE AFTER WHO WHEN<tab>WHAT`."""
+        if not self._has_reftable:
+            folder = self.folder if ref == "HEAD" else self._source.common_dir
+            return [line for line in disk.read(folder / "logs" / ref).split("\n") if line]
+        git = self.git if ref == "HEAD" else self._source.git
+        if ref == "HEAD" and not self._location():
+            return []
+        options = ("--walk-reflogs", "--ignore-missing", "--no-show-signature", "--date=raw")
+        lines = git.lines("log", *options, "--format=- %H %gn <%ge> %gD%x09%gs", ref, "--")
+        return [re.sub(r"\S+@\{(.*?)\}", r"\1", line, count=1) for line in reversed(lines)]
 
     def _left_behind(self, folder: str, names: list[str]) -> list[str]:
         """Also what a stopped git left locked, and whatever isn't a plain file or folder."""
-        left = [*_NOT_CARRIED] if Path(folder) == self.folder else []
+        left: list[str] = []
+        if Path(folder) == self.folder:
+            left += [*_NOT_CARRIED, *(_REFTABLE if self._has_reftable else ())]
         for name in names:
             path = Path(folder, name)
             if name.endswith(".lock") or path.is_symlink() or not (path.is_file() or path.is_dir()):
                 left.append(name)
         return left
+
+
+def _write_log(git_dir: Path, ref: str, entries: list[str]) -> None:
+    """Each entry names the one before. In the stash, that may have been someone else's."""
+    text, before = "", ""
+    for entry in entries:
+        _, after, rest = entry.split(" ", 2)
+        text += f"{before or '0' * len(after)} {after} {rest}\n"
+        before = after
+    disk.write(git_dir / "logs" / ref, text)
 
 
 def _state_files(git_dir: Path) -> Iterator[Path]:
