@@ -4,8 +4,6 @@ import asyncio
 import secrets
 from pathlib import Path, PurePath
 
-import tomlkit
-
 from laneway.agents import documents
 from laneway.agents.belongings import operators_home
 from laneway.agents.launch import Launch, Launcher, Mount, Tree
@@ -142,6 +140,8 @@ class Cell:
         folder = self.scratch / "settings"
         (folder / "gitconfig").write_text(self._grants.git_config)
         if self._belongings.rewritten:
+            import tomlkit  # Slow to import, and only one agent needs it.
+
             file, rewrite = self._belongings.rewritten
             settings = rewrite(documents.read(file.operators(self._grants.env)))
             (folder / file.name).write_text(tomlkit.dumps(settings))

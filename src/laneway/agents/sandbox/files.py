@@ -136,7 +136,7 @@ def _closed_in_etc() -> list[Cover]:
 
 def _closed_to_others(folder: str) -> Iterator[Cover]:
     with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
+        for entry in (one for one in entries if not one.is_symlink()):
             mode = entry.stat(follow_symlinks=False).st_mode
             if not mode & stat.S_IROTH:
                 yield Cover(Path(entry), stat.S_ISDIR(mode))

@@ -13,8 +13,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import AsyncFileLock
-
 from laneway.agents import documents
 from laneway.agents.belongings import LoginFile
 from laneway.agents.documents import Document
@@ -85,6 +83,8 @@ class Login:
         return set()
 
     async def _renew_once(self, due: set[float]) -> None:
+        from filelock import AsyncFileLock  # Slow to import, and seldom needed.
+
         def renewed() -> bool:
             # A file that is being written reads as empty.
             return bool(documents.read(self._path)) and not due <= self._due()

@@ -13,6 +13,17 @@ SYSTEM = tuple(
     Path("/", name) for name in ("usr", "etc", "opt", "nix", "bin", "sbin", "lib", "lib32", "lib64")
 )
 
+# What lies here is in every sandbox, with all that it needs.
+_DISTRIBUTION = (
+    "/bin/",
+    "/etc/",
+    "/lib/",
+    "/sbin/",
+    "/usr/bin/",
+    "/usr/lib",
+    "/usr/sbin/",
+    "/usr/share/",
+)
 # `Cellar` and `opt` are Homebrew's, and `conf` is a JDK's.
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "Cellar", "opt", "conf")
 # A conda environment and a Go release are needed whole, and hold nothing else.
@@ -61,14 +72,16 @@ class _Search:
             return
         self._seen.add(folder)
         self._add(_installation(folder))
-        self.add_folder(folder.resolve())
+        if (real := folder.resolve()) != folder:
+            self.add_folder(real)
+            return
         for program in links_in(folder):
             self.add_program(program)
 
     def add_program(self, program: Path) -> None:
         if program.is_symlink() and os.path.exists(program):  # noqa: PTH110
             self.add_program(_next_hop(program))
-        if program.is_relative_to("/usr") or not os.path.isfile(program):  # noqa: PTH113
+        if str(program).startswith(_DISTRIBUTION) or not os.path.isfile(program):  # noqa: PTH113
             return
         if program.parent.name == "bin":
             self.add_folder(program.parent)
