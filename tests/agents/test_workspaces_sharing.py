@@ -80,6 +80,20 @@ async def test_reviewing_a_lanes_branch_shows_it_to_nobody(project, review):
     assert branch not in git(theirs, "ls-remote", "origin")
 
 
+async def test_a_lanes_own_commits_never_pass_through_the_mirror(project, monkeypatch):
+    def watched(*args, **options):
+        seen.update(project.state.glob("mirrors/**/*"))
+        return start(*args, **options)
+
+    await exported(project, {"secret.txt": "heron\n"})
+    await project.folders.erase([ALICE])
+    before, seen, start = set(project.state.glob("mirrors/**/*")), set(), subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", watched)
+    await exported(project, {"secret.txt": "egret\n"})
+    assert seen == before
+    assert not any(path.suffix == ".lock" for path in seen)
+
+
 async def test_a_merge_reaches_the_other_lanes_at_their_next_turn(project):
     await project.folders.prepare(BOB)
     _, branch, _ = await exported(project, {"done.txt": "heron\n"})

@@ -52,10 +52,13 @@ async def round_trip(project, cwd, file="src/done.txt"):
     assert (project.repository / file).read_text() == "done\n"
 
 
-@pytest.mark.parametrize("options", [(), ("--sparse-index",), ("--no-cone",)], ids=str)
+@pytest.mark.parametrize(
+    "options", [("--cone",), ("--cone", "--sparse-index"), ("--no-cone",)], ids=str
+)
 async def test_a_sparse_checkout_stays_sparse(project, options):
     commit(project.repository, {"docs/big.txt": "1\n"})
-    project.git("sparse-checkout", "set", *options, "src")
+    project.git("sparse-checkout", "init", *options)
+    project.git("sparse-checkout", "set", "src")
     cwd = await project.folders.prepare(seat())
     await round_trip(project, cwd)
     assert not (cwd / "docs").exists()
@@ -214,7 +217,9 @@ async def test_what_lfs_lacks_is_named_with_the_fix(project, tmp_path, monkeypat
     with pytest.raises(AgentError, match="git lfs pull"):
         await project.folders.prepare(seat())
     store.rename(project.repository / ".git/lfs/objects")
-    assert (await project.folders.prepare(seat()) / "src/a.bin").read_text() == "large\n"
+    newest = commit(project.repository, {})
+    cwd = await project.folders.prepare(seat())
+    assert (git(cwd, "rev-parse", "HEAD"), (cwd / "src/a.bin").read_text()) == (newest, "large\n")
 
 
 @needs_lfs

@@ -151,6 +151,8 @@ async def test_no_other_lanes_work_comes_along(project):
     git(theirs, "stash")
     git(theirs, "switch", "-c", "fix")
     commit(theirs, {"b.txt": "heron on another branch\n"})
+    write(theirs, {"b.txt": "heron stashed there\n"})
+    git(theirs, "stash")
     write(theirs, {"c.txt": "heron in the index\n"})
     git(theirs, "add", "c.txt")
     write(mine, {"notes.txt": "egret\n"})
@@ -165,10 +167,10 @@ async def test_no_other_lanes_work_comes_along(project):
     await project.folders.prepare(STRANGER)
     assert "egret" not in all_objects(theirs)
     assert git(theirs, "status", "--short", "--branch") == "## fix\nA  c.txt"
-    assert "heron in the stash" in git(theirs, "stash", "show", "--patch")
+    assert git(theirs, "stash", "list", "--patch").count("+heron") == 2
     commit(project.repository, {})
     assert "heron" not in all_objects(await project.folders.prepare(seat("new")))
-    assert len(project.git("stash", "list").splitlines()) == 3
+    assert len(project.git("stash", "list").splitlines()) == 4
 
 
 async def test_a_reclaimed_worktree_comes_back_as_a_clone(project):
@@ -217,7 +219,7 @@ async def test_other_states_come_along(project, kind):
     elif kind == "split index":
         git(cwd, "update-index", "--split-index")
     elif kind == "own config":
-        git(cwd, "sparse-checkout", "set", "docs")
+        git(cwd, "sparse-checkout", "init", "--cone")
     before = snapshot(cwd)
     if kind == "deleted":
         shutil.rmtree(cwd)

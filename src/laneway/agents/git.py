@@ -37,8 +37,8 @@ _SETTINGS = {
     "hook.reference-transaction.enabled": "false",
 }
 
-Input = Iterable[str] | Path
-"""Lines, or a file that holds the input."""
+Input = Iterable[str] | bytes | Path
+"""Lines, the input as it is, or a file that holds it."""
 
 
 class GitError(AgentError):
@@ -148,11 +148,16 @@ class Git(Struct, frozen=True):
         return environment | {"GIT_CONFIG_COUNT": str(len(settings)), **self.variables}
 
 
+def terminated(entries: Iterable[str], end: str = "\0") -> bytes:
+    """By default, the input of a command that takes `-z`."""
+    return os.fsencode("".join(entry + end for entry in entries))
+
+
 def _open(stdin: Input, stack: ExitStack) -> IO[bytes]:
     if isinstance(stdin, Path):
         return stack.enter_context(stdin.open("rb"))
     file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    file.writelines(os.fsencode(f"{line}\n") for line in stdin)
+    file.write(stdin if isinstance(stdin, bytes) else terminated(stdin, "\n"))
     file.seek(0)
     return file
 

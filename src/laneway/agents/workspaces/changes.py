@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from laneway.agents.git import Git, GitError, TooMuchOutputError
+from laneway.agents.git import Git, GitError, TooMuchOutputError, terminated
 from laneway.agents.launch import Launcher, Mount
 from laneway.agents.workspaces import filters
 from laneway.agents.workspaces.parts import START
@@ -40,9 +40,7 @@ def of_checkout(git: Git, git_dir: Path, scratch: Path) -> str:
     # A name that ends in a slash is another repository.
     shown = [name for name in untracked if not name.endswith("/")][:MAX_UNTRACKED_FILES]
     # An entry with no file times is always read from disk, so any id will do.
-    entries = scratch / "entries"
-    with entries.open("xb") as file:
-        file.writelines(os.fsencode(f"100644 {start}\t{name}\0") for name in shown)
+    entries = terminated(f"100644 {start}\t{name}" for name in shown)
     git.run("update-index", "--replace", "-z", "--index-info", stdin=entries)
     left_out = len(untracked) - len(shown)
     notes = [counted(left_out, "untracked path")] if left_out else []

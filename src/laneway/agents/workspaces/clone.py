@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from laneway import atomic
-from laneway.agents.git import Git, GitError, Repository
+from laneway.agents.git import Git, GitError, Repository, terminated
 from laneway.agents.launch import Launcher, Mount
 from laneway.agents.workspaces import changes, disk, filters, gitdir, layout, unsaved, upgrade
 from laneway.agents.workspaces.exporting import Exporter
@@ -113,7 +113,7 @@ class Clone:
                 disk.remove(self._drafts)
 
     def _main(self) -> Part:
-        mirror = Mirror(self._paths.mirror, Source(self._repository))
+        mirror = Mirror(self._paths.mirror, Source(self._repository), self._paths.lock.parent)
         return Part(mirror, self._root, self._git_dir)
 
     def _git(self, part: Part, files: Path | None = None, *, writes: bool = True) -> Git:
@@ -135,7 +135,13 @@ class Clone:
         for part in () if is_new else main.made():
             part.follow_mirror()
         if not self._root.exists():
-            self._check_out(main, is_new=is_new)
+            try:
+                self._check_out(main, is_new=is_new)
+            except GitError:
+                # The operator may mend this with a commit, which the next try should start from.
+                if is_new:
+                    self._discard(self._git_dir)
+                raise
         for part in main.made():
             if part.root.is_dir() and not (part.git_dir / "index").exists():
                 filters.tamed(self._git(part, part.root), part.git_dir)[0].run("read-tree", "HEAD")
@@ -213,7 +219,9 @@ class Clone:
         (part.git_dir / "index.lock").unlink(missing_ok=True)
         try:
             if (part.git_dir / "index").exists():
-                git.run("checkout-index", "--all", "--index")
+                # Before git 2.36, `--all` would also write what a sparse checkout leaves out.
+                wanted = [entry[2:] for entry in git.entries("ls-files", "-t") if entry[0] == "H"]
+                git.run("checkout-index", "--index", "-z", "--stdin", stdin=terminated(wanted))
             else:
                 git.run("read-tree", "--reset", "-u", "HEAD")
         except GitError as error:

@@ -44,11 +44,15 @@ class Contents(Struct, frozen=True):
 
 
 class Mirror:
-    def __init__(self, path: Path, source: Source, pinned: str | None = None) -> None:
-        """Bring it up to date. For a submodule, `pinned` is the commit that its parent names."""
+    def __init__(self, path: Path, source: Source, locks: Path, pinned: str | None = None) -> None:
+        """Bring it up to date. For a submodule, `pinned` is the commit that its parent names.
+
+        `locks` is a folder that no agent sees: reading a lock file is enough to hold it.
+        """
         self.path = path
         self.source = source
         self.git = Git(path, {"GIT_DIR": str(path)})
+        self._locks = locks
         self._pinned = pinned
         self._shallow = disk.read(source.common_dir / "shallow").split()
         refs = {name: ref.id for name, ref in source.refs.items() if not name.startswith(_OF_LANES)}
@@ -59,7 +63,7 @@ class Mirror:
         self.contents = self._read()
         if self.contents.seen != seen:
             path.mkdir(parents=True, exist_ok=True)
-            with disk.lock(path / "refresh.lock"):
+            with disk.lock(self._lock_file("refresh")):
                 self.contents = self._read()
                 if self.contents.seen != seen:
                     self.contents = self._refresh(self.contents, seen)
@@ -72,23 +76,26 @@ class Mirror:
             base = self.contents.base
             if base and (pinned := gitlink(self.git, base, path)):
                 folder = self.path / "modules" / layout.digest(name, 12)
-                yield name, path, Mirror(folder, Source(repository), pinned)
+                yield name, path, Mirror(folder, Source(repository), self._locks, pinned)
 
     def gather_large_files(self) -> None:
         """Take the LFS files of `base` that the operator has pulled since its commits came."""
         base, noted = self.contents.base, self.path / "lfs/complete"
         if base and disk.read(noted) != base:
-            with disk.lock(self.path / "refresh.lock"):
+            with disk.lock(self._lock_file("refresh")):
                 if self._link_large_files([base], "--no-walk"):
                     disk.write(noted, base)
 
     def compact(self) -> None:
         """Each refresh adds a pack. Only `--keep-unreachable` makes joining them safe."""
         if len([*self.path.glob("objects/pack/*.pack")]) > _MAX_PACKS:
-            with suppress(Timeout), disk.lock(self.path / "compact.lock", timeout=0):
+            with suppress(Timeout), disk.lock(self._lock_file("compact"), timeout=0):
                 promisor = gitdir.PROMISOR if self.source.is_partial else {}
                 options = ("-a", "-d", "-q", "-n", "--keep-unreachable", "--no-write-bitmap-index")
                 self.git.adding(settings=promisor).run("repack", *options)
+
+    def _lock_file(self, job: str) -> Path:
+        return self._locks / f"{layout.digest(str(self.path))}.{job}.lock"
 
     def _read(self) -> Contents:
         # The standard library's JSON can hold a branch name that isn't UTF-8.

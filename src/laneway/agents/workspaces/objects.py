@@ -8,7 +8,6 @@ import math
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -44,12 +43,14 @@ def pack(git: Git, wanted: Iterable[str], file: Path, *options: str, limit: floa
 
 
 def copy(source: Git, wanted: Iterable[str], target: Git, *options: str, partial: bool) -> None:
-    """`partial` marks the pack as one that may refer to objects that are not there."""
-    with tempfile.TemporaryDirectory(prefix="tmp-", dir=target.cwd) as folder:
-        file = Path(folder, "pack")
+    """The pack passes through `target.cwd`. A `partial` one may refer to absent objects."""
+    file = target.cwd / "incoming.pack"
+    try:
         pack(source, wanted, file, *options, limit=math.inf)
         if file.stat().st_size > _EMPTY_PACK_BYTES:
             target.run("index-pack", "--stdin", *(["--promisor"] if partial else []), stdin=file)
+    finally:
+        file.unlink(missing_ok=True)
 
 
 def large_files(git: Git, revisions: Iterable[str], *options: str) -> set[str]:

@@ -96,7 +96,10 @@ class Part:
         mirror, source = self.mirror, self.mirror.source
         revisions = [*ids, *objects.excluding(mirror.contents.tips)]
         own = objects.missing(mirror.git, objects.walk(git, revisions, *options))
-        target = mirror.git.adding({"GIT_OBJECT_DIRECTORY": str(draft / "objects")})
+        # Every audience can read the mirror's folder, so nothing may pass through it.
+        target = Git(
+            draft, {**mirror.git.variables, "GIT_OBJECT_DIRECTORY": str(draft / "objects")}
+        )
         objects.copy(git, own, target, partial=False)
         if (source.lfs_store / "objects").is_dir():
             oids = objects.large_files(git, own)

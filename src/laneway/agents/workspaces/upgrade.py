@@ -137,18 +137,24 @@ class Worktree:
 
     def copy_stash(self, draft: Path) -> list[str]:
         """Gives the entries' commits. The one stash held everyone's, each named for its branch."""
-        own = {self._branch} | {ref for ref, tip in self.commits() if self._source.tip(ref) == tip}
-        own.discard(self._source.head_ref or "")
-        entries = [
-            line
-            for line in self._log("refs/stash")
-            if (on := _STASHED_ON.match(line.partition("\t")[2])) and f"refs/heads/{on[1]}" in own
-        ]
+        entries = [entry for entry in self._log("refs/stash") if self._has_stashed(entry)]
         stashes = [entry.split()[1] for entry in entries]
         if stashes:
             disk.write(draft / "refs/stash", f"{stashes[-1]}\n")
             _write_log(draft, "refs/stash", entries)
         return stashes
+
+    def _has_stashed(self, entry: str) -> bool:
+        """Whether it was made on the lane's branch, or on another at a commit of the lane's."""
+        if not (on := _STASHED_ON.match(entry.partition("\t")[2])):
+            return False
+        # Older versions of git leave out all up to the last slash of a branch's name.
+        last = on[1].rpartition("/")[2]
+        if last == self._name:
+            return True
+        others = (pair for pair in self.commits() if pair[0] != self._source.head_ref)
+        made = {commit for ref, commit in others if ref.endswith(f"/{last}")}
+        return bool(made) and self._source.git.find(f"{entry.split()[1]}^") in made
 
     def _own_refs(self) -> dict[str, str]:
         """HEAD and its kin, where they are in a reftable and so were not copied as files."""
