@@ -122,7 +122,7 @@ def _add_turn(rows: dict, known: dict, chat: str, at: float, asked: str, answer:
     rows[tables.turns].append(
         known
         | times
-        | {"state": "answered", "host": "gateway", "origin": "message", "message_id": message}
+        | {"state": "answered", "worker": "gateway", "origin": "message", "message_id": message}
         | {"owner": f"slack:work/{known['sender']}", "text": "", "trace": _TRACE}
         | {"attachments": [], "options": {}, "hops": 0, "resumes": 0, "quote": ""}
     )

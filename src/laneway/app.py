@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def prepare_state(state_dir: Path) -> Folder:
-    """Make the state folder, for its owner alone, and in it the place where terminals meet."""
+    """Make the state folder, for its owner alone, and in it the one where terminals meet."""
     from laneway.platforms.local.folder import Folder
 
     try:
@@ -56,11 +56,14 @@ def prepare_state(state_dir: Path) -> Folder:
 async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
     """The one gateway of a state folder, with every account. It drains on leaving."""
     from laneway.platforms.local.adapter import Terminals
-    from laneway.platforms.local.new_schedules import listening_for_schedules
-    from laneway.platforms.local.reloading import taking_reloads
+    from laneway.platforms.local.control import taking_requests
 
     async def reload() -> dict[str, Any]:
-        return asdict(await gateway.reload()) | {"path": str(config.source)}
+        return asdict(await gateway.reloader.reload()) | {"path": str(config.source)}
+
+    async def look_for_schedules() -> dict[str, Any]:
+        gateway.schedules.wake()
+        return {}
 
     folder = prepare_state(config.state_dir)
     # Listening comes first, so that a terminal that starts meanwhile waits for this gateway.
@@ -72,10 +75,11 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
         }
         platforms[TERMINAL_ACCOUNT] = Terminals(listener)
         async with (
-            running(config, platforms, host=None, spare=config.pool.spare) as gateway,
-            taking_reloads(config.state_dir, reload),
-            listening_for_schedules(config.state_dir, gateway.core.schedules_changed.set),
+            running(config, platforms, spare=config.pool.spare) as gateway,
+            taking_requests(config.state_dir, {"reload": reload, "schedules": look_for_schedules}),
         ):
+            # One may have been stored just before the socket was there.
+            gateway.schedules.wake()
             yield gateway
 
 
@@ -83,11 +87,12 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
 async def standalone(config: schema.Config, *, one_shot: bool) -> AsyncIterator[Terminals]:
     """A gateway for this process's own terminal. It interrupts its turns on leaving."""
     from laneway.platforms.local.adapter import Terminals
-    from laneway.runtime.housekeeping.standalone import new_host
+    from laneway.runtime.standalone import new_worker
 
     terminals, spare = Terminals(), config.pool.spare and not one_shot
-    with new_host(config.state_dir) as host:
-        async with running(config, {TERMINAL_ACCOUNT: terminals}, host=host, spare=spare) as own:
+    with new_worker(config.state_dir) as worker:
+        platforms: dict[str, Platform] = {TERMINAL_ACCOUNT: terminals}
+        async with running(config, platforms, spare=spare, standalone=worker) as own:
             own.hurry()
             yield terminals
 
@@ -123,13 +128,17 @@ def agent_spec(name: str, agent: schema.Agent, tools_host: str | None = None) ->
 
 @asynccontextmanager
 async def running(
-    config: schema.Config, platforms: dict[str, Platform], *, host: str | None, spare: bool
+    config: schema.Config,
+    platforms: dict[str, Platform],
+    *,
+    spare: bool,
+    standalone: str | None = None,
 ) -> AsyncIterator[Gateway]:
     """The store, the agents, the runtime and the web server, around the given platforms."""
     from laneway.isolation import Isolation
 
     # First, so that its trial of the sandbox runs while the rest is imported.
-    isolation = Isolation(config, terminal_only=host is not None)
+    isolation = Isolation(config, terminal_only=standalone is not None)
 
     from laneway.agents.pool import Pool
     from laneway.runtime.gateway import Gateway
@@ -140,7 +149,7 @@ async def running(
     size = config.slots_here + config.pool.max_idle
     pool = Pool(config.state_dir, size=size, close_after=config.pool.close_after, spare=spare)
     with (
-        tools_door() if host else front_door(config) as door,
+        tools_door() if standalone else front_door(config) as door,
         Database(config.state_dir, config.database_url) as db,
     ):
         await isolation.start(db)
@@ -151,7 +160,7 @@ async def running(
                 db,
                 platforms=platforms,
                 parts=Parts(config.source, config.state_dir, pool, isolation, door.url),
-                host=host,
+                standalone=standalone,
                 tools_url=door.url + TOOLS_PATH,
             )
             async with Server(door, gateway) as server, gateway:

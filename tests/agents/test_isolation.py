@@ -38,12 +38,14 @@ def missing(monkeypatch, tmp_path):
 
 @asynccontextmanager
 async def gateway(config):
-    async with running(config, {}, host=None, spare=False) as started:
+    async with running(config, {}, spare=False) as started:
         yield started
 
 
 async def open_lane(started):
-    async with started.core.agents["coder"].open(Seat("agent:coder:main", "lane:coder:x"), None):
+    async with started.registry.agents["coder"].open(
+        Seat("agent:coder:main", "lane:coder:x"), None
+    ):
         pass
 
 
@@ -97,7 +99,7 @@ async def test_one_person_goes_on_until_a_second_is_paired(write, missing, caplo
     async with gateway(config) as started:
         await open_lane(started)
         assert caplog.text.count("No sandbox") == 1
-        await started.core.db.write(pair, "2")
+        await started.db.write(pair, "2")
         with pytest.raises(LanewayError, match=FIXES):
             await open_lane(started)
     with pytest.raises(LanewayError, match=FIXES):

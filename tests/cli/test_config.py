@@ -11,9 +11,9 @@ import pytest
 from laneway.config.load import load_config
 from laneway.domain.conversation import Conversation
 from laneway.domain.routing import route
-from laneway.domain.turns import Turn
+from laneway.domain.turns import Options, Turn
 from laneway.store.database import Database
-from laneway.store.work import turns
+from laneway.store.work import moves
 from tests.cli.harness import Tty, finish, read_until
 from tests.standins.telegram import TelegramStandIn
 
@@ -35,7 +35,8 @@ def talked(home):
             found = route(config.rules, where, {})
             at = found.placement
             key = ("coder", at.audience, at.scope, at.place, 1, found.address)
-            turns.add(tx, Turn(*key, "7", "7", "7", "m", "hi", trace=found.trace()), "gateway")
+            options = Options(private=where.private)
+            moves.add(tx, Turn(*key, "7", "7", "7", "m", "hi", options=options), "gateway")
     return home
 
 

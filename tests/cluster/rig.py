@@ -21,12 +21,15 @@ def copy_a_turn(url, count, *, queued):
     values = {column.name: f'turns."{column.name}"' for column in turns.c if column.name != "id"}
     if queued:
         values |= {"state": "'queued'", "ended_at": "NULL", "owner": "'someone'"}
-        values |= {"place": "'lane' || n / 99", "host": "hosts[n / 99 % cardinality(hosts) + 1]"}
+        values |= {
+            "place": "'lane' || n / 99",
+            "worker": "workers[n / 99 % cardinality(workers) + 1]",
+        }
     sql(
         url,
         f"""INSERT INTO turns ({", ".join(values)}) SELECT {", ".join(values.values())}
         FROM (SELECT * FROM turns ORDER BY id LIMIT 1) AS turns, generate_series(1, {count}) AS n,
-             (SELECT array_agg(host) AS hosts FROM nodes) AS roster""",
+             (SELECT array_agg(worker) AS workers FROM nodes) AS roster""",
     )
 
 
@@ -59,7 +62,7 @@ class Nodes(Rig):
 
     async def crash(self, name, *, expire=True):
         """End a node without a word to the database, and skip the rest of its lease."""
-        self.nodes[name].gateway.lost.set()
+        self.nodes[name].gateway.coordination.lost.set()
         self.nodes[name].db.abandon()
         await self.nodes[name].stop()
         if expire:
@@ -79,7 +82,7 @@ class Nodes(Rig):
 
     def holders(self):
         serving = {name: rig.gateway for name, rig in self.nodes.items() if rig.gateway}
-        return [name for name, one in serving.items() if "work" in [a.name for a in one.accounts]]
+        return [name for name, one in serving.items() if "work" in one.connections.inboxes]
 
     def requests(self, method):
         found = [

@@ -99,7 +99,7 @@ async def test_a_caller_learns_that_the_other_node_died(nodes, apart):
 async def test_each_nodes_api_sees_and_steers_the_whole(nodes, apart):
     await apart()
     a, b = nodes.nodes.values()
-    async with a.gateway.core.changes.subscribe() as changed:
+    async with a.gateway.changes.subscribe() as changed:
         asking = await nodes.say("do: ask execute make ; sleep 60")
         await nodes.told(asking, "asks for permission")
         (approval,) = await api(a, "GET", "/api/approvals")
@@ -125,7 +125,7 @@ async def test_a_schedule_fires_once_whichever_nodes_are_there(nodes):
         nodes.sql("UPDATE schedules SET next_at = extract(epoch FROM now())")
         for node in nodes.nodes.values():
             if node.gateway:
-                node.gateway.core.schedules_changed.set()
+                node.gateway.schedules.wake()
         await until(lambda count=count: len(nodes.states()) >= count)
         await nodes.calm()
         await nodes.crash(leaving)

@@ -85,11 +85,11 @@ class Storm:
         return await eventually(condition, timeout, logs)
 
     def holder(self):
-        found = sql(self.url, "SELECT name FROM account_holders JOIN nodes USING (host)")
+        found = sql(self.url, "SELECT name FROM account_holders JOIN nodes USING (worker)")
         return found[0][0] if found else None
 
     def homes(self):
-        return sorted(sql(self.url, "SELECT place, node FROM homes"))
+        return sorted(sql(self.url, "SELECT place, node FROM lane_nodes"))
 
     async def is_whole(self):
         """Wait until all three are members, and a new message is answered."""
@@ -101,7 +101,8 @@ class Storm:
     async def taken_over(self, name):
         began, connected = time.monotonic(), self.connections()
         await self.until(lambda: self.connections() > connected)
-        left = "SELECT 1 FROM turns WHERE ended_at IS NULL AND host NOT IN (SELECT host FROM nodes)"
+        left = "SELECT 1 FROM turns WHERE ended_at IS NULL "
+        left += "AND worker NOT IN (SELECT worker FROM nodes)"
         await self.until(lambda: not sql(self.url, left))
         assert self.holder() != name
         assert time.monotonic() - began < TAKEOVER

@@ -75,7 +75,7 @@ async def test_a_lane_that_never_ran_moves_without_a_notice(nodes):
     await nodes.add("b")
     await nodes.crash("b", expire=False)
     busy = [await nodes.say(f"do: wait {nodes.folder / 'go'} ; say done") for _ in range(2)]
-    assert len(nodes.sql("SELECT DISTINCT host FROM turns")) == 2
+    assert len(nodes.sql("SELECT DISTINCT worker FROM turns")) == 2
     nodes.expire("b")
     nodes.release("go")
     await nodes.calm()
@@ -132,7 +132,7 @@ async def test_a_node_that_disagrees_says_so_and_takes_no_work(nodes, caplog):
     ((turn_id,),) = nodes.sql("SELECT min(id) FROM turns")
     record = await odd.db.read(turns.find, turn_id)
     with pytest.raises(LanewayError, match="routing settings"):
-        await odd.db.write(odd.gateway.core.submit, record.turn)
+        await odd.db.write(odd.gateway.lifecycle.submit, record.turn)
 
     await nodes.remove("a")
     assert nodes.ran_on(await nodes.answered("alone")) == ["b"]
@@ -146,11 +146,11 @@ async def test_lanes_wait_for_a_node_that_disagrees_but_not_for_ever(nodes):
     odd = await nodes.add("b", **OTHER_SETTINGS)
     waiting = await nodes.say("do: say at-last", root)
     await nodes.told(root, "Queued", "progress")
-    assert odd.gateway.core.scheduler.tickets()
+    assert odd.gateway.lifecycle.queue.open_turns()
     assert not nodes.ran_on(waiting)
 
     nodes.skip_time_to_agree()
     await nodes.told(root, "at-last", "answer")
     assert nodes.ran_on(waiting) == ["a"]
     assert MOVED in nodes.texts(root)[-2]
-    assert not odd.gateway.core.scheduler.tickets()
+    assert not odd.gateway.lifecycle.queue.open_turns()

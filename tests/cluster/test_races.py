@@ -6,9 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from laneway.domain.errors import FencedError, LanewayError
-from laneway.runtime.commands.dispatch import Commands
-from laneway.runtime.inbound.intake import Intake
+from laneway.domain.errors import LanewayError, LeaseLostError
 from laneway.store.chats import accounts, messages
 from laneway.store.database import Database
 from tests.runtime.rig import Rig, until
@@ -34,7 +32,7 @@ async def test_a_commit_whose_outcome_is_unknown_takes_effect_once(nodes, proxy,
 
 
 async def test_two_nodes_that_admit_one_message_make_one_turn(nodes, monkeypatch):
-    cores = [(await nodes.add(name)).gateway.core for name in "ab"]
+    gateways = [(await nodes.add(name)).gateway for name in "ab"]
     message, both_have_looked = await nodes.say("do: say once", heard=False), threading.Barrier(2)
     verdict_of = messages.verdict_of
 
@@ -44,7 +42,7 @@ async def test_two_nodes_that_admit_one_message_make_one_turn(nodes, monkeypatch
         return verdict
 
     monkeypatch.setattr(messages, "verdict_of", look_together)
-    await asyncio.gather(*(c.db.write(Intake(c, Commands(c)).admit, message) for c in cores))
+    await asyncio.gather(*(one.db.write(one.intake.admit, message) for one in gateways))
     await nodes.calm()
     assert nodes.states() == ["answered"]
     assert nodes.texts(message) == ["once"]
@@ -72,8 +70,8 @@ async def test_an_expelled_node_can_neither_finish_a_turn_nor_send_its_answer(no
     await nodes.add("b")
     nodes.sql("DELETE FROM nodes WHERE name = 'a'")
     nodes.release("too-late")
-    await asyncio.wait_for(a.gateway.lost.wait(), 10)
-    with pytest.raises(FencedError):
+    await asyncio.wait_for(a.gateway.coordination.lost.wait(), 10)
+    with pytest.raises(LeaseLostError):
         await a.db.write(accounts.heard, "work")
     await nodes.told(root, "!retry")
     await a.stop()
@@ -98,7 +96,7 @@ async def test_a_second_node_with_the_same_name_is_refused(nodes):
     with pytest.raises(LanewayError, match="Another node named a is running"):
         await twin.start(node={"name": "a"}, agents={"coder": twin.agent(sandbox="none")})
     await nodes.answered("still-here")
-    assert not first.gateway.lost.is_set()
+    assert not first.gateway.coordination.lost.is_set()
 
 
 async def test_a_name_is_free_once_its_node_has_left(nodes):

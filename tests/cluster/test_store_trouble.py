@@ -39,8 +39,8 @@ async def test_a_message_that_cant_be_stored_comes_back_and_is_answered_once(
             }
         )
         platforms = {"work": platform_for("work", config.accounts["work"], config.state_dir)}
-        async with running(config, platforms, host=None, spare=False) as gateway:
-            await until(lambda: not gateway.accounts[0].problem)
+        async with running(config, platforms, spare=False) as gateway:
+            await until(lambda: not gateway.connections.inboxes["work"].problem)
             for word in ("first", "heron"):
                 await standin.say(bot, standin.direct(bot, user), user, f"do: say {word}")
                 await standin.post_with(word)

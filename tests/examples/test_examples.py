@@ -109,8 +109,8 @@ async def test_the_reviewer_sees_the_coders_uncommitted_diff(tmp_path):
 async def test_the_morning_report_comes_at_nine_and_can_be_asked_about(tmp_path):
     def set_clock(time):
         at = datetime.fromisoformat(f"{time}+09:00").timestamp()
-        gateway.core.db.clock = lambda: at
-        gateway.core.schedules_changed.set()
+        gateway.db.clock = lambda: at
+        gateway.schedules.wake()
 
     async with TelegramStandIn() as telegram:
         alice, chat = telegram.user(1), telegram.group("supergroup")
@@ -121,7 +121,7 @@ async def test_the_morning_report_comes_at_nine_and_can_be_asked_about(tmp_path)
             set_clock("2049-01-04 09:00")
             assert place(await answer(telegram, "Start")) == (chat, None)
             async with asyncio.timeout(20):
-                await gateway.core.tasks.all_settled()
+                await gateway.tasks.all_settled()
 
             await telegram.say(bot, chat, alice, "who wrote that?")
             await answer(telegram, "echo: who wrote that?")

@@ -74,7 +74,7 @@ async def test_no_payload_costs_the_connection_or_upsets_the_runtime(platform, r
 
     everyone = {"platform": "discord", "token": "work", "allow": ["*"]}
     await rig.start(accounts={"work": everyone, "home": {**everyone, "token": "home"}})
-    rig.gateway.core.scheduler.set_paused(True)
+    rig.gateway.lifecycle.queue.set_paused(True)
     messages, ids = set(wired.inbox.messages), map(str, itertools.count())
     assert len(messages) > 10
     for item in (*messages, *set(wired.inbox.presses)):

@@ -11,7 +11,7 @@ from laneway.domain.commands import COMMANDS, parse_command
 from laneway.domain.conversation import Address, Conversation, Press
 from laneway.domain.links import parse_turn_id
 from laneway.domain.routing import route
-from laneway.runtime.running.attachments import safe_name
+from laneway.runtime.turns.attachments import safe_name
 from tests.runtime.rig import until
 
 PIECES = [
@@ -64,7 +64,7 @@ def test_a_file_name_is_one_harmless_file(text, times):
 
 async def test_ids_that_look_like_parts_of_keys_never_share_a_session_or_a_lane(rig):
     await rig.start(sessions={"threads": "separate"})
-    rules = rig.gateway.core.config.rules
+    rules = rig.gateway.config.rules
     ids = ["1", "2", "new", "chat", "thread", "direct", "1:thread:2", "1:new:2", "1%3Athread%3A2"]
     sessions, lanes = {}, {}
     for direct, one, thread in [

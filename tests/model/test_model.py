@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from laneway.domain import routing
 from laneway.domain.fairness import SlotLine
 from laneway.domain.turns import Turn
-from laneway.runtime.housekeeping import recovery
+from laneway.runtime import questions
 from laneway.runtime.outbound import delivery
-from laneway.runtime.running import answers, scheduler
+from laneway.runtime.turns import lifecycle, scheduler
 from laneway.store.chats import messages, outbox
-from laneway.store.work import turns
+from laneway.store.work import moves, turns
 from tests.model.machine import Machine
 
 
@@ -53,12 +53,12 @@ def first_come_first_served(monkeypatch):
 
 def last_active_chat(monkeypatch):
     latest = []
-    wrapping(turns, "add", lambda add, *args: latest.append(args[1].address) or add(*args))(
+    wrapping(moves, "add", lambda add, *args: latest.append(args[1].address) or add(*args))(
         monkeypatch
     )
 
-    def redirect(add, tx, letter, host):
-        return add(tx, replace(letter, address=latest[-1]) if letter.turn_id else letter, host)
+    def redirect(add, tx, letter, worker):
+        return add(tx, replace(letter, address=latest[-1]) if letter.turn_id else letter, worker)
 
     wrapping(outbox, "add", redirect)(monkeypatch)
 
@@ -77,14 +77,14 @@ FAULTS = {
     "fairness: first come, first served": first_come_first_served,
     "outcome: a restart forgets the outbox": wrapping(
         outbox,
-        "pending",
+        "take_from",
         lambda real, *args: [one for one in real(*args) if one.role or one.replaces],
     ),
     "outcome: a restart forgets a command": wrapping(
-        outbox, "pending", lambda real, *a: [one for one in real(*a) if one.role != "fallback"]
+        outbox, "take_from", lambda real, *a: [one for one in real(*a) if one.role != "fallback"]
     ),
     "once: a restart runs the running turn again": wrapping(
-        recovery, "queue_again", lambda _, tx, core, turn: turns.requeue(tx, turn)
+        lifecycle.Lifecycle, "_requeue", lambda _, self, tx, turn: moves.requeue(tx, turn)
     ),
     "once: a send whose outcome is unknown is repeated": wrapping(
         delivery.Delivery,
@@ -92,7 +92,7 @@ FAULTS = {
         lambda real, self, parcel: real(self, replace(parcel, unsure=False)),
     ),
     "once: a repeated message counts as new": wrapping(messages, "verdict_of", nothing),
-    "closed: a restart leaves posts open": wrapping(recovery, "close_abandoned", nothing),
+    "closed: a restart leaves posts open": wrapping(lifecycle, "close_abandoned", nothing),
     "address: answers go to the last active chat": last_active_chat,
     "isolation: a private thread joins its channel": wrapping(
         routing,
@@ -102,7 +102,7 @@ FAULTS = {
     "isolation: direct chats share a session": wrapping(
         routing, "_place_direct", lambda real, rules, where: real(rules, replace(where, sender="x"))
     ),
-    "ownership: anyone may approve": wrapping(answers.Answerer, "may_answer", lambda *_: True),
+    "ownership: anyone may approve": wrapping(questions.Answerer, "may_answer", lambda *_: True),
     "ownership: anyone may steer": wrapping(
         Turn, "continues", lambda real, turn, other: real(replace(turn, owner=other.owner), other)
     ),

@@ -145,15 +145,13 @@ class Rig:
         }
         config = Config.model_validate(self._settings)
         self._stack = stack = AsyncExitStack()
-        self.gateway = await stack.enter_async_context(
-            running(config, self.rooms, host=None, spare=False)
-        )
-        self.db, self.url = self.gateway.core.db, published_url(config.state_dir)
+        self.gateway = await stack.enter_async_context(running(config, self.rooms, spare=False))
+        self.db, self.url = self.gateway.db, published_url(config.state_dir)
         await until(lambda: all(room.inbox for room in self.rooms.values()))
 
     async def stop(self, *, crash=False):
         if crash:
-            await self.gateway.core.tasks.close()
+            await self.gateway.tasks.close()
         await self._stack.aclose()
         self.gateway = None
 
@@ -200,7 +198,7 @@ class Rig:
     async def settle(self, *messages):
         async with asyncio.timeout(20):
             for message in messages:
-                await self.gateway.core.tasks.settled(address(message))
+                await self.gateway.tasks.settled(address(message))
 
     async def press(self, sent, label, by="ann"):
         at = sent.post.address

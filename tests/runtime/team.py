@@ -39,15 +39,15 @@ async def start(rig, *names, **settings):
 
 
 def phases(rig):
-    return sorted((t.turn.agent, t.phase) for t in rig.gateway.core.scheduler.tickets())
+    return sorted((t.turn.agent, t.phase) for t in rig.gateway.lifecycle.queue.open_turns())
 
 
 async def reach(rig, **wanted):
     """Wait until each of these agents has one turn in this phase, prompted unless it is queued."""
 
     def reached():
-        tickets = rig.gateway.core.scheduler.tickets()
-        ready = all(t.context.done() for t in tickets if t.started)
+        open_turns = rig.gateway.lifecycle.queue.open_turns()
+        ready = all(t.prompted.done() for t in open_turns if t.phase != "queued")
         return ready and phases(rig) == sorted(wanted.items())
 
     await until(reached)
@@ -56,7 +56,7 @@ async def reach(rig, **wanted):
 async def calm(rig):
     """Wait for all work at every address."""
     async with asyncio.timeout(20):
-        await rig.gateway.core.tasks.all_settled()
+        await rig.gateway.tasks.all_settled()
 
 
 def said_at(rig, address, *kinds):

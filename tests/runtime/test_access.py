@@ -1,5 +1,7 @@
 import re
 
+from msgspec.structs import replace
+
 from laneway.store.chats import pairing
 
 
@@ -40,3 +42,15 @@ async def test_a_moved_chat_keeps_its_history_and_bindings(rig):
     await rig.room.inbox.chat_moved("old", "new")
     assert "> before the move" in await rig.prompt_for("after", chat="new", by="eve")
     assert rig.room.sent[-1].post.address.chat == "new"
+
+
+async def test_an_unreadable_message_gets_one_notice_and_runs_once_it_can_be_read(rig):
+    await rig.start()
+    locked = await rig.say("", unreadable="I can't decrypt that.", mentions_bot=False)
+    await rig.room.inbox.receive(locked)
+    for _ in range(2):
+        await rig.room.inbox.receive(replace(locked, text="hi", unreadable=None, mentions_bot=True))
+    await rig.settle(locked)
+    assert rig.texts(locked) == ["I can't decrypt that.", "echo: hi"]
+    assert rig.texts(await rig.ask("", unreadable="No key.", by="eve")) == []
+    assert "laneway pair" in await rig.reply_to("", unreadable="No key.", by="eve", chat="dm")

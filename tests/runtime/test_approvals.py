@@ -96,7 +96,7 @@ async def test_stopping_a_waiting_turn_withdraws_its_question(rig):
     await rig.ask("!stop", message)
     assert "Withdrawn" in card.text
     assert await rig.reply_to("next", message) == "echo: next"
-    assert rig.gateway.core.scheduler.running == 0
+    assert rig.gateway.lifecycle.queue.running == 0
 
 
 async def test_a_request_from_before_a_crash_is_closed_and_its_button_is_stale(rig):

@@ -59,7 +59,7 @@ async def test_a_cap_of_one_runs_a_chain_of_waits(rig):
     await start(rig, "a", "b", "c", turns=ONE_SLOT)
     message = await rig.say(do(send("b", send("c", gate(rig, "go"), "say deep"))))
     await reach(rig, a="waiting", b="waiting", c="running")
-    assert rig.gateway.core.scheduler.running == 1
+    assert rig.gateway.lifecycle.queue.running == 1
     await until(lambda: any("Waiting for b" in text for text in rig.texts(message, "progress")))
     rig.release("go")
     await rig.settle(message)
@@ -151,7 +151,7 @@ async def test_stop_ends_the_whole_chain_and_no_other(rig):
     await until(lambda: "Only a turn's owner" in rig.texts(message)[-1])
     await rig.ask("!stop", message)
     assert phases(rig) == [("a", "running")]
-    assert rig.gateway.core.scheduler.running == 1
+    assert rig.gateway.lifecycle.queue.running == 1
     assert not rig.texts(message, "answer")
     assert sum("Stopped by" in text for text in rig.texts(message)) == 1
     rig.release("other")
@@ -214,7 +214,7 @@ async def test_an_answer_that_the_caller_gave_up_on_goes_to_the_thread_once(rig,
     rig.release("caller")
     await rig.settle(message)
     assert sorted(rig.texts(message, "answer")) == ["**b** (for a)\n\n42", "caller"]
-    assert rig.gateway.core.scheduler.running == 0
+    assert rig.gateway.lifecycle.queue.running == 0
 
 
 async def test_an_answer_is_kept_if_the_caller_hangs_up_while_it_waits_for_a_slot(rig):
@@ -223,9 +223,9 @@ async def test_an_answer_is_kept_if_the_caller_hangs_up_while_it_waits_for_a_slo
     params = waiting_send("b", gate(rig, "go"), "say 42")
     async with posted(rig, tokens(rig)[0], "tools/call", params, id=7):
         await reach(rig, a="waiting", b="running")
-        rig.gateway.core.scheduler.slots = 0
+        rig.gateway.lifecycle.queue.slots = 0
         rig.release("go")
-        await reach(rig, a="waiting")
+        await reach(rig, a="resuming")
     assert await until(lambda: rig.texts(message, "answer")) == ["**b** (for a)\n\n42"]
 
 
@@ -260,7 +260,7 @@ async def test_a_crash_during_a_wait_is_told_once_and_retry_continues_the_caller
 async def test_a_callee_that_was_queued_at_a_crash_runs_and_answers_the_thread_once(rig):
     await start(rig, "a", "b")
     message = await rig.hold("caller")
-    rig.gateway.core.scheduler.slots = 0
+    rig.gateway.lifecycle.queue.slots = 0
     async with posted(rig, tokens(rig)[0], "tools/call", waiting_send("b", "say 42"), id=7):
         await reach(rig, a="waiting", b="queued")
         await rig.restart(crash=True)
@@ -287,7 +287,7 @@ async def test_a_drain_lets_a_waiting_caller_get_its_answer(rig):
     await start(rig, "a", "b", turns={"drain_timeout": 15})
     message = await rig.say(do(gate(rig, "go"), send("b", "say 42")))
     await reach(rig, a="running")
-    scheduler, stopping = rig.gateway.core.scheduler, asyncio.create_task(rig.stop())
+    scheduler, stopping = rig.gateway.lifecycle.queue, asyncio.create_task(rig.stop())
     await until(lambda: scheduler.paused)
     rig.release("go")
     await stopping

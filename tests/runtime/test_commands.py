@@ -5,7 +5,7 @@ import pytest
 
 from laneway.domain.commands import COMMANDS
 from laneway.domain.turns import Outcome
-from laneway.runtime.running import runner
+from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.talk import sessions
 from tests.runtime.rig import until
 from tests.support.repositories import make_repository
@@ -40,21 +40,21 @@ async def test_stop_ends_the_senders_running_and_queued_turns_and_no_others(rig)
 async def test_a_stop_that_finds_the_running_turn_failing_says_what_it_did(
     rig, monkeypatch, queued, notice
 ):
-    may_end, store = asyncio.Event(), runner._Run._store
+    may_end, store = asyncio.Event(), Lifecycle._store_end
 
-    async def store_late(run, outcome):
+    async def store_late(lifecycle, live, outcome):
         if outcome.state == "failed":
             await may_end.wait()
-        return await store(run, outcome)
+        return await store(lifecycle, live, outcome)
 
-    monkeypatch.setattr(runner._Run, "_store", store_late)
+    monkeypatch.setattr(Lifecycle, "_store_end", store_late)
     await rig.start()
-    root, scheduler = await rig.hold("slow"), rig.gateway.core.scheduler
+    root, scheduler = await rig.hold("slow"), rig.gateway.lifecycle.queue
     for _ in range(queued):
         await rig.say("queued", root)
-    scheduler.tickets()[0].stop(Outcome("failed", "It ran too long."))
+    scheduler.open_turns()[0].stop(Outcome("failed", "It ran too long."))
     await rig.say("!stop", root)
-    await until(lambda: len(scheduler.tickets()) == 1)
+    await until(lambda: len(scheduler.open_turns()) == 1)
     may_end.set()
     await rig.settle(root)
     failure, reply = rig.texts(root)

@@ -1,6 +1,5 @@
 import pytest
 
-from laneway.runtime.housekeeping.upkeep import reclaim_idle_lanes
 from laneway.store.talk import lanes
 
 
@@ -56,7 +55,7 @@ async def test_an_idle_lane_is_reclaimed_and_rebuilt_from_its_own_turns_first(ri
     for n in range(10):
         await rig.ask(f"chatter {n} " + "x" * 100)
     rig.skip(7200)
-    await reclaim_idle_lanes(rig.gateway.core)
+    await rig.gateway.upkeep.reclaim_idle_lanes()
     assert await rig.db.read(lanes.idle, float("inf")) == []
     prompt = await rig.prompt_for("what was it?", mine)
     assert "swordfish" in prompt

@@ -7,7 +7,6 @@ from laneway.app import workspaces_of
 from laneway.domain.errors import LanewayError, RateLimitedError, RefusedError
 from laneway.domain.keys import parse_session_key
 from laneway.runtime.housekeeping.forgetting import delete_session
-from laneway.runtime.housekeeping.upkeep import sweep
 from laneway.store import tables
 from laneway.store.database import Database
 from laneway.store.talk import search_index, sessions, transcripts
@@ -23,7 +22,7 @@ CHANNEL = "agent:coder:discord:work:chat:C1"
 
 async def delete(rig, key):
     """As the command does it: with a connection and workspaces of its own."""
-    config = rig.gateway.core.config
+    config = rig.gateway.config
     with Database(config.state_dir, config.database_url) as db:
         return await delete_session(db, key, workspaces_of(config, parse_session_key(key)[0]))
 
@@ -132,17 +131,17 @@ async def test_bookkeeping_expires_and_the_conversation_stays(rig):
     await rig.settle(thread)
     rig.room.faults.append(RefusedError("gone"))
     await rig.ask("refused")
-    bounded = ("messages", "turns", "outbox", "grants", "followers", "places", "usage")
+    bounded = ("messages", "turns", "outbox", "grants", "followers", "addresses", "usage")
 
     async def filled_after(days):
         rig.skip(days * DAY)
-        await sweep(rig.gateway.core)
+        await rig.gateway.upkeep.sweep()
         counts = await rig.db.read(maintenance.row_counts)
         return [name for name in bounded if counts[name]]
 
     assert await filled_after(29) == list(bounded)
-    assert await filled_after(2) == ["grants", "followers", "places", "usage"]
-    assert await filled_after(60) == ["followers", "places", "usage"]
+    assert await filled_after(2) == ["grants", "followers", "addresses", "usage"]
+    assert await filled_after(60) == ["followers", "addresses", "usage"]
     assert await filled_after(90) == ["usage"]
     assert await filled_after(221) == []
     assert await listed(rig) == {CHANNEL: (2, 2)}
@@ -155,7 +154,7 @@ async def test_choices_and_open_turns_never_expire(rig):
     await rig.ask("!progress verbose", thread)
     held = await rig.hold("long")
     rig.skip(500 * DAY)
-    await sweep(rig.gateway.core)
+    await rig.gateway.upkeep.sweep()
     assert "verbose" in await everything(rig)
     rig.release("long")
     await rig.settle(held)
@@ -168,7 +167,7 @@ async def test_keep_for_deletes_old_text_and_then_the_session(rig):
     rig.skip(6 * DAY)
     await rig.ask("do: say recent", chat="C2")
     rig.skip(6 * DAY)
-    await sweep(rig.gateway.core)
+    await rig.gateway.upkeep.sweep()
     assert "zebra" not in await everything(rig) and "recent" in await everything(rig)
     assert list(await listed(rig)) == ["agent:coder:discord:work:chat:C2"]
     assert len(homes(rig)) == 1
@@ -182,22 +181,22 @@ async def test_a_week_of_scheduled_runs_keeps_its_text_and_gives_the_rest_back(r
     prompt = f"do: update {call} ; tool build ; say all green"
     hourly = {"name": "ci", "every": "1h", "prompt": prompt, "to": "discord:work:C1"}
     await rig.start(schedules=[hourly])
-    core, state = rig.gateway.core, rig.folder / "state"
-    await sweep(core)
+    gateway, state = rig.gateway, rig.folder / "state"
+    await gateway.upkeep.sweep()
     empty = maintenance.size(state, None).total
     for run in range(1, 151):
         rig.skip(3600)
-        core.schedules_changed.set()
+        gateway.schedules.wake()
         await until(lambda run=run: len(rig.room.sent) == run)
-    await core.tasks.all_settled()
+    await gateway.tasks.all_settled()
     assert "build" in await everything(rig) and "zebra" not in await everything(rig)
 
-    await sweep(core)
+    await gateway.upkeep.sweep()
     week = maintenance.size(state, None)
     assert week.log == 0 and week.total - empty < 150 * 2000
     await rig.restart(schedules=[])
     rig.skip(40 * DAY)
-    await sweep(rig.gateway.core)
+    await rig.gateway.upkeep.sweep()
     later = maintenance.size(state, None)
     assert (later.log, later.free) == (0, 0) and later.total < week.total
     assert len(await rig.db.read(search, "all green", None, 500)) == 150
@@ -218,7 +217,7 @@ async def test_posts_that_wait_to_be_sent_go_with_their_session(rig):
     rig.room.faults.extend([RateLimitedError(0.1)] * 1000)
     message = await rig.say("zebra")
     await rig.say("zebra again", message)
-    await until(lambda: len(rig.prompts()) == 2 and not rig.gateway.core.scheduler.tickets())
+    await until(lambda: len(rig.prompts()) == 2 and not rig.gateway.lifecycle.queue.open_turns())
     await delete(rig, CHANNEL)
     await rig.settle(message)
     rig.room.faults.clear()

@@ -130,7 +130,7 @@ async def test_a_stage_that_was_queued_at_a_crash_runs_once(rig):
     await start(rig, "a", "b", a={"forward_to": "b"})
     message = await rig.say(do(gate(rig, "go"), then("say done")))
     await reach(rig, a="running")
-    rig.gateway.core.scheduler.slots = 0
+    rig.gateway.lifecycle.queue.slots = 0
     rig.release("go")
     await until(lambda: phases(rig) == [("b", "queued")])
     await rig.restart(crash=True)

@@ -22,7 +22,7 @@ async def test_a_slow_turn_shows_one_message_that_ends_in_a_clear_state(rig):
 
 
 async def test_a_turn_that_ends_at_once_costs_one_send(rig, monkeypatch):
-    monkeypatch.setattr("laneway.runtime.running.progress._FIRST_AFTER", 30)
+    monkeypatch.setattr("laneway.runtime.turns.progress._FIRST_AFTER", 30)
     await rig.start()
     await rig.ask("do: chunks 100")
     assert (len(rig.room.attempts), rig.room.acknowledged) == (1, [])

@@ -117,7 +117,7 @@ async def test_a_rate_limit_holds_back_edits_in_that_chat_too(rig):
     await until(lambda: not rig.room.faults)
     shown = list(status.versions)
     rig.release("slow")
-    await until(lambda: not rig.gateway.core.scheduler.find(1))
+    await until(lambda: not rig.gateway.lifecycle.queue.find(1))
     await rig.ask("other chat", chat="C2")
     assert status.versions == shown
     assert rig.texts(running) == []
@@ -148,7 +148,7 @@ async def test_a_refused_post_is_logged_and_blocks_nothing(rig, caplog):
     assert "couldn't post it here: the bot is not in the channel" in notice
     assert answer == "echo: two"
     assert "not in the channel" in caplog.text
-    assert await rig.db.read(outbox.pending, rig.gateway.core.host) == []
+    assert await rig.db.read(outbox.pending, rig.gateway.coordination.worker) == []
 
 
 @pytest.mark.parametrize("crash", [True, False], ids=["crash", "drain"])

@@ -31,7 +31,7 @@ def reload(rig, monkeypatch):
 
     async def reload(**settings):
         rig._settings |= settings
-        return await rig.gateway.reload()
+        return await rig.gateway.reloader.reload()
 
     rooms = dict(rig.rooms)
     monkeypatch.setattr(Parts, "read_config", read)
@@ -69,7 +69,7 @@ async def test_a_bad_config_leaves_the_old_one_in_force(rig, reload, caplog):
 
 async def test_keys_that_need_a_restart_are_named_and_the_rest_applies(rig, reload):
     await rig.start()
-    before = rig.gateway.core.config
+    before = rig.gateway.config
     reloaded = await reload(
         state_dir=rig.folder / "other",
         database="postgresql://127.0.0.1:1/none",
@@ -79,7 +79,7 @@ async def test_keys_that_need_a_restart_are_named_and_the_rest_applies(rig, relo
     )
     assert reloaded.needs_restart == ["state_dir", "database", "server", "node.name"]
     assert reloaded.changed == ["chains"]
-    assert rig.gateway.core.config.model_copy(update={"chains": before.chains}) == before
+    assert rig.gateway.config.model_copy(update={"chains": before.chains}) == before
 
 
 async def test_only_keys_of_the_config_are_named_as_changed(rig, reload):
@@ -113,7 +113,7 @@ async def test_more_slots_start_queued_turns_and_fewer_stop_none(rig, reload):
     rig.release("one"), rig.release("two")
     await rig.settle(held, other)
     assert (rig.texts(held), rig.texts(other)) == (["one"], ["two"])
-    assert rig.gateway.core.scheduler.slots == 1
+    assert rig.gateway.lifecycle.queue.slots == 1
 
 
 async def test_a_running_turn_finishes_on_its_old_agent(rig, reload):
@@ -156,7 +156,7 @@ async def test_a_removed_account_still_gets_its_answers(rig, reload):
     rig.release("owed")
     await rig.settle(held)
     assert rig.texts(held) == ["owed"]
-    await until(lambda: "home" not in rig.gateway.core.outlets)
+    await until(lambda: "home" not in rig.gateway.registry.outlets)
 
 
 async def test_a_post_that_the_old_token_failed_goes_out_with_the_new_one(rig, reload):
@@ -176,12 +176,12 @@ async def test_letters_that_waited_for_an_account_go_when_it_appears(rig, reload
     await rig.start()
     at = (await rig.ask("hello", account="home")).conversation.address
     await reload(accounts={"work": account("work")})
-    await until(lambda: "home" not in rig.gateway.core.outlets)
+    await until(lambda: "home" not in rig.gateway.registry.outlets)
     for text in ("first", "second"):
-        await rig.db.write(rig.gateway.core.delivery.post, outbox.Letter(at, text))
+        await rig.db.write(rig.gateway.delivery.post, outbox.Letter(at, text))
 
     await reload(accounts={"work": account("work"), "home": account("home")})
-    await rig.gateway.core.tasks.settled(at)
+    await rig.gateway.tasks.settled(at)
     assert [sent.text for sent in rig.rooms["home"].sent[-2:]] == ["first", "second"]
     await until(lambda: rig.rooms["home"].inbox)
 

@@ -26,7 +26,7 @@ def hourly(prompt, name="beat", to=C1, **more):
 async def jump(rig, seconds):
     """Move the clock, as after a sleep, and return once all that fell due has been taken up."""
     rig.skip(seconds)
-    rig.gateway.core.schedules_changed.set()
+    rig.gateway.schedules.wake()
     async with asyncio.timeout(15):
         while await rig.db.write(schedules.due):
             await asyncio.sleep(0.01)
@@ -112,7 +112,7 @@ async def test_a_missed_stretch_fires_once_and_the_rhythm_is_kept(rig):
 async def test_what_fell_due_while_the_gateway_was_down_fires_once(rig):
     await rig.start(schedules=[hourly(do("say beat"))])
     (found,) = await stored(rig)
-    rig.gateway.core.scheduler.set_paused(True)
+    rig.gateway.lifecycle.queue.set_paused(True)
     await rig.db.write(schedules.save, replace(found, next_at=rig.db.clock() - 3 * DAY))
     await rig.restart(crash=True)
     await until(lambda: said_at(rig, C1))
@@ -179,7 +179,7 @@ async def test_a_platform_that_is_away_delays_its_own_schedules_only(rig):
     await rig.start(schedules=[hourly(do("say 1")), hourly(do("say 2"), "other", elsewhere)])
     rig.room.lost_chats["C1"] = UnreachableError("timed out")
     rig.skip(HOUR)
-    rig.gateway.core.schedules_changed.set()
+    rig.gateway.schedules.wake()
     await until(lambda: said_at(rig, elsewhere))
     rig.room.lost_chats.clear()
     await calm(rig)
@@ -309,9 +309,9 @@ async def test_many_that_fall_due_together_are_not_read_again_and_again(rig, mon
     await rig.db.write(fill)
     monkeypatch.setattr(rig.room, "locate", one_at_a_time)
     monkeypatch.setattr(schedules, "due", counted)
-    rig.gateway.core.scheduler.slots = 0
+    rig.gateway.lifecycle.queue.slots = 0
     rig.skip(DAY)
-    rig.gateway.core.schedules_changed.set()
+    rig.gateway.schedules.wake()
     await until(lambda: len(phases(rig)) == 60)
     # A read after each firing would make it 1,830.
     assert 60 <= len(read) <= 180

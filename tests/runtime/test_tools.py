@@ -9,7 +9,6 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared._httpx_utils import create_mcp_http_client
 
-from laneway.runtime.housekeeping.upkeep import reclaim_idle_lanes
 from tests.runtime.team import call, do, mcp, posted, result_of, start, tokens
 
 TOOLS = {
@@ -45,7 +44,7 @@ async def test_a_token_works_only_during_its_lanes_turns_and_ends_with_the_lane(
     await rig.hold("other", by="bob")
     assert "only while your turn is running" in await call(rig, token, "sessions_list")
     rig.skip(73 * 3600)
-    await reclaim_idle_lanes(rig.gateway.core)
+    await rig.gateway.upkeep.reclaim_idle_lanes()
     assert await status_with(rig, token) == 401
 
 

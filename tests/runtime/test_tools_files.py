@@ -92,7 +92,7 @@ async def test_a_config_that_is_a_link_into_the_workspace_is_not_sent(rig):
     await start(rig, "coder", coder={"cwd": rig.folder})
     (rig.folder / "real.toml").write_text("secret")
     (link := rig.folder / "laneway.toml").symlink_to("real.toml")
-    rig.gateway.core.config._source = link
+    rig.gateway.config._source = link
     _, _, send_file = await held_workspace(rig)
     assert "outside your workspace" in await send_file("real.toml")
 

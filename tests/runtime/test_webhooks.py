@@ -120,7 +120,7 @@ async def test_a_delivery_runs_once_across_races_and_restarts(rig):
 
 async def test_what_was_accepted_survives_a_crash(rig):
     await start(rig)
-    rig.gateway.core.scheduler.slots = 0
+    rig.gateway.lifecycle.queue.slots = 0
     assert (await post(rig))[0] == 202
     await rig.restart(crash=True)
     assert len(await until(lambda: said_at(rig, C1))) == 1

@@ -6,7 +6,7 @@ from laneway.domain.conversation import Address, Conversation, Message
 from laneway.domain.turns import Outcome, Turn
 from laneway.domain.work import Usage
 from laneway.store.talk import history, search_index, sessions
-from laneway.store.work import turns
+from laneway.store.work import moves
 
 
 def queue(tx, text, chat="C1", thread="1", agent="coder", **more):
@@ -14,15 +14,15 @@ def queue(tx, text, chat="C1", thread="1", agent="coder", **more):
     address = Address("slack", "work", chat, thread)
     place = f"{audience}:thread:{thread}"
     turn = Turn(agent, audience, "shared", place, 1, address, "ann", "U1", "Ann (U1)", "m", text)
-    turn = turns.add(tx, replace(turn, **more), "gateway")
+    turn = moves.add(tx, replace(turn, **more), "gateway")
     sessions.count_turn(tx, turn)
     return turn
 
 
 def converse(tx, text, answer="", state="answered", **where):
     turn = queue(tx, text, **where)
-    turns.start(tx, turn)
-    turns.end(tx, turn, Outcome(state), Usage())
+    moves.start(tx, turn)
+    moves.end(tx, turn, Outcome(state), Usage())
     history.add_turn(tx, turn, state, answer)
     return turn
 

@@ -3,13 +3,13 @@ from msgspec.structs import replace
 from sqlalchemy.exc import IntegrityError
 
 from laneway.domain.conversation import Address, Attachment
-from laneway.domain.turns import Options, Outcome, Turn
+from laneway.domain.turns import Options, Outcome, StopOrder, Turn
 from laneway.domain.work import Usage
 from laneway.store.chats import outbox, pairing
 from laneway.store.chats.outbox import Letter
 from laneway.store.database import Database
 from laneway.store.talk import history, sessions
-from laneway.store.work import turns, usage
+from laneway.store.work import moves, turns, usage
 
 HERE = Address("slack", "work", "C:1", "1700.0001")
 
@@ -23,24 +23,24 @@ def draft(place="t1", text="hello", **more):
 @pytest.mark.parametrize("waiting", [False, True])
 def test_the_database_allows_one_running_turn_in_a_lane(db, waiting):
     with db.transaction() as tx:
-        first, second, apart = (turns.add(tx, draft(p), "h") for p in ("t1", "t1", "t2"))
-        assert turns.start(tx, first)
-        assert turns.start(tx, apart)
-        turns.set_waiting(tx, first, waiting)
+        first, second, apart = (moves.add(tx, draft(p), "h") for p in ("t1", "t1", "t2"))
+        assert moves.start(tx, first)
+        assert moves.start(tx, apart)
+        moves.set_waiting(tx, first, waiting)
     with pytest.raises(IntegrityError), db.transaction() as tx:
-        turns.start(tx, second)
+        moves.start(tx, second)
     with db.transaction() as tx:
-        turns.end(tx, first, Outcome("answered"), Usage())
-        assert turns.start(tx, second)
+        moves.end(tx, first, Outcome("answered"), Usage())
+        assert moves.start(tx, second)
 
 
 def test_a_turn_has_exactly_one_outcome(db):
     with db.transaction() as tx:
-        turn = turns.add(tx, draft(), "h")
-        assert not turns.end(tx, turn, Outcome("answered"), Usage()), "it never ran"
-        assert turns.end(tx, turn, Outcome("cancelled"), Usage())
-        assert not turns.end(tx, turn, Outcome("failed"), Usage())
-        assert not turns.start(tx, turn)
+        turn = moves.add(tx, draft(), "h")
+        assert not moves.end(tx, turn, Outcome("answered"), Usage()), "it never ran"
+        assert moves.end(tx, turn, Outcome("cancelled"), Usage())
+        assert not moves.end(tx, turn, Outcome("failed"), Usage())
+        assert not moves.start(tx, turn)
         assert turns.latest(tx, HERE).state == "cancelled"
 
 
@@ -48,28 +48,28 @@ def test_finding_who_reports_a_stop_reads_no_old_turns(tmp_path):
     steps = []
     with Database(tmp_path, None) as db, db.transaction() as tx:
         for _ in range(1000):
-            turns.end(tx, turns.add(tx, draft(), "h"), Outcome("failed"), Usage())
-        queued = turns.add(tx, draft(), "h")
-        turns.halt(tx, queued, "Stopped.")
+            moves.end(tx, moves.add(tx, draft(), "h"), Outcome("failed"), Usage())
+        queued = moves.add(tx, draft(), "h")
+        moves.order_stop(tx, queued, order := StopOrder("1", "Stopped."))
         tx._connection.connection.set_progress_handler(lambda: steps.append(1), 1)
-        assert turns.another_will_report(tx, queued, "Stopped.")
+        assert turns.another_will_report(tx, queued, order)
         assert len(steps) < 1000
 
 
-def test_a_turn_comes_back_as_it_was_stored_and_only_to_its_host(db):
+def test_a_turn_comes_back_as_it_was_stored_and_only_to_its_worker(db):
     files = (Attachment("보고서.pdf", "application/pdf", "ref", 3),)
     with db.transaction() as tx:
-        mine = turns.add(tx, draft(attachments=files, options=Options("steer", model="m")), "h")
-        theirs = turns.add(tx, draft("t2"), "terminal")
+        mine = moves.add(tx, draft(attachments=files, options=Options("steer", model="m")), "h")
+        theirs = moves.add(tx, draft("t2"), "terminal")
         assert [record.turn for record in turns.unfinished(tx, "h")] == [mine]
-        turns.move(tx, theirs, "h")
+        moves.reassign(tx, theirs, "h")
         assert [record.turn for record in turns.open_at(tx, HERE)] == [mine, theirs]
         assert turns.unfinished(tx, "terminal") == []
 
 
 def test_text_that_a_database_would_refuse_is_kept(db):
     with db.transaction() as tx:
-        turn = turns.add(tx, draft(text="a\0b \ud83d 한글 '; DROP TABLE turns; --"), "h")
+        turn = moves.add(tx, draft(text="a\0b \ud83d 한글 '; DROP TABLE turns; --"), "h")
         history.add_turn(tx, turn, "answered", "\0")
         outbox.add(tx, Letter(HERE, "x\0"), "h")
         (entry,) = history.own_turns(tx, turn, 100)
@@ -83,7 +83,7 @@ def test_other_lanes_are_seen_only_as_finished_turns_of_the_same_audience(db):
         history.add_turn(tx, draft("t3", "other audience", audience="dm"), "answered", "a")
         history.add_turn(tx, draft("t4", "other agent", agent="reviewer"), "answered", "a")
         history.add_turn(tx, draft("t5", "visit", options=Options(visiting=True)), "answered", "a")
-        turns.start(tx, turns.add(tx, draft("t6", "running"), "h"))
+        moves.start(tx, moves.add(tx, draft("t6", "running"), "h"))
 
         def seen(**options):
             found = history.elsewhere(tx, draft(options=Options(**options)), 0, 100, 10)

@@ -25,7 +25,7 @@ class Api:
 
     @property
     def token(self):
-        return api_token(self._rig.gateway.core.config)
+        return api_token(self._rig.gateway.config)
 
     def request(self, method, path, headers=(), **options):
         """A header whose value is None is left out."""

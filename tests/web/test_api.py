@@ -98,7 +98,7 @@ async def test_an_approval_is_answered_once(rig, api, choice, answer):
 @sqlite_only
 async def test_changes_are_coalesced_and_a_stream_leaves_nothing_behind(rig, api):
     await rig.start()
-    changes = rig.gateway.core.changes
+    changes = rig.gateway.changes
     async with api.events("/api/events") as next_event:
         await next_event()
         for _ in range(1000):

@@ -29,13 +29,13 @@ async def keep_serving(config: Config, on_first_start: Callable[[], None]) -> No
     while True:
         try:
             async with serving(config) as gateway:
-                gateway.before_reload(hide_secrets)
+                gateway.reloader.listeners.append(hide_secrets)
                 if not has_served:
                     on_first_start()
                 has_served = True
                 _announce(config)
                 await signals.obey(gateway)
-            config = gateway.core.config
+            config = gateway.config
         except StoreError as error:
             # At the first start it is most likely the config that is wrong.
             if not has_served:
@@ -63,8 +63,8 @@ class _Signals:
     async def obey(self, gateway: Gateway) -> None:
         """Return when the gateway is to end."""
         self._gateway = gateway
-        gateway.core.tasks.spawn(gateway.reload_on(self._reload))
-        await at_most(None, self.stop.wait(), gateway.lost.wait())
+        gateway.tasks.spawn(gateway.reload_on(self._reload))
+        await at_most(None, self.stop.wait(), gateway.coordination.lost.wait())
         if self.stop.is_set():
             log.info("stopping; a second signal interrupts the running turns")
 

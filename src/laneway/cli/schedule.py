@@ -68,7 +68,7 @@ def add(
     """Add a schedule, with one of --cron, --every, --at and --in."""
     from laneway.app import prepare_state
     from laneway.domain.timetable import Timetable
-    from laneway.platforms.local.new_schedules import announce_schedule
+    from laneway.platforms.local.control import announce_schedule
     from laneway.runtime.automation.schedule_edits import from_operator
     from laneway.store.database import Database
     from laneway.store.work import schedules

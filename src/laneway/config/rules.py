@@ -16,6 +16,7 @@ from laneway.domain.rules import (
     Rules,
     Split,
     Threads,
+    Traits,
     Watch,
     identity,
 )
@@ -39,6 +40,7 @@ def build_rules(config: schema.Config, *, assumed_team: str | None = None) -> Ru
         threads=terminal_threads if config.sessions.threads == "serial" else None,
         # Only the owner of the state folder can reach the terminal.
         admins=frozenset({EVERYONE}),
+        traits=Traits(on_every_node=True, operator_only=True, takes_schedules=False),
     )
     bindings = [_binding(number, binding) for number, binding in enumerate(config.bindings, 1)]
     return Rules(

@@ -20,6 +20,7 @@ COMMANDS = {
     "diff": "Show what the agent has changed here",
     "allow": "Grant the open request; `allow thread` grants its kind from now on",
     "deny": "Refuse the open request",
+    "answer": "Answer the open question, by number or in words",
     "why": "Explain what became of the last message here, a link or a turn",
     "whoami": "Show your id and what you may do",
 }

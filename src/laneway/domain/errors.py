@@ -9,7 +9,11 @@ class StoreError(LanewayError):
     """The database can't be read or written."""
 
 
-class FencedError(StoreError):
+class BrokenStoreError(StoreError):
+    """The database is damaged or lacks a table, so the same statement would fail again."""
+
+
+class LeaseLostError(StoreError):
     """This node has lost its lease, and its work now belongs to the others."""
 
     def __init__(self) -> None:

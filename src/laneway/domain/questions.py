@@ -13,12 +13,14 @@ class Option(Struct, frozen=True, omit_defaults=True):
     id: str
     """A short word, because it has to fit a button's data."""
     label: str
+    verdict: str = ""
+    """For a permission: the label in the past tense."""
     admins_only: bool = False
 
 
-ONCE = Option("once", "Allow")
-FOR_THREAD = Option("thread", "Allow for this thread")
-DENY = Option("deny", "Deny")
+ONCE = Option("once", "Allow", "Allowed")
+FOR_THREAD = Option("thread", "Allow for this thread", "Allowed for this thread")
+DENY = Option("deny", "Deny", "Denied")
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):

@@ -11,8 +11,6 @@ from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.rules import Binding, DmScope, Rules, Split, Threads, Watch
 from laneway.domain.trace import Trace
 
-WHY_PRIVATE = "because a private thread shares nothing"
-
 
 class Placement(Struct, frozen=True):
     """Where a conversation belongs, whichever agent serves it."""
@@ -84,8 +82,8 @@ def route(
     offered = tuple(dict.fromkeys(agents + on_call))
 
     # A thread that the config binds is more specific than a choice made for its whole chat.
-    places = [address] if naming and naming.thread else [address, address.whole_chat]
-    chosen = next((stored[place] for place in places if stored.get(place) in offered), None)
+    chosen_for = [address] if naming and naming.thread else [address, address.whole_chat]
+    chosen = next((stored[at] for at in chosen_for if stored.get(at) in offered), None)
     if chosen:
         agents, why_agent = (chosen,), "chosen here with the agent command"
 
@@ -121,12 +119,12 @@ def _place_direct(rules: Rules, conversation: Conversation) -> Placement:
     account = keys.join(conversation.platform, conversation.account)
     peer = f"{account}:direct:{keys.encode(conversation.sender)}"
     # An account's own scope stays inside the account, so it can't pull in another's sessions.
-    fence = f"{account}:" if own_scope else ""
+    prefix = f"{account}:" if own_scope else ""
 
     if scope == "main":
-        audience = f"{fence}main"
+        audience = f"{prefix}main"
     elif scope == "per-peer":
-        audience = f"{fence}direct:{rules.person_of(conversation)}"
+        audience = f"{prefix}direct:{rules.person_of(conversation)}"
     elif scope == "per-channel-peer" and not own_scope:
         audience = rules.identity_of(conversation).replace(":", ":direct:")
     else:
@@ -188,7 +186,7 @@ def _threads_mode(
     rules: Rules, conversation: Conversation, bindings: list[Binding]
 ) -> tuple[Threads, str]:
     if conversation.private and conversation.thread:
-        return "separate", WHY_PRIVATE
+        return "separate", "because a private thread shares nothing"
     for binding in bindings:
         if binding.threads:
             return binding.threads, f"from {binding}"

@@ -11,11 +11,22 @@ from typing import Literal
 from msgspec import Struct
 
 from laneway.domain import keys
-from laneway.domain.conversation import Conversation
+from laneway.domain.conversation import Address, Conversation
 
 DmScope = Literal["main", "per-peer", "per-channel-peer", "per-account-channel-peer"]
 Threads = Literal["shared", "separate", "serial"]
 Listen = Literal["mention", "all"]
+
+
+class Traits(Struct, frozen=True):
+    """How a platform differs from a chat service. The terminal does in each way."""
+
+    on_every_node: bool = False
+    """No one node holds its connection, so a turn runs and posts where it was asked for."""
+    operator_only: bool = False
+    """Only the operator can reach it, so every agent is on offer."""
+    takes_schedules: bool = True
+    """Someone will be there to read a post that comes later."""
 
 
 class Account(Struct, frozen=True):
@@ -25,6 +36,7 @@ class Account(Struct, frozen=True):
     threads: Threads | None = None
     allow: frozenset[str] = frozenset()
     admins: frozenset[str] = frozenset()
+    traits: Traits = Traits()
 
 
 class Split(Struct, frozen=True):
@@ -88,6 +100,10 @@ class Rules(Struct, frozen=True, dict=True):
         if account and account.platform == conversation.platform:
             return account
         return Account(conversation.platform)
+
+    def traits_at(self, address: Address) -> Traits:
+        account = self.accounts.get(address.account)
+        return account.traits if account else Traits()
 
     def identity_of(self, conversation: Conversation) -> str:
         return self.identity_on(conversation.platform, conversation.account, conversation.sender)

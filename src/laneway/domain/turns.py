@@ -1,6 +1,6 @@
-"""A turn, its states, and the moves between them."""
+"""A turn, its states, the moves between them, and what follows when it ends."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct, field
@@ -9,7 +9,10 @@ from msgspec.structs import replace
 from laneway.domain import keys
 from laneway.domain.conversation import Address, Attachment
 from laneway.domain.keys import Audience, LaneKey, SessionKey
+from laneway.domain.posts import PostKind
+from laneway.domain.text import literal
 from laneway.domain.trace import Trace
+from laneway.domain.work import Ending, Seat
 
 MidRun = Literal["followup", "collect", "steer", "interrupt"]
 AfterCrash = Literal["ask", "resume"]
@@ -64,9 +67,11 @@ class Options(Struct, frozen=True, omit_defaults=True):
     """The agent that it works for."""
     awaited: bool = False
     """Its caller asked to be handed the answer."""
-    home: str | None = None
+    private: bool = False
+    """Its thread has fewer readers than its chat."""
+    usual_place: str | None = field(default=None, name="home")
     """For a turn on a lane of its own: the place of the conversation's usual lane."""
-    home_chapter: int = 1
+    usual_chapter: int = field(default=1, name="home_chapter")
     schedule: str | None = None
 
 
@@ -110,6 +115,10 @@ class Turn(Struct, frozen=True):
         return keys.lane_key(self.agent, self.place)
 
     @property
+    def seat(self) -> Seat:
+        return Seat(self.session, self.lane)
+
+    @property
     def is_second_attempt(self) -> bool:
         return self.origin == "retry" or self.resumes > 0
 
@@ -121,15 +130,65 @@ class Turn(Struct, frozen=True):
     @property
     def usual_lane(self) -> tuple[str, int]:
         """The place and chapter in which the people at its address talk."""
-        home = self.options.home
-        return (home, self.options.home_chapter) if home else (self.place, self.chapter)
+        place, chapter = self.options.usual_place, self.options.usual_chapter
+        return (place, chapter) if place else (self.place, self.chapter)
 
     def aside(self, *name: str) -> "Turn":
         """The same turn on a lane of its own, so that it neither blocks nor steers people."""
-        options = self.options
-        if options.home is None:
-            options = replace(options, home=self.place, home_chapter=self.chapter)
-        return replace(self, place=f"{options.home}:{keys.join(*name)}", options=options)
+        place, chapter = self.usual_lane
+        options = replace(self.options, usual_place=place, usual_chapter=chapter)
+        return replace(self, place=f"{place}:{keys.join(*name)}", options=options)
+
+    def child(
+        self, agent: str, text: str, origin: Origin, files: tuple[Attachment, ...] = ()
+    ) -> "Turn":
+        """A turn that this one starts. A chain of them has one owner and one address."""
+        inherited = self.options
+        options = Options(
+            progress=inherited.progress,
+            inherits=inherited.inherits,
+            visiting=inherited.visiting,
+            quiet=inherited.quiet,
+            private=inherited.private,
+            usual_place=inherited.usual_place,
+            usual_chapter=inherited.usual_chapter,
+            signed=True,
+            caller=self.agent,
+        )
+        return replace(
+            self,
+            agent=agent,
+            text=text,
+            attachments=files,
+            quote="",
+            origin=origin,
+            options=options,
+            chain=self.chain or self.id,
+            parent=self.id,
+            hops=self.hops + 1,
+            trace=Trace(agent=f"{origin} by {self.agent}, in turn {self.id}"),
+        )
+
+    def forwarded(self, agent: str, answer: str) -> "Turn":
+        """The next stage of a pipeline. The config has no cycles, so this counts as no hop."""
+        # A voice note has become text by now.
+        files = tuple(file for file in self.attachments if not file.voice)
+        turn, mine = self.child(agent, answer, "forward", files), self.options
+        options = replace(turn.options, signed=mine.signed, schedule=mine.schedule, takes_over=True)
+        return replace(turn, hops=self.hops, options=options)
+
+    def with_more(self, texts: Sequence[str]) -> "Turn":
+        return replace(self, text="\n\n".join([self.text, *texts])) if texts else self
+
+    def sign(self, text: str) -> str:
+        """Say which agent is speaking, and for whom, where several work in one thread."""
+        if not self.options.signed:
+            return text
+        caller = self.options.caller
+        role = f" (for {literal(caller)})" if caller else ""
+        if caller == self.agent:
+            role = " (in the background)"
+        return f"**{literal(self.agent)}**{role}\n\n{text}"
 
     def continues(self, earlier: "Turn") -> bool:
         """Whether this may be collected into, steer or interrupt the earlier turn."""
@@ -141,9 +200,118 @@ class Turn(Struct, frozen=True):
         )
 
 
+Cause = Literal["agent", "budget", "files", "laneway", "limit", "newer_message", "restart", "stop"]
+
+
 class Outcome(Struct, frozen=True):
     state: EndState
     note: str = ""
-    """What the thread is told, beside any answer."""
-    taken_by: int | None = None
+    """What the thread is told, beside any answer. No decision depends on its words."""
+    cause: Cause | None = None
+    """What kept the turn from finishing."""
+    joined: int | None = None
     """For `merged` and `steered`: the turn that took this one in."""
+
+
+INTERRUPTED = Outcome(
+    "interrupted",
+    "I was restarted while working on this. Part of it may be done, so I haven't run it again.",
+    "restart",
+)
+OUR_FAULT = Outcome("failed", "Something went wrong inside laneway. Its log has more.", "laneway")
+
+
+class StopOrder(Struct, frozen=True):
+    """One request to stop, which may reach many turns."""
+
+    id: str
+    note: str
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome("cancelled", self.note, "stop")
+
+
+def outcome_of(ending: Ending, answer: str, *, used_tools: bool) -> Outcome:
+    """An agent can end its turn in good order and still have failed."""
+    if ending.reason == "limit":
+        return Outcome("failed", "The agent reached its limit of tokens or steps.", "limit")
+    if ending.reason == "refusal":
+        return Outcome("failed", "The model declined to go on.", "agent")
+    if answer:
+        return Outcome("silent" if answer == NO_REPLY else "answered")
+    if ending.reason == "cancelled":
+        return Outcome("cancelled", "The agent stopped without an answer.", "agent")
+    if used_tools:
+        return Outcome("silent", "The agent finished without an answer.")
+    return Outcome("failed", "The agent ended its turn without doing or saying anything.", "agent")
+
+
+class Facts(Struct, frozen=True):
+    """What else is so at the moment that a turn ends."""
+
+    answer: str = ""
+    next_stage: str | None = None
+    """The agent that gets its answer instead of the thread."""
+    caller: Literal["waits", "has_ended"] | None = None
+    """What has become of the turn that was waiting for this one."""
+    stop: StopOrder | None = None
+    another_reports_stop: bool = False
+    """An open turn at the same address has the same order, and will tell the thread."""
+    stop_ended_another: bool = False
+
+
+class Remark(Struct, frozen=True):
+    """Something that a turn's thread is told."""
+
+    text: str
+    kind: PostKind
+    signed: bool = True
+
+
+class Sequel(Struct, frozen=True):
+    remarks: Sequence[Remark] = ()
+    hands_back: bool = False
+    """The answer goes to the turn that waits for it."""
+    next_turn: Turn | None = None
+
+
+def what_follows(turn: Turn, outcome: Outcome, facts: Facts) -> Sequel:
+    if facts.caller == "waits":
+        return Sequel(hands_back=True)
+    if outcome.state == "answered" and facts.next_stage:
+        if facts.stop:
+            return Sequel([Remark(facts.stop.note, "failure")])
+        return Sequel(next_turn=turn.forwarded(facts.next_stage, facts.answer))
+    # Of the turns that one order stops, the last to end speaks for all.
+    if outcome.cause == "stop" and facts.another_reports_stop:
+        return Sequel()
+    # A caller that was cut off along with this turn has said so for both.
+    if facts.caller == "has_ended" and outcome.state in ("interrupted", "cancelled"):
+        outcome = replace(outcome, note="")
+    remarks = report(turn, outcome, "" if facts.next_stage else facts.answer)
+    # Whoever gave the order has had no reply, because this turn was going to give it.
+    if facts.stop and outcome.cause != "stop" and not (turn.options.quiet or facts.caller):
+        too_late = "That had just ended, so there was nothing left to stop."
+        text = facts.stop.note if facts.stop_ended_another else too_late
+        remarks.append(Remark(text, "notice", signed=False))
+    return Sequel(remarks)
+
+
+def report(turn: Turn, outcome: Outcome, answer: str) -> list[Remark]:
+    """How a thread is told of an outcome."""
+    # Half an answer is worth having after a failure, but not to someone who asked to stop it.
+    remarks = [Remark(answer, "answer")] if answer and outcome.state != "cancelled" else []
+    # A schedule reports its own failures.
+    if not outcome.note or (turn.options.schedule and turn.origin != "retry"):
+        return remarks
+    if outcome.state in ("failed", "interrupted"):
+        remarks.append(Remark(f"{outcome.note}\n\n`!retry` continues it.", "failure"))
+    elif not turn.options.quiet:
+        remarks.append(Remark(outcome.note, "failure" if outcome.state in RETRYABLE else "notice"))
+    return remarks
+
+
+def visitors_place(session: SessionKey, own_place: str) -> str:
+    """Someone who continues another chat's session does so in a lane of their own."""
+    return f"{keys.parse_session_key(session)[1]}:via:{own_place}"

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Collection, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
+from contextlib import suppress
 from typing import Any
 
+from laneway.domain.backoff import backoff
 from laneway.domain.conversation import Address
+from laneway.domain.errors import LanewayError
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +23,7 @@ class Tasks:
         self._closed = False
 
     def spawn(
-        self, work: Coroutine[Any, Any, None], at: Address | None = None
+        self, work: Coroutine[Any, Any, Any], at: Address | None = None
     ) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._by_address.setdefault(at, set()).add(task)
@@ -28,6 +31,19 @@ class Tasks:
         if self._closed:
             task.cancel()
         return task
+
+    def keep(self, duty: Callable[[], Awaitable[None]]) -> None:
+        """Run something that never returns, and start it again after a fault."""
+
+        async def keep_going() -> None:
+            for pause in backoff(2):
+                try:
+                    await duty()
+                except Exception as error:
+                    log.error("%s", error, exc_info=not isinstance(error, LanewayError))
+                await asyncio.sleep(pause)
+
+        self.spawn(keep_going())
 
     async def settled(self, address: Address) -> None:
         while tasks := self._by_address.get(address):
@@ -60,6 +76,13 @@ async def end(tasks: Collection[asyncio.Task[None]]) -> None:
         for task in tasks:
             task.cancel()
         _, tasks = await asyncio.wait(tasks, timeout=_SECONDS_TO_CLEAN_UP)
+
+
+async def wait_for(event: asyncio.Event, seconds: float | None) -> None:
+    """Return when the event is set, or else after this long."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 async def at_most(seconds: float | None, *waits: Awaitable[object]) -> None:

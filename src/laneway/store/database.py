@@ -16,9 +16,9 @@ from filelock import FileLock
 from sqlalchemy import Connection
 from sqlalchemy.exc import DatabaseError, DataError, IntegrityError, InterfaceError
 
-from laneway.domain.errors import FencedError, StoreError
+from laneway.domain.errors import BrokenStoreError, LeaseLostError, StoreError
 from laneway.store import migrate
-from laneway.store.cluster import fence
+from laneway.store.cluster import receipts
 from laneway.store.sql import engines
 from laneway.store.sql.writer import Job, Writer
 from laneway.store.transaction import PassingError, Tx
@@ -40,7 +40,7 @@ class Database:
         self._ahead = 0.0
         self._state_dir = state_dir
         self._url = url
-        self._host: str | None = None
+        self._worker: str | None = None
         self._kept: Connection | None = None
         self._write_numbers = itertools.count(1)
         self._abandoned = threading.Event()
@@ -70,10 +70,11 @@ class Database:
         self._urgent.shutdown(wait=False)
         self._engine.dispose()
 
-    def fence_as(self, host: str, on_fenced: Callable[[], object]) -> None:
-        """From now on, write only while this host is a node, and wait out a short outage."""
-        self._on_fenced = partial(asyncio.get_running_loop().call_soon_threadsafe, on_fenced)
-        self._host = host
+    def write_as(self, worker: str, on_lease_lost: Callable[[], object]) -> None:
+        """From now on, write only while this worker is a node, and wait out a short outage."""
+        loop = asyncio.get_running_loop()
+        self._on_lease_lost = partial(loop.call_soon_threadsafe, on_lease_lost)
+        self._worker = worker
 
     def abandon(self) -> None:
         """Fail all work from now on, also what is waiting on a connection that was cut."""
@@ -106,7 +107,10 @@ class Database:
         return self._queue(operation, args, batched=True)
 
     async def insist(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
-        """Write what must not be lost, however long the disk stays full or the server away."""
+        """Write what must not be lost, however long the disk stays full or the server away.
+
+        It raises a `BrokenStoreError`, since no wait would mend that.
+        """
         return await self._insist(operation, args)
 
     async def insist_soon(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
@@ -122,7 +126,7 @@ class Database:
         return await asyncio.to_thread(self._persist, partial(self._run, False, operation, args))
 
     async def write_at_once(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
-        """It skips the writer's queue and its fence, and can have no effects."""
+        """It skips the writer's queue and its check of the lease, and can have no effects."""
         attempt = partial(self._run, True, operation, args)
         return await asyncio.get_running_loop().run_in_executor(
             self._urgent, self._persist, attempt
@@ -141,9 +145,11 @@ class Database:
         while True:
             try:
                 return await self._queue(operation, args, **traits)
-            except FencedError as error:
+            except LeaseLostError as error:
                 # The caller's work is another node's now.
                 raise asyncio.CancelledError from error
+            except BrokenStoreError:
+                raise
             except StoreError as error:
                 log.error("%s; trying again", error)
                 await asyncio.sleep(2)
@@ -158,17 +164,17 @@ class Database:
         except StoreError as error:
             # A node that can't learn whether it has committed no longer knows what work it has.
             in_doubt = isinstance(error, PassingError) and group[-1].effects is not None
-            if self._host and (in_doubt or isinstance(error, FencedError)):
+            if self._worker and (in_doubt or isinstance(error, LeaseLostError)):
                 if not self._abandoned.is_set():
-                    self._on_fenced()
-                raise FencedError from error
+                    self._on_lease_lost()
+                raise LeaseLostError from error
             raise
 
     def _try_commit(self, group: list[Job], number: int) -> None:
         writing = not all(job.changes_nothing for job in group)
         with self._connect(writing=writing, kept=True) as connection:
-            host = self._host if writing else None
-            if host and not fence.enter(Tx(connection, 0), host, number):
+            worker = self._worker if writing else None
+            if worker and not receipts.enter(Tx(connection, 0), worker, number):
                 return
             for job in group:
                 tx, job.effects = Tx(connection, self.clock()), None
@@ -181,7 +187,7 @@ class Database:
             try:
                 return attempt()
             except PassingError as error:
-                if not self._host or time.monotonic() > deadline:
+                if not self._worker or time.monotonic() > deadline:
                     raise
                 log.debug("%s; trying again", error)
                 self._abandoned.wait(pause)
@@ -194,8 +200,8 @@ class Database:
 
     @contextmanager
     def _connect(self, *, writing: bool, kept: bool = False) -> Iterator[Connection]:
-        if self._host and self._abandoned.is_set():
-            raise FencedError
+        if self._worker and self._abandoned.is_set():
+            raise LeaseLostError
         try:
             lent = self._writers_connection() if kept else self._engine.connect()
             with lent as connection, connection.begin():
@@ -210,5 +216,4 @@ class Database:
                 self._kept.close()
                 self._kept = None
             where, why = self._engine.url.database, " ".join(str(error.orig).split())
-            kind = PassingError if self._url and engines.may_pass(error) else StoreError
-            raise kind(f"the database {where} can't be used: {why}") from error
+            raise engines.kind_of(error)(f"the database {where} can't be used: {why}") from error

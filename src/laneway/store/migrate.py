@@ -7,7 +7,7 @@ from sqlalchemy import Connection, inspect, text
 from laneway.domain.errors import StoreError
 
 # Named here so that an up-to-date database opens without the cost of importing Alembic.
-HEAD = "0001"
+HEAD = "0002"
 SCRIPTS = Path(__file__).with_name("migrations")
 
 

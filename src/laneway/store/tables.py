@@ -45,7 +45,7 @@ turns = Table(
     metadata,
     key("id", Serial),
     required("state"),
-    required("host"),
+    required("worker"),
     required("agent"),
     required("audience"),
     required("scope"),
@@ -67,9 +67,13 @@ turns = Table(
     required("resumes", Integer),
     Column("awaited_by", Text),
     Column("note", Prose),
-    Column("halt", Prose),
+    Column("cause", Text),
+    Column("stop_id", Text),
+    Column("stop_note", Prose),
     Column("trace", JSON),
-    Column("taken_by", BigInteger),
+    Column("steering_into", BigInteger),
+    Column("joined", BigInteger),
+    Column("retried_as", BigInteger),
     required("created_at", Double),
     Column("started_at", Double),
     Column("ended_at", Double),
@@ -82,15 +86,15 @@ turns = Table(
 )
 _holds_lane = among(turns.c.state, HOLDS_LANE)
 is_open = among(turns.c.state, OPEN)
-is_retryable = among(turns.c.state, RETRYABLE) & turns.c.taken_by.is_(None)
+is_retryable = among(turns.c.state, RETRYABLE) & turns.c.retried_as.is_(None)
 partial_index(
     "one_running_turn_per_lane", turns.c.agent, turns.c.place, where=_holds_lane, unique=True
 )
-partial_index("open_turns", turns.c.host, turns.c.id, where=is_open)
+partial_index("open_turns", turns.c.worker, turns.c.id, where=is_open)
 partial_index("turns_by_chain", turns.c.chain, where=turns.c.chain.is_not(None))
-# Most of the time hardly a turn is open, so PostgreSQL learns that any index of them can be read
-# whole. This means the same as `is_open` but matches none of its indexes, so a query by lane, owner
-# or id is left with the right one.
+# The same rows as `is_open`, in words that match none of its indexes. Few turns are open as a rule,
+# so PostgreSQL would read such an index whole, and be slow under a backlog. A query by lane, owner
+# or id uses this instead, and so gets the index that is made for it.
 has_not_ended = turns.c.ended_at.is_(None)
 # On PostgreSQL each of these two also requires its first column, so that no other query matches it.
 partial_index("open_turns_by_lane", turns.c.place, turns.c.agent, where=has_not_ended)
@@ -186,8 +190,8 @@ lanes = Table(
 )
 
 # What is known of a chat or a thread, and what people have chosen there.
-places = Table(
-    "places",
+addresses = Table(
+    "addresses",
     metadata,
     key("address"),
     required("account"),
@@ -198,8 +202,8 @@ places = Table(
     Column("unread_before", Text),
     sqlite_with_rowid=False,
 )
-is_terminal_place = places.c.account == literal_column(f"'{TERMINAL_ACCOUNT}'")
-partial_index("terminal_places", places.c.last_turn_at, where=is_terminal_place)
+is_terminal_thread = addresses.c.account == literal_column(f"'{TERMINAL_ACCOUNT}'")
+partial_index("terminal_threads", addresses.c.last_turn_at, where=is_terminal_thread)
 
 # The agents that each person last addressed in a thread.
 followers = Table(
@@ -226,7 +230,7 @@ outbox = Table(
     "outbox",
     metadata,
     key("id", Serial),
-    required("host"),
+    required("worker"),
     required("address"),
     required("key"),
     required("kind"),
@@ -246,7 +250,7 @@ outbox = Table(
 )
 stays_open = among(outbox.c.role, ("open",))
 partial_index("open_posts", outbox.c.turn_id, where=stays_open)
-partial_index("pending_posts", outbox.c.host, where=outbox.c.refusal.is_(None))
+partial_index("pending_posts", outbox.c.worker, where=outbox.c.refusal.is_(None))
 
 files = Table(
     "files",
@@ -283,6 +287,17 @@ grants = Table(
     key("owner"),
     key("kind"),
     required("granted_at", Double),
+)
+
+# The network hosts that people have opened for an agent: in one lane, or with no place in all.
+opened_hosts = Table(
+    "opened_hosts",
+    metadata,
+    key("agent"),
+    key("place"),
+    key("host"),
+    required("opened_at", Double),
+    sqlite_with_rowid=False,
 )
 
 pairings = Table(
@@ -324,23 +339,17 @@ questions = Table(
     metadata,
     key("token"),
     required("turn_id", BigInteger),
-    required("host"),
-    required("agent"),
-    required("address"),
-    required("owner"),
-    required("kind", Prose),
-    required("title", Prose),
-    required("detail", Prose),
+    required("question", JSON),
     required("asked_at", Double),
-    Column("choice", Text),
-    Column("answered_by", Prose),
+    required("expires_at", Double),
+    Column("answer", JSON),
 )
 
 # The rest is used only where several nodes share PostgreSQL.
 nodes = Table(
     "nodes",
     metadata,
-    key("host"),
+    key("worker"),
     required("name"),
     required("agents", JSON),
     required("slots", Integer),
@@ -357,19 +366,19 @@ nodes = Table(
 receipts = Table(
     "receipts",
     metadata,
-    Column("host", ForeignKey(nodes.c.host, ondelete="CASCADE"), primary_key=True),
+    Column("worker", ForeignKey(nodes.c.worker, ondelete="CASCADE"), primary_key=True),
     required("last_write", BigInteger),
 )
 
-account_holders = Table("account_holders", metadata, key("account"), required("host"))
+account_holders = Table("account_holders", metadata, key("account"), required("worker"))
 
-homes = Table("homes", metadata, key("place"), key("agent"), required("node"))
+lane_nodes = Table("lane_nodes", metadata, key("place"), key("agent"), required("node"))
 
 slots = Table(
     "slots",
     metadata,
     Column("turn_id", BigInteger, primary_key=True, autoincrement=False),
-    required("host"),
+    required("worker"),
     required("rank", Double),
     required("held", Boolean),
 )

@@ -14,7 +14,7 @@ from prometheus_client.utils import floatToGoString
 
 from laneway.domain.turns import EndState
 from laneway.runtime.reports.status import Status
-from laneway.runtime.reports.tally import BUCKET_SECONDS, Tally, Totals
+from laneway.runtime.turns.tally import BUCKET_SECONDS, Tally, Totals
 
 
 def exposition(status: Status, tally: Tally) -> bytes:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM, Add
 from laneway.platforms.local.client import Client, GatewayGoneError, Thread, Visitor
 from laneway.platforms.local.folder import Folder
 from laneway.platforms.local.wire import Link, Posted
-from laneway.runtime.core import Core
+from laneway.store.database import Database
 from laneway.store.talk.terminal_threads import Exchange, exchanges
 
 CHAT = Address(TERMINAL_PLATFORM, TERMINAL_ACCOUNT, "main")
@@ -135,8 +136,9 @@ class OpenThread:
 
 
 class OpenThreads:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, db: Database, state_dir: Path) -> None:
+        self._db = db
+        self._state_dir = state_dir
         self._threads: dict[str, OpenThread] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._opening = asyncio.Lock()
@@ -152,9 +154,9 @@ class OpenThreads:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _connect(self, name: str | None) -> OpenThread:
-        core, address = self._core, replace(CHAT, thread=name)
-        earlier = await core.db.read(exchanges, address, _EARLIER_TURNS) if name else []
-        folder = Folder(core.config.state_dir)
+        address = replace(CHAT, thread=name)
+        earlier = await self._db.read(exchanges, address, _EARLIER_TURNS) if name else []
+        folder = Folder(self._state_dir)
         if (connection := folder.connect()) is None:
             raise GatewayGoneError("The gateway takes no terminals just now.")
         with ExitStack() as held:

@@ -24,9 +24,10 @@ _MAX_BODY_BYTES = 8 << 20
 
 @asynccontextmanager
 async def site(gateway: Gateway, token: str) -> AsyncIterator[ASGIApp]:
-    core = gateway.core
     private = build_api()
-    private.state.context = context = Context(gateway, token, OpenThreads(core))
+    private.state.context = context = Context(
+        gateway, token, OpenThreads(gateway.db, gateway.config.state_dir)
+    )
     private.add_route("/", lambda _: FileResponse(_CONSOLE / "index.html"))
     private.mount(CONSOLE_PATH, StaticFiles(directory=_CONSOLE))
     bounded = RequestBodyLimitMiddleware(private, _MAX_BODY_BYTES)
@@ -34,10 +35,10 @@ async def site(gateway: Gateway, token: str) -> AsyncIterator[ASGIApp]:
     # A webhook comes through a proxy or a tunnel, under any Host, and has a signature of its own.
     app = FastAPI(openapi_url=None)
     app.include_router(webhooks.router(gateway))
-    app.mount("", Guard(bounded, token, lambda: core.config.server))
+    app.mount("", Guard(bounded, token, lambda: gateway.config.server))
     try:
         yield app
     finally:
         context.closed = True
-        core.changes.pass_on()
+        gateway.changes.pass_on()
         await context.threads.close()

@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSche
 from laneway import values
 from laneway.domain.text import one_line
 from laneway.domain.timetable import Timetable
-from laneway.runtime.tools import delegation, files, reading, scheduling
+from laneway.runtime.tools import reading
 from laneway.runtime.tools.caller import Caller, ToolError
+from laneway.runtime.tools.toolbox import Toolbox
 
 Duration = Annotated[values.Period | None, WithJsonSchema({"type": "string"})]
 Limit = Annotated[int, Field(ge=1, le=reading.MOST_RESULTS, description="How many at most.")]
@@ -21,7 +22,7 @@ class Tool(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     @abstractmethod
-    async def run(self, caller: Caller) -> str: ...
+    async def run(self, tools: Toolbox, caller: Caller) -> str: ...
 
 
 class Send(Tool):
@@ -38,8 +39,8 @@ class Send(Tool):
         "False: the call returns at once, and the agent answers the people directly.",
     )
 
-    async def run(self, caller: Caller) -> str:
-        return await delegation.send(caller, self.agent, self.message, self.files, self.wait)
+    async def run(self, tools: Toolbox, caller: Caller) -> str:
+        return await tools.delegation.send(caller, self.agent, self.message, self.files, self.wait)
 
 
 class Spawn(Tool):
@@ -49,16 +50,16 @@ class Spawn(Tool):
     task: str = Field(description="The whole task, so that it can be done without asking back.")
     agent: str = Field(default="", description="Who does it. By default, another instance of you.")
 
-    async def run(self, caller: Caller) -> str:
-        return await delegation.spawn(caller, self.task, self.agent)
+    async def run(self, tools: Toolbox, caller: Caller) -> str:
+        return await tools.delegation.spawn(caller, self.task, self.agent)
 
 
 class List(Tool):
     """List the sessions that you may read, and the agents that you can send to now. A session is
     one agent's history of a conversation."""
 
-    async def run(self, caller: Caller) -> str:
-        return await reading.listing(caller)
+    async def run(self, tools: Toolbox, caller: Caller) -> str:
+        return await tools.reading.listing(caller)
 
 
 class History(Tool):
@@ -69,8 +70,8 @@ class History(Tool):
     before: int = Field(default=0, ge=0, lt=2**63, description="Only entries below this number.")
     limit: Limit = 20
 
-    async def run(self, caller: Caller) -> str:
-        return await reading.history(caller, self.session, self.before or None, self.limit)
+    async def run(self, tools: Toolbox, caller: Caller) -> str:
+        return await tools.reading.history(caller, self.session, self.before or None, self.limit)
 
 
 class Search(Tool):
@@ -80,8 +81,8 @@ class Search(Tool):
     query: str = Field(max_length=500, description="Words, or beginnings of words.")
     limit: Limit = 10
 
-    async def run(self, caller: Caller) -> str:
-        return await reading.search(caller, self.query, self.limit)
+    async def run(self, tools: Toolbox, caller: Caller) -> str:
+        return await tools.reading.search(caller, self.query, self.limit)
 
 
 class SendFile(Tool):
@@ -90,8 +91,8 @@ class SendFile(Tool):
 
     path: str = Field(description="A file in your workspace. Copy any other file there first.")
 
-    async def run(self, caller: Caller) -> str:
-        return await files.send_file(caller, self.path)
+    async def run(self, tools: Toolbox, caller: Caller) -> str:
+        return await tools.files.send(caller, self.path)
 
 
 class Schedule(Tool):
@@ -110,18 +111,23 @@ class Schedule(Tool):
     )
     name: str = Field(default="", description="The one to remove, as the list gives it.")
 
-    async def run(self, caller: Caller) -> str:
+    async def run(self, tools: Toolbox, caller: Caller) -> str:
         if self.action == "list":
-            return await scheduling.listing(caller)
+            return await tools.scheduling.listing(caller)
         if self.action == "remove":
-            return await scheduling.remove(caller, self.name)
+            return await tools.scheduling.remove(caller, self.name)
         try:
             timetable = Timetable.asked_for(
-                caller.core.db.clock(), self.cron, self.every, self.at, self.after, self.timezone
+                tools.scheduling.db.clock(),
+                self.cron,
+                self.every,
+                self.at,
+                self.after,
+                self.timezone,
             )
         except ValueError as error:
             raise ToolError(f"Nothing was scheduled: {error}.") from None
-        return await scheduling.add(caller, self.prompt, timetable)
+        return await tools.scheduling.add(caller, self.prompt, timetable)
 
 
 TOOLS: Mapping[str, type[Tool]] = {

@@ -17,10 +17,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from laneway.domain.conversation import LONGEST_MESSAGE
 from laneway.domain.errors import LanewayError
 from laneway.domain.keys import LaneKey
-from laneway.runtime.core import Core
 from laneway.runtime.gateway import Gateway
-from laneway.runtime.tools.caller import Caller, ToolError, colleagues_of
-from laneway.runtime.tools.tokens import SERVER_NAME
+from laneway.runtime.tools.caller import ToolError
+from laneway.runtime.tools.toolbox import Toolbox
+from laneway.runtime.turns.tokens import SERVER_NAME
 from laneway.web import tool_definitions
 
 Context = ServerRequestContext[Any]
@@ -35,7 +35,7 @@ _LANE = "laneway.lane"
 @asynccontextmanager
 async def tool_server(gateway: Gateway) -> AsyncIterator[ASGIApp]:
     """This module is slow to import, so import it when it is needed, off the event loop."""
-    calls = _Calls(gateway.core)
+    calls = _Calls(gateway.toolbox)
     server = Server(SERVER_NAME, on_list_tools=calls.list_tools, on_call_tool=calls.call_tool)
     server.add_notification_handler(
         "notifications/cancelled", types.CancelledNotificationParams, calls.withdraw
@@ -46,7 +46,7 @@ async def tool_server(gateway: Gateway) -> AsyncIterator[ASGIApp]:
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and (lane := gateway.core.tokens.lane_of(token)):
+        if scheme.lower() == "bearer" and (lane := gateway.tokens.lane_of(token)):
             await manager.handle_request({**scope, _LANE: lane}, receive, send)
         else:
             text, challenge = "A lane's token is needed.", {"WWW-Authenticate": "Bearer"}
@@ -57,8 +57,8 @@ async def tool_server(gateway: Gateway) -> AsyncIterator[ASGIApp]:
 
 
 class _Calls:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, toolbox: Toolbox) -> None:
+        self._toolbox = toolbox
         self._open: dict[tuple[LaneKey, types.RequestId | None], asyncio.Task[str]] = {}
 
     async def list_tools(self, context: Context, _: object) -> types.ListToolsResult:
@@ -72,7 +72,7 @@ class _Calls:
                 ),
             )
             for name, description, schema in tool_definitions.describe(
-                colleagues_of(self._core, _lane(context))
+                self._toolbox.colleagues_of(_lane(context))
             )
         ]
         return types.ListToolsResult(tools=tools)
@@ -94,11 +94,11 @@ class _Calls:
     async def _run(self, context: Context, params: types.CallToolRequestParams) -> str:
         """A call lasts no longer than its turn, nor than its client stays to listen."""
         key = (_lane(context), context.request_id)
-        caller = Caller.in_lane(self._core, key[0])
+        caller = self._toolbox.caller_in(key[0])
         tool = tool_definitions.parse(params.name, params.arguments or {})
-        # A task of its own is cancelled once. In the SDK's, every step of its cleanup would be.
-        self._open[key] = work = asyncio.create_task(tool.run(caller))
-        either: list[asyncio.Task[Any]] = [work, caller.ticket.task]
+        # Not in the SDK's task, whose cancellation would also cancel each await of our cleanup.
+        self._open[key] = work = asyncio.create_task(tool.run(self._toolbox, caller))
+        either: list[asyncio.Task[Any]] = [work, caller.live.task]
         try:
             for beat in itertools.count(1):
                 done, _ = await asyncio.wait(

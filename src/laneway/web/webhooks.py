@@ -13,7 +13,6 @@ from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
 from laneway.domain.errors import LanewayError
-from laneway.runtime.automation.webhooks import receive_webhook
 from laneway.runtime.gateway import Gateway
 
 log = logging.getLogger(__name__)
@@ -27,13 +26,13 @@ _EVENT = re.compile(r"[\w.:-]{0,60}", re.ASCII)
 
 
 def router(gateway: Gateway) -> APIRouter:
-    routes, core = APIRouter(), gateway.core
+    routes = APIRouter()
     nobodys_secret = secrets.token_hex()
 
     @routes.post("/webhooks/{name}")
     async def receive(name: str, request: Request) -> JSONResponse:
         # An unknown name takes the same path as a wrong signature, to the same answer.
-        hook = core.config.webhooks.get(name)
+        hook = gateway.config.webhooks.get(name)
         body = await _signed_body(
             request, hook.secret.get_secret_value() if hook else nobodys_secret
         )
@@ -47,7 +46,7 @@ def router(gateway: Gateway) -> APIRouter:
             raise HTTPException(400, "X-GitHub-Event must be one word, such as push.")
         payload = await asyncio.to_thread(_payload, body, request.headers.get("content-type", ""))
         try:
-            if await receive_webhook(core, name, delivery, event, payload):
+            if await gateway.webhooks.receive(name, delivery, event, payload):
                 return JSONResponse({"status": "accepted"}, 202)
         except LanewayError as error:
             log.error("webhook %s was not stored: %s", name, error)

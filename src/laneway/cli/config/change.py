@@ -46,7 +46,7 @@ def unset(
 
 def reload(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     """Have the running gateway read its config again. No turn is dropped."""
-    from laneway.platforms.local.reloading import ask_to_reload
+    from laneway.platforms.local.control import ask_to_reload
 
     state_dir = read_config_offline(config_path).state_dir
     if (reloaded := ask_to_reload(state_dir)) is None:
@@ -70,7 +70,7 @@ def _change(
     from laneway.config.editing import Draft
     from laneway.config.load import place_for_config
     from laneway.config.text import read_text
-    from laneway.platforms.local.reloading import ask_to_reload
+    from laneway.platforms.local.control import ask_to_reload
 
     key, path = parse_key(typed_key), place_for_config(config_path)
     with writing.editing(path):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import math
-from contextlib import suppress
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -13,10 +13,14 @@ from laneway.domain.conversation import Address, Conversation
 from laneway.domain.errors import PlatformError, RefusedError
 from laneway.domain.text import literal
 from laneway.domain.turns import Outcome
-from laneway.runtime.automation import schedule_health, unprompted
+from laneway.runtime import directory
+from laneway.runtime.automation import unprompted
 from laneway.runtime.automation.schedule_edits import from_config
-from laneway.runtime.core import Core
-from laneway.runtime.inbound import directory
+from laneway.runtime.automation.schedule_health import ScheduleHealth
+from laneway.runtime.registry import Registry
+from laneway.runtime.tasks import Tasks, wait_for
+from laneway.runtime.turns.lifecycle import Lifecycle
+from laneway.store.database import Database
 from laneway.store.transaction import Tx
 from laneway.store.work import schedules
 from laneway.store.work.schedules import Schedule
@@ -27,17 +31,27 @@ log = logging.getLogger(__name__)
 _LONGEST_SLEEP = 60
 
 
+@dataclass
 class Schedules:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self._changed = core.schedules_changed
+    db: Database
+    registry: Registry
+    lifecycle: Lifecycle
+    health: ScheduleHealth
+    tasks: Tasks
+
+    def __post_init__(self) -> None:
+        self._changed = asyncio.Event()
         self._firing: set[str] = set()
         self._wakes_at = 0.0
+
+    def wake(self) -> None:
+        """Look again at what is due, because something stored may have changed."""
+        self._changed.set()
 
     def follow_config(self, tx: Tx) -> None:
         """Make the stored schedules from the config match it. Unchanged ones keep their time."""
         stored = {found.name: found for found in schedules.listing(tx) if found.source == "config"}
-        for entry in self._core.config.schedules:
+        for entry in self.registry.config.schedules:
             wanted, old = from_config(entry), stored.pop(entry.name, None)
             if old is None or old.timetable != wanted.timetable:
                 schedules.save(tx, wanted)
@@ -45,30 +59,28 @@ class Schedules:
                 schedules.save(tx, replace(wanted, next_at=old.next_at))
         for name in stored:
             schedules.remove(tx, name)
-        tx.after(self._changed.set)
+        tx.after(self.wake)
 
     async def keep_time(self) -> None:
-        db = self._core.db
+        db = self.db
         while True:
             self._changed.clear()
             self._wakes_at = db.clock() + _LONGEST_SLEEP
             due, next_at = await db.insist(lambda tx: (schedules.due(tx), schedules.next_due(tx)))
             for schedule in due:
-                if not self._core.scheduler.paused and schedule.name not in self._firing:
+                if not self.lifecycle.queue.paused and schedule.name not in self._firing:
                     self._firing.add(schedule.name)
-                    self._core.tasks.spawn(self._fire(schedule), at=schedule.address)
+                    self.tasks.spawn(self._fire(schedule), at=schedule.address)
             self._wakes_at = min(self._wakes_at, next_at or math.inf)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._wakes_at - db.clock()):
-                    await self._changed.wait()
+            await wait_for(self._changed, self._wakes_at - db.clock())
 
     async def _fire(self, schedule: Schedule) -> None:
         try:
             where = await self._locate(schedule.address)
-            next_at = await self._core.db.insist(self._advance, schedule, where)
+            next_at = await self.db.insist(self._advance, schedule, where)
         finally:
             self._firing.discard(schedule.name)
-        # Waking for each of many that are due together would read the rest again and again.
+        # Only if it must: with many due at once, each waking would read all the others again.
         if next_at is not None and next_at < self._wakes_at:
             self._changed.set()
 
@@ -76,7 +88,7 @@ class Schedules:
         pauses = backoff()
         while True:
             try:
-                return await unprompted.locate(self._core, address)
+                return await unprompted.locate(self.registry, address)
             except RefusedError as error:
                 return error
             except PlatformError as error:
@@ -91,21 +103,21 @@ class Schedules:
         is_due = schedules.advance(tx, schedule, next_at) and not schedules.is_running(tx, name)
         if is_due and (problem := self._start(tx, schedule, where)):
             failed = Outcome("failed", problem)
-            schedule_health.note_outcome(tx, self._core, name, failed, reachable=False)
+            self.health.note_outcome(tx, name, failed, reachable=False)
         return next_at
 
     def _start(self, tx: Tx, schedule: Schedule, where: Conversation | RefusedError) -> str | None:
         """Gives the reason if it can't run."""
-        core, name = self._core, schedule.name
+        rules, name = self.registry.config.rules, schedule.name
         if isinstance(where, RefusedError):
             return f"Its address can't be reached: {literal(str(where), 300)}"
-        found = directory.resolve(tx, core.config.rules, where)
+        found = directory.resolve(tx, rules, where)
         turn = unprompted.draft(tx, found, "schedule", name, schedule.agent, schedule.prompt)
         if schedule.sender:
             owner = replace(found.conversation, sender=schedule.sender)
-            if directory.standing_of(tx, core.config.rules, owner) < Standing.MEMBER:
+            if directory.standing_of(tx, rules, owner) < Standing.MEMBER:
                 return "Its owner is no longer allowed there."
-            turn = unprompted.owned(turn, core, owner)
-        turn = core.submit(tx, replace(turn, options=replace(turn.options, schedule=name)))
-        schedules.set_last_turn(tx, name, turn.id)
+            turn = unprompted.owned(turn, rules, owner)
+        turn = replace(turn, options=replace(turn.options, schedule=name))
+        schedules.set_last_turn(tx, name, self.lifecycle.submit(tx, turn).id)
         return None

@@ -4,18 +4,19 @@ from msgspec.structs import replace
 
 from laneway.domain.conversation import Address, Conversation
 from laneway.domain.errors import RefusedError
+from laneway.domain.rules import Rules
 from laneway.domain.turns import Options, Origin, Turn
 from laneway.ports import Locates
-from laneway.runtime.core import Core
-from laneway.runtime.inbound import directory
-from laneway.runtime.inbound.directory import Resolution
+from laneway.runtime import directory
+from laneway.runtime.directory import Resolution
+from laneway.runtime.registry import Registry
 from laneway.store.transaction import Tx
 
 
-async def locate(core: Core, address: Address) -> Conversation:
+async def locate(registry: Registry, address: Address) -> Conversation:
     """Only the platform knows whether an address is direct or private, and so whose it is."""
-    account = core.config.rules.accounts.get(address.account)
-    outlet = core.outlets.get(address.account)
+    account = registry.config.rules.accounts.get(address.account)
+    outlet = registry.outlets.get(address.account)
     if outlet is None or account is None or account.platform != address.platform:
         raise RefusedError(f"there is no {address.platform} account {address.account}")
     if isinstance(outlet.platform, Locates):
@@ -28,7 +29,7 @@ def draft(
 ) -> Turn:
     """A turn in the conversation's session, on a lane of its own. The admins own it."""
     found = directory.split_if_due(tx, found)
-    route = found.route
+    route, private = found.route, found.conversation.private and bool(found.conversation.thread)
     turn = Turn(
         agent=agent or route.agents[0],
         audience=route.placement.audience,
@@ -43,12 +44,10 @@ def draft(
         text=text,
         origin=origin,
         trace=route.trace(),
-        options=Options(inherits=route.placement.inherits, quiet=True),
+        options=Options(inherits=route.placement.inherits, quiet=True, private=private),
     )
     return turn.aside(origin, name) if name else turn.aside(origin)
 
 
-def owned(turn: Turn, core: Core, conversation: Conversation) -> Turn:
-    return replace(
-        turn, owner=core.config.rules.person_of(conversation), sender=conversation.sender
-    )
+def owned(turn: Turn, rules: Rules, conversation: Conversation) -> Turn:
+    return replace(turn, owner=rules.person_of(conversation), sender=conversation.sender)

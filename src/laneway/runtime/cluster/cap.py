@@ -1,20 +1,27 @@
 """Waiting for room under `max_concurrent`, which all nodes share."""
 
 import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from laneway.domain.turns import Turn
-from laneway.runtime.core import Core
+from laneway.runtime.registry import Registry
 from laneway.store.cluster import slots
+from laneway.store.cluster.signals import Signal, SlotGranted
+from laneway.store.database import Database
 from laneway.store.transaction import Tx
 
 
+@dataclass
 class Cap:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self._wanting: dict[int, asyncio.Future[None]] = {}
+    worker: str
+    db: Database
+    registry: Registry
+    signal: Callable[[Tx, str, Signal], None]
+    _wanting: dict[int, asyncio.Future[None]] = field(default_factory=dict)
 
     def ask(self, tx: Tx, turn: Turn, *, resuming: bool) -> bool:
-        return slots.want(tx, turn, self._core.host, self._size, resuming=resuming)
+        return slots.want(tx, turn, self.worker, self._size, resuming=resuming)
 
     async def take(self, turn: Turn, *, resuming: bool) -> None:
         def want(tx: Tx) -> None:
@@ -22,17 +29,17 @@ class Cap:
                 tx.after(self.grant, turn.id)
 
         granted = self._wanting.setdefault(turn.id, asyncio.Future())
-        await self._core.db.insist(want)
+        await self.db.insist(want)
         await asyncio.shield(granted)
 
     def free(self, tx: Tx, turn: Turn) -> None:
-        """Give up a turn's slot, or its place in line."""
+        """Give up a turn's slot, or its position in line."""
         self._announce(tx, slots.free(tx, turn, self._size))
         # Whoever still waits for this slot has no more use for it.
         tx.after(self.grant, turn.id)
 
-    def free_all_of(self, tx: Tx, host: str) -> None:
-        self._announce(tx, slots.free_all_of(tx, host, self._size))
+    def free_all_of(self, tx: Tx, worker: str) -> None:
+        self._announce(tx, slots.free_all_of(tx, worker, self._size))
 
     def grant(self, turn_id: int) -> None:
         if granted := self._wanting.pop(turn_id, None):
@@ -45,12 +52,12 @@ class Cap:
             for turn_id in slots.held(tx, wanting):
                 tx.after(self.grant, turn_id)
 
-        await self._core.db.read_in_order(look, list(self._wanting))
+        await self.db.read_in_order(look, list(self._wanting))
 
     @property
     def _size(self) -> int:
-        return self._core.config.turns.max_concurrent
+        return self.registry.config.turns.max_concurrent
 
     def _announce(self, tx: Tx, grants: slots.Grants) -> None:
-        for host, turn_id in grants:
-            self._core.peers.signal(tx, host, {"slot": turn_id})
+        for worker, turn_id in grants:
+            self.signal(tx, worker, SlotGranted(turn_id))

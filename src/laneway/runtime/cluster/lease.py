@@ -1,41 +1,46 @@
-"""This node's right to act, which it renews for as long as it can reach the database."""
+"""This node's name, and its right to act, which it renews while it can reach the database."""
 
 import asyncio
 import logging
+import secrets
+import socket
+from pathlib import Path
 from time import monotonic
 
-from laneway.domain.errors import FencedError, StoreError
-from laneway.runtime.cluster.naming import claim_name
-from laneway.runtime.core import Core
+from laneway import atomic
+from laneway.config.schema import Config
+from laneway.domain.errors import LanewayError, LeaseLostError, StoreError
+from laneway.runtime.tasks import Tasks
 from laneway.store.cluster import nodes, signals
 from laneway.store.cluster.nodes import LEASE_SECONDS, Node
 from laneway.store.cluster.signals import EVERY_NODE
+from laneway.store.database import Database
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)
 
 BEAT = 1.5
-ROSTER_CHANGED = {"roster": True}
 # A node stops acting well before the others may start, so that a post on its way has time to land.
 _TRUSTED_FOR = LEASE_SECONDS - 2
 
 
 class Lease:
-    def __init__(self, core: Core, lost: asyncio.Event) -> None:
-        self._core = core
+    def __init__(self, worker: str, db: Database, tasks: Tasks, lost: asyncio.Event) -> None:
+        self._worker = worker
+        self._db = db
+        self._tasks = tasks
         self._lost = lost
         self._trusted_until = 0.0
 
-    async def take(self, me: Node) -> None:
-        core = self._core
-        await claim_name(core.db, me, core.config.state_dir)
-        core.db.fence_as(me.host, self._lose)
+    async def take(self, me: Node, state_dir: Path) -> None:
+        await _claim_name(self._db, me, state_dir)
+        self._db.write_as(me.worker, self._lose)
         self._trusted_until = monotonic() + _TRUSTED_FOR
-        core.tasks.spawn(self._watch())
+        self._tasks.spawn(self._watch())
         await self._renew(announce=True)
-        core.tasks.spawn(self._keep())
+        self._tasks.spawn(self._keep())
 
-    async def fence(self) -> None:
+    async def require(self) -> None:
         if monotonic() >= self._trusted_until:
             self._lose()
         if self._lost.is_set():
@@ -46,28 +51,28 @@ class Lease:
             await asyncio.sleep(BEAT)
             try:
                 await self._renew()
-            except FencedError:
+            except LeaseLostError:
                 return
             except StoreError as error:
                 log.warning("can't renew this node's lease: %s", error)
 
     async def _renew(self, *, announce: bool = False) -> None:
         def renew(tx: Tx) -> tuple[float, float | None, list[str]]:
-            began, now = monotonic(), nodes.renew(tx, self._core.host)
+            began, now = monotonic(), nodes.renew(tx, self._worker)
             expelled = nodes.expel_expired(tx)
             if expelled or announce:
-                signals.send(tx, EVERY_NODE, ROSTER_CHANGED)
+                signals.send(tx, EVERY_NODE, signals.RosterChanged())
             return began, now, expelled
 
         # Beside the writer, so that a backlog of turns can't cost the lease.
-        began, now, expelled = await self._core.db.write_at_once(renew)
+        began, now, expelled = await self._db.write_at_once(renew)
         for name in expelled:
             log.warning("node %s is gone, and the others take over its work", name)
         if now is None:
             self._lose()
         else:
             self._trusted_until = began + _TRUSTED_FOR
-            self._core.db.set_time(now)
+            self._db.set_time(now)
 
     async def _watch(self) -> None:
         while (left := self._trusted_until - monotonic()) > 0:
@@ -78,4 +83,44 @@ class Lease:
         if not self._lost.is_set():
             log.error("this node has lost its lease, so it ends its agents and sends nothing more")
             self._lost.set()
-            self._core.db.abandon()
+            self._db.abandon()
+
+
+def node_name(config: Config) -> str:
+    """It ties the node's lanes to the disk that has their files."""
+    if config.node.name:
+        return config.node.name
+    path = config.state_dir / "node-name"
+    if not _read(path):
+        atomic.write(path, f"{socket.gethostname()}-{secrets.token_hex(3)}".encode())
+    return _read(path)
+
+
+async def _claim_name(db: Database, me: Node, state_dir: Path) -> None:
+    """Join instead of the name's last worker, once that is known to be no longer at work."""
+    path = state_dir / "node-worker"
+    # We hold the folder's lock, so whoever last served from it is gone.
+    predecessor = _read(path)
+
+    def join(tx: Tx) -> tuple[str, float] | None:
+        other = nodes.namesake(tx, me.name)
+        if other and other[0] != predecessor:
+            return other
+        nodes.join(tx, me)
+        return None
+
+    first_seen = other = await db.write_at_once(join)
+    if other:
+        log.info("another node is named %s; waiting to see whether it is alive", me.name)
+    while other:
+        if other != first_seen:
+            raise LanewayError(
+                f"Another node named {me.name} is running. Give this one its own `node.name`."
+            )
+        await asyncio.sleep(0.5)
+        other = await db.write_at_once(join)
+    path.write_text(me.worker)
+
+
+def _read(path: Path) -> str:
+    return path.read_text().strip() if path.exists() else ""

@@ -2,21 +2,25 @@
 
 import asyncio
 import logging
-import secrets
 from collections.abc import Callable
 
-from laneway.domain.conversation import TERMINAL_ACCOUNT
 from laneway.domain.errors import StoreError
 from laneway.domain.turns import Turn
+from laneway.runtime import standalone
+from laneway.runtime.changes import Changes
 from laneway.runtime.cluster import agreement
+from laneway.runtime.cluster.assigning import Assigner
 from laneway.runtime.cluster.cap import Cap
-from laneway.runtime.cluster.lease import ROSTER_CHANGED, Lease
-from laneway.runtime.cluster.placement import Placement
-from laneway.runtime.cluster.rounds import Hold, Rounds, release_accounts
-from laneway.runtime.peers import TERMINAL_PREFIX, Peers
+from laneway.runtime.cluster.lease import Lease
+from laneway.runtime.cluster.rounds import Rounds, release_accounts
+from laneway.runtime.coordination import Coordination, Duties
+from laneway.runtime.outbound.delivery import Delivery
+from laneway.runtime.registry import Registry
+from laneway.runtime.tasks import Tasks
 from laneway.store.cluster import nodes, signals
 from laneway.store.cluster.nodes import Node
-from laneway.store.cluster.signals import EVERY_NODE, Signal
+from laneway.store.cluster.signals import EVERY_NODE, MissedSome, RosterChanged, Signal, SlotGranted
+from laneway.store.database import Database
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)
@@ -25,21 +29,36 @@ _BETWEEN_BROADCASTS = 0.25
 _BETWEEN_ATTEMPTS = 0.5
 
 
-class Cluster(Peers):
-    def __init__(self, name: str) -> None:
-        super().__init__(secrets.token_hex(8), name)
-        self.lost = asyncio.Event()
-        """Set once the lease can't be trusted. This host is then finished for good."""
+class Cluster(Coordination):
+    def __init__(
+        self,
+        worker: str,
+        node: str,
+        db: Database,
+        registry: Registry,
+        duties: Duties,
+        delivery: Delivery,
+        tasks: Tasks,
+        changes: Changes,
+    ) -> None:
+        self.worker, self.node, self.lost = worker, node, asyncio.Event()
+        self._db = db
+        self._registry = registry
+        self._duties = duties
+        self._tasks = tasks
+        self._changes = changes
+        self._lease = Lease(worker, db, tasks, self.lost)
+        self._cap = Cap(worker, db, registry, self.signal)
+        self._assigner = Assigner(worker, delivery)
+        self._rounds = Rounds(worker, db, registry, duties, delivery, self._assigner, self._cap)
 
-    async def join(self, hold: Hold, on_agreeing: Callable[[Tx], None]) -> None:
-        core = self.core
-        self._lease, self._cap, self._placement = Lease(core, self.lost), Cap(core), Placement(core)
-        self._rounds = Rounds(core, self._placement, self._cap, hold, on_agreeing)
-        await self._lease.take(self._me())
+    async def join(self) -> None:
+        await self._lease.take(self._me(), self._registry.config.state_dir)
         log.info("joined the cluster as node %s", self.node)
         await self._rounds.go()
-        for duty in (self._listen, self._broadcast_changes, self._rounds.keep_going):
-            core.tasks.spawn(duty())
+        for duty in (self._listen, self._broadcast_changes):
+            self._tasks.keep(duty)
+        self._tasks.spawn(self._rounds.keep_going())
 
     async def follow_config(self) -> None:
         """Publish this node's settings, and judge afresh whether it agrees with the others."""
@@ -50,40 +69,42 @@ class Cluster(Peers):
     async def drain(self) -> None:
         """Give the accounts, and the lanes that have yet to run here, to the other nodes."""
         self._rounds.draining = True
-        await self._announce(lambda tx: nodes.set_draining(tx, self.host))
+        await self._announce(lambda tx: nodes.set_draining(tx, self.worker))
         await self._rounds.go()
 
     async def leave(self) -> None:
         def hand_in(tx: Tx) -> None:
-            nodes.leave(tx, self.host)
-            release_accounts(tx, self.host)
-            self._cap.free_all_of(tx, self.host)
+            nodes.leave(tx, self.worker)
+            release_accounts(tx, self.worker)
+            self._cap.free_all_of(tx, self.worker)
 
-        await self.core.db.write(hand_in)
+        await self._db.write(hand_in)
 
-    def host_for(self, tx: Tx, turn: Turn) -> str:
+    async def require_lease(self) -> None:
+        await self._lease.require()
+
+    def assign(self, tx: Tx, turn: Turn) -> str:
         if self._rounds.agrees is False and turn.parent is None:
             raise StoreError(f"this node takes no work: {agreement.DIFFERENCE} the other nodes")
-        # Only the node that a terminal is attached to can answer it.
-        if turn.address.account == TERMINAL_ACCOUNT:
-            return self.host
-        return self._placement.host_for_new(tx, turn)
+        if self._registry.config.rules.traits_at(turn.address).on_every_node:
+            return self.worker
+        return self._assigner.for_new(tx, turn)
 
-    def host_of_lane(self, tx: Tx, agent: str, place: str) -> str:
-        home = nodes.homes_at(tx, place).get(agent)
-        return (home and home.host) or self.host
+    def worker_of_lane(self, tx: Tx, agent: str, place: str) -> str:
+        assigned = nodes.assignments_at(tx, place).get(agent)
+        return (assigned and assigned.worker) or self.worker
 
-    def reaches(self, host: str) -> bool:
-        return not host.startswith(TERMINAL_PREFIX)
+    def live_workers(self, tx: Tx) -> set[str]:
+        return nodes.workers(tx)
 
-    def signal(self, tx: Tx, host: str, signal: Signal) -> None:
-        if host == self.host:
-            tx.after(self._receive, signal)
+    def reaches(self, worker: str) -> bool:
+        return not standalone.is_standalone(worker)
+
+    def signal(self, tx: Tx, worker: str, signal: Signal) -> None:
+        if worker == self.worker:
+            tx.after(self._hear, signal)
         else:
-            signals.send(tx, host, signal)
-
-    def live_hosts(self, tx: Tx) -> set[str]:
-        return nodes.hosts(tx)
+            signals.send(tx, worker, signal)
 
     def try_slot(self, tx: Tx, turn: Turn) -> bool:
         return self._cap.ask(tx, turn, resuming=False)
@@ -94,58 +115,45 @@ class Cluster(Peers):
     def free_slot(self, tx: Tx, turn: Turn) -> None:
         self._cap.free(tx, turn)
 
-    async def fence(self) -> None:
-        await self._lease.fence()
-
     def _me(self) -> Node:
-        config = self.core.config
+        config = self._registry.config
         agents, settings = list(config.agents_here), agreement.digest(config)
-        return Node(self.host, self.node, agents, config.slots_here, settings)
+        return Node(self.worker, self.node, agents, config.slots_here, settings)
 
     async def _announce(self, change: Callable[[Tx], None]) -> None:
         def announce(tx: Tx) -> None:
             change(tx)
-            signals.send(tx, EVERY_NODE, ROSTER_CHANGED)
+            signals.send(tx, EVERY_NODE, RosterChanged())
 
-        await self.core.db.insist(announce)
+        await self._db.insist(announce)
 
-    def _receive(self, signal: Signal) -> None:
-        if "slot" in signal:
-            self._cap.grant(signal["slot"])
-        elif "news" in signal:
-            self.core.changes.pass_on()
-        elif "roster" in signal:
-            self._rounds.wake()
-            # The node that knew of the next schedule may be the one that has gone.
-            self.core.schedules_changed.set()
-        else:
-            self.on_signal(signal)
+    def _hear(self, signal: Signal) -> None:
+        match signal:
+            case SlotGranted(turn):
+                self._cap.grant(turn)
+            case RosterChanged():
+                self._rounds.wake()
+            case MissedSome():
+                self._rounds.wake()
+                self._tasks.spawn(self._cap.look_for_grants())
+        self._duties.hear(signal)
 
     async def _listen(self) -> None:
-        url, listening = self.core.config.database_url, True
+        url, listening = self._registry.config.database_url, True
         assert url
         while True:
             try:
-                async for signal in signals.listen(url, self.host):
+                async for signal in signals.listen(url, self.worker):
                     listening = True
-                    if signal:
-                        self._receive(signal)
-                    else:
-                        self._make_up_for_lost_signals()
+                    self._hear(signal)
             except StoreError as error:
                 log.log(logging.WARNING if listening else logging.DEBUG, "%s", error)
                 listening = False
             await asyncio.sleep(_BETWEEN_ATTEMPTS)
 
-    def _make_up_for_lost_signals(self) -> None:
-        self.core.tasks.spawn(self._cap.look_for_grants())
-        self._receive(ROSTER_CHANGED)
-        self._receive({"everything": True})
-
     async def _broadcast_changes(self) -> None:
         """So that every node's console shows this node's changes."""
-        made_here = self.core.changes.made_here
-        while await made_here.wait():
-            made_here.clear()
-            await self.core.db.insist(signals.send, EVERY_NODE, {"news": True})
+        while await self._changes.made_here.wait():
+            self._changes.made_here.clear()
+            await self._db.insist(signals.send, EVERY_NODE, signals.News())
             await asyncio.sleep(_BETWEEN_BROADCASTS)

@@ -2,48 +2,49 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Collection
-from contextlib import suppress
+from dataclasses import dataclass
 
-from laneway.domain.conversation import TERMINAL_ACCOUNT
-from laneway.domain.errors import FencedError, StoreError
-from laneway.runtime.cluster import agreement, takeover
+from laneway.domain.conversation import Address
+from laneway.domain.errors import LeaseLostError, StoreError
+from laneway.domain.turns import Turn
+from laneway.runtime import standalone
+from laneway.runtime.cluster import agreement
+from laneway.runtime.cluster.assigning import Assigner
 from laneway.runtime.cluster.cap import Cap
-from laneway.runtime.cluster.lease import BEAT, ROSTER_CHANGED
-from laneway.runtime.cluster.placement import Placement
-from laneway.runtime.core import Core
-from laneway.runtime.peers import TERMINAL_PREFIX
-from laneway.runtime.tasks import end
+from laneway.runtime.cluster.lease import BEAT
+from laneway.runtime.coordination import Duties
+from laneway.runtime.outbound.delivery import Delivery
+from laneway.runtime.registry import Registry
+from laneway.runtime.tasks import wait_for
+from laneway.store.chats import outbox
 from laneway.store.cluster import holdings, nodes, signals
 from laneway.store.cluster.nodes import Node
-from laneway.store.cluster.signals import EVERY_NODE
+from laneway.store.database import Database
 from laneway.store.transaction import Tx
+from laneway.store.work import turns
 
 log = logging.getLogger(__name__)
 
-Hold = Callable[[Collection[str]], Awaitable[None]]
-"""Told which accounts this node is to keep connected."""
+# Each turn of a batch takes a lock, and keeps its thread waiting until the batch is done.
+_BATCH = 100
 
 
+@dataclass
 class Rounds:
-    def __init__(
-        self,
-        core: Core,
-        placement: Placement,
-        cap: Cap,
-        hold: Hold,
-        on_agreeing: Callable[[Tx], None],
-    ) -> None:
-        self._core = core
-        self._placement = placement
-        self._cap = cap
-        self._hold = hold
-        self._on_agreeing = on_agreeing
+    worker: str
+    db: Database
+    registry: Registry
+    duties: Duties
+    delivery: Delivery
+    assigner: Assigner
+    cap: Cap
+
+    def __post_init__(self) -> None:
         self._due = asyncio.Event()
         self._one_at_a_time = asyncio.Lock()
-        self._placed_afresh: set[int] = set()
+        self._offered: set[int] = set()
         self._outlook: list[list[str]] = []
-        """The hosts that were working, and those due back, when `_placed_afresh` began."""
+        """The workers that were working, and those due back, when `_offered` began."""
         self.draining = False
         self.agrees: bool | None = None
 
@@ -52,34 +53,35 @@ class Rounds:
 
     async def keep_going(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(BEAT):
-                    await self._due.wait()
+            await wait_for(self._due, BEAT)
             self._due.clear()
             try:
                 await self.go()
-            except FencedError:
+            except LeaseLostError:
                 return
             except Exception as error:
                 log.error("%s", error, exc_info=not isinstance(error, StoreError))
 
     async def go(self) -> None:
         async with self._one_at_a_time:
-            roster, holders, gone = await self._core.db.read(_survey)
-            self._placement.working = working = agreement.working(roster)
-            at_work = any(node.host == self._core.host for node in working)
+            roster, holders, gone = await self.db.read(_survey)
+            self.assigner.working = working = agreement.working(roster)
+            at_work = any(node.worker == self.worker for node in working)
             if not self.draining and at_work != self.agrees:
                 await self._change_agreement(at_work, working)
             # The last node to drain keeps its accounts, so that commands and approvals still work.
             await self._keep_accounts(holders, wanted=at_work or not working)
             if at_work:
-                await self._take_over(gone)
+                for worker in gone:
+                    await self.db.write(self.cap.free_all_of, worker)
+                    await self.db.write(self._take_over, worker)
+                    self.wake()
             elif working:
                 await self._hand_over(roster)
 
     async def _change_agreement(self, agrees: bool, working: list[Node]) -> None:
         if agrees:
-            await self._core.db.write(self._on_agreeing)
+            await self.db.write(self.duties.store_schedules)
             if self.agrees is False:
                 log.info("this node takes work again: no node with other settings is left")
         else:
@@ -87,69 +89,68 @@ class Rounds:
             log.error("this node takes no work: %s %s", agreement.DIFFERENCE, others)
         self.agrees = agrees
         self._outlook = []
-        self._core.scheduler.set_paused(self.draining or not agrees)
-        self._core.schedules_changed.set()
+        self.duties.lifecycle.set_paused(self.draining or not agrees)
 
     async def _keep_accounts(self, holders: dict[str, str], *, wanted: bool) -> None:
-        core = self._core
-        held = {account for account, host in holders.items() if host == core.host}
+        held = {account for account, worker in holders.items() if worker == self.worker}
         if wanted:
-            if free := core.config.accounts.keys() - holders.keys():
-                held |= await core.db.write(holdings.take_accounts, core.host, free)
-            await self._hold(held)
+            if free := self.registry.config.accounts.keys() - holders.keys():
+                held |= await self.db.write(holdings.take_accounts, self.worker, free)
+            await self.duties.hold_accounts(held)
         else:
             # Disconnected first, so that no account is ever connected twice.
-            await self._hold(())
+            await self.duties.hold_accounts(())
             if held:
-                await core.db.write(release_accounts, core.host)
+                await self.db.write(release_accounts, self.worker)
 
-    async def _take_over(self, gone: list[str]) -> None:
-        core = self._core
-        for host in gone:
-            await core.db.write(self._cap.free_all_of, host)
-            await core.db.write(takeover.take_over, core, self._placement, host)
-            self.wake()
+    def _take_over(self, tx: Tx, gone: str) -> None:
+        """See to an expelled worker's posts, and to the oldest batch of its turns."""
+        tx.lock(f"takeover {gone}")
+        ids = holdings.open_turns(tx, gone, _BATCH)
+        ours = {letter.id for letter in outbox.pending(tx, self.worker)}
+        self.delivery.resume(tx, outbox.take_from(tx, gone, self.worker))
+        self.duties.lifecycle.recover(tx, gone, ids, self._assign_again)
+        taken = [letter for letter in outbox.pending(tx, self.worker) if letter.id not in ours]
+        self.delivery.give_to(tx, standalone.SHELF, [t for t in taken if self._stays(t.address)])
 
     async def _hand_over(self, roster: list[Node]) -> None:
         """Offer the others each queued turn, as soon as nothing runs ahead of it here."""
-        core, scheduler = self._core, self._core.scheduler
-        # Each turn is placed once, and again only when the choice of hosts has changed.
+        lifecycle = self.duties.lifecycle
+        # Each turn is offered once, and again only when the choice of workers has changed.
         outlook = [
-            [node.host for node in group(roster)]
+            [node.worker for node in group(roster)]
             for group in (agreement.working, agreement.due_back)
         ]
         if outlook != self._outlook:
-            self._outlook, self._placed_afresh = outlook, set()
-        ids = [
-            ticket.turn.id
-            for ticket in scheduler.tickets()
-            if ticket.turn.id not in self._placed_afresh
-            and ticket.turn.address.account != TERMINAL_ACCOUNT
-            and not (ticket.outcome or scheduler.lane(ticket.lane)[0].started)
-        ][: takeover.BATCH]
-        if ids:
-            self._placed_afresh.update(ids)
-            await self._drop_tickets(ids)
-            moved = await core.db.insist(takeover.hand_over, core, self._placement, ids)
-            # A signal may have brought one back in the meantime.
-            await self._drop_tickets(moved)
-            self.wake()
+            self._outlook, self._offered = outlook, set()
+        movable = (turn for turn in lifecycle.movable() if not self._stays(turn.address))
+        if not (ids := [turn.id for turn in movable if turn.id not in self._offered][:_BATCH]):
+            return
 
-    async def _drop_tickets(self, ids: list[int]) -> None:
-        scheduler = self._core.scheduler
-        tickets = list(filter(None, map(scheduler.find, ids)))
-        await end([ticket.task for ticket in tickets])
-        for ticket in tickets:
-            # A task that is cancelled before its first step cleans nothing up.
-            if scheduler.find(ticket.turn.id) is ticket:
-                scheduler.leave(ticket)
+        def offer(tx: Tx) -> list[int]:
+            lifecycle.hand_over(tx, ids, self._assign_again)
+            return [r.turn.id for r in turns.find_all(tx, ids) if r.worker != self.worker]
+
+        self._offered.update(ids)
+        await lifecycle.withdraw(ids)
+        # Again for those that moved, because a signal may have brought one back in the meantime.
+        await lifecycle.withdraw(await self.db.insist(offer))
+        self.wake()
+
+    def _assign_again(self, tx: Tx, turn: Turn) -> str:
+        stays = self._stays(turn.address)
+        return standalone.SHELF if stays else self.assigner.for_stranded(tx, turn)
+
+    def _stays(self, address: Address) -> bool:
+        """Only the node at which such a thread is open can post in it."""
+        return self.registry.config.rules.traits_at(address).on_every_node
 
 
-def release_accounts(tx: Tx, host: str) -> None:
-    holdings.release_accounts(tx, host)
-    signals.send(tx, EVERY_NODE, ROSTER_CHANGED)
+def release_accounts(tx: Tx, worker: str) -> None:
+    holdings.release_accounts(tx, worker)
+    signals.send(tx, signals.EVERY_NODE, signals.RosterChanged())
 
 
 def _survey(tx: Tx) -> tuple[list[Node], dict[str, str], list[str]]:
-    gone = [host for host in holdings.gone_with_work(tx) if not host.startswith(TERMINAL_PREFIX)]
+    gone = [one for one in holdings.gone_with_work(tx) if not standalone.is_standalone(one)]
     return nodes.roster(tx), holdings.holders(tx), gone

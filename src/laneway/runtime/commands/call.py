@@ -2,14 +2,15 @@
 
 from msgspec import Struct
 
+from laneway.config.schema import Config
 from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import LanewayError
 from laneway.domain.history import speaker_label
 from laneway.domain.keys import lane_key
+from laneway.domain.turns import visitors_place
 from laneway.domain.work import Seat
-from laneway.runtime.core import Core
-from laneway.runtime.inbound.directory import Resolution
-from laneway.runtime.inbound.drafting import visitors_place
+from laneway.runtime.directory import Resolution
+from laneway.runtime.questions import Answerer
 from laneway.store.transaction import Tx
 from laneway.store.work import turns
 from laneway.store.work.turns import Record
@@ -20,7 +21,7 @@ class CommandError(LanewayError):
 
 
 class Call(Struct, frozen=True):
-    core: Core
+    config: Config
     message: Message
     found: Resolution
     argument: str
@@ -28,11 +29,15 @@ class Call(Struct, frozen=True):
 
     @property
     def person(self) -> str:
-        return self.core.config.rules.person_of(self.found.conversation)
+        return self.config.rules.person_of(self.found.conversation)
 
     @property
     def speaker(self) -> str:
         return speaker_label(self.message.sender_name, self.message.conversation.sender)
+
+    @property
+    def answerer(self) -> Answerer:
+        return Answerer(self.person, self.speaker, self.admin)
 
     @property
     def address(self) -> Address:

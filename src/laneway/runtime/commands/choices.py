@@ -6,40 +6,36 @@ from typing import Literal, get_args
 from laneway.domain.text import literal
 from laneway.domain.turns import MidRun, Verbosity
 from laneway.runtime.commands.call import Call, CommandError
-from laneway.store.chats import places
+from laneway.runtime.registry import Registry
+from laneway.store.chats import addresses
+from laneway.store.database import Database
 from laneway.store.transaction import Tx
 
 _MOST_LISTED = 40
 
 
 def mid_run(tx: Tx, call: Call) -> str:
-    default = call.core.config.turns.mid_run
+    default = call.config.turns.mid_run
     return _pick(tx, call, "queue mode", "mid_run", get_args(MidRun), default)
 
 
 def progress(tx: Tx, call: Call) -> str:
-    default = call.core.config.turns.progress
+    default = call.config.turns.progress
     return _pick(tx, call, "progress", "progress", get_args(Verbosity), default)
 
 
-async def model(call: Call) -> str:
-    return await _pick_for_agent(call, "model")
-
-
-async def mode(call: Call) -> str:
-    return await _pick_for_agent(call, "mode")
-
-
-async def _pick_for_agent(call: Call, what: Literal["model", "mode"]) -> str:
+async def for_agent(
+    db: Database, registry: Registry, what: Literal["model", "mode"], call: Call
+) -> str:
     if len(call.agents) > 1:
         raise CommandError("Several agents answer here. Pick one first, with `!agent NAME`.")
     (agent,) = call.agents
-    choices = await call.core.agent(agent).choices(call.seat(agent))
+    choices = await registry.agent(agent).choices(call.seat(agent))
     offered = choices.models if what == "model" else choices.modes
     if not offered and call.argument != "default":
         raise CommandError(f"{literal(agent)} offers no {what} to pick here.")
     usual = "the agent's own"
-    return await call.core.db.write(_pick, call, what, f"{what}:{agent}", offered, usual)
+    return await db.write(_pick, call, what, f"{what}:{agent}", offered, usual)
 
 
 def _pick(tx: Tx, call: Call, what: str, name: str, offered: Sequence[str], usual: str) -> str:
@@ -53,5 +49,5 @@ def _pick(tx: Tx, call: Call, what: str, name: str, offered: Sequence[str], usua
     if value is None and call.argument.lower() != "default":
         raise CommandError(f"That isn't on offer. Pick one of: {listed}.")
     call.require_admin_for_channel(f"the {what}", whole=not call.in_thread)
-    places.choose(tx, call.target, name, value)
+    addresses.choose(tx, call.target, name, value)
     return f"The {what} here is now {literal(value or usual)}."

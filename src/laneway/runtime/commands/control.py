@@ -3,19 +3,19 @@
 from msgspec.structs import replace
 
 from laneway.domain.access import may_use
+from laneway.domain.questions import DENY, ONCE
 from laneway.domain.text import counted, literal
 from laneway.domain.trace import Trace
 from laneway.domain.turns import RETRY_WITHIN, Turn
 from laneway.runtime.commands.call import Call, CommandError
-from laneway.runtime.running import answers
-from laneway.runtime.running.stopping import halt
+from laneway.runtime.questions import Questions
+from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.transaction import Tx
 from laneway.store.work import turns
-from laneway.store.work.questions import Choice
 from laneway.store.work.turns import Record
 
 
-def stop(tx: Tx, call: Call) -> str | None:
+def stop(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
     here = call.open_turns(tx)
     mine = any(record.turn.owner == call.person for record in here)
     everyone = call.argument.lower() == "all"
@@ -25,11 +25,11 @@ def stop(tx: Tx, call: Call) -> str | None:
     everyone = everyone or (call.in_thread and not mine)
 
     def chosen() -> list[Record]:
-        going = (record for record in call.open_turns(tx) if not record.halt)
+        going = (record for record in call.open_turns(tx) if not record.stop)
         return [record for record in going if everyone or record.turn.owner == call.person]
 
-    stopped = [r.turn for r in halt(tx, call.core, chosen, f"Stopped by {literal(call.speaker)}.")]
-    if not stopped and any(record.halt for record in here):
+    stopped = [r.turn for r in lifecycle.stop(tx, chosen, f"Stopped by {literal(call.speaker)}.")]
+    if not stopped and any(record.stop for record in here):
         return "That is stopping already."
     if not stopped and here and not mine:
         return "Nothing of yours is running here. `!stop all` stops everyone's."
@@ -41,9 +41,9 @@ def stop(tx: Tx, call: Call) -> str | None:
     return f"Stopped {counted(len(stopped), 'turn')}."
 
 
-def retry(tx: Tx, call: Call) -> str | None:
+def retry(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
     # One stop or restart can have cut off a whole lane's queue.
-    most = call.core.config.limits.lane_queue
+    most = call.config.limits.lane_queue
     unfinished = turns.retryable(tx, call.address, tx.now - RETRY_WITHIN, most)
     if not unfinished:
         return "There is nothing to retry here."
@@ -54,7 +54,7 @@ def retry(tx: Tx, call: Call) -> str | None:
     if not (
         call.admin
         or turn.agent in call.found.route.offered
-        or may_use(call.core.config.rules, call.found.conversation, turn.agent)
+        or may_use(call.config.rules, call.found.conversation, turn.agent)
     ):
         raise CommandError(f"That turn's agent, {literal(turn.agent)}, is no longer yours to use.")
     again = replace(
@@ -65,7 +65,7 @@ def retry(tx: Tx, call: Call) -> str | None:
         message_id=turn.message_id and call.message.id,
         trace=Trace(agent=f"a retry of turn {turn.id}"),
     )
-    turns.mark_retried(tx, turn, call.core.submit(tx, again))
+    lifecycle.submit(tx, again, retry_of=turn)
     return None
 
 
@@ -75,27 +75,28 @@ def _next_to_retry(unfinished: list[Record]) -> Turn:
     An earlier turn that ended for another reason, or before the latest was asked, may have been
     given up on purpose.
     """
+
+    def why(record: Record) -> object:
+        return record.state, record.outcome and record.outcome.cause, record.stop
+
     latest = unfinished[-1]
     together = (
         record.turn
         for record in unfinished
-        if record.note == latest.note and (record.ended_at or 0) >= latest.turn.created_at
+        if why(record) == why(latest) and (record.ended_at or 0) >= latest.turn.created_at
     )
     return next(together, latest.turn)
 
 
-def allow(tx: Tx, call: Call) -> str | None:
-    word = call.argument.lower()
-    if word not in ("", "once", "thread", "for this thread"):
-        raise CommandError("Reply `!allow` for this once, or `!allow thread`.")
-    return _answer(tx, call, "thread" if word.endswith("thread") else "once")
+def allow(questions: Questions, tx: Tx, call: Call) -> str | None:
+    # "!allow for this thread" is what the button says.
+    option = call.argument.lower().removeprefix("for this ") or ONCE.id
+    return questions.reply(tx, option, call.message, call.answerer)
 
 
-def deny(tx: Tx, call: Call) -> str | None:
-    return _answer(tx, call, "deny")
+def deny(questions: Questions, tx: Tx, call: Call) -> str | None:
+    return questions.reply(tx, DENY.id, call.message, call.answerer)
 
 
-def _answer(tx: Tx, call: Call, choice: Choice) -> str | None:
-    return answers.reply(
-        tx, call.core, choice, call.message, answers.Answerer(call.person, call.speaker, call.admin)
-    )
+def answer(questions: Questions, tx: Tx, call: Call) -> str | None:
+    return questions.reply(tx, call.argument, call.message, call.answerer)

@@ -2,70 +2,87 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from laneway.domain.commands import Command
-from laneway.domain.conversation import Conversation, Message
+from laneway.domain.conversation import Message
 from laneway.domain.errors import LanewayError, StoreError
 from laneway.domain.posts import PostKind
 from laneway.domain.text import clip
+from laneway.domain.turns import OUR_FAULT
+from laneway.runtime import directory
 from laneway.runtime.commands import choices, control, reports, sessions
 from laneway.runtime.commands.call import Call, CommandError
-from laneway.runtime.core import Core
-from laneway.runtime.inbound import directory
-from laneway.runtime.inbound.directory import Resolution
-from laneway.runtime.running.ending import OUR_FAULT
+from laneway.runtime.coordination import Coordination
+from laneway.runtime.directory import Resolution
+from laneway.runtime.outbound.delivery import Delivery
+from laneway.runtime.questions import Questions
+from laneway.runtime.registry import Registry
+from laneway.runtime.tasks import Tasks
+from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.chats import outbox
 from laneway.store.chats.outbox import Letter
-from laneway.store.cluster.signals import Signal
+from laneway.store.cluster.signals import RunCommand
+from laneway.store.database import Database
 from laneway.store.transaction import Tx
-from laneway.store.work import questions
+from laneway.store.work.questions import waiting_at
 
 log = logging.getLogger(__name__)
-
-# These run in the transaction that admits them, so the very next message sees their effect.
-_STORED: dict[str, Callable[[Tx, Call], str | None]] = {
-    "help": reports.help,
-    "whoami": reports.whoami,
-    "why": reports.why,
-    "status": reports.status,
-    "queue": reports.queue,
-    "stop": control.stop,
-    "retry": control.retry,
-    "allow": control.allow,
-    "deny": control.deny,
-    "new": sessions.new,
-    "sessions": sessions.sessions,
-    "switch": sessions.switch,
-    "agent": sessions.agent,
-    "progress": choices.progress,
-}
-
-# These need the lane's agent or its files, so they follow on the node that has them.
-_LIVE: dict[str, Callable[[Call], Awaitable[str]]] = {
-    "diff": reports.diff,
-    "model": choices.model,
-    "mode": choices.mode,
-}
 
 _PLAIN_ANSWERS = {"allow": "allow", "yes": "allow", "deny": "deny", "no": "deny"}
 _LONGEST_ARGUMENT = 300
 
 
+@dataclass
 class Commands:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    db: Database
+    registry: Registry
+    coordination: Coordination
+    lifecycle: Lifecycle
+    questions: Questions
+    delivery: Delivery
+    tasks: Tasks
+
+    def __post_init__(self) -> None:
+        # These run in the transaction that admits them, so the very next message sees their effect.
+        self._stored: dict[str, Callable[[Tx, Call], str | None]] = {
+            "help": reports.help,
+            "whoami": reports.whoami,
+            "why": reports.why,
+            "status": reports.status,
+            "queue": reports.queue,
+            "stop": partial(control.stop, self.lifecycle),
+            "retry": partial(control.retry, self.lifecycle),
+            "allow": partial(control.allow, self.questions),
+            "deny": partial(control.deny, self.questions),
+            "answer": partial(control.answer, self.questions),
+            "new": sessions.new,
+            "switch": sessions.switch,
+            "agent": sessions.agent,
+            "progress": choices.progress,
+        }
+        # These may take a while, so they follow beside the writer, on the node that has the lane.
+        self._slow: dict[str, Callable[[Call], Awaitable[str]]] = {
+            "sessions": lambda call: self.db.read(sessions.sessions, call),
+            "diff": partial(reports.diff, self.registry),
+            "model": partial(choices.for_agent, self.db, self.registry, "model"),
+            "mode": partial(choices.for_agent, self.db, self.registry, "mode"),
+        }
 
     def run(
         self, tx: Tx, command: Command, message: Message, found: Resolution, *, admin: bool
     ) -> None:
-        call = Call(self._core, message, found, command.argument[:_LONGEST_ARGUMENT], admin)
-        if command.name in _LIVE:
-            self._send_to_lane(tx, command.name, call)
+        name = "sessions" if command == Command("switch", "") else command.name
+        longest = None if name == "answer" else _LONGEST_ARGUMENT
+        call = Call(self.registry.config, message, found, command.argument[:longest], admin)
+        if name in self._slow:
+            self._send_to_lane(tx, name, call)
             return
         try:
-            self._reply(tx, call, _STORED[command.name](tx, call), "notice")
+            self._reply(tx, call, self._stored[name](tx, call), "notice")
         except CommandError as error:
             self._reply(tx, call, str(error), "failure")
 
@@ -74,58 +91,47 @@ class Commands:
         name = len(message.text) < 10 and _PLAIN_ANSWERS.get(message.text.strip(" .!\n").lower())
         if not name:
             return None
-        person = self._core.config.rules.person_of(found.conversation)
-        waiting = questions.waiting_at(tx, found.conversation.address)
-        return Command(name, "") if any(asked.owner == person for asked in waiting) else None
+        person = self.registry.config.rules.person_of(found.conversation)
+        theirs = [one for one in waiting_at(tx, found.conversation.address) if one.owner == person]
+        return Command(name, "") if theirs and theirs[0].question.form == "permission" else None
 
-    def run_forwarded(self, signal: Signal) -> None:
-        where = Conversation(**signal["where"])
-        message = Message(
-            where, signal["id"], "", 0, agent=signal["agent"], session=signal["session"]
-        )
-        self._core.tasks.spawn(self._run_live(signal, message), at=where.address)
+    def run_forwarded(self, order: RunCommand) -> None:
+        self.tasks.spawn(self._run_slow(order), at=order.message.conversation.address)
 
     def _send_to_lane(self, tx: Tx, name: str, call: Call) -> None:
-        peers, message = self._core.peers, call.message
-        host = peers.host_of_lane(tx, call.agents[0], call.place)
+        worker = self.coordination.worker_of_lane(tx, call.agents[0], call.place)
         cut_off = _letter(call, f"I was cut off during `!{name}`. Send it again.", "failure")
-        fallback = outbox.add(tx, replace(cut_off, role="fallback"), host)
-        signal = {
-            "command": name,
-            "argument": call.argument,
-            "admin": call.admin,
-            "where": asdict(message.conversation),
-            "id": message.id,
-            "agent": message.agent,
-            "session": message.session,
-            "fallback": fallback.id,
-        }
-        peers.signal(tx, host, signal)
+        fallback = outbox.add(tx, replace(cut_off, role="fallback"), worker)
+        # Without its words and files, which a signal has no room for.
+        said = call.message
+        bare = Message(said.conversation, said.id, "", 0, agent=said.agent, session=said.session)
+        order = RunCommand(name, call.argument, call.admin, bare, fallback.id)
+        self.coordination.signal(tx, worker, order)
 
-    async def _run_live(self, signal: Signal, message: Message) -> None:
-        core = self._core
-        found = await core.db.insist(directory.resolve, core.config.rules, message.conversation)
-        call = Call(core, message, found, signal["argument"], signal["admin"])
+    async def _run_slow(self, order: RunCommand) -> None:
+        config, message = self.registry.config, order.message
+        found = await self.db.insist(directory.resolve, config.rules, message.conversation)
+        call = Call(config, message, found, order.argument, order.admin)
         kind: PostKind = "failure"
         try:
-            text, kind = await _LIVE[signal["command"]](call), "notice"
+            text, kind = await self._slow[order.name](call), "notice"
         except StoreError:
-            text = "I can't store that at the moment. Try again."
+            text = "I can't use my database at the moment. Try again."
         except LanewayError as error:
             text = clip(str(error), 3000)
         except Exception:
-            log.exception("the command %s failed", signal["command"])
+            log.exception("the command %s failed", order.name)
             text = OUR_FAULT.note
 
         def reply(tx: Tx) -> None:
-            outbox.remove_fallback(tx, signal["fallback"])
+            outbox.remove_fallback(tx, order.fallback)
             self._reply(tx, call, text, kind)
 
-        await core.db.insist(reply)
+        await self.db.insist(reply)
 
     def _reply(self, tx: Tx, call: Call, text: str | None, kind: PostKind) -> None:
         if text:
-            self._core.delivery.post(tx, _letter(call, text, kind))
+            self.delivery.post(tx, _letter(call, text, kind))
 
 
 def _letter(call: Call, text: str, kind: PostKind) -> Letter:

@@ -10,6 +10,7 @@ from laneway.domain.links import parse_turn_id
 from laneway.domain.text import duration, fenced, literal
 from laneway.runtime.commands import choices
 from laneway.runtime.commands.call import Call, CommandError
+from laneway.runtime.registry import Registry
 from laneway.runtime.reports.explain import Explanation, explain_message, explain_turn
 from laneway.store.transaction import Tx
 from laneway.store.work import traces, turns, usage
@@ -38,7 +39,7 @@ def status(tx: Tx, call: Call) -> str:
     lines = [
         f"- Agent: {', '.join(map(literal, call.agents))}",
         *(f"- Session: {literal(session, 200)}" for session in sessions),
-        f"- Slots: {turns.count_running(tx)} of {call.core.config.turns.max_concurrent} in use",
+        f"- Slots: {turns.count_running(tx)} of {call.config.turns.max_concurrent} in use",
         *(f"- Today, {who}: {s.tokens:,} tokens, ${s.cost:,.2f}" for who, s in spent.items()),
     ]
     return "\n".join([*lines, "", queue(tx, replace(call, argument=""))])
@@ -58,13 +59,13 @@ def queue(tx: Tx, call: Call) -> str:
     return "\n".join(lines) or "Nothing is running or queued here."
 
 
-async def diff(call: Call) -> str:
+async def diff(registry: Registry, call: Call) -> str:
     if call.found.base.placement.threaded and not call.in_thread:
         raise CommandError("Each thread has its own changes, so ask for them there.")
     reports = []
     for agent in call.agents:
-        call.core.agent(agent)  # This raises for an agent that can't run here.
-        report = await call.core.workspaces[agent].diff(call.seat(agent))
+        registry.agent(agent)  # This raises for an agent that can't run here.
+        report = await registry.workspaces[agent].diff(call.seat(agent))
         reports.append(f"**{literal(agent)}**\n\n{report}" if len(call.agents) > 1 else report)
     return "\n\n".join(reports)
 

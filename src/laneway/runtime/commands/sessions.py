@@ -2,7 +2,7 @@
 
 from laneway.domain.text import counted, duration, literal
 from laneway.runtime.commands.call import Call, CommandError
-from laneway.store.chats import places
+from laneway.store.chats import addresses
 from laneway.store.talk import chapters, history
 from laneway.store.talk.chapters import Chapters
 from laneway.store.transaction import Tx
@@ -38,8 +38,6 @@ def sessions(tx: Tx, call: Call) -> str:
 
 
 def switch(tx: Tx, call: Call) -> str:
-    if not call.argument:
-        return sessions(tx, call)
     latest = _chapters_here(call).latest
     if call.argument not in map(str, range(1, latest + 1)):
         raise CommandError(f"Pick a number from 1 to {latest}. `!sessions` lists them.")
@@ -56,11 +54,11 @@ def agent(tx: Tx, call: Call) -> str:
     if name is None and call.argument.lower() != "default":
         raise CommandError(f"That agent isn't bound to this chat. On offer: {offered}.")
     call.require_admin_for_channel("the agent", whole=not call.in_thread)
-    places.set_agent(tx, call.target, name)
+    addresses.set_agent(tx, call.target, name)
     if name is None:
         return "The usual agents answer here again."
     if call.in_thread:
-        places.follow(tx, call.address, call.message.conversation.sender, [name])
+        addresses.follow(tx, call.address, call.message.conversation.sender, [name])
     return f"**{literal(name)}** answers here from now on, and gets our recent turns."
 
 

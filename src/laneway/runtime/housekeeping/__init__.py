@@ -1,1 +1,1 @@
-"""Picking up after a crash, and the slow work beside the turns."""
+"""The slow work beside the turns."""

@@ -98,7 +98,7 @@ async def shrink(state_dir: Path) -> None:
 
 
 async def _write_gently(db: Database, operation: Callable[[Tx, *Args], None], *args: *Args) -> None:
-    """Rest for as long as it took: SQLite keeps no queue of the processes that want to write."""
+    """Rest for as long as the write took, or another process might never get SQLite's lock."""
     began = monotonic()
     await db.write(operation, *args)
     await asyncio.sleep(monotonic() - began)

@@ -1,25 +1,33 @@
-"""One account's connection: kept up on its own, and caught up after every gap."""
+"""The accounts' connections: each kept up on its own, and caught up after every gap."""
 
 import asyncio
 import logging
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
 from time import monotonic
 
 from msgspec.structs import replace
 
-from laneway.domain.access import Standing
 from laneway.domain.backoff import backoff
-from laneway.domain.conversation import TERMINAL_ACCOUNT, Address, Conversation, Message, Press
-from laneway.domain.errors import BadCredentialsError, LanewayError, RateLimitedError, StoreError
-from laneway.domain.history import speaker_label
+from laneway.domain.conversation import Address, Conversation, Message, Press
+from laneway.domain.errors import (
+    BadCredentialsError,
+    BrokenStoreError,
+    LanewayError,
+    RateLimitedError,
+    StoreError,
+)
 from laneway.ports import CatchesUp
-from laneway.runtime.core import Core
-from laneway.runtime.housekeeping.recovery import recover
-from laneway.runtime.inbound import directory
+from laneway.runtime.changes import Changes
+from laneway.runtime.coordination import Coordination
 from laneway.runtime.inbound.intake import Intake
-from laneway.runtime.running import answers
-from laneway.store.chats import accounts, outbox, places
+from laneway.runtime.registry import Registry
+from laneway.runtime.tasks import Tasks, end
+from laneway.runtime.turns.lifecycle import Lifecycle
+from laneway.store.chats import accounts, addresses
+from laneway.store.database import Database
 from laneway.store.transaction import Tx
-from laneway.store.work import turns
 
 log = logging.getLogger(__name__)
 
@@ -31,17 +39,24 @@ _MOST_KNOWN = 500
 _STEADY_AFTER = 30
 _BAD_CREDENTIALS_PAUSE = 300
 _STORE_PAUSE = 2
+_BETWEEN_MARKS = 60
 
 
-class Account:
-    """The `Inbox` of one account."""
+@dataclass
+class AccountInbox:
+    db: Database
+    registry: Registry
+    coordination: Coordination
+    intake: Intake
+    lifecycle: Lifecycle
+    tasks: Tasks
+    changes: Changes
+    name: str
 
-    def __init__(self, name: str, core: Core, intake: Intake) -> None:
-        self.name = name
+    def __post_init__(self) -> None:
         self.problem: str | None = "connecting"
-        self._core = core
-        self._intake = intake
-        self._platform = core.outlets[name].platform
+        self._platform = self.registry.outlets[self.name].platform
+        self._account = self.registry.config.rules.accounts[self.name]
         self._catching_up: asyncio.Task[None] | None = None
         self._caught_up = False
         self._heard_until: float | None = None
@@ -50,7 +65,7 @@ class Account:
         pauses = backoff(longest=120)
         self._report("connecting")
         while True:
-            await self._core.peers.fence()
+            await self.coordination.require_lease()
             began, pause = monotonic(), 0.0
             try:
                 await self._platform.listen(self)
@@ -80,34 +95,17 @@ class Account:
             self._start_catching_up(after=_STORE_PAUSE)
             raise
         if self._caught_up:
-            self._heard_until = self._core.db.clock()
+            self._heard_until = self.db.clock()
 
     async def press(self, press: Press) -> str | None:
-        core, rules = self._core, self._core.config.rules
-
-        def take(tx: Tx) -> str | None:
-            where = directory.resolve(tx, rules, press.conversation).conversation
-            standing = directory.standing_of(tx, rules, where)
-            if standing < Standing.MEMBER:
-                return "You aren't allowed to use this bot."
-            name = speaker_label(press.sender_name, where.sender)
-            who = answers.Answerer(rules.person_of(where), name, standing is Standing.ADMIN)
-            return answers.press(tx, core, press.data, where.address, who)
-
-        return await core.db.write(take)
+        return await self.db.write(self.intake.press, press)
 
     async def welcomes(self, conversation: Conversation) -> bool:
-        rules = self._core.config.rules
-
-        def is_allowed(tx: Tx) -> bool:
-            where = directory.resolve(tx, rules, conversation).conversation
-            return directory.standing_of(tx, rules, where) >= Standing.MEMBER
-
-        return await self._core.db.read(is_allowed)
+        return await self.db.read(self.intake.welcomes, conversation)
 
     async def chat_moved(self, old_chat: str, new_chat: str) -> None:
-        old = Address(self._core.config.rules.accounts[self.name].platform, self.name, old_chat)
-        await self._core.db.write(places.move_chat, old, replace(old, chat=new_chat))
+        old = Address(self._account.platform, self.name, old_chat)
+        await self.db.write(addresses.move_chat, old, replace(old, chat=new_chat))
 
     def connected(self) -> None:
         self._report(None)
@@ -115,32 +113,28 @@ class Account:
         self._start_catching_up()
 
     async def adopt(self, address: Address) -> None:
-        def take_over(tx: Tx) -> None:
-            core = self._core
-            live = core.peers.live_hosts(tx)
-            core.delivery.resume(tx, outbox.adopt(tx, address, core.host, live))
-            recover(tx, core, [r for r in turns.open_at(tx, address) if r.host not in live])
-
-        await self._core.db.write(take_over)
+        await self.db.write(self.lifecycle.adopt, address)
 
     async def settled(self, address: Address) -> None:
-        await self._core.tasks.settled(address)
+        await self.tasks.settled(address)
 
     async def save_mark(self) -> None:
         """Store how far the account has been heard. An older mark only costs a longer read."""
         until, self._heard_until = self._heard_until, None
         if until is not None:
-            await self._core.db.write(accounts.set_heard, self.name, until)
+            await self.db.write(accounts.set_heard, self.name, until)
 
     async def _admit(self, message: Message) -> None:
-        """Only a `StoreError` is worth another try. Any other would hold up all that follows."""
-        for operation in (self._intake.admit, self._intake.give_up_on):
+        """Raise only what is worth another try, since the message then holds up all that follow."""
+        for operation in (self.intake.admit, self.intake.give_up_on):
             try:
-                await self._core.db.write_in_batch(operation, message)
+                await self.db.write_in_batch(operation, message)
                 return
-            except StoreError:
-                raise
-            except Exception:
+            except Exception as error:
+                # A message that can't even be recorded as failed must stay with the platform.
+                is_lasting = isinstance(error, BrokenStoreError) and operation == self.intake.admit
+                if isinstance(error, StoreError) and not is_lasting:
+                    raise
                 log.exception("account %s can't take a message", self.name)
 
     def _report(self, problem: str | None) -> None:
@@ -148,16 +142,17 @@ class Account:
 
         def store(tx: Tx) -> None:
             accounts.set_problem(tx, self.name, self.problem)
-            tx.after(self._core.changes.note)
+            tx.after(self.changes.note)
 
         self.problem = problem
-        if self.name != TERMINAL_ACCOUNT:
-            self._core.tasks.spawn(self._core.db.insist(store))
+        # An account that each node serves for itself has no one state to store.
+        if not self._account.traits.on_every_node:
+            self.tasks.spawn(self.db.insist(store))
 
     def _start_catching_up(self, after: float = 0) -> None:
         self._stop_catching_up()
         if isinstance(self._platform, CatchesUp):
-            self._catching_up = self._core.tasks.spawn(self._catch_up(self._platform, after))
+            self._catching_up = self.tasks.spawn(self._catch_up(self._platform, after))
 
     def _stop_catching_up(self) -> None:
         self._caught_up = False
@@ -165,7 +160,7 @@ class Account:
             self._catching_up.cancel()
 
     async def _catch_up(self, platform: CatchesUp, after: float) -> None:
-        db = self._core.db
+        db = self.db
         await asyncio.sleep(after)
         for pause in backoff(2):
             try:
@@ -175,7 +170,7 @@ class Account:
                 if first_seen < began:
                     since = max(first_seen, heard_until - _OVERLAP, began - LONGEST_CATCH_UP)
                     known = await db.read(
-                        places.lately_active, self.name, began - _KNOWN_FOR, _MOST_KNOWN
+                        addresses.lately_active, self.name, began - _KNOWN_FOR, _MOST_KNOWN
                     )
                     async for message in platform.missed(since, known):
                         # Never seen, it is a new message, whatever has been done to it since.
@@ -187,6 +182,40 @@ class Account:
             else:
                 self._caught_up, self._heard_until = True, began
                 return
+
+
+@dataclass
+class Connections:
+    """The accounts that this worker keeps connected."""
+
+    registry: Registry
+    tasks: Tasks
+    new_inbox: Callable[[str], AccountInbox]
+    inboxes: dict[str, AccountInbox] = field(default_factory=dict)
+    _listening: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+
+    async def hold(self, names: Collection[str]) -> None:
+        """Connect these, and those that every node serves. Returns once the others are dropped."""
+        configured = self.registry.config.rules.accounts.items()
+        wanted = {name for name, one in configured if name in names or one.traits.on_every_node}
+        wanted &= self.registry.outlets.keys()
+        for name in wanted - self.inboxes.keys():
+            self.inboxes[name] = self.new_inbox(name)
+            self._listening[name] = self.tasks.spawn(self.inboxes[name].stay_connected())
+        await self.drop(self.inboxes.keys() - wanted)
+
+    async def drop(self, names: Collection[str]) -> None:
+        dropped = [(self.inboxes.pop(name), self._listening.pop(name)) for name in list(names)]
+        await end([task for _, task in dropped])
+        for inbox, _ in dropped:
+            with suppress(StoreError):
+                await inbox.save_mark()
+
+    async def keep_marks(self) -> None:
+        while True:
+            await asyncio.sleep(_BETWEEN_MARKS)
+            for inbox in list(self.inboxes.values()):
+                await inbox.save_mark()
 
 
 def _pause_after(error: Exception) -> float:

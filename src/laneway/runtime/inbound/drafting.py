@@ -4,20 +4,20 @@ from typing import cast
 
 from msgspec.structs import replace
 
+from laneway.config.schema import Config
 from laneway.domain import keys
 from laneway.domain.conversation import Message
 from laneway.domain.history import quote_lines, speaker_label
-from laneway.domain.rules import Watch
+from laneway.domain.rules import Rules, Watch
 from laneway.domain.text import quoted
-from laneway.domain.turns import MidRun, Options, Origin, Turn, Verbosity
+from laneway.domain.turns import MidRun, Options, Origin, Turn, Verbosity, visitors_place
 from laneway.runtime.automation import unprompted
-from laneway.runtime.core import Core
-from laneway.runtime.inbound.directory import Resolution
+from laneway.runtime.directory import Resolution
 from laneway.store.transaction import Tx
 
 
-def draft(core: Core, message: Message, found: Resolution, agent: str, origin: Origin) -> Turn:
-    config, route, where = core.config, found.route, found.conversation
+def draft(config: Config, message: Message, found: Resolution, agent: str, origin: Origin) -> Turn:
+    route, where = found.route, found.conversation
     return Turn(
         agent=agent,
         audience=route.placement.audience,
@@ -43,28 +43,29 @@ def draft(core: Core, message: Message, found: Resolution, agent: str, origin: O
             unread=origin == "message" and found.is_unread,
             takes_over=route.handed_over,
             quiet=origin == "overheard",
+            private=where.private and where.thread is not None,
             signed=len(route.agents) > 1,
         ),
     )
 
 
 def draft_overheard(
-    core: Core, message: Message, usual: Resolution, heard: Resolution, agent: str
+    config: Config, message: Message, usual: Resolution, heard: Resolution, agent: str
 ) -> Turn:
     """It runs on the listening lane, so the people's own lane must be told what it posts."""
-    turn = draft(core, message, heard, agent, "overheard")
+    turn = draft(config, message, heard, agent, "overheard")
     chapter = usual.chapters.current if usual.base.placement.threaded else heard.chapters.current
-    options = replace(turn.options, home=usual.base.placement.place, home_chapter=chapter)
+    options = replace(turn.options, usual_place=usual.base.placement.place, usual_chapter=chapter)
     return replace(turn, options=options)
 
 
-def draft_watch(tx: Tx, core: Core, message: Message, found: Resolution, watch: Watch) -> Turn:
+def draft_watch(tx: Tx, rules: Rules, message: Message, found: Resolution, watch: Watch) -> Turn:
     speaker = speaker_label(message.sender_name, message.conversation.sender)
     text = f"{watch.prompt}\n\nThe message, from {speaker}:\n{quoted(message.text)}"
     turn = unprompted.draft(tx, found, "watch", "", watch.agent, text)
     options = replace(turn.options, unread=found.is_unread)
     turn = replace(turn, message_id=message.id, attachments=message.attachments, options=options)
-    return unprompted.owned(replace(turn, quote=quote_lines(message)), core, found.conversation)
+    return unprompted.owned(replace(turn, quote=quote_lines(message)), rules, found.conversation)
 
 
 def visiting(turn: Turn, session: keys.SessionKey) -> Turn:
@@ -73,7 +74,3 @@ def visiting(turn: Turn, session: keys.SessionKey) -> Turn:
     options = replace(turn.options, inherits=True, visiting=True, signed=False)
     place = visitors_place(session, turn.place)
     return replace(turn, agent=agent, audience=audience, place=place, options=options)
-
-
-def visitors_place(session: keys.SessionKey, own_place: str) -> str:
-    return f"{keys.parse_session_key(session)[1]}:via:{own_place}"

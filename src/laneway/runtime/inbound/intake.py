@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -9,17 +10,22 @@ from laneway.config.problems import unknown
 from laneway.domain.access import Standing, source_of_allow
 from laneway.domain.addressing import addressees, is_to_bot, is_watched, may_be_follow_up
 from laneway.domain.commands import parse_command
-from laneway.domain.conversation import LONGEST_MESSAGE, Message
+from laneway.domain.conversation import LONGEST_MESSAGE, Conversation, Message, Press
+from laneway.domain.history import speaker_label
 from laneway.domain.posts import PostKind
 from laneway.domain.rules import Rules
-from laneway.domain.turns import Turn
+from laneway.domain.turns import OUR_FAULT, Turn
+from laneway.runtime import directory
+from laneway.runtime.changes import Changes
 from laneway.runtime.commands.dispatch import Commands
-from laneway.runtime.core import Core
-from laneway.runtime.inbound import budget, directory
-from laneway.runtime.inbound.directory import Resolution
+from laneway.runtime.directory import Resolution
 from laneway.runtime.inbound.drafting import draft, draft_overheard, draft_watch, visiting
-from laneway.runtime.running.ending import OUR_FAULT
-from laneway.store.chats import messages, pairing, places
+from laneway.runtime.outbound.delivery import Delivery
+from laneway.runtime.questions import Answerer, Questions
+from laneway.runtime.registry import Registry
+from laneway.runtime.turns import budget
+from laneway.runtime.turns.lifecycle import Lifecycle
+from laneway.store.chats import addresses, messages, pairing
 from laneway.store.chats.messages import Verdict
 from laneway.store.chats.outbox import Letter
 from laneway.store.talk import history, sessions
@@ -30,10 +36,14 @@ log = logging.getLogger(__name__)
 _HOUR = 3600
 
 
+@dataclass
 class Intake:
-    def __init__(self, core: Core, commands: Commands) -> None:
-        self._core = core
-        self._commands = commands
+    registry: Registry
+    lifecycle: Lifecycle
+    commands: Commands
+    questions: Questions
+    delivery: Delivery
+    changes: Changes
 
     def admit(self, tx: Tx, message: Message) -> None:
         earlier = messages.verdict_of(tx, message)
@@ -41,7 +51,7 @@ class Intake:
         mended = earlier == "not_addressed" and message.edited and message.mentions_bot
         first_sight = earlier is None or (earlier == "unreadable" and not message.unreadable)
         if mended or (first_sight and not message.edited):
-            rules = self._core.config.rules
+            rules = self.registry.config.rules
             found = directory.resolve(tx, rules, message.conversation)
             standing = directory.standing_of(tx, rules, found.conversation, message)
             verdict = self._decide(tx, message, found, standing)
@@ -50,13 +60,29 @@ class Intake:
 
     def give_up_on(self, tx: Tx, message: Message) -> None:
         """For a message on which `admit` fails, and would fail again."""
-        rules = self._core.config.rules
+        rules = self.registry.config.rules
         standing = directory.standing_of(tx, rules, message.conversation, message)
         if standing >= Standing.MEMBER and is_to_bot(message):
             self._reply(tx, message, OUR_FAULT.note, "failure")
         messages.record(
             tx, message, "failed", "the log has the cause", messages.verdict_of(tx, message)
         )
+
+    def press(self, tx: Tx, press: Press) -> str | None:
+        if (standing := self._standing(tx, press.conversation)) < Standing.MEMBER:
+            return "You aren't allowed to use this bot."
+        where = press.conversation
+        person = self.registry.config.rules.person_of(where)
+        name = speaker_label(press.sender_name, where.sender)
+        who = Answerer(person, name, standing is Standing.ADMIN)
+        return self.questions.press(tx, press.data, where.address, who)
+
+    def welcomes(self, tx: Tx, where: Conversation) -> bool:
+        return self._standing(tx, where) >= Standing.MEMBER
+
+    def _standing(self, tx: Tx, where: Conversation) -> Standing:
+        rules = self.registry.config.rules
+        return directory.standing_of(tx, rules, directory.resolve(tx, rules, where).conversation)
 
     def _decide(self, tx: Tx, message: Message, found: Resolution, standing: Standing) -> Verdict:
         where = found.conversation
@@ -69,14 +95,14 @@ class Intake:
 
         followed: Sequence[str] = ()
         if not is_to_bot(message) and may_be_follow_up(message):
-            followed = places.followed(tx, where.address, where.sender)
+            followed = addresses.followed(tx, where.address, where.sender)
         agents = addressees(message, found.base, followed)
 
         command = parse_command(message.text)
         if agents and not command:
-            command = self._commands.plain_answer(tx, message, found)
+            command = self.commands.plain_answer(tx, message, found)
         if command and (agents or found.here.last_turn_at):
-            self._commands.run(tx, command, message, found, admin=standing is Standing.ADMIN)
+            self.commands.run(tx, command, message, found, admin=standing is Standing.ADMIN)
             return "command"
 
         if len(message.text) > LONGEST_MESSAGE:
@@ -98,7 +124,7 @@ class Intake:
         if not where.direct or standing is not Standing.STRANGER:
             return
         if code := pairing.request(tx, where.account, where.sender, message.sender_name):
-            tx.after(self._core.changes.note)
+            tx.after(self.changes.note)
             minutes = pairing.CODE_LIFETIME // 60
             text = (
                 "I don't know you yet, so I haven't read that. Ask my operator to run this within "
@@ -127,16 +153,16 @@ class Intake:
         where, here = found.conversation, found.here
         address = where.address
         if here.last_turn_at is None:
-            places.note_turn(tx, address, unread_before=message.id if where.thread else None)
+            addresses.note_turn(tx, address, unread_before=message.id if where.thread else None)
         elif here.last_turn_at < tx.now - _HOUR:
-            places.note_turn(tx, address, here.unread_before)
+            addresses.note_turn(tx, address, here.unread_before)
         if address.thread and not where.direct and list(agents) != list(followed):
-            places.follow(tx, address, where.sender, agents)
+            addresses.follow(tx, address, where.sender, agents)
 
     def _addressed_turns(
         self, tx: Tx, message: Message, found: Resolution, agents: Sequence[str]
     ) -> list[Turn]:
-        known = self._core.config.agents
+        known = self.registry.config.agents
         if message.agent and message.agent not in known and message.session is None:
             self._reply(tx, message, unknown("agent", message.agent, list(known)), "failure")
             return []
@@ -144,7 +170,8 @@ class Intake:
         if split.chapters.current != found.chapters.current:
             text = "This starts a new session, by this chat's rule. `!sessions` lists the old ones."
             self._reply(tx, message, text, "notice")
-        turns = [draft(self._core, message, split, agent, "message") for agent in agents]
+        config = self.registry.config
+        turns = [draft(config, message, split, agent, "message") for agent in agents]
         if message.session is None:
             return turns
         if session := sessions.find(tx, message.session):
@@ -155,24 +182,24 @@ class Intake:
 
     def _unasked_turns(self, tx: Tx, message: Message, found: Resolution) -> list[Turn]:
         """Those of a watch, and those of agents that listen to everything."""
-        core, rules, turns = self._core, self._core.config.rules, []
+        config, rules, turns = self.registry.config, self.registry.config.rules, []
         if (watch := found.base.watch) and is_watched(rules, watch, message):
             if found.here.last_turn_at is None:
                 # The agent is now in the thread, whose own lane should know this message too.
                 self._note_addressed(tx, message, found, (), ())
                 self._keep(tx, message, found, trusted=True)
-            turns.append(draft_watch(tx, core, message, found, watch))
+            turns.append(draft_watch(tx, rules, message, found, watch))
         if found.base.listens:
             heard = directory.resolve(tx, rules, found.conversation, overheard=True)
             heard = directory.split_if_due(tx, heard)
-            turns += [draft_overheard(core, message, found, heard, a) for a in heard.base.agents]
+            turns += [draft_overheard(config, message, found, heard, a) for a in heard.base.agents]
         return turns
 
     def _submit(self, tx: Tx, message: Message, turns: list[Turn]) -> Verdict:
         verdict: Verdict = "too_many" if turns else "denied"
         for turn in turns:
-            if not (refusal := budget.queue_full(tx, self._core.config, turn)):
-                self._core.submit(tx, turn)
+            if not (refusal := budget.queue_full(tx, self.registry.config, turn)):
+                self.lifecycle.submit(tx, turn)
                 verdict = "turn"
             elif turn.options.quiet:
                 tx.after(log.warning, "a message made no turn, because %s is full", turn.lane)
@@ -183,7 +210,7 @@ class Intake:
     def _reply(self, tx: Tx, message: Message, text: str, kind: PostKind) -> None:
         where = message.conversation
         letter = Letter(where.address, text, kind, message.id, asked_by=where.sender)
-        self._core.delivery.post(tx, letter)
+        self.delivery.post(tx, letter)
 
 
 def _reason(rules: Rules, message: Message, found: Resolution, standing: Standing) -> str:

@@ -1,21 +1,21 @@
 """The outbox at work: stored first, then sent in order for each address."""
 
-import asyncio
 import logging
+import secrets
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address
-from laneway.domain.errors import RefusedError
+from laneway.domain.errors import LanewayError, RefusedError, StoreError
 from laneway.domain.posts import Button, Post, PostKind
 from laneway.domain.text import clip, literal
+from laneway.domain.turns import Remark, Turn
 from laneway.runtime.outbound.outlet import Check, Outlet
 from laneway.runtime.tasks import Tasks
 from laneway.store.chats import files, outbox
@@ -46,18 +46,43 @@ class _Parcel(Struct, frozen=True):
 
 class Delivery:
     def __init__(
-        self, db: Database, outlets: Mapping[str, Outlet], tasks: Tasks, host: str
+        self, db: Database, outlets: Mapping[str, Outlet], tasks: Tasks, worker: str
     ) -> None:
         self._db = db
         self._outlets = outlets
         self._tasks = tasks
-        self._host = host
+        self._worker = worker
         self._lines: dict[_Line, deque[_Parcel]] = {}
         self._in_hand: set[str] = set()
 
     def post(self, tx: Tx, letter: Letter, buttons: tuple[Button, ...] = ()) -> None:
         """Store a letter with the rest of the transaction, and send it once that is durable."""
-        tx.after(self._enqueue, _Parcel(outbox.add(tx, letter, self._host), buttons))
+        tx.after(self._enqueue, _Parcel(outbox.add(tx, letter, self._worker), buttons))
+
+    def tell(
+        self, tx: Tx, turn: Turn, text: str, kind: PostKind = "notice", signed: bool = True
+    ) -> None:
+        """Say something at a turn's own address."""
+        self.post(tx, letter_from(turn, turn.sign(text) if signed else text, kind))
+
+    def announce(self, tx: Tx, turn: Turn, remarks: Iterable[Remark]) -> None:
+        for remark in remarks:
+            self.tell(tx, turn, remark.text, remark.kind, remark.signed)
+            # People will reply to it in their usual lane, which must know what they saw.
+            if remark.kind == "answer" and turn.options.usual_place:
+                history.add_post(tx, turn, *turn.usual_lane, remark.text)
+
+    async def tell_unstored(self, turn: Turn, text: str) -> None:
+        """The last resort, for a failure that the database can't even record."""
+        if outlet := self._outlets.get(turn.address.account):
+            part, key = outlet.platform.split(text)[0], secrets.token_hex(8)
+            await outlet.put(Post(turn.address, part, key, "failure", reply_to=turn.message_id))
+
+    def give_to(self, tx: Tx, worker: str, letters: Collection[Letter]) -> None:
+        """Leave letters that were posted or resumed in this transaction to another worker."""
+        outbox.give_to(tx, worker, letters)
+        for letter in letters:
+            tx.after(self._drop, letter)
 
     def close(self, tx: Tx, letter: Letter, text: str) -> None:
         """Give an open letter its last text, whether or not it has gone out yet."""
@@ -72,7 +97,8 @@ class Delivery:
             # Only the first in each line can have been on its way.
             unsure = _line_of(letter) not in begun
             begun.add(_line_of(letter))
-            # No answer to it could be used. It is sent only to be found, and then closed.
+            # Nobody waits for this question any more. If it may have gone out, it is sent again
+            # only to learn the id of its post, which is needed to take its buttons away.
             if letter.kind == "question" and not (unsure and letter.role):
                 outbox.remove(tx, letter)
             else:
@@ -92,24 +118,39 @@ class Delivery:
         self._in_hand.add(parcel.letter.key)
         self._lines[line].append(parcel)
 
+    def _drop(self, letter: Letter) -> None:
+        line: deque[_Parcel] = self._lines.get(_line_of(letter), deque())
+        for parcel in [parcel for parcel in line if parcel.letter.key == letter.key]:
+            line.remove(parcel)
+            self._in_hand.discard(letter.key)
+
     async def _work_through(self, line: _Line) -> None:
         parcels = self._lines[line]
         try:
             while parcels:
                 parcel = parcels.popleft()
-                try:
-                    await self._deliver(parcel)
-                except _DeletedError:
-                    log.info("a post to %s was deleted before it was sent", line[0])
-                except RefusedError as error:
-                    log.error("%s refused a post, which stays stored: %s", line[0], error)
-                    await self._db.insist(self._give_up, parcel.letter, str(error))
-                except Exception:
-                    log.exception("a post to %s can't be sent, and stays stored", line[0])
-                    await self._db.insist(self._give_up, parcel.letter, "a fault inside laneway")
+                if why := await self._try_to_deliver(parcel):
+                    # With a broken database it stays pending, and the next letter gets its chance.
+                    with suppress(StoreError):
+                        await self._db.insist(self._give_up, parcel.letter, why)
                 self._in_hand.discard(parcel.letter.key)
         finally:
             del self._lines[line]
+
+    async def _try_to_deliver(self, parcel: _Parcel) -> str | None:
+        """Gives the reason if it can never be sent."""
+        address = parcel.letter.address
+        try:
+            await self._deliver(parcel)
+        except _DeletedError:
+            log.info("a post to %s was deleted before it was sent", address)
+        except RefusedError as error:
+            log.error("%s refused a post, which stays stored: %s", address, error)
+            return str(error) or "the platform refused it"
+        except Exception:
+            log.exception("a post to %s can't be sent, and stays stored", address)
+            return "a fault inside laneway"
+        return None
 
     async def _deliver(self, parcel: _Parcel) -> None:
         letter = parcel.letter
@@ -152,15 +193,11 @@ class Delivery:
             raise _DeletedError
 
     async def _upload(self, outlet: Outlet, letter: Letter, file_id: int, check: Check) -> None:
-        content = await self._db.insist(files.content, file_id)
         try:
-            with TemporaryDirectory(prefix="laneway-") as folder:
-                path = Path(folder, "upload")
-                await asyncio.to_thread(path.write_bytes, content)
-                await outlet.upload(letter.address, path, letter.text, letter.key, check)
-        except (RefusedError, OSError) as error:
-            why = str(error.strerror if isinstance(error, OSError) else error)
-            text = f"I couldn't send {literal(letter.text)}: {literal(why, 300)}"
+            content = await self._db.insist(files.content, file_id)
+            await outlet.upload(letter.address, content, letter.text, letter.key, check)
+        except LanewayError as error:
+            text = f"I couldn't send {literal(letter.text)}: {literal(str(error), 300)}"
             await self._db.insist(self.post, Letter(letter.address, text, "failure"))
         await self._db.insist(outbox.remove, letter)
 
@@ -182,6 +219,10 @@ class Delivery:
             self.post(tx, Letter(letter.address, letter.closing, kind, *about))
 
 
+def letter_from(turn: Turn, text: str, kind: PostKind) -> Letter:
+    return Letter(turn.address, text, kind, turn.message_id, turn_id=turn.id, asked_by=turn.sender)
+
+
 def _line_of(letter: Letter) -> _Line:
     """Edits, progress and fallbacks each have a line to themselves: no answer waits for them."""
     alone = letter.kind == "progress" or letter.role == "fallback"
@@ -192,7 +233,7 @@ def _note_sent(tx: Tx, letter: Letter, message_id: str, next_part: int | None) -
     if next_part is None:
         outbox.remove(tx, letter)
         if letter.turn_id and letter.kind in ("answer", "failure"):
-            turns.mark_delivered(tx, letter.turn_id)
+            outbox.note_delivered(tx, letter.turn_id)
     else:
         outbox.advance(tx, letter, next_part)
     # A post that answers no message can become a thread's root, whose lane must know of it.

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from laneway.domain.turns import OPEN, State, Turn
-from laneway.runtime.core import Core, sign
+from laneway.runtime.outbound.delivery import Delivery
 from laneway.store.chats import outbox
 from laneway.store.transaction import Tx
 from laneway.store.work import turns
@@ -20,27 +20,29 @@ _ENDINGS: dict[State, str] = {
 
 
 def close_progress(
-    tx: Tx, core: Core, turn: Turn, state: State, details: Sequence[str] = ()
+    tx: Tx, delivery: Delivery, turn: Turn, state: State, details: Sequence[str] = ()
 ) -> None:
     for letter in outbox.open_for(tx, turn.id, "progress"):
-        core.delivery.close(tx, letter, sign(turn, " · ".join([_ENDINGS[state], *details])))
+        delivery.close(tx, letter, turn.sign(" · ".join([_ENDINGS[state], *details])))
 
 
-def close_question(tx: Tx, core: Core, turn: Turn, verdict: str, token: str | None = None) -> None:
+def close_question(
+    tx: Tx, delivery: Delivery, turn: Turn, verdict: str, token: str | None = None
+) -> None:
     """One question of a turn, or all of them. The verdict replaces the last paragraph."""
     for letter in outbox.open_for(tx, turn.id, "question"):
         if token in (None, letter.key):
             card, _, _ = letter.text.rpartition("\n\n")
-            core.delivery.close(tx, letter, f"{card}\n\n{verdict}")
+            delivery.close(tx, letter, f"{card}\n\n{verdict}")
 
 
-def close_abandoned(tx: Tx, core: Core, recovered: Collection[int]) -> None:
+def close_abandoned(tx: Tx, delivery: Delivery, worker: str, recovered: Collection[int]) -> None:
     """Close what a process that is gone left open. A turn that goes on keeps its progress."""
     left = outbox.turns_with_open(tx)
-    ids = {id_ for id_, host in left if host == core.host or id_ in recovered}
+    ids = {id_ for id_, whose in left if whose == worker or id_ in recovered}
     for record in turns.find_all(tx, ids):
         ended = record.state not in OPEN
         if ended or record.turn.id in recovered:
-            close_question(tx, core, record.turn, "Closed, because I was restarted.")
+            close_question(tx, delivery, record.turn, "Closed, because I was restarted.")
         if ended:
-            close_progress(tx, core, record.turn, record.state)
+            close_progress(tx, delivery, record.turn, record.state)

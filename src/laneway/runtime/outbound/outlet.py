@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -20,7 +21,6 @@ from laneway.domain.errors import (
 from laneway.domain.posts import Action, Part, Post
 from laneway.ports import Acknowledges, CarriesFiles, Platform
 from laneway.runtime.outbound.pacing import Pacer
-from laneway.runtime.peers import Peers
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +30,13 @@ Check = Callable[[], Awaitable[None]]
 
 # Rendering more than this would hold up the event loop noticeably.
 _RENDER_INLINE_CHARS = 10_000
+# An adapter that raises anything but a `PlatformError` is at fault, and likely to be so again.
+_MOST_SURPRISES = 3
 
 
 class Outlet:
-    def __init__(self, platform: Platform, peers: Peers, *, pace: bool) -> None:
-        self._peers = peers
+    def __init__(self, platform: Platform, require_lease: Check, *, pace: bool) -> None:
+        self._require_lease = require_lease
         self.platform = platform
         self.pacer = Pacer(platform, enabled=pace)
 
@@ -71,11 +73,20 @@ class Outlet:
                 raise RefusedError(str(error)) from error
             return await self.put(replace(post, plain=True), replaces, asked_by, check)
 
-    async def upload(self, address: Address, path: Path, name: str, key: str, check: Check) -> None:
+    async def upload(
+        self, address: Address, content: bytes, name: str, key: str, check: Check
+    ) -> None:
         async def attempt(_: float | None) -> None:
             if not isinstance(self.platform, CarriesFiles):
                 raise RefusedError("this account can't send files")
-            await self.platform.upload(address, path, name, key)
+            # Written for each attempt, since a temporary file may not last through an outage.
+            try:
+                with TemporaryDirectory(prefix="laneway-") as folder:
+                    path = Path(folder, "upload")
+                    await asyncio.to_thread(path.write_bytes, content)
+                    await self.platform.upload(address, path, name, key)
+            except OSError as error:
+                raise RefusedError(error.strerror or str(error)) from error
 
         await self._persist(address, "send", attempt, False, check)
 
@@ -85,7 +96,7 @@ class Outlet:
             return
         await self.pacer.wait_for_spare(address, "acknowledge")
         await self.pacer.take(address, "acknowledge")
-        await self._peers.fence()
+        await self._require_lease()
         try:
             await self.platform.acknowledge(address, message_id)
         except RateLimitedError as error:
@@ -103,14 +114,14 @@ class Outlet:
         asked_by: str = "",
     ) -> T:
         """Each attempt is told since when an earlier one may have taken effect."""
-        pauses, unsure_since = backoff(), None
+        pauses, unsure_since, surprises = backoff(), None, 0
         while True:
             if yielding:
                 await self.pacer.wait_for_spare(address, action)
             await self.pacer.take(address, action, asked_by)
             if check:
                 await check()
-            await self._peers.fence()
+            await self._require_lease()
             attempted_at = time.time()
             try:
                 return await attempt(unsure_since)
@@ -121,5 +132,7 @@ class Outlet:
             except Exception as error:
                 surprise = not isinstance(error, PlatformError)
                 log.warning("can't post to %s yet: %s", address, error, exc_info=surprise)
+                if (surprises := surprises + surprise) == _MOST_SURPRISES:
+                    raise RefusedError("a fault inside laneway") from error
                 unsure_since = unsure_since or attempted_at
                 await asyncio.sleep(next(pauses))

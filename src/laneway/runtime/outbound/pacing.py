@@ -23,7 +23,7 @@ class Pacer:
         )
 
     async def take(self, address: Address, action: Action, asked_by: str = "") -> None:
-        """Wait for this call's place in line. One person's calls hold one place at a time."""
+        """Wait until the rate allows this call. Each person has one call in line at a time."""
         await self._sit_out_pause(address, action)
         if rates := self._rates(address, action):
             async with self._turnstiles.setdefault(
@@ -47,7 +47,10 @@ class Pacer:
             await asyncio.sleep(wait)
 
     def pause(self, address: Address, action: Action, seconds: float) -> None:
-        """Obey a 429, in that chat alone. A refused preview holds answers up only if it must."""
+        """Obey a 429, in that chat alone. It holds up only the actions that share its rate.
+
+        After a refused send, nothing at all is tried.
+        """
         refused = {rate.bucket for rate in self._platform.rates(address, action)}
         for other in get_args(Action):
             shares = any(rate.bucket in refused for rate in self._platform.rates(address, other))

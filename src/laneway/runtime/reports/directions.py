@@ -96,7 +96,7 @@ def _route(tx: Tx | None, config: Config, conversation: Conversation) -> tuple[R
     if tx is None:
         return route(rules, conversation, {}), standing(rules, conversation)
     # Late, so that a look at the config alone loads no database library.
-    from laneway.runtime.inbound import directory
+    from laneway.runtime import directory
 
     found = directory.resolve(tx, rules, conversation)
     return found.route, directory.standing_of(tx, rules, found.conversation)

@@ -126,11 +126,12 @@ def _access(admission: Admission, asker: str | None) -> str:
 def _outcome(record: Record, in_chat: bool) -> Iterator[str | None]:
     yield f"{record.turn.id}: {record.state}"
     # A schedule's failures go to its owner, not to the chat.
-    if not (in_chat and record.turn.options.schedule):
-        yield record.note
-    if record.taken_by:
-        how = "taken in by" if record.state in ("merged", "steered") else "retried as"
-        yield f"{how} turn {record.taken_by}"
+    if record.outcome and not (in_chat and record.turn.options.schedule):
+        yield record.outcome.note
+    if record.outcome and record.outcome.joined:
+        yield f"taken in by turn {record.outcome.joined}"
+    if record.retried_as:
+        yield f"retried as turn {record.retried_as}"
 
 
 def _queueing(tx: Tx, record: Record) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from laneway.config.schema import Config
-from laneway.runtime.housekeeping import standalone
+from laneway.runtime import standalone
 from laneway.store.chats import accounts, pairing
 from laneway.store.cluster import nodes
 from laneway.store.transaction import Tx
@@ -39,7 +39,7 @@ def status(tx: Tx | None, config: Config, serving: bool = True) -> Status:
     return Status(
         max_concurrent=config.turns.max_concurrent,
         load=activity.load(tx, dead) if tx else Load(0, 0, 0, 0, 0),
-        approvals=sum(one.host not in dead for one in questions.listing(tx)) if tx else 0,
+        approvals=sum(one.worker not in dead for one in questions.listing(tx)) if tx else 0,
         pairing_requests=sum(not one.accepted_at for one in pairing.listing(tx)) if tx else 0,
         nodes=live,
         agents=list(config.agents),

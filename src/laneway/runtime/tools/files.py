@@ -7,17 +7,20 @@ import os
 import stat
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from laneway.domain.conversation import Attachment
 from laneway.domain.text import one_line
-from laneway.domain.work import Seat
 from laneway.ports import CarriesFiles
+from laneway.runtime.outbound.delivery import Delivery
+from laneway.runtime.registry import Registry
 from laneway.runtime.tools.caller import Caller, ToolError
 from laneway.store.chats import files
 from laneway.store.chats.outbox import Letter
+from laneway.store.database import Database
 from laneway.store.transaction import Tx
 
 _MOST_FILES = 20
@@ -27,24 +30,30 @@ _PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOL
 NamedBytes = tuple[str, bytes]
 
 
-async def send_file(caller: Caller, path: str) -> str:
-    core, ticket, turn = caller.core, caller.ticket, caller.turn
-    contents = await read_files(caller, [path])
-    if next_stage := core.next_stage(turn):
-        stored = await core.db.write(store_files, contents)
-        ticket.turn = replace(ticket.turn, attachments=ticket.turn.attachments + stored)
-        return f"It will go to {next_stage} with your answer."
-    outlet = core.outlets.get(turn.address.account)
-    if outlet is None or not isinstance(outlet.platform, CarriesFiles):
-        raise ToolError("This chat takes no files. Give the file's full path in your answer.")
+@dataclass
+class Files:
+    db: Database
+    registry: Registry
+    delivery: Delivery
 
-    def post(tx: Tx) -> None:
-        (file,) = store_files(tx, contents)
-        letter = Letter(turn.address, file.name, "answer", turn_id=turn.id, file_id=file.stored)
-        core.delivery.post(tx, letter)
+    async def send(self, caller: Caller, path: str) -> str:
+        live, turn = caller.live, caller.turn
+        contents = await read_files(caller, [path])
+        if next_stage := self.registry.next_stage(turn):
+            stored = await self.db.write(store_files, contents)
+            live.turn = replace(live.turn, attachments=live.turn.attachments + stored)
+            return f"It will go to {next_stage} with your answer."
+        outlet = self.registry.outlets.get(turn.address.account)
+        if outlet is None or not isinstance(outlet.platform, CarriesFiles):
+            raise ToolError("This chat takes no files. Give the file's full path in your answer.")
 
-    await core.db.write(post)
-    return "It is on its way to the thread."
+        def post(tx: Tx) -> None:
+            (file,) = store_files(tx, contents)
+            letter = Letter(turn.address, file.name, "answer", turn_id=turn.id, file_id=file.stored)
+            self.delivery.post(tx, letter)
+
+        await self.db.write(post)
+        return "It is on its way to the thread."
 
 
 async def read_files(caller: Caller, paths: Sequence[str]) -> list[NamedBytes]:
@@ -52,12 +61,11 @@ async def read_files(caller: Caller, paths: Sequence[str]) -> list[NamedBytes]:
         return []
     if len(paths) > _MOST_FILES:
         raise ToolError(f"Send at most {_MOST_FILES} files at once.")
-    workspaces = caller.ticket.workspaces
-    seat = Seat(caller.ticket.session, caller.ticket.lane)
+    workspaces, seat = caller.prompted.workspaces, caller.turn.seat
     roots = (await workspaces.prepare(seat), workspaces.files(seat))
-    megabytes = caller.core.config.files.max_megabytes
+    megabytes = caller.config.files.max_megabytes
     # A workspace such as a home folder may hold the gateway's own state and config.
-    hidden = [path.resolve() for path in caller.core.config.private_paths]
+    hidden = [path.resolve() for path in caller.config.private_paths]
     room, contents = megabytes * 1_000_000, []
     for path in paths:
         try:

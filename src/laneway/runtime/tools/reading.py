@@ -1,6 +1,7 @@
 """`sessions_list`, `sessions_history` and `sessions_search`: what this audience may see."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from laneway.config.platforms import as_typed
@@ -9,7 +10,8 @@ from laneway.domain.history import Entry, as_background, entry_lines
 from laneway.domain.keys import Audience, SessionKey
 from laneway.domain.text import clip, counted, quoted
 from laneway.domain.timetable import moment
-from laneway.runtime.tools.caller import Caller, ToolError, colleagues_of
+from laneway.runtime.tools.caller import Caller, ToolError, colleagues
+from laneway.store.database import Database
 from laneway.store.talk import chapters, sessions, transcripts
 from laneway.store.talk.search import Hit
 from laneway.store.talk.search import search as search_history
@@ -18,61 +20,69 @@ from laneway.store.transaction import Tx
 
 MOST_RESULTS = 50
 _PAGE_CHARS = 30_000
+_NO_SUCH_SESSION = "No session that you may read has that key. sessions_list gives them."
 
 
-async def listing(caller: Caller) -> str:
-    found = await caller.core.db.read(_readable, caller)
-    lines = ["Sessions that you may read, the latest first:"]
-    for session in found[:MOST_RESULTS]:
-        yours = " (yours)" if session.key == caller.turn.session else ""
-        activity = f"{counted(session.turns, 'turn')}, the last at {moment(session.last_active)}"
-        lines.append(f"- {session.key}{yours}: {activity}")
-    if len(found) > MOST_RESULTS:
-        lines.append(f"And {len(found) - MOST_RESULTS:,} older ones, which a search also covers.")
-    return "\n".join([*lines, "", colleagues_of(caller.core, caller.ticket.lane)])
+@dataclass
+class Reading:
+    db: Database
 
+    async def listing(self, caller: Caller) -> str:
+        found = await self.db.read(_readable, caller)
+        lines = ["Sessions that you may read, the latest first:"]
+        for session in found[:MOST_RESULTS]:
+            yours = " (yours)" if session.key == caller.turn.session else ""
+            activity = (
+                f"{counted(session.turns, 'turn')}, the last at {moment(session.last_active)}"
+            )
+            lines.append(f"- {session.key}{yours}: {activity}")
+        if len(found) > MOST_RESULTS:
+            lines.append(
+                f"And {len(found) - MOST_RESULTS:,} older ones, which a search also covers."
+            )
+        return "\n".join([*lines, "", colleagues(caller.config, caller.turn.agent, caller.turn)])
 
-async def history(caller: Caller, session: str, before: int | None, limit: int) -> str:
-    key = SessionKey(session) or caller.turn.session
+    async def history(self, caller: Caller, session: str, before: int | None, limit: int) -> str:
+        key = SessionKey(session) or caller.turn.session
 
-    def read(tx: Tx) -> list[Entry]:
-        # One answer for both, so that nobody can find out which sessions exist.
-        if key not in {found.key for found in _readable(tx, caller)}:
-            raise ToolError("No session that you may read has that key. sessions_list gives them.")
-        return transcripts.page(tx, key, before, limit + 1)
+        def read(tx: Tx) -> list[Entry]:
+            # One answer for both, so that nobody can find out which sessions exist.
+            if key not in {found.key for found in _readable(tx, caller)}:
+                raise ToolError(_NO_SUCH_SESSION)
+            return transcripts.page(tx, key, before, limit + 1)
 
-    entries = await caller.core.db.read(read)
-    shown: list[str] = []
-    room = _PAGE_CHARS
-    for entry in reversed(entries[-limit:]):
-        block = _block(entry, caller.turn.agent)
-        if shown and len(block) > room:
-            break
-        shown.insert(0, block)
-        room -= len(block)
-    if not shown:
-        return "Nothing earlier has been said there."
-    page = as_background(shown)
-    if len(shown) < len(entries):
-        page.append(f"For earlier entries, call again with before = {entries[-len(shown)].id}.")
-    return "\n\n".join(page)
+        entries = await self.db.read(read)
+        shown: list[str] = []
+        room = _PAGE_CHARS
+        for entry in reversed(entries[-limit:]):
+            block = _block(entry, caller.turn.agent)
+            if shown and len(block) > room:
+                break
+            shown.insert(0, block)
+            room -= len(block)
+        if not shown:
+            return "Nothing earlier has been said there."
+        page = as_background(shown)
+        if len(shown) < len(entries):
+            oldest = entries[-len(shown)].id
+            page.append(f"For earlier entries, call again with before = {oldest}.")
+        return "\n\n".join(page)
 
+    async def search(self, caller: Caller, query: str, limit: int) -> str:
+        def find(tx: Tx) -> list[Hit]:
+            own = _own_audiences(tx, caller)
+            granted = {session.key for session in _granted(tx, caller)}
+            audiences = {*own, *(keys.parse_session_key(key)[1] for key in granted)}
+            # A grant may name one agent's session of an audience, and leave out the others'.
+            hits = search_history(tx, query, list(audiences), 10 * limit if granted else limit)
+            return [hit for hit in hits if hit.session in granted or _is_among(hit, own)][:limit]
 
-async def search(caller: Caller, query: str, limit: int) -> str:
-    def find(tx: Tx) -> list[Hit]:
-        own = _own_audiences(tx, caller)
-        granted = {session.key for session in _granted(tx, caller)}
-        audiences = {*own, *(keys.parse_session_key(key)[1] for key in granted)}
-        # A grant may name one agent's session of an audience, and leave out the others'.
-        hits = search_history(tx, query, list(audiences), 10 * limit if granted else limit)
-        return [hit for hit in hits if hit.session in granted or _is_among(hit, own)][:limit]
-
-    blocks = [
-        f"## Entry {hit.id} of {hit.session or caller.turn.session}, at {moment(hit.at)}\n"
-        f"- {hit.speaker}, or the answer:\n{quoted(hit.snippet)}"
-        for hit in await caller.core.db.read(find)
-    ]
-    return "\n\n".join(as_background(blocks)) or "Nothing was found."
+        blocks = [
+            f"## Entry {hit.id} of {hit.session or caller.turn.session}, at {moment(hit.at)}\n"
+            f"- {hit.speaker}, or the answer:\n{quoted(hit.snippet)}"
+            for hit in await self.db.read(find)
+        ]
+        return "\n\n".join(as_background(blocks)) or "Nothing was found."
 
 
 def _own_audiences(tx: Tx, caller: Caller) -> list[Audience]:
@@ -83,7 +93,7 @@ def _own_audiences(tx: Tx, caller: Caller) -> list[Audience]:
 
 
 def _granted(tx: Tx, caller: Caller) -> list[Session]:
-    agent = caller.core.config.agents.get(caller.turn.agent)
+    agent = caller.config.agents.get(caller.turn.agent)
     patterns = agent.reads if agent else ()
     everything = sessions.listing(tx) if patterns else []
     return [found for found in everything if any(fnmatchcase(found.key, p) for p in patterns)]
@@ -93,14 +103,14 @@ def _readable(tx: Tx, caller: Caller) -> list[Session]:
     own = [
         keys.session_key(agent, audience)
         for audience in _own_audiences(tx, caller)
-        for agent in caller.core.config.agents
+        for agent in caller.config.agents
     ]
     found = {*sessions.find_all(tx, own), *_granted(tx, caller)}
     return sorted(found, key=lambda session: session.last_active, reverse=True)
 
 
 def _is_among(hit: Hit, audiences: Sequence[Audience]) -> bool:
-    """An audience with no session yet can't have been granted, so it is the caller's."""
+    """A hit without a session is background, which only the caller's own audiences can give."""
     return hit.session is None or keys.parse_session_key(hit.session)[1] in audiences
 
 

@@ -12,7 +12,7 @@ from laneway.domain.conversation import Address
 from laneway.domain.posts import PostKind
 from laneway.store.chats import files
 from laneway.store.sql.prepared import Addition, Prepared
-from laneway.store.tables import outbox, stays_open
+from laneway.store.tables import outbox, stays_open, turns
 from laneway.store.transaction import AnyRow, Tx
 
 
@@ -47,6 +47,7 @@ _ADD = Addition(outbox)
 _THIS = outbox.c.id == bindparam("letter")
 _CHANGE = update(outbox).where(_THIS)
 _REMOVE = Prepared(delete(outbox).where(_THIS))
+_DELIVERED = Prepared(update(turns).where(turns.c.id == bindparam("turn")))
 _PENDING = outbox.c.refusal.is_(None)
 _UNCLOSED = (stays_open, outbox.c.closing.is_(None))
 _OPEN_FOR = select(outbox).where(
@@ -54,10 +55,10 @@ _OPEN_FOR = select(outbox).where(
 )
 
 
-def add(tx: Tx, letter: Letter, host: str) -> Letter:
+def add(tx: Tx, letter: Letter, worker: str) -> Letter:
     new_id = tx.run(
         _ADD,
-        host=host,
+        worker=worker,
         address=str(letter.address),
         key=letter.key,
         kind=letter.kind,
@@ -87,6 +88,10 @@ def remove(tx: Tx, letter: Letter) -> None:
         files.remove(tx, letter.file_id)
 
 
+def note_delivered(tx: Tx, turn_id: int) -> None:
+    tx.run(_DELIVERED, turn=turn_id, delivered_at=tx.now)
+
+
 def remove_fallback(tx: Tx, letter_id: int) -> None:
     tx.run(_REMOVE, letter=letter_id)
 
@@ -97,9 +102,9 @@ def open_for(tx: Tx, turn_id: int, kind: PostKind) -> list[Letter]:
 
 
 def turns_with_open(tx: Tx) -> list[tuple[int, str]]:
-    """The turn and the host of each open letter that has no closing yet."""
-    query = select(outbox.c.turn_id, outbox.c.host).where(*_UNCLOSED)
-    return [(turn_id, host) for turn_id, host in tx.run(query)]
+    """The turn and the worker of each open letter that has no closing yet."""
+    query = select(outbox.c.turn_id, outbox.c.worker).where(*_UNCLOSED)
+    return [(turn_id, worker) for turn_id, worker in tx.run(query)]
 
 
 def amend(tx: Tx, letter: Letter, **news: str) -> Letter | None:
@@ -112,22 +117,26 @@ def mark_refused(tx: Tx, letter: Letter, refusal: str) -> None:
     tx.run(_CHANGE, letter=letter.id, refusal=refusal)
 
 
-def pending(tx: Tx, host: str) -> list[Letter]:
-    rows = tx.run(select(outbox).where(outbox.c.host == host, _PENDING).order_by(outbox.c.id))
+def pending(tx: Tx, worker: str) -> list[Letter]:
+    rows = tx.run(select(outbox).where(outbox.c.worker == worker, _PENDING).order_by(outbox.c.id))
     return [_letter(row) for row in rows]
 
 
-def adopt(tx: Tx, address: Address, host: str, live: Collection[str]) -> list[Letter]:
-    """Take over the pending letters to an address from hosts that are not live."""
-    return _take(tx, host, outbox.c.address == str(address), outbox.c.host.not_in(live))
+def adopt(tx: Tx, address: Address, worker: str, live: Collection[str]) -> list[Letter]:
+    """Take over the pending letters to an address from workers that are not live."""
+    return _take(tx, worker, outbox.c.address == str(address), outbox.c.worker.not_in(live))
 
 
-def take_from(tx: Tx, former: str, host: str) -> list[Letter]:
-    return _take(tx, host, outbox.c.host == former)
+def take_from(tx: Tx, former: str, worker: str) -> list[Letter]:
+    return _take(tx, worker, outbox.c.worker == former)
 
 
-def _take(tx: Tx, host: str, *where: ColumnElement[bool]) -> list[Letter]:
-    rows = tx.run(update(outbox).where(_PENDING, *where).values(host=host).returning(outbox))
+def give_to(tx: Tx, worker: str, letters: Collection[Letter]) -> None:
+    tx.run_each(_CHANGE, [{"letter": letter.id, "worker": worker} for letter in letters])
+
+
+def _take(tx: Tx, worker: str, *where: ColumnElement[bool]) -> list[Letter]:
+    rows = tx.run(update(outbox).where(_PENDING, *where).values(worker=worker).returning(outbox))
     return [_letter(row) for row in sorted(rows, key=lambda row: row.id)]
 
 

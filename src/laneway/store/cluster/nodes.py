@@ -1,6 +1,6 @@
 """The nodes that share a PostgreSQL database, and their leases.
 
-A node's name lasts as long as its state folder. Its host id is new each time that it joins.
+A node's name lasts as long as its state folder. It is a new worker each time that it joins.
 """
 
 from msgspec import Struct
@@ -18,7 +18,7 @@ from sqlalchemy import (
 )
 
 from laneway.store.sql.prepared import Prepared, Upsert
-from laneway.store.tables import has_not_ended, homes, is_open, nodes, receipts, turns
+from laneway.store.tables import has_not_ended, is_open, lane_nodes, nodes, receipts, turns
 from laneway.store.transaction import Tx
 
 LEASE_SECONDS = 10
@@ -31,7 +31,7 @@ _ALIVE = _c.expires_at > _NOW
 
 
 class Node(Struct, frozen=True):
-    host: str
+    worker: str
     name: str
     agents: list[str]
     slots: int
@@ -45,24 +45,24 @@ class Node(Struct, frozen=True):
 
 
 _ROSTER = (
-    select(*_c["host", "name", "agents", "slots", "settings", "draining"])
+    select(*_c["worker", "name", "agents", "slots", "settings", "draining"])
     .add_columns(_NOW - _c.renewed_at, _NOW - _c.configured_at)
     .where(_ALIVE)
-    .order_by(_c.joined_at, _c.host)
+    .order_by(_c.joined_at, _c.worker)
 )
-_open = select(turns.c.host).where(turns.c.host == _c.host, is_open).correlate(nodes)
+_open = select(turns.c.worker).where(turns.c.worker == _c.worker, is_open).correlate(nodes)
 _ROSTER_WITH_LOADS = _ROSTER.add_columns(
     select(func.count()).select_from(_open.limit(_BUSY * _c.slots).subquery()).scalar_subquery()
 )
 _LEASE = {"renewed_at": _NOW, "expires_at": _NOW + LEASE_SECONDS}
-_RENEW = update(nodes).where(_c.host == bindparam("me")).values(_LEASE).returning(_NOW)
+_RENEW = update(nodes).where(_c.worker == bindparam("me")).values(_LEASE).returning(_NOW)
 _anyone = nodes.alias()
 _ALL_SILENT = ~exists().where(_anyone.c.renewed_at > _NOW - LEASE_SECONDS / 2)
 _EXTEND_ALL = (
     update(nodes)
     .where(
-        _c.host.in_(
-            select(_c.host).where(_ALL_SILENT).with_for_update(key_share=True, skip_locked=True)
+        _c.worker.in_(
+            select(_c.worker).where(_ALL_SILENT).with_for_update(key_share=True, skip_locked=True)
         )
     )
     .values(expires_at=_NOW + LEASE_SECONDS)
@@ -70,53 +70,53 @@ _EXTEND_ALL = (
 # A node in the middle of a write has its row locked, and is left for the next time.
 _EXPEL = (
     delete(nodes)
-    .where(_c.host.in_(select(_c.host).where(~_ALIVE).with_for_update(skip_locked=True)))
+    .where(_c.worker.in_(select(_c.worker).where(~_ALIVE).with_for_update(skip_locked=True)))
     .returning(_c.name)
 )
 _queued_on = (
-    select(turns.c.host)
-    .where(turns.c.place == homes.c.place, turns.c.agent == homes.c.agent, has_not_ended)
+    select(turns.c.worker)
+    .where(turns.c.place == lane_nodes.c.place, turns.c.agent == lane_nodes.c.agent, has_not_ended)
     # By time, since an order by id would tempt the planner to walk all turns backwards.
     .order_by(turns.c.created_at.desc(), turns.c.id.desc())
     .limit(1)
     .scalar_subquery()
 )
-_HOMES = Prepared(
-    select(homes.c.agent, homes.c.node, _c.host, _queued_on)
-    .select_from(homes.outerjoin(nodes, (_c.name == homes.c.node) & _ALIVE))
-    .where(homes.c.place == bindparam("place"))
+_ASSIGNMENTS = Prepared(
+    select(lane_nodes.c.agent, lane_nodes.c.node, _c.worker, _queued_on)
+    .select_from(lane_nodes.outerjoin(nodes, (_c.name == lane_nodes.c.node) & _ALIVE))
+    .where(lane_nodes.c.place == bindparam("place"))
 )
-_SET_HOME = Upsert.updating(homes, "node")
+_ASSIGN = Upsert.updating(lane_nodes, "node")
 
 
-class Home(Struct, frozen=True):
+class Assignment(Struct, frozen=True):
     node: str
-    host: str | None
-    """That node's host, if it is alive."""
+    worker: str | None
+    """That node's worker, if it is alive."""
     queued_on: str | None
-    """The host that has the lane's latest open turn, if it has one."""
+    """The worker that has the lane's latest open turn, if it has one."""
 
 
 def namesake(tx: Tx, name: str) -> tuple[str, float] | None:
-    """The host that may still be at work under a name, and when it was last heard from."""
+    """The worker that may still be at work under a name, and when it was last heard from."""
     tx.lock(f"node {name}")
-    query = select(_c.host, _c.renewed_at).where(
+    query = select(_c.worker, _c.renewed_at).where(
         _c.name == name, ~_c.has_left, _c.renewed_at > _NOW - LEASE_SECONDS
     )
-    return next(((host, renewed_at) for host, renewed_at in tx.run(query)), None)
+    return next(((worker, renewed_at) for worker, renewed_at in tx.run(query)), None)
 
 
 def join(tx: Tx, node: Node) -> None:
-    """This expels any other host of the same name."""
+    """This expels any other worker of the same name."""
     _extend_leases_after_outage(tx)
     tx.run(delete(nodes).where(_c.name == node.name))
     new = insert(nodes).values(joined_at=_NOW, **_LEASE, **_configured(node))
-    tx.run(new, host=node.host, name=node.name, draining=False, has_left=False)
-    tx.run(insert(receipts), host=node.host, last_write=0)
+    tx.run(new, worker=node.worker, name=node.name, draining=False, has_left=False)
+    tx.run(insert(receipts), worker=node.worker, last_write=0)
 
 
 def reconfigure(tx: Tx, node: Node) -> None:
-    tx.run(update(nodes).where(_c.host == node.host).values(_configured(node)))
+    tx.run(update(nodes).where(_c.worker == node.worker).values(_configured(node)))
 
 
 def _configured(node: Node) -> dict[str, object]:
@@ -128,10 +128,10 @@ def _configured(node: Node) -> dict[str, object]:
     }
 
 
-def renew(tx: Tx, host: str) -> float | None:
-    """The database's time, or None if the host has been expelled."""
+def renew(tx: Tx, worker: str) -> float | None:
+    """The database's time, or None if the worker has been expelled."""
     _extend_leases_after_outage(tx)
-    return tx.run(_RENEW, me=host).scalar()
+    return tx.run(_RENEW, me=worker).scalar()
 
 
 def _extend_leases_after_outage(tx: Tx) -> None:
@@ -139,13 +139,13 @@ def _extend_leases_after_outage(tx: Tx) -> None:
     tx.run(_EXTEND_ALL)
 
 
-def set_draining(tx: Tx, host: str) -> None:
-    tx.run(update(nodes).where(_c.host == host).values(draining=True))
+def set_draining(tx: Tx, worker: str) -> None:
+    tx.run(update(nodes).where(_c.worker == worker).values(draining=True))
 
 
-def leave(tx: Tx, host: str) -> None:
+def leave(tx: Tx, worker: str) -> None:
     """The lease is left to run out, so that a node that comes straight back keeps its lanes."""
-    tx.run(update(nodes).where(_c.host == host).values(has_left=True, **_LEASE))
+    tx.run(update(nodes).where(_c.worker == worker).values(has_left=True, **_LEASE))
 
 
 def expel_expired(tx: Tx) -> list[str]:
@@ -153,9 +153,9 @@ def expel_expired(tx: Tx) -> list[str]:
     return list(tx.run(_EXPEL).scalars())
 
 
-def hosts(tx: Tx) -> set[str]:
+def workers(tx: Tx) -> set[str]:
     """Those that have not been expelled, and so may still write."""
-    return set(tx.run(select(_c.host)).scalars())
+    return set(tx.run(select(_c.worker)).scalars())
 
 
 def roster(tx: Tx) -> list[Node]:
@@ -164,15 +164,15 @@ def roster(tx: Tx) -> list[Node]:
 
 
 def roster_with_loads(tx: Tx) -> tuple[list[Node], dict[str, int]]:
-    """The same, and how many open turns each host has."""
+    """The same, and how many open turns each worker has."""
     rows = tx.run(_ROSTER_WITH_LOADS).all()
-    return [Node(*row[:-1]) for row in rows], {row.host: row[-1] for row in rows}
+    return [Node(*row[:-1]) for row in rows], {row.worker: row[-1] for row in rows}
 
 
-def homes_at(tx: Tx, place: str) -> dict[str, Home]:
+def assignments_at(tx: Tx, place: str) -> dict[str, Assignment]:
     """Where each agent's lane at a place lives."""
-    return {agent: Home(*home) for agent, *home in tx.run(_HOMES, place=place)}
+    return {agent: Assignment(*assigned) for agent, *assigned in tx.run(_ASSIGNMENTS, place=place)}
 
 
-def set_home(tx: Tx, place: str, agent: str, node: str) -> None:
-    tx.run(_SET_HOME, place=place, agent=agent, node=node)
+def assign(tx: Tx, place: str, agent: str, node: str) -> None:
+    tx.run(_ASSIGN, place=place, agent=agent, node=node)

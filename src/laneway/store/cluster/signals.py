@@ -1,13 +1,13 @@
 """PostgreSQL's LISTEN and NOTIFY. A signal only says where to look: the tables hold the facts."""
 
 import asyncio
-import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any
 
+from msgspec import Struct, json
 from sqlalchemy import bindparam, func, select
 
+from laneway.domain.conversation import Message
 from laneway.domain.errors import StoreError
 from laneway.store.sql import engines
 from laneway.store.sql.prepared import Prepared
@@ -15,28 +15,67 @@ from laneway.store.transaction import Tx
 
 EVERY_NODE = "all"
 
-Signal = dict[str, Any]
+
+class TurnChanged(Struct, frozen=True, tag=True):
+    """Something new is stored about a turn that the worker runs, or waits for."""
+
+    turn: int
+
+
+class Answered(Struct, frozen=True, tag=True):
+    token: str
+
+
+class RunCommand(Struct, frozen=True, tag=True):
+    """A chat command, for the worker that has its lane."""
+
+    name: str
+    argument: str
+    admin: bool
+    message: Message
+    fallback: int
+    """The letter that goes out if the command never replies."""
+
+
+class SlotGranted(Struct, frozen=True, tag=True):
+    turn: int
+
+
+class RosterChanged(Struct, frozen=True, tag=True):
+    """A node has come, gone, or changed what it does."""
+
+
+class News(Struct, frozen=True, tag=True):
+    """Another node has done something that a console shows."""
+
+
+class MissedSome(Struct, frozen=True, tag=True):
+    """Signals may have been lost, so everything needs a look."""
+
+
+Signal = TurnChanged | Answered | RunCommand | SlotGranted | RosterChanged | News | MissedSome
 
 _SECONDS_TO_ANSWER = 3
 _NOTIFY = Prepared(select(func.pg_notify(bindparam("channel"), bindparam("payload"))))
 
 
-def send(tx: Tx, host: str, signal: Signal) -> None:
+def send(tx: Tx, worker: str, signal: Signal) -> None:
     """It leaves when the transaction commits. It must fit 8,000 bytes as JSON."""
-    tx.run(_NOTIFY, channel=f"laneway_{host}", payload=json.dumps(signal))
+    tx.run(_NOTIFY, channel=f"laneway_{worker}", payload=json.encode(signal).decode())
 
 
 async def is_answering(url: str) -> bool:
     """Whether the server would take a node now. This never blocks, so it can be cancelled."""
     try:
         async with asyncio.timeout(_SECONDS_TO_ANSWER), aclosing(listen(url, EVERY_NODE)) as heard:
-            return await anext(heard) is None
+            await anext(heard)
+            return True
     except (StoreError, TimeoutError):
         return False
 
 
-async def listen(url: str, host: str) -> AsyncGenerator[Signal | None]:
-    """The host's signals, after one None once it is listening. Any sent before that are lost."""
+async def listen(url: str, worker: str) -> AsyncGenerator[Signal]:
+    """The worker's signals, starting with `MissedSome` once it is listening."""
     import psycopg
     from psycopg import sql
 
@@ -44,12 +83,12 @@ async def listen(url: str, host: str) -> AsyncGenerator[Signal | None]:
         async with await psycopg.AsyncConnection.connect(
             engines.libpq_url(url), autocommit=True, **engines.POSTGRESQL_SETTINGS
         ) as connection:
-            for name in (host, EVERY_NODE):
+            for name in (worker, EVERY_NODE):
                 await connection.execute(
                     sql.SQL("LISTEN {}").format(sql.Identifier(f"laneway_{name}"))
                 )
-            yield None
+            yield MissedSome()
             async for notice in connection.notifies():
-                yield json.loads(notice.payload)
+                yield json.decode(notice.payload, type=Signal)
     except psycopg.Error as error:
         raise StoreError(f"can't listen to the database: {error}") from error

@@ -31,14 +31,14 @@ _taken = select(func.count()).where(_c.held)
 _wanted = select(
     bindparam("turn", type_=_c.turn_id.type),
     bindparam("me", type_=Text),
-    bindparam("place_in_line", type_=Double),
+    bindparam("position", type_=Double),
     _taken.scalar_subquery() < _CAP,
 )
 _WANT = Upsert(
     slots,
     lambda insert: (
         insert.from_select(list(_c), _wanted)
-        .on_conflict_do_update(index_elements=[_c.turn_id], set_={"host": insert.excluded.host})
+        .on_conflict_do_update(index_elements=[_c.turn_id], set_={"worker": insert.excluded.worker})
         .returning(_c.held)
     ),
 )
@@ -53,22 +53,22 @@ def _freeing(which: ColumnElement[bool]) -> Prepared:
         .add_cte(delete(slots).where(which).cte("freed"))
         .where(_c.turn_id.in_(first_in_line))
         .values(held=True)
-        .returning(_c.host, _c.turn_id)
+        .returning(_c.worker, _c.turn_id)
     )
 
 
 _FREE = _freeing(_c.turn_id == bindparam("turn"))
-_FREE_ALL = _freeing(_c.host == bindparam("whose"))
+_FREE_ALL = _freeing(_c.worker == bindparam("whose"))
 
 Grants = list[tuple[str, int]]
-"""The host and id of each turn that has just been given a slot."""
+"""The worker and id of each turn that has just been given a slot."""
 
 
-def want(tx: Tx, turn: Turn, host: str, cap: int, *, resuming: bool) -> bool:
+def want(tx: Tx, turn: Turn, worker: str, cap: int, *, resuming: bool) -> bool:
     """True if the turn has a slot now. Otherwise it is in line for one."""
     tx.lock(_LOCK)
     rank = 0 if resuming else tx.now
-    return bool(tx.run(_WANT, turn=turn.id, me=host, place_in_line=rank, cap=cap).scalar())
+    return bool(tx.run(_WANT, turn=turn.id, me=worker, position=rank, cap=cap).scalar())
 
 
 def free(tx: Tx, turn: Turn, cap: int) -> Grants:
@@ -76,9 +76,9 @@ def free(tx: Tx, turn: Turn, cap: int) -> Grants:
     return tx.run(_FREE, turn=turn.id, cap=cap)
 
 
-def free_all_of(tx: Tx, host: str, cap: int) -> Grants:
+def free_all_of(tx: Tx, worker: str, cap: int) -> Grants:
     tx.lock(_LOCK)
-    return tx.run(_FREE_ALL, whose=host, cap=cap)
+    return tx.run(_FREE_ALL, whose=worker, cap=cap)
 
 
 def held(tx: Tx, turn_ids: Collection[int]) -> list[int]:

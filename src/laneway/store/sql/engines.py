@@ -12,9 +12,9 @@ from weakref import WeakSet
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from laneway.domain.errors import StoreError
+from laneway.domain.errors import BrokenStoreError, StoreError
 from laneway.store.sql.prepared import Prepared
-from laneway.store.transaction import Tx
+from laneway.store.transaction import PassingError, Tx
 
 SQLITE_FILE = "laneway.db"
 
@@ -42,6 +42,18 @@ POSTGRESQL_SETTINGS: dict[str, Any] = {
 }
 # The codes of a lost connection, a deadlock, and a server that is stopping or starting.
 _PASSING = ("08", "25P03", "40", "57P")
+# A standby, a refused login, a full disk, a lock, a cancelled statement, and a failing disk.
+_POSTGRESQL_UNAVAILABLE = ("25006", "28", "53", "55P03", "57", "58")
+_SQLITE_UNAVAILABLE = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_NOMEM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+)
 
 
 def libpq_url(url: str) -> str:
@@ -87,10 +99,17 @@ def allow_pauses(connection: Connection) -> None:
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
 
 
-def may_pass(error: DBAPIError) -> bool:
-    if code := getattr(error.orig, "sqlstate", None):
-        return str(code).startswith(_PASSING)
-    return error.connection_invalidated or error.statement is None
+def kind_of(error: DBAPIError) -> type[StoreError]:
+    """Whether to try again at once, to wait for the operator or the server, or to give up."""
+    if isinstance(error.orig, sqlite3.Error):
+        code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
+        return StoreError if code in _SQLITE_UNAVAILABLE else BrokenStoreError
+    if state := str(getattr(error.orig, "sqlstate", None) or ""):
+        if state.startswith(_PASSING):
+            return PassingError
+        return StoreError if state.startswith(_POSTGRESQL_UNAVAILABLE) else BrokenStoreError
+    has_no_connection = error.connection_invalidated or error.statement is None
+    return PassingError if has_no_connection else BrokenStoreError
 
 
 def watch_connections(engine: Engine) -> Callable[[], None]:

@@ -10,7 +10,7 @@ from itertools import groupby, islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from laneway.domain.errors import FencedError
+from laneway.domain.errors import LeaseLostError
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ class Writer:
         try:
             self._commit(group)
         except Exception as error:
-            if len(group) == 1 or isinstance(error, FencedError):
+            if len(group) == 1 or isinstance(error, LeaseLostError):
                 for job in group:
                     job.error = error
             else:

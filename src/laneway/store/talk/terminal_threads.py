@@ -6,18 +6,18 @@ from sqlalchemy import func, select
 
 from laneway.domain.conversation import Address
 from laneway.store.tables import (
+    addresses,
     history,
     is_open,
-    is_terminal_place,
+    is_terminal_thread,
     outbox,
-    places,
     said_at_terminal,
     turns,
 )
 from laneway.store.transaction import Tx
 from laneway.store.work.activity import title
 
-_h, _t, _p = history.c, turns.c, places.c
+_h, _t, _a = history.c, turns.c, addresses.c
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,14 +36,14 @@ class Exchange:
 
 def threads(tx: Tx, chat: Address, limit: int) -> list[ThreadSummary]:
     """The latest first."""
-    ended = select(_h.text).where(said_at_terminal, _h.address == _p.address).order_by(_h.id)
-    begun = select(_t.text).where(_t.address == _p.address).order_by(_t.id)
+    ended = select(_h.text).where(said_at_terminal, _h.address == _a.address).order_by(_h.id)
+    begun = select(_t.text).where(_t.address == _a.address).order_by(_t.id)
     opening = func.coalesce(*(query.limit(1).scalar_subquery() for query in (ended, begun)), "")
-    in_chat = _p.address.startswith(f"{chat}:", autoescape=True)
+    in_chat = _a.address.startswith(f"{chat}:", autoescape=True)
     query = (
-        select(_p.address, title(opening))
-        .where(is_terminal_place, in_chat, _p.last_turn_at.is_not(None))
-        .order_by(_p.last_turn_at.desc())
+        select(_a.address, title(opening))
+        .where(is_terminal_thread, in_chat, _a.last_turn_at.is_not(None))
+        .order_by(_a.last_turn_at.desc())
         .limit(limit)
     )
     return [ThreadSummary(Address.parse(at).thread or "", text) for at, text in tx.run(query)]

@@ -22,7 +22,7 @@ from laneway.store.tables import accounts, metadata, nodes, outbox, slots
 from laneway.store.talk import history
 from laneway.store.transaction import Tx
 from laneway.store.upkeep.maintenance import Progress, unwatched
-from laneway.store.work import turns
+from laneway.store.work import moves, turns
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _DUMP_HEADER = b"PGDMP"
@@ -108,7 +108,7 @@ def _stage(backup: Path, staged: Path) -> None:
 def _cancel_pending_work(tx: Tx) -> None:
     """What was still to do in the backup has probably been done since, and must not be again."""
     for record in turns.all_open(tx):
-        turns.end(tx, record.turn, Outcome("interrupted", _RESTORED), record.usage)
+        moves.end(tx, record.turn, Outcome("interrupted", _RESTORED, "restart"), record.usage)
         history.add_turn(tx, record.turn, "interrupted", "")
     tx.run(delete(outbox).where(outbox.c.role.is_not(None)))
     tx.run(update(outbox).where(outbox.c.refusal.is_(None)).values(refusal=_RESTORED))

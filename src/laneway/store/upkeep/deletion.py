@@ -13,8 +13,8 @@ from laneway.store.tables import (
     grants,
     has_not_ended,
     history,
-    homes,
     is_open,
+    lane_nodes,
     lanes,
     outbox,
     questions,
@@ -148,7 +148,7 @@ def unused_since(tx: Tx, old: Sequence[OldSeat]) -> list[OldSeat]:
 def delete_seats(tx: Tx, old: Sequence[OldSeat]) -> None:
     """A session goes with its last seat. A seat that has had a turn in the meantime stays."""
     for seat in unused_since(tx, old):
-        tx.run(delete(homes).filter_by(place=seat.place, agent=seat.agent))
+        tx.run(delete(lane_nodes).filter_by(place=seat.place, agent=seat.agent))
     for seat in old:
         unchanged = {"session": seat.session, "lane": seat.lane, "last_active": seat.last_active}
         count = tx.run(delete(seats).filter_by(**unchanged).returning(seats.c.turns)).scalar()

@@ -10,6 +10,7 @@ from laneway.domain.turns import RETRY_WITHIN
 from laneway.store import tables
 from laneway.store.cluster import nodes
 from laneway.store.tables import (
+    addresses,
     files,
     followers,
     grants,
@@ -17,7 +18,6 @@ from laneway.store.tables import (
     is_open,
     messages,
     outbox,
-    places,
     questions,
     turns,
     usage,
@@ -47,14 +47,14 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
     old_turns = _before_first(tx, turns, turns.c.created_at.between(explained, tx.now))
     unsent = select(outbox.c.file_id).where(outbox.c.file_id.is_not(None))
     still_asking = exists().where(turns.c.id == questions.c.turn_id, is_open)
-    place = places.c
+    known = addresses.c
     in_active_thread = exists().where(
-        place.address == followers.c.address, place.last_turn_at >= ago(_THREADS_KEPT)
+        known.address == followers.c.address, known.last_turn_at >= ago(_THREADS_KEPT)
     )
-    unchosen = place.agent.is_(None) & place.choices.is_(None) & place.former_chat.is_(None)
-    # The terminal's places are its list of threads, so they last as long as their history.
-    has_history = exists().where(history.c.address == place.address, tables.said_at_terminal)
-    unlisted = ~tables.is_terminal_place | ~has_history
+    unchosen = known.agent.is_(None) & known.choices.is_(None) & known.former_chat.is_(None)
+    # The terminal's addresses are its list of threads, so they last as long as their history.
+    has_history = exists().where(history.c.address == known.address, tables.said_at_terminal)
+    unlisted = ~tables.is_terminal_thread | ~has_history
     found = [
         Expiry(messages, messages.c.received_at < ago(EXPLAINED_FOR)),
         Expiry(turns, old_turns & (turns.c.ended_at < explained)),
@@ -66,7 +66,7 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
         Expiry(questions, ~still_asking),
         Expiry(grants, grants.c.granted_at < ago(_GRANTS_KEPT)),
         Expiry(followers, ~in_active_thread),
-        Expiry(places, (place.last_turn_at < ago(_THREADS_KEPT)) & unchosen & unlisted),
+        Expiry(addresses, (known.last_turn_at < ago(_THREADS_KEPT)) & unchosen & unlisted),
         Expiry(usage, usage.c.day < date.fromtimestamp(ago(_USAGE_KEPT)).isoformat()),
     ]
     if keep_for:
@@ -102,8 +102,8 @@ def expired_seats(tx: Tx, keep_for: float, node: str, limit: int) -> list[OldSea
     busy = {tuple(row) for row in tx.run(select(turns.c.agent, turns.c.place).where(is_open))}
 
     def is_elsewhere(seat: OldSeat) -> bool:
-        home = nodes.homes_at(tx, seat.place).get(seat.agent)
-        return bool(home and home.host and home.node != node)
+        assigned = nodes.assignments_at(tx, seat.place).get(seat.agent)
+        return bool(assigned and assigned.worker and assigned.node != node)
 
     idle = (seat for seat in old if (seat.agent, seat.place) not in busy)
     return [seat for seat in idle if not (node and is_elsewhere(seat))]

@@ -61,8 +61,8 @@ class LaneSummary:
     last_active: float
 
 
-def load(tx: Tx, dead_hosts: Collection[str] = ()) -> Load:
-    alive = [_t.host.not_in(dead_hosts)] if dead_hosts else []
+def load(tx: Tx, dead_workers: Collection[str] = ()) -> Load:
+    alive = [_t.worker.not_in(dead_workers)] if dead_workers else []
     by_state = select(_t.state, func.count()).where(_holds_lane, *alive).group_by(_t.state)
     holding: dict[str, int] = dict(tx.run(by_state).all())
     open_turns = tx.run(select(func.count()).select_from(turns).where(is_open, *alive)).scalar_one()

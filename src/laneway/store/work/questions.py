@@ -1,72 +1,71 @@
-"""The permission requests that are open. They are stored so that any node can take the answer."""
+"""Questions and their answers. They are stored so that any node can take an answer."""
 
-from dataclasses import asdict, dataclass
-from typing import Literal
-
-from sqlalchemy import ColumnElement, delete, insert, select, update
+from msgspec import Struct, convert, to_builtins
+from sqlalchemy import ColumnElement, insert, select, update
 
 from laneway.domain.conversation import Address
+from laneway.domain.questions import Answer, Question
 from laneway.store.tables import has_not_ended, outbox, questions, stays_open, turns
 from laneway.store.transaction import Tx
 
-Choice = Literal["once", "thread", "deny"]
 _c = questions.c
+_UNANSWERED = _c.answer.is_(None)
 
 
-@dataclass(frozen=True, slots=True)
-class Question:
+class Asked(Struct, frozen=True):
+    """A question that waits for its answer."""
+
     token: str
+    question: Question
+    asked_at: float
     turn_id: int
-    host: str
+    worker: str
     agent: str
     address: str
     owner: str
-    kind: str
-    title: str
-    detail: str
-    asked_at: float
-    choice: Choice | None = None
-    answered_by: str | None = None
 
 
-def add(tx: Tx, question: Question) -> None:
-    tx.run(insert(questions), asdict(question))
+def add(tx: Tx, token: str, turn_id: int, question: Question, seconds: float) -> None:
+    times = {"asked_at": tx.now, "expires_at": tx.now + seconds}
+    tx.run(insert(questions), times, token=token, turn_id=turn_id, question=to_builtins(question))
 
 
-def listing(tx: Tx) -> list[Question]:
-    """Those that wait for an answer, oldest first."""
-    return _select(tx, _c.choice.is_(None))
+def listing(tx: Tx, *where: ColumnElement[bool]) -> list[Asked]:
+    """Oldest first."""
+    whose = turns.c["id", "worker", "agent", "address", "owner"]
+    query = select(*_c["token", "question", "asked_at"], *whose).where(
+        turns.c.id == _c.turn_id, has_not_ended, _UNANSWERED, _c.expires_at > tx.now, *where
+    )
+    rows = tx.run(query.order_by(_c.asked_at))
+    return [Asked(token, convert(question, Question), *rest) for token, question, *rest in rows]
 
 
-def waiting_at(tx: Tx, address: Address) -> list[Question]:
-    return _select(tx, _c.choice.is_(None), _c.address == str(address))
+def waiting_at(tx: Tx, address: Address) -> list[Asked]:
+    return listing(tx, turns.c.address == str(address))
 
 
-def find(tx: Tx, token: str) -> Question | None:
-    return next(iter(_select(tx, _c.choice.is_(None), _c.token == token)), None)
+def find(tx: Tx, token: str) -> Asked | None:
+    return next(iter(listing(tx, _c.token == token)), None)
 
 
-def is_posted(tx: Tx, question: Question) -> bool:
-    card = (stays_open, outbox.c.turn_id == question.turn_id, outbox.c.key == question.token)
+def is_posted(tx: Tx, asked: Asked) -> bool:
+    card = (stays_open, outbox.c.turn_id == asked.turn_id, outbox.c.key == asked.token)
     return tx.run(select(outbox.c.posted_as).where(*card)).scalar() is not None
 
 
-def answered(tx: Tx, host: str) -> list[Question]:
-    return _select(tx, _c.choice.is_not(None), _c.host == host)
+def answer(tx: Tx, token: str, given: Answer) -> bool:
+    """False if it has an answer already: the first one stands."""
+    return _answer(tx, given, _c.token == token) == 1
 
 
-def answer(tx: Tx, question: Question, choice: Choice, by: str) -> bool:
-    """False if someone else was first."""
-    unanswered = update(questions).where(_c.token == question.token, _c.choice.is_(None))
-    return tx.run(unanswered.values(choice=choice, answered_by=by)).rowcount == 1
+def withdraw_all(tx: Tx, turn_id: int) -> None:
+    _answer(tx, Answer(missing="withdrawn"), _c.turn_id == turn_id)
 
 
-def remove(tx: Tx, turn_id: int, token: str | None = None) -> None:
-    """One question of a turn, or all of them."""
-    one = [_c.token == token] if token else []
-    tx.run(delete(questions).where(_c.turn_id == turn_id, *one))
+def answer_to(tx: Tx, token: str) -> Answer | None:
+    stored = tx.run(select(_c.answer).where(_c.token == token)).scalar()
+    return None if stored is None else convert(stored, Answer)
 
 
-def _select(tx: Tx, *where: ColumnElement[bool]) -> list[Question]:
-    query = select(questions).where(turns.c.id == _c.turn_id, has_not_ended, *where)
-    return [Question(*row) for row in tx.run(query.order_by(_c.asked_at))]
+def _answer(tx: Tx, given: Answer, which: ColumnElement[bool]) -> int:
+    return tx.run(update(questions).where(which, _UNANSWERED), answer=to_builtins(given)).rowcount

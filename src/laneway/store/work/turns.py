@@ -1,53 +1,27 @@
-"""Turns, from admission to their recorded outcome."""
+"""Reading turns. `moves.py` changes them."""
 
 from collections.abc import Collection
-from typing import NamedTuple, cast
 
-from msgspec import Struct, to_builtins
-from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Update, bindparam, func, select, true, update
+from msgspec import Struct, convert
+from sqlalchemy import ColumnElement, bindparam, func, select, true
 
 from laneway.domain.conversation import Address, Attachment
 from laneway.domain.trace import Trace
-from laneway.domain.turns import (
-    FINISHED,
-    MOVES,
-    OPEN,
-    EndState,
-    Options,
-    Outcome,
-    State,
-    Turn,
-    states_before,
-)
+from laneway.domain.turns import OPEN, Options, Outcome, State, StopOrder, Turn
 from laneway.domain.work import Usage
-from laneway.store.sql.columns import among
-from laneway.store.sql.prepared import Addition, Prepared
+from laneway.store.sql.prepared import Prepared
 from laneway.store.tables import has_not_ended, is_open, is_retryable, turns
 from laneway.store.transaction import AnyRow, Tx
 
-_ADD = Addition(turns)
-_THIS = turns.c.id == bindparam("turn")
-_CHANGE = update(turns).where(_THIS)
-# An expression, which no index of open turns matches, so that the id is what finds the row.
-_state = turns.c.state.concat("")
-_MOVE: dict[State, Update] = {
-    state: _CHANGE.where(among(_state, states_before(state))).values(state=state)
-    for targets in MOVES.values()
-    for state in targets
-}
-_LEFT = turns.c["halt", "awaited_by"]
-_END = {state: Prepared(move.returning(*_LEFT)) for state, move in _MOVE.items()}
-_DELIVERED = Prepared(_CHANGE)
-_REWRITE = _CHANGE.where(has_not_ended)
-_START = Prepared(_CHANGE.where(has_not_ended, turns.c.halt.is_(None)).values(state="running"))
 _parent = turns.alias("parent")
 _AWAITED = (
     turns.c.awaited_by.is_not(None),
     _parent.c.id == turns.c.parent,
     _parent.c.ended_at.is_(None),
 )
-_AWAITING_HOST = Prepared(select(_parent.c.host).where(_THIS, *_AWAITED))
+_AWAITING_WORKER = Prepared(
+    select(_parent.c.worker).where(turns.c.id == bindparam("turn"), *_AWAITED)
+)
 _WAITS = Prepared(
     select(turns.c.awaited_by, turns.c.agent).where(
         turns.c.place == bindparam("place"), has_not_ended, *_AWAITED
@@ -75,153 +49,39 @@ class Record(Struct, frozen=True):
 
     turn: Turn
     state: State
-    host: str
-    note: str | None
-    halt: str | None
-    """An order to stop it, as what its thread is to be told."""
+    worker: str
+    outcome: Outcome | None
+    """None while it is open."""
+    stop: StopOrder | None
     started_at: float | None
     ended_at: float | None
     usage: Usage
     delivered_at: float | None
-    taken_by: int | None
-
-    @property
-    def outcome(self) -> Outcome | None:
-        if self.state in OPEN:
-            return None
-        return Outcome(cast("EndState", self.state), self.note or "")
+    steering_into: int | None
+    """The running turn that its words were being passed to, and may have reached."""
+    retried_as: int | None
 
 
-class Ended(NamedTuple):
-    halt: str | None
-    """An order to stop that had been stored by then."""
-    awaited_by: str | None
-    """The agent that waited for it to the last, though its own turn may have ended first."""
-
-
-def add(tx: Tx, turn: Turn, host: str) -> Turn:
-    """Queue a turn, and give it back with its id."""
-    new_id = tx.run(
-        _ADD,
-        state="queued",
-        host=host,
-        agent=turn.agent,
-        audience=turn.audience,
-        scope=turn.scope,
-        place=turn.place,
-        chapter=turn.chapter,
-        address=str(turn.address),
-        owner=turn.owner,
-        sender=turn.sender,
-        speaker=turn.speaker,
-        message_id=turn.message_id,
-        text=turn.text,
-        attachments=to_builtins(turn.attachments),
-        quote=turn.quote,
-        origin=turn.origin,
-        options=to_builtins(turn.options),
-        chain=turn.chain,
-        parent=turn.parent,
-        hops=turn.hops,
-        resumes=0,
-        trace=turn.trace,
-        awaited_by=turn.options.caller if turn.options.awaited else None,
-        created_at=tx.now,
-    ).new_id()
-    return replace(turn, id=new_id, created_at=tx.now, resumes=0)
-
-
-def start(tx: Tx, turn: Turn) -> bool:
-    """False if it has ended or been told to stop. The database refuses a second in its lane."""
-    return tx.run(_START, turn=turn.id, started_at=tx.now).rowcount == 1
-
-
-def requeue(tx: Tx, turn: Turn) -> bool:
-    """Queue an interrupted turn again, in its old place. False if it was told to stop."""
-    again = _MOVE["queued"].where(turns.c.halt.is_(None))
-    if not tx.run(again, turn=turn.id, resumes=turn.resumes + 1).rowcount:
-        return False
-    # Its tool calls are gone, so what they were waiting for must go to the thread.
-    children = (turns.c.chain == (turn.chain or turn.id), turns.c.parent == turn.id)
-    tx.run(update(turns).where(*children).values(awaited_by=None))
-    return True
-
-
-def halt(tx: Tx, turn: Turn, note: str) -> None:
-    tx.run(_CHANGE, turn=turn.id, halt=note)
-
-
-def another_will_report(tx: Tx, turn: Turn, note: str) -> bool:
-    """Whether an open turn at the same address has this order to stop, and will say so."""
+def another_will_report(tx: Tx, turn: Turn, order: StopOrder) -> bool:
+    """Whether an open turn at the same address has this order, and will say so."""
     here = (turns.c.address == str(turn.address), turns.c.audience == turn.audience)
     speaks = (turns.c.awaited_by.is_(None), turns.c.options["quiet"].as_boolean().is_(None))
-    query = select(turns.c.id).where(is_open, turns.c.halt == note, *here, *speaks)
+    query = select(turns.c.id).where(is_open, turns.c.stop_id == order.id, *here, *speaks)
     # Newest first, or each turn of a stopped queue would read the address's whole past.
     return tx.run(query.order_by(turns.c.id.desc()).limit(1)).first() is not None
 
 
-def stopped_a_later_one(tx: Tx, turn: Turn, note: str) -> bool:
-    """Whether this order to stop has ended a turn that came after this one at its address."""
+def stopped_a_later_one(tx: Tx, turn: Turn, order: StopOrder) -> bool:
+    """Whether this order has ended a turn that came after this one at its address."""
     later = (turns.c.address == str(turn.address), turns.c.id > turn.id)
-    return (
-        tx.run(select(turns.c.id).where(*later, turns.c.note == note).limit(1)).first() is not None
-    )
+    obeyed = (turns.c.stop_id == order.id, turns.c.cause == "stop")
+    return tx.run(select(turns.c.id).where(*later, *obeyed).limit(1)).first() is not None
 
 
-def move(tx: Tx, turn: Turn, host: str) -> None:
-    tx.run(_CHANGE, turn=turn.id, host=host)
-
-
-def mark_delivered(tx: Tx, turn_id: int) -> None:
-    tx.run(_DELIVERED, turn=turn_id, delivered_at=tx.now)
-
-
-def set_waiting(tx: Tx, turn: Turn, waiting: bool) -> None:
-    tx.run(_MOVE["waiting" if waiting else "running"], turn=turn.id)
-
-
-def end(tx: Tx, turn: Turn, outcome: Outcome, usage: Usage) -> Ended | None:
-    """None if the turn has already ended: each has exactly one outcome."""
-    row = tx.run(
-        _END[outcome.state],
-        turn=turn.id,
-        note=outcome.note or None,
-        taken_by=outcome.taken_by,
-        trace=turn.trace,
-        ended_at=tx.now,
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cost=usage.cost,
-        # History holds the words from here on. Only a turn that can be retried needs its own.
-        text="" if outcome.state in FINISHED else turn.text,
-        quote="" if outcome.state in FINISHED else turn.quote,
-    ).first()
-    return Ended(*row) if row else None
-
-
-def rewrite(tx: Tx, turn: Turn) -> None:
-    """Store a request that has taken in later messages."""
-    attachments = to_builtins(turn.attachments)
-    tx.run(_REWRITE, turn=turn.id, text=turn.text, attachments=attachments, quote=turn.quote)
-
-
-def mark_steering(tx: Tx, turn: Turn, into: int | None) -> None:
-    """Note that a queued turn's words may have reached a running one, or with None did not."""
-    tx.run(_CHANGE, turn=turn.id, taken_by=into)
-
-
-def mark_retried(tx: Tx, turn: Turn, by: Turn) -> None:
-    tx.run(_CHANGE, turn=turn.id, taken_by=by.id)
-
-
-def awaiting_host(tx: Tx, turn: Turn) -> str | None:
-    """The host of the turn's caller, if that is still there to be handed the answer."""
-    host: str | None = tx.run(_AWAITING_HOST, turn=turn.id).scalar()
-    return host
-
-
-def stop_awaiting(tx: Tx, turn: Turn) -> None:
-    tx.run(_CHANGE, turn=turn.id, awaited_by=None)
+def awaiting_worker(tx: Tx, turn: Turn) -> str | None:
+    """The worker of the turn's caller, if that is still there to be handed the answer."""
+    worker: str | None = tx.run(_AWAITING_WORKER, turn=turn.id).scalar()
+    return worker
 
 
 def waits_at(tx: Tx, place: str) -> list[tuple[str, str]]:
@@ -278,8 +138,8 @@ def all_open(tx: Tx) -> list[Record]:
     return _open(tx, true())
 
 
-def unfinished(tx: Tx, host: str) -> list[Record]:
-    return _open(tx, turns.c.host == host)
+def unfinished(tx: Tx, worker: str) -> list[Record]:
+    return _open(tx, turns.c.worker == worker)
 
 
 def latest(tx: Tx, address: Address) -> Record | None:
@@ -314,7 +174,7 @@ def _record(row: AnyRow) -> Record:
         attachments=tuple(Attachment(**attachment) for attachment in row.attachments),
         quote=row.quote,
         origin=row.origin,
-        options=Options(**row.options),
+        options=convert(row.options, Options),
         chain=row.chain,
         parent=row.parent,
         hops=row.hops,
@@ -327,12 +187,13 @@ def _record(row: AnyRow) -> Record:
     return Record(
         turn,
         row.state,
-        row.host,
-        row.note,
-        row.halt,
+        row.worker,
+        None if row.state in OPEN else Outcome(row.state, row.note or "", row.cause, row.joined),
+        StopOrder(row.stop_id, row.stop_note) if row.stop_id else None,
         row.started_at,
         row.ended_at,
         usage,
         row.delivered_at,
-        row.taken_by,
+        row.steering_into,
+        row.retried_as,
     )

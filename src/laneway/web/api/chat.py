@@ -32,7 +32,7 @@ async def _open_thread(here: Here, thread: Id) -> OpenThread:
 @router.post("")
 async def send_message(here: Here, saying: Saying) -> ChatUpdate:
     """Say something, and get the thread's messages from this one on."""
-    agents = list(here.core.config.agents)
+    agents = list(here.gateway.config.agents)
     if saying.agent and saying.agent not in agents:
         raise HTTPException(422, unknown("agent", saying.agent, agents))
     opened = await here.threads.open(saying.thread)
@@ -48,7 +48,7 @@ async def send_message(here: Here, saying: Saying) -> ChatUpdate:
 @router.get("/threads")
 async def list_threads(here: Here, limit: Limit = 30) -> list[ThreadSummary]:
     """The latest first."""
-    return await here.core.db.read(terminal_threads.threads, CHAT, limit)
+    return await here.gateway.db.read(terminal_threads.threads, CHAT, limit)
 
 
 @router.get("/threads/{thread:path}/events", response_class=EventSourceResponse)

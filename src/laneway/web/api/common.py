@@ -9,7 +9,6 @@ from fastapi.sse import ServerSentEvent
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import JSONResponse
 
-from laneway.runtime.core import Core
 from laneway.runtime.gateway import Gateway
 from laneway.web.open_threads import OpenThreads
 
@@ -24,10 +23,6 @@ class Context:
     token: str
     threads: OpenThreads
     closed: bool = False
-
-    @property
-    def core(self) -> Core:
-        return self.gateway.core
 
 
 async def _context(request: Request) -> Context:

@@ -11,7 +11,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from laneway.config.platforms import LABELS
-from laneway.runtime.reconfigure import Reloaded
+from laneway.runtime.reloading import Reloaded
 from laneway.runtime.reports import directions
 from laneway.runtime.reports.status import Status, status
 from laneway.store.transaction import Tx
@@ -45,16 +45,16 @@ class Login:
 @router.get("/api/status")
 async def get_status(here: Here) -> Status:
     """Open turns, the outbox and the accounts, across all nodes."""
-    return await here.core.db.read(status, here.core.config)
+    return await here.gateway.db.read(status, here.gateway.config)
 
 
 @router.get("/api/events", response_class=EventSourceResponse)
 async def follow_changes(here: Here) -> AsyncIterator[ServerSentEvent]:
     """An event at once, and one after any turn changes its state: at most three a second."""
-    async with here.core.changes.subscribe() as changed:
+    async with here.gateway.changes.subscribe() as changed:
         while not here.closed:
             changed.clear()
-            yield event({"now": here.core.db.clock()})
+            yield event({"now": here.gateway.db.clock()})
             await asyncio.sleep(_BETWEEN_EVENTS)
             await changed.wait()
 
@@ -62,7 +62,7 @@ async def follow_changes(here: Here) -> AsyncIterator[ServerSentEvent]:
 @router.post("/api/reload")
 async def reload_config(here: Here) -> Reloaded:
     """Read this node's config file again. A bad one is a 409, and the old config stays."""
-    return await here.gateway.reload()
+    return await here.gateway.reloader.reload()
 
 
 @router.get("/api/platforms")
@@ -83,12 +83,12 @@ async def explain_route(
     private: bool = False,
 ) -> directions.Directions:
     """Where a message from `peer` would go, and why. With no `chat`, it is a direct message."""
-    config = here.core.config
+    config = here.gateway.config
     try:
         where = directions.imagine(config, platform, account, peer, chat, thread, category, private)
     except ValueError as error:
         raise HTTPException(422, str(error)) from None
-    return await here.core.db.read(directions.directions, config, where)
+    return await here.gateway.db.read(directions.directions, config, where)
 
 
 @router.get("/api/usage")
@@ -99,13 +99,13 @@ async def get_usage(here: Here, days: Days = 30) -> Usage:
         period = usage.last_days(tx, days)
         return Usage(period, usage.by_day(tx, period[0]))
 
-    return await here.core.db.read(read)
+    return await here.gateway.db.read(read)
 
 
 @router.get("/api/usage/people")
 async def get_usage_by_person(here: Here, days: Days = 30, limit: Limit = 20) -> list[PersonUsage]:
     """Those who used the most tokens."""
-    return await here.core.db.read(
+    return await here.gateway.db.read(
         lambda tx: usage.top_people(tx, usage.last_days(tx, days)[0], limit)
     )
 
@@ -122,5 +122,5 @@ async def log_in(here: Here, response: Response) -> Login:
 @router.get("/metrics", response_class=PlainTextResponse)
 async def get_metrics(here: Here) -> Response:
     """In Prometheus's text format."""
-    text = exposition(await get_status(here), here.core.tally)
+    text = exposition(await get_status(here), here.gateway.lifecycle.tally)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -16,21 +16,21 @@ class Acceptance(Body):
 @router.get("")
 async def list_pairings(here: Here) -> list[Pairing]:
     """Everyone who is paired or, with no `accepted_at`, waiting. Oldest first."""
-    return await here.core.db.read(pairing.listing)
+    return await here.gateway.db.read(pairing.listing)
 
 
 @router.post("")
 async def accept_pairing(here: Here, acceptance: Acceptance) -> Pairing:
     """Let in the person whom the bot gave this code."""
-    if (accepted := await here.core.db.write(pairing.accept, acceptance.code)) is None:
+    if (accepted := await here.gateway.db.write(pairing.accept, acceptance.code)) is None:
         raise HTTPException(404, "No request has that code. Writing to the bot gives a new one.")
-    here.core.changes.note()
+    here.gateway.changes.note()
     return accepted
 
 
 @router.delete("/{account}/{sender:path}", status_code=204)
 async def revoke_pairing(here: Here, account: Id, sender: Id) -> None:
     """Undo a pairing, or drop a request."""
-    if not await here.core.db.write(pairing.revoke, account, sender):
+    if not await here.gateway.db.write(pairing.revoke, account, sender):
         raise HTTPException(404, "That person is neither paired nor waiting.")
-    here.core.changes.note()
+    here.gateway.changes.note()

@@ -42,7 +42,7 @@ class SchedulePage:
 @router.get("")
 async def list_schedules(here: Here, after: Id | None = None, limit: Limit = 50) -> SchedulePage:
     """In the order of their names."""
-    found = await here.core.db.read(schedules.page, after, limit + 1)
+    found = await here.gateway.db.read(schedules.page, after, limit + 1)
     page = list(map(ScheduleSummary.of, found[:limit]))
     return SchedulePage(page, page[-1].name if len(found) > limit else None)
 
@@ -50,20 +50,20 @@ async def list_schedules(here: Here, after: Id | None = None, limit: Limit = 50)
 @router.post("", status_code=201)
 async def add_schedule(here: Here, new: NewSchedule) -> ScheduleSummary:
     """It belongs to the account's admins."""
-    core = here.core
+    gateway = here.gateway
     try:
         when = Timetable.asked_for(
-            core.db.clock(), new.cron or "", new.every, new.at or "", None, new.timezone or ""
+            gateway.db.clock(), new.cron or "", new.every, new.at or "", None, new.timezone or ""
         )
-        schedule = from_operator(core.config, new.name, new.to, new.prompt, new.agent, when)
+        schedule = from_operator(gateway.config, new.name, new.to, new.prompt, new.agent, when)
     except ValueError as error:
         raise HTTPException(422, str(error)) from None
 
     def add(tx: Tx) -> Schedule | None:
-        tx.after(core.schedules_changed.set)
+        tx.after(gateway.schedules.wake)
         return schedules.add(tx, schedule)
 
-    if (added := await core.db.write(add)) is None:
+    if (added := await gateway.db.write(add)) is None:
         raise HTTPException(409, "A schedule has that name already.")
     return ScheduleSummary.of(added)
 
@@ -71,8 +71,8 @@ async def add_schedule(here: Here, new: NewSchedule) -> ScheduleSummary:
 @router.delete("/{name:path}", status_code=204)
 async def remove_schedule(here: Here, name: Id) -> None:
     """One from the config can be removed only there."""
-    if (found := await here.core.db.read(schedules.find, name)) is None:
+    if (found := await here.gateway.db.read(schedules.find, name)) is None:
         raise HTTPException(404, "There is no such schedule.")
     if found.source == "config":
         raise HTTPException(409, "That schedule is in the config. Remove it there.")
-    await here.core.db.write(schedules.remove, name)
+    await here.gateway.db.write(schedules.remove, name)

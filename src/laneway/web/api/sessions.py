@@ -53,12 +53,12 @@ async def list_sessions(
         cursor = f"{page[-1].last_active!r}:{page[-1].key}" if len(found) > limit else None
         return SessionPage(page, cursor)
 
-    return await here.core.db.read(read)
+    return await here.gateway.db.read(read)
 
 
 @router.get("/sessions/{key}")
 async def get_session(here: Here, key: Session) -> SessionSummary:
-    return await here.core.db.read(lambda tx: _with_lanes(tx, _existing(tx, key)))
+    return await here.gateway.db.read(lambda tx: _with_lanes(tx, _existing(tx, key)))
 
 
 @router.get("/sessions/{key}/transcript")
@@ -75,7 +75,7 @@ async def get_transcript(
         _existing(tx, key)
         return transcript(tx, key, lane, before, limit)
 
-    return await here.core.db.read(read)
+    return await here.gateway.db.read(read)
 
 
 @router.get("/search")
@@ -87,7 +87,7 @@ async def search_history(
 ) -> list[search.Hit]:
     """The newest entries that hold every word of `q`, anywhere or in one session's chat."""
     audiences = [keys.parse_session_key(session)[1]] if session else None
-    return await here.core.db.read(search.search, q, audiences, limit)
+    return await here.gateway.db.read(search.search, q, audiences, limit)
 
 
 def _existing(tx: Tx, key: SessionKey) -> sessions.Session:

@@ -1,13 +1,14 @@
 """Turns: watching them, stopping them, and answering what they ask."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from fastapi import APIRouter, HTTPException
 
+from laneway.runtime.questions import Answerer
 from laneway.runtime.reports import explain
 from laneway.store.work import activity, questions, turns
 from laneway.store.work.activity import TurnSummary
-from laneway.store.work.questions import Choice
 from laneway.web.api.common import Body, Here, Id, Limit, Serial
 from laneway.web.open_threads import OPERATOR
 
@@ -30,19 +31,19 @@ class Approval:
 
 
 class Verdict(Body):
-    choice: Choice
+    choice: Literal["once", "thread", "deny"]
 
 
 @router.get("/turns")
 async def list_turns(here: Here, limit: Limit = 100) -> list[TurnSummary]:
     """Up to `limit` each of the turns at work, the oldest open ones and the newest, by id."""
-    return await here.core.db.read(activity.timeline, limit)
+    return await here.gateway.db.read(activity.timeline, limit)
 
 
 @router.get("/turns/{turn}")
 async def explain_turn(here: Here, turn: Serial) -> explain.Explanation:
     """What became of a turn, and why."""
-    if (found := await here.core.db.read(explain.explain_turn, turn)) is None:
+    if (found := await here.gateway.db.read(explain.explain_turn, turn)) is None:
         raise HTTPException(404, _NO_SUCH_TURN)
     return found
 
@@ -50,9 +51,9 @@ async def explain_turn(here: Here, turn: Serial) -> explain.Explanation:
 @router.post("/turns/{turn}/stop", status_code=204)
 async def stop_turn(here: Here, turn: Serial) -> None:
     """Stop a turn and its whole chain, on whichever nodes they run."""
-    if await here.gateway.stop_turn(turn, _BY):
+    if await here.gateway.db.write(here.gateway.lifecycle.stop_chain, turn, f"Stopped by {_BY}."):
         return
-    if await here.core.db.read(turns.find, turn):
+    if await here.gateway.db.read(turns.find, turn):
         raise HTTPException(409, "That turn has ended, or runs in a terminal of its own.")
     raise HTTPException(404, _NO_SUCH_TURN)
 
@@ -61,13 +62,15 @@ async def stop_turn(here: Here, turn: Serial) -> None:
 async def list_approvals(here: Here) -> list[Approval]:
     """The requests for permission that wait for an answer, oldest first."""
     return [
-        Approval(q.token, q.turn_id, q.agent, q.address, q.kind, q.title, q.detail, q.asked_at)
-        for q in await here.core.db.read(questions.listing)
+        Approval(a.token, a.turn_id, a.agent, a.address, q.topic, q.title, q.detail, a.asked_at)
+        for a in await here.gateway.db.read(questions.listing)
+        if (q := a.question).form == "permission"
     ]
 
 
 @router.post("/approvals/{approval}", status_code=204)
 async def answer_approval(here: Here, approval: Id, verdict: Verdict) -> None:
     """Allow the request `once`, allow its kind for the `thread`, or `deny` it."""
-    if reason := await here.gateway.answer(approval, verdict.choice, _BY):
+    gateway, who = here.gateway, Answerer(OPERATOR, _BY, admin=True)
+    if reason := await gateway.db.write(gateway.questions.choose, approval, verdict.choice, who):
         raise HTTPException(409, reason)

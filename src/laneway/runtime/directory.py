@@ -1,0 +1,88 @@
+"""Routing and access, with what the database knows added to what the config says."""
+
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from laneway.domain.access import Standing, standing
+from laneway.domain.conversation import Conversation, Message
+from laneway.domain.routing import Route, route
+from laneway.domain.rules import Rules, Split
+from laneway.store.chats import addresses, pairing
+from laneway.store.chats.addresses import Known
+from laneway.store.talk import chapters
+from laneway.store.talk.chapters import Chapters
+from laneway.store.transaction import Tx
+
+
+class Resolution(Struct, frozen=True):
+    conversation: Conversation
+    base: Route
+    """The route of the session's first chapter."""
+    here: Known
+    chat: Known
+    session_chapters: Chapters
+    lane_chapters: Chapters
+
+    @property
+    def route(self) -> Route:
+        return self.base.in_chapter(self.session_chapters.current)
+
+    @property
+    def chapters(self) -> Chapters:
+        """Those that decide the lane's context. A thread outlives its channel's fresh start."""
+        return self.lane_chapters if self.base.placement.threaded else self.session_chapters
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether the thread holds messages from before the bot was brought in."""
+        joining = self.here.last_turn_at is None and self.conversation.thread is not None
+        return joining or self.here.unread_before is not None
+
+    def choice(self, name: str) -> str | None:
+        """What was picked with a command, in this thread or else for its whole chat."""
+        return (self.here.choices or {}).get(name) or (self.chat.choices or {}).get(name)
+
+
+def resolve(
+    tx: Tx, rules: Rules, conversation: Conversation, *, overheard: bool = False
+) -> Resolution:
+    address = conversation.address
+    here, chat = addresses.find(tx, address)
+    if chat.former_chat:
+        conversation = replace(conversation, former_chat=chat.former_chat)
+    chosen = ((address.whole_chat, chat.agent), (address, here.agent))
+    stored = {at: agent for at, agent in chosen if agent}
+    base = route(rules, conversation, stored, overheard=overheard)
+    of_session, of_lane = chapters.find(tx, base.placement.audience, base.placement.place)
+    return Resolution(conversation, base, here, chat, of_session, of_lane)
+
+
+def standing_of(
+    tx: Tx, rules: Rules, conversation: Conversation, message: Message | None = None
+) -> Standing:
+    bot, anonymous = (message.from_bot, message.anonymous) if message else (False, False)
+    found = standing(rules, conversation, bot=bot, anonymous=anonymous)
+    paired = found is Standing.STRANGER and pairing.is_paired(
+        tx, conversation.account, conversation.sender
+    )
+    return Standing.MEMBER if paired else found
+
+
+def split_if_due(tx: Tx, found: Resolution) -> Resolution:
+    """Apply a binding's rule for starting afresh, as a turn is admitted."""
+    rule, session = found.base.split, found.session_chapters
+    if rule is None:
+        return found
+    due = session.last_active is not None and _is_due(rule, session.last_active, tx.now)
+    number = session.latest + 1 if due else session.current
+    chapters.turn_to(tx, session, number)
+    return replace(found, session_chapters=replace(session, current=number))
+
+
+def _is_due(rule: Split, last_active: float, now: float) -> bool:
+    if rule.pause is not None:
+        return now - last_active >= rule.pause
+    then, today = (datetime.fromtimestamp(at, rule.timezone).date() for at in (last_active, now))
+    return then != today

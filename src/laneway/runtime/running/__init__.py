@@ -1,1 +1,0 @@
-"""From a turn's place in the queue to its stored outcome."""

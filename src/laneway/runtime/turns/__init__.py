@@ -1,0 +1,1 @@
+"""A turn from queued to ended. Start at `lifecycle.py`."""

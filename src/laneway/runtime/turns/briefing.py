@@ -1,0 +1,161 @@
+"""Bringing a lane's agent context up to date before a turn."""
+
+import asyncio
+import logging
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from laneway.config.schema import Sessions
+from laneway.domain.access import Standing
+from laneway.domain.conversation import Message
+from laneway.domain.errors import PlatformError
+from laneway.domain.history import DIGEST_ENTRY_CHARS, Background, choose_background
+from laneway.domain.keys import lane_key, session_key
+from laneway.domain.rules import Rules
+from laneway.domain.turns import NO_REPLY, Turn
+from laneway.domain.work import Seat
+from laneway.ports import ReadsThreads
+from laneway.runtime import directory
+from laneway.runtime.registry import Registry
+from laneway.store.chats import addresses
+from laneway.store.database import Database
+from laneway.store.talk import history, lanes
+from laneway.store.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+_MOST_FETCHED = 100
+_FETCH_SECONDS = 15
+_MOST_INHERITED = 60
+_MOST_IN_DIGEST = 10
+
+
+class Briefing(Struct, frozen=True):
+    background: Background
+    saved: str | None
+    """The agent context that this continues. None asks for an empty one."""
+    seen_before: int | None
+    seen_after: int
+    """How much of the history the context knows of, once this turn has finished."""
+
+
+def brief(tx: Tx, settings: Sessions, node: str, turn: Turn) -> Briefing:
+    lane = lanes.find(tx, turn.lane)
+    if (
+        lane is None
+        or lane.chapter != turn.chapter
+        or lane.node not in (node, "")
+        or lane.last_active < tx.now - settings.idle_after
+    ):
+        return rebuild(tx, settings, turn)
+    if lane.saved is None or lane.seen is None:
+        # A context whose first turn never finished may have lost its briefing with it.
+        return replace(rebuild(tx, settings, turn), saved=lane.saved)
+    return _gather(tx, settings, turn, lane.saved, lane.seen)
+
+
+def rebuild(tx: Tx, settings: Sessions, turn: Turn) -> Briefing:
+    """All that an empty context needs."""
+    return _gather(tx, settings, turn, None, None)
+
+
+def _gather(
+    tx: Tx, settings: Sessions, turn: Turn, saved: str | None, seen: int | None
+) -> Briefing:
+    # Lock the audience, or an entry with a lower id could commit after we record `seen`, and this
+    # lane would never get it.
+    tx.lock(turn.audience, shared=True)
+    last_entry, is_behind = history.news(tx, turn, seen or 0)
+    # Most turns of a quiet conversation have nothing to catch up on.
+    if seen is not None and not (is_behind or turn.options.usual_place):
+        return Briefing(Background(), saved, seen, last_entry)
+    fresh, chars = seen is None, max(settings.history_chars // 3, DIGEST_ENTRY_CHARS)
+    most = _MOST_INHERITED if fresh else _MOST_IN_DIGEST
+    elsewhere = history.elsewhere(tx, turn, seen or 0, chars, most)
+    if fresh and turn.options.visiting:
+        # Under `separate`, a thread's first turn belongs to the channel's session.
+        thread = history.own_turns(tx, replace(turn, place=turn.audience, chapter=1), chars)
+        elsewhere = sorted({*elsewhere, *thread}, reverse=True)
+    around = history.around(tx, turn, seen or 0, chars)
+    if turn.options.usual_place:
+        place, chapter = turn.usual_lane
+        usual = replace(turn, agent="", place=place, chapter=chapter)
+        around += history.around(tx, usual, seen or 0, chars)
+        shown = {entry.id for entry in around}
+        elsewhere = [entry for entry in elsewhere if entry.id not in shown]
+    # A task or a schedule that has posted its answer here needn't come as news from elsewhere too.
+    posted = {entry.text for entry in around if entry.agent is None and entry.text}
+    elsewhere = [entry for entry in elsewhere if entry.answer not in posted]
+    if not fresh and not turn.is_second_attempt:
+        around = [entry for entry in around if entry.returned_to != turn.agent]
+    background = choose_background(
+        turn,
+        own=history.own_turns(tx, turn, chars) if fresh else (),
+        around=around,
+        elsewhere=elsewhere,
+        fresh=fresh,
+        history_chars=settings.history_chars,
+        catch_up_chars=settings.catch_up_chars,
+    )
+    return Briefing(background, saved, seen, last_entry)
+
+
+async def notes_for(registry: Registry, turn: Turn) -> list[str]:
+    """Notes on the agent's part, and on where others here keep their copy of its repository."""
+    notes, agents = list(_role(registry, turn)), registry.config.agents
+    for name, agent in agents.items():
+        if agent.cwd and agent.cwd == agents[turn.agent].cwd:
+            for place in dict.fromkeys([turn.place, turn.usual_lane[0]]):
+                seat = Seat(session_key(name, turn.audience), lane_key(name, place))
+                if seat.lane != turn.lane and (path := await registry.workspaces[name].clone(seat)):
+                    notes.append(f"Agent {name}'s clone here, which you may read: {path}")
+    return notes
+
+
+def _role(registry: Registry, turn: Turn) -> Iterator[str]:
+    if turn.is_second_attempt:
+        yield (
+            "An earlier attempt at the request below did not finish. "
+            "Check what it has already done, and continue from there."
+        )
+    if instructions := registry.config.agents[turn.agent].instructions:
+        yield f"Your instructions, from this bot's operator:\n{instructions}"
+    if turn.origin == "overheard":
+        yield f"This wasn't addressed to you. With nothing to add, answer exactly {NO_REPLY}."
+    if next_stage := registry.next_stage(turn):
+        yield f"Your answer goes to agent {next_stage}, not to people. Exactly {NO_REPLY} ends it."
+
+
+async def read_thread(db: Database, registry: Registry, turn: Turn) -> list[str]:
+    """Store what was said in a thread before its first mention. Gives notes for the agent."""
+    outlet = registry.outlets.get(turn.address.account)
+    here, _ = await db.read(addresses.find, turn.address)
+    if here.unread_before is None:
+        return []
+    earlier: Sequence[Message] = ()
+    if outlet and isinstance(outlet.platform, ReadsThreads):
+        try:
+            async with asyncio.timeout(_FETCH_SECONDS):
+                earlier = await outlet.platform.earlier(
+                    turn.address, here.unread_before, _MOST_FETCHED
+                )
+        except (PlatformError, TimeoutError) as error:
+            # The thread stays unread, so its next turn tries again.
+            log.warning("can't read the thread %s: %s", turn.address, str(error) or "timed out")
+            return ["This thread has earlier messages, but they could not be fetched."]
+    await db.insist(_keep_thread, registry.config.rules, turn, earlier)
+    return []
+
+
+def _keep_thread(tx: Tx, rules: Rules, turn: Turn, earlier: Sequence[Message]) -> None:
+    if not addresses.mark_read(tx, turn.address):
+        return
+    place, chapter = turn.usual_lane
+    for message in earlier:
+        # The thread's first message was top-level when it was written.
+        where = replace(message.conversation, thread=turn.address.thread)
+        trusted = directory.standing_of(tx, rules, where, message) >= Standing.MEMBER
+        message = replace(message, conversation=where)
+        history.add_message(tx, message, turn.audience, place, chapter, trusted=trusted)

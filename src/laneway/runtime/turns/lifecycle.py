@@ -1,0 +1,475 @@
+"""A turn's life, in the order that it happens: submit, start, wait, stop, end, and recover.
+
+    queued ──▶ running ⇄ waiting
+       │  ◀──     │  (after a restart, by `after_crash`)
+       └──────────┴──▶ one outcome, and what follows from it
+
+Nothing else changes a turn's row, its position in a lane, or its slot. A method that takes a `Tx`
+is part of its caller's transaction, and reaches memory only after the commit.
+
+On PostgreSQL, every move first locks the turn's audience, and only then the cap. So a stop can't
+miss a turn that is being started for its chain, and no two nodes wait for each other.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from time import monotonic
+
+from msgspec.structs import replace
+
+from laneway.domain.conversation import Address
+from laneway.domain.errors import AgentError
+from laneway.domain.text import clip
+from laneway.domain.trace import MOST_TRACED
+from laneway.domain.turns import (
+    FINISHED,
+    HOLDS_LANE,
+    INTERRUPTED,
+    OUR_FAULT,
+    Facts,
+    Outcome,
+    StopOrder,
+    Turn,
+    report,
+    what_follows,
+)
+from laneway.domain.work import Usage
+from laneway.runtime.changes import Changes
+from laneway.runtime.coordination import Assign, Coordination
+from laneway.runtime.outbound.delivery import Delivery
+from laneway.runtime.outbound.open_posts import close_abandoned
+from laneway.runtime.registry import Registry
+from laneway.runtime.tasks import Tasks, end
+from laneway.runtime.turns import budget, midrun
+from laneway.runtime.turns.briefing import Briefing, brief
+from laneway.runtime.turns.open_turn import OpenTurn, Queue
+from laneway.runtime.turns.progress import Progress
+from laneway.runtime.turns.prompting import Prompter
+from laneway.runtime.turns.scheduler import Scheduler
+from laneway.runtime.turns.tally import Tally
+from laneway.store.chats import outbox
+from laneway.store.cluster.signals import TurnChanged
+from laneway.store.database import Database
+from laneway.store.talk import history, lanes, sessions
+from laneway.store.transaction import Tx
+from laneway.store.work import moves, questions, turns, usage
+from laneway.store.work.turns import Record
+
+log = logging.getLogger(__name__)
+
+Result = tuple[Outcome, str]
+
+# The turn itself may be what brings the machine down.
+_MOST_RESUMES = 3
+_WILL_RESUME = "I was restarted while working on this, and will go on by myself."
+_NOTHING_USED = Usage()
+
+
+@dataclass
+class Lifecycle:
+    db: Database
+    registry: Registry
+    coordination: Coordination
+    delivery: Delivery
+    prompter: Prompter
+    tasks: Tasks
+    changes: Changes
+    on_schedule_outcome: Callable[[Tx, str, Outcome], None]
+
+    def __post_init__(self) -> None:
+        self._scheduler = Scheduler(self.registry.config.slots_here)
+        self._resuming: dict[OpenTurn, asyncio.Task[None]] = {}
+        self.queue: Queue = self._scheduler
+        self.tally = Tally()
+        self.awaited: dict[int, asyncio.Future[Result]] = {}
+        """Where the result of each turn goes that an agent on this worker is waiting for."""
+
+    # Submit.
+
+    def submit(self, tx: Tx, turn: Turn, *, retry_of: Turn | None = None) -> Turn:
+        """Queue a turn, and give it back with its id."""
+        worker = self.coordination.assign(tx, turn)
+        turn = moves.add(tx, turn, worker)
+        sessions.count_turn(tx, turn)
+        if retry_of:
+            moves.mark_retried(tx, retry_of, turn)
+        self._dispatch(tx, turn, worker)
+        return turn
+
+    def _dispatch(self, tx: Tx, turn: Turn, worker: str) -> None:
+        if worker == self.coordination.worker:
+            tx.after(self._launch, turn)
+        else:
+            self.coordination.signal(tx, worker, TurnChanged(turn.id))
+
+    def _launch(self, turn: Turn) -> None:
+        if not self._scheduler.find(turn.id):
+            live = OpenTurn(turn, lambda new: self.tasks.spawn(self._live(new), at=turn.address))
+            self._scheduler.join(live)
+            self.changes.note()
+
+    async def _live(self, live: OpenTurn) -> None:
+        """The task of one open turn."""
+        progress = Progress(live, self.queue, self.db, self.registry, self.delivery, self.tasks)
+        try:
+            outcome = await self._reach_outcome(live, progress)
+            progress.stop()
+            if outcome.state == "interrupted" and await self.db.insist(self._requeue, live.turn):
+                return
+            outcome = await self._store_end(live, outcome)
+        finally:
+            progress.stop()
+            self._scheduler.leave(live)
+        await progress.close(outcome.state)
+
+    # Start.
+
+    async def _reach_outcome(self, live: OpenTurn, progress: Progress) -> Outcome:
+        try:
+            async with live.stoppable():
+                mark_steering = partial(self._mark_steering, live.turn)
+                await midrun.cut_in(live, self._scheduler.lane(live.lane), mark_steering)
+                await live.has_slot.wait()
+                while not (begun := await self._try_to_start(live)):
+                    await self.coordination.take_slot(live.turn, resuming=False)
+                if isinstance(begun, Outcome):
+                    live.conclude(begun)
+                else:
+                    waiting = partial(self.waiting, live)
+                    await self.prompter.run(live, begun, waiting, progress.refresh)
+        except AgentError as error:
+            log.error("turn %d, agent %s: %s", live.turn.id, live.turn.agent, error)
+            live.conclude(Outcome("failed", clip(str(error), 3000), "agent"))
+        except Exception:
+            log.exception("turn %d failed inside laneway", live.turn.id)
+            live.conclude(OUR_FAULT)
+        finally:
+            self._stop_resuming(live)
+        assert live.outcome
+        return live.outcome
+
+    async def _mark_steering(self, turn: Turn, into: int | None) -> None:
+        await self.db.insist(moves.mark_steering, turn, into)
+
+    async def _try_to_start(self, live: OpenTurn) -> Briefing | Outcome | None:
+        """None if other nodes have filled the cap."""
+        if live.outcome:
+            return live.outcome
+        live.enter("running")
+        if (waited := monotonic() - live.first_in_lane_at) > 0.05:
+            live.trace["slot_wait"] = round(waited, 2)
+        merged = midrun.collect(live, self._scheduler.lane(live.lane))
+        if not (begun := await self.db.insist(self._start, live.turn, merged)):
+            live.enter("queued")
+        return begun
+
+    def _start(
+        self, tx: Tx, turn: Turn, merged: list[tuple[Turn, Outcome]]
+    ) -> Briefing | Outcome | None:
+        config = self.registry.config
+        if merged:
+            tx.lock(turn.audience)
+            moves.rewrite(tx, turn)
+        for other, outcome in merged:
+            self._end(tx, other, outcome)
+        if refusal := budget.exhausted(tx, config, turn):
+            return Outcome("cancelled", refusal, "budget")
+        # Before the slot, because every node waits while this one has the cap locked.
+        briefing = brief(tx, config.sessions, self.coordination.node, turn)
+        if not self.coordination.try_slot(tx, turn):
+            return None
+        if not moves.start(tx, turn):
+            record = turns.find(tx, turn.id)
+            return record.stop.outcome if record and record.stop else Outcome("cancelled")
+        tx.after(self.changes.note)
+        return briefing
+
+    # Wait.
+
+    @asynccontextmanager
+    async def waiting(self, live: OpenTurn, what: str) -> AsyncIterator[None]:
+        """Wait for a person or an agent. The turn keeps its lane, and frees its slot.
+
+        Waits may overlap. After the last of them, the turn goes ahead of all queued ones.
+        """
+        began = monotonic()
+        live.waiting_for.append(what)
+        try:
+            self._stop_resuming(live)
+            self._scheduler.free_slot(live)
+            live.enter("waiting")
+            await self.db.insist(self._set_waiting, live.turn, True)
+            yield
+        finally:
+            live.waiting_for.remove(what)
+            if len(waits := live.trace.setdefault("waits", [])) < MOST_TRACED:
+                waits.append((what, round(monotonic() - began, 2)))
+            if live.phase == "waiting" and not live.waiting_for:
+                live.enter("resuming")
+                self._scheduler.resume(live)
+                # In a task of its own, because the turn goes on even if this wait is cancelled.
+                self._resuming[live] = self.tasks.spawn(self._resume(live))
+        if resuming := self._resuming.get(live):
+            await asyncio.wait([resuming])
+
+    async def _resume(self, live: OpenTurn) -> None:
+        await live.has_slot.wait()
+        await self.coordination.take_slot(live.turn, resuming=True)
+        live.enter("running")
+        await self.db.insist(self._set_waiting, live.turn, False)
+
+    def _stop_resuming(self, live: OpenTurn) -> None:
+        if resuming := self._resuming.pop(live, None):
+            resuming.cancel()
+
+    def _set_waiting(self, tx: Tx, turn: Turn, waiting: bool) -> None:
+        moves.set_waiting(tx, turn, waiting)
+        if waiting:
+            self.coordination.free_slot(tx, turn)
+        tx.after(self.changes.note)
+
+    def stop_awaiting(self, tx: Tx, turn: Turn, callers_outcome: Outcome | None) -> None:
+        """The turn's caller will never read its result, so that goes to the thread instead."""
+        if not (record := self.locked(tx, turn)):
+            return
+        state = callers_outcome and callers_outcome.state
+        interrupted_too = state == "interrupted" and record.worker == self.coordination.worker
+        # Where both end alike, the caller's notice and its retry serve for both.
+        alike = state == "cancelled" or interrupted_too
+        if not alike:
+            moves.stop_awaiting(tx, turn)
+        if record.outcome:
+            # None if it ended with nobody waiting, and so has told the thread itself.
+            answer = history.answer_of(tx, turn)
+            if answer or (answer is not None and not alike):
+                self.delivery.announce(tx, turn, report(turn, record.outcome, answer))
+        elif callers_outcome and state == "cancelled":
+            self.stop(tx, lambda: [record], callers_outcome.note or "Stopped.")
+
+    # Stop.
+
+    def locked(self, tx: Tx, turn: Turn) -> Record | None:
+        """The turn as stored. Until the commit, no other node can stop, end or add to its chain."""
+        tx.lock(turn.audience)
+        return turns.find(tx, turn.id)
+
+    def stop(self, tx: Tx, find: Callable[[], list[Record]], note: str) -> list[Record]:
+        """Store an order to stop, on whichever workers the turns run. Gives those that it reached.
+
+        A turn can't start another once its order is stored, so a chain ends whole.
+        """
+        _lock_all(tx, find())
+        order = StopOrder(secrets.token_hex(8), note)
+        # Found again, because a turn may have started another while we waited for the locks.
+        reached = [record for record in find() if self.coordination.reaches(record.worker)]
+        for record in reached:
+            moves.order_stop(tx, record.turn, order)
+            self.coordination.signal(tx, record.worker, TurnChanged(record.turn.id))
+        return reached
+
+    def stop_chain(self, tx: Tx, turn_id: int, note: str) -> bool:
+        """Stop a turn and every other one of its chain. False if none is open."""
+        if not (record := turns.find(tx, turn_id)):
+            return False
+        chain, address = record.turn.chain or turn_id, record.turn.address
+
+        def find() -> list[Record]:
+            return [r for r in turns.open_at(tx, address) if chain in (r.turn.id, r.turn.chain)]
+
+        return bool(self.stop(tx, find, note))
+
+    def follow(self, tx: Tx, record: Record) -> None:
+        """Act on what a command or another node has stored about a turn. Repeats are harmless."""
+        turn = record.turn
+        if record.outcome and turn.options.awaited:
+            tx.after(self._hand_back, turn, record.outcome, history.answer_of(tx, turn) or "")
+        elif not record.outcome and record.worker == self.coordination.worker:
+            if record.state == "queued":
+                tx.after(self._launch, turn)
+            if record.stop:
+                tx.after(self._obey, turn, record.stop)
+
+    def _obey(self, turn: Turn, order: StopOrder) -> None:
+        if live := self._scheduler.find(turn.id):
+            live.stop(order.outcome)
+
+    # End.
+
+    async def _store_end(self, live: OpenTurn, outcome: Outcome) -> Outcome:
+        taker = self._scheduler.find(outcome.joined) if outcome.joined else None
+        grown = taker.turn.with_more(taker.corrections) if taker else None
+        try:
+            await self.db.insist(self._finish, live, outcome, grown)
+            return outcome
+        except Exception:
+            log.exception("the end of turn %d can't be stored", live.turn.id)
+        try:
+            # A turn that stayed open would hold its lane until the next restart.
+            await self.db.insist(self._end, live.turn, OUR_FAULT)
+        except Exception:
+            await self.delivery.tell_unstored(live.turn, OUR_FAULT.note)
+            raise
+        return OUR_FAULT
+
+    def _finish(self, tx: Tx, live: OpenTurn, outcome: Outcome, taker: Turn | None) -> None:
+        if taker:
+            # This turn's words now belong to the one that it joined, and to any retry of that.
+            tx.lock(taker.audience)
+            moves.rewrite(tx, taker)
+        transcript, briefing = live.transcript, live.briefing
+        turn = replace(live.turn.with_more(live.corrections), trace=live.trace | transcript.trace())
+        if briefing:
+            # Some agents forget a prompt that didn't finish, and its background with it.
+            seen = briefing.seen_after if outcome.state in FINISHED else briefing.seen_before
+            lanes.save(tx, turn, self.coordination.node, briefing.saved, seen)
+        self._end(tx, turn, outcome, transcript.answer, transcript.usage)
+
+    def _end(
+        self, tx: Tx, turn: Turn, outcome: Outcome, answer: str = "", used: Usage = _NOTHING_USED
+    ) -> None:
+        """Store the outcome, its history and all that follows from it, unless it has one."""
+        tx.lock(turn.audience)
+        if not (ended := moves.end(tx, turn, outcome, used)):
+            return
+        caller = turns.awaiting_worker(tx, turn) if turn.options.awaited else None
+        facts = Facts(
+            answer=answer,
+            next_stage=self.registry.next_stage(turn),
+            caller="waits" if caller else "has_ended" if ended.was_awaited else None,
+            stop=(stop := ended.stop),
+            another_reports_stop=bool(stop and turns.another_will_report(tx, turn, stop)),
+            stop_ended_another=bool(
+                stop and outcome.cause != "stop" and turns.stopped_a_later_one(tx, turn, stop)
+            ),
+        )
+        sequel = what_follows(turn, outcome, facts)
+
+        usage.add(tx, turn, used)
+        if outcome.joined is None:
+            returned_to = turn.options.caller if sequel.hands_back else None
+            history.add_turn(tx, turn, outcome.state, answer, returned_to)
+        self.delivery.announce(tx, turn, sequel.remarks)
+        if caller == self.coordination.worker:
+            tx.after(self._hand_back, turn, outcome, answer)
+        elif caller:
+            self.coordination.signal(tx, caller, TurnChanged(turn.id))
+        if sequel.next_turn:
+            self.submit(tx, sequel.next_turn)
+        elif turn.options.schedule:
+            self.on_schedule_outcome(tx, turn.options.schedule, outcome)
+        self.coordination.free_slot(tx, turn)
+        tx.after(self.tally.add, turn, outcome.state, used, tx.now)
+        tx.after(self.changes.note)
+
+    def _hand_back(self, turn: Turn, outcome: Outcome, answer: str) -> None:
+        if waiter := self.awaited.pop(turn.id, None):
+            waiter.set_result((outcome, answer))
+
+    # Give up, when this worker stops or hands its work to another.
+
+    def set_paused(self, paused: bool) -> None:
+        """While paused it starts no turns, but those that have started may still resume."""
+        self._scheduler.set_paused(paused)
+
+    def interrupt_all(self) -> None:
+        """Queued turns stay stored, for the next worker."""
+        for live in self._scheduler.open_turns():
+            if live.phase == "queued":
+                live.task.cancel()
+            else:
+                live.stop(INTERRUPTED)
+
+    def movable(self) -> list[Turn]:
+        """The queued turns that have nothing running ahead of them."""
+        return [
+            live.turn
+            for live in self._scheduler.open_turns()
+            if live.phase == self._scheduler.lane(live.lane)[0].phase == "queued"
+        ]
+
+    async def withdraw(self, ids: Iterable[int]) -> None:
+        """Forget queued turns, which stay stored."""
+        found = list(filter(None, map(self._scheduler.find, ids)))
+        await end([live.task for live in found])
+        # A task that is cancelled before its first step cleans nothing up.
+        for live in found:
+            self._scheduler.leave(live)
+
+    def hand_over(self, tx: Tx, ids: list[int], assign: Assign) -> None:
+        """Assign withdrawn turns afresh. Those that stay here are launched again."""
+        _lock_all(tx, turns.find_all(tx, ids))
+        here = (self.coordination.worker, "queued")
+        queued = [r for r in turns.find_all(tx, ids) if (r.worker, r.state) == here]
+        self._recover(tx, queued, assign)
+        for record in queued:
+            self.coordination.free_slot(tx, record.turn)
+
+    # Recover what a worker has left.
+
+    def take_over(self, tx: Tx, worker: str) -> None:
+        """All the posts and turns of a worker that is gone."""
+        self.delivery.resume(tx, outbox.take_from(tx, worker, self.coordination.worker))
+        self._recover(tx, turns.unfinished(tx, worker), self._here)
+
+    def adopt(self, tx: Tx, address: Address) -> None:
+        """Those that any worker which is gone has left at one address."""
+        alive = self.coordination.live_workers(tx)
+        self.delivery.resume(tx, outbox.adopt(tx, address, self.coordination.worker, alive))
+        left = [record for record in turns.open_at(tx, address) if record.worker not in alive]
+        self._recover(tx, left, self._here)
+
+    def recover(self, tx: Tx, gone: str, ids: list[int], assign: Assign) -> None:
+        """Some turns of a node that is gone, unless another node has been quicker."""
+        _lock_all(tx, turns.find_all(tx, ids))
+        self._recover(tx, [r for r in turns.find_all(tx, ids) if r.worker == gone], assign)
+
+    def _recover(self, tx: Tx, records: Iterable[Record], assign: Assign) -> None:
+        """Queued turns run where `assign` says. One that may have had effects is interrupted."""
+        recovered = set()
+        for record in records:
+            turn = record.turn
+            recovered.add(turn.id)
+            may_have_run = record.state in HOLDS_LANE or record.steering_into is not None
+            if record.state in HOLDS_LANE:
+                questions.withdraw_all(tx, turn.id)
+                if self._requeue(tx, turn):
+                    turn, may_have_run = replace(turn, resumes=turn.resumes + 1), False
+            if record.stop:
+                self._end(tx, turn, record.stop.outcome)
+            elif may_have_run:
+                self._end(tx, turn, INTERRUPTED)
+            else:
+                if turn.options.awaited and not turns.awaiting_worker(tx, turn):
+                    moves.stop_awaiting(tx, turn)
+                if (worker := assign(tx, turn)) != record.worker:
+                    moves.reassign(tx, turn, worker)
+                self._dispatch(tx, turn, worker)
+        close_abandoned(tx, self.delivery, self.coordination.worker, recovered)
+
+    def _requeue(self, tx: Tx, turn: Turn) -> bool:
+        """Apply `after_crash`. False if the turn has to end as interrupted."""
+        config = self.registry.config
+        agent = config.agents.get(turn.agent)
+        policy = agent and (agent.after_crash or config.turns.after_crash)
+        if policy != "resume" or turn.resumes >= _MOST_RESUMES:
+            return False
+        tx.lock(turn.audience)
+        if not moves.requeue(tx, turn):
+            return False
+        if not turn.options.quiet:
+            self.delivery.tell(tx, turn, _WILL_RESUME)
+        self.coordination.free_slot(tx, turn)
+        return True
+
+    def _here(self, tx: Tx, turn: Turn) -> str:
+        return self.coordination.worker
+
+
+def _lock_all(tx: Tx, records: Iterable[Record]) -> None:
+    for audience in sorted({record.turn.audience for record in records}):
+        tx.lock(audience)

@@ -1,0 +1,143 @@
+"""Listening to an agent for one turn: its questions, its clocks, and what it says too late."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from dataclasses import dataclass
+from time import monotonic
+from typing import Self
+
+from laneway.domain import cards
+from laneway.domain.questions import FOR_THREAD, Answer, Question
+from laneway.domain.text import duration, one_line
+from laneway.domain.trace import MOST_TRACED
+from laneway.domain.turns import Outcome, Remark
+from laneway.domain.work import Text, Update
+from laneway.runtime.outbound.delivery import Delivery
+from laneway.runtime.questions import Questions
+from laneway.runtime.registry import Registry
+from laneway.runtime.tasks import Tasks
+from laneway.runtime.turns.open_turn import OpenTurn
+from laneway.runtime.turns.transcript import LONGEST_ANSWER, Transcript
+from laneway.store.database import Database
+from laneway.store.talk import history
+from laneway.store.transaction import Tx
+from laneway.store.work import turns
+
+Waiting = Callable[[str], AbstractAsyncContextManager[None]]
+
+_LATE_OUTPUT_GATHERS_FOR = 1.5
+
+
+@dataclass
+class TurnListener:
+    db: Database
+    registry: Registry
+    delivery: Delivery
+    questions: Questions
+    tasks: Tasks
+    live: OpenTurn
+    waiting: Waiting
+    on_update: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self._asking = asyncio.Lock()
+        self._time_left = self.registry.config.turns.timeout
+        self._heard_at = self._checked_at = monotonic()
+        self._alarm: asyncio.TimerHandle | None = None
+        """There is one exactly while the turn's clocks run."""
+        self._is_over = False
+        self._late: Transcript | None = None
+        self._late_size = 0
+
+    @contextmanager
+    def timing(self) -> Iterator[Self]:
+        """Whatever the agent says after this block is late."""
+        self.live.watchers.append(self._check_clocks)
+        self._check_clocks()
+        try:
+            yield self
+        finally:
+            self._is_over = True
+            self.live.watchers.remove(self._check_clocks)
+            if self._alarm:
+                self._alarm.cancel()
+
+    def update(self, update: Update) -> None:
+        if self._is_over:
+            self._gather_late(update)
+            return
+        self._heard_at = monotonic()
+        self.live.transcript.add(update)
+        self.on_update()
+        if self.live.transcript.size > LONGEST_ANSWER:
+            self._fail(f"its answer passed the limit of {LONGEST_ANSWER:,} characters")
+
+    async def ask(self, question: Question) -> Answer:
+        live, seconds = self.live, self.registry.config.turns.approval_timeout
+        # One question at a time, so that a typed reply can mean only one thing.
+        async with self._asking:
+            if self._is_over or live.outcome:
+                return Answer(missing="withdrawn")
+            if await self.questions.is_granted(live.turn, question):
+                answer, verdict = Answer((FOR_THREAD.id,)), "Allowed earlier, for this thread."
+            else:
+                async with self.waiting("approval" if question.form == "permission" else "a reply"):
+                    answer = await self.questions.ask(live.turn, question, seconds)
+                verdict = cards.verdict(question, answer, seconds)
+            if len(traced := live.trace.setdefault("approvals", [])) < MOST_TRACED:
+                traced.append(
+                    (question.topic or "question", one_line(question.title, 120), verdict)
+                )
+            return answer
+
+    def _check_clocks(self) -> None:
+        """Only the time that a turn spends running counts against its limits."""
+        limits, now = self.registry.config.turns, monotonic()
+        if self._alarm:
+            self._alarm.cancel()
+            self._time_left -= now - self._checked_at
+        # Neither a wait nor a long build, which says nothing, is a hang.
+        if not self._alarm or self.live.transcript.current_tool:
+            self._heard_at = now
+        self._alarm, self._checked_at = None, now
+        if self.live.phase != "running":
+            return
+        silence_left = self._heard_at + limits.silence_timeout - now
+        if self._time_left <= 0:
+            self._fail(f"it ran for {duration(limits.timeout)} (`turns.timeout`)")
+        elif silence_left <= 0:
+            self._fail(f"it was silent for {duration(limits.silence_timeout)}")
+        else:
+            wait = max(min(self._time_left, silence_left), 0.05)
+            self._alarm = asyncio.get_running_loop().call_later(wait, self._check_clocks)
+
+    def _fail(self, why: str) -> None:
+        self.live.stop(Outcome("failed", f"I stopped the agent, because {why}.", "limit"))
+
+    def _gather_late(self, update: Update) -> None:
+        if not isinstance(update, Text) or self._late_size > LONGEST_ANSWER:
+            return
+        self._late_size += len(update.text)
+        if self._late is None:
+            self._late = Transcript()
+            self.tasks.spawn(self._post_late(self._late), at=self.live.turn.address)
+        self._late.add(update)
+
+    async def _post_late(self, late: Transcript) -> None:
+        await asyncio.sleep(_LATE_OUTPUT_GATHERS_FOR)
+        self._late = None
+        if late.answer:
+            await self.db.insist(self._store_late, late.answer)
+
+    def _store_late(self, tx: Tx, text: str) -> None:
+        turn = self.live.turn
+        tx.lock(turn.audience)
+        # Its session may have been deleted since.
+        if not turns.find(tx, turn.id):
+            return
+        if is_posted := not self.registry.next_stage(turn):
+            self.delivery.announce(tx, turn, [Remark(text, "answer")])
+        # The usual lane hears of a post by `announce`, and one entry in the history is enough.
+        if not (is_posted and turn.options.usual_place):
+            history.add_post(tx, turn, turn.place, turn.chapter, text)

@@ -1,0 +1,168 @@
+"""One message that shows how a slow turn is getting on, and in the end how it went."""
+
+import asyncio
+import logging
+import secrets
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from laneway.domain.errors import RefusedError
+from laneway.domain.posts import Post
+from laneway.domain.text import counted, duration, literal
+from laneway.domain.turns import State
+from laneway.runtime.outbound.delivery import Delivery, letter_from
+from laneway.runtime.outbound.open_posts import close_progress
+from laneway.runtime.outbound.outlet import Outlet
+from laneway.runtime.registry import Registry
+from laneway.runtime.tasks import Tasks, wait_for
+from laneway.runtime.turns.open_turn import OpenTurn, Queue
+from laneway.runtime.turns.transcript import Transcript
+from laneway.store.chats import outbox
+from laneway.store.database import Database
+from laneway.store.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+# A turn that ends sooner costs one send.
+_FIRST_AFTER = 0.6
+_BETWEEN_EDITS = 1.5
+_QUEUE_RECOUNT = 3
+_LAST_EDIT_WITHIN = 2
+_TEXT_TAIL = 700
+_MARKS = {"pending": "○", "in_progress": "◐", "completed": "●", "failed": "✗"}
+
+
+@dataclass
+class Progress:
+    live: OpenTurn
+    queue: Queue
+    db: Database
+    registry: Registry
+    delivery: Delivery
+    tasks: Tasks
+
+    def __post_init__(self) -> None:
+        self.live.watchers.append(self.refresh)
+        self._message_id: str | None = None
+        self._changed = asyncio.Event()
+        self._showing: list[asyncio.Task[None]] = []
+        self._editing: asyncio.Task[None] | None = None
+        self._timer = asyncio.get_running_loop().call_later(_FIRST_AFTER, self._begin)
+
+    def refresh(self) -> None:
+        self._changed.set()
+
+    def stop(self) -> None:
+        """Show nothing more, so that the answer has the platform to itself."""
+        self._timer.cancel()
+        for task in self._showing:
+            task.cancel()
+
+    async def close(self, state: State) -> None:
+        live = self.live
+        seconds = self.db.clock() - live.turn.created_at
+        # An older turn may have its message from before a restart.
+        if not self._showing and seconds < _FIRST_AFTER:
+            return
+        if self._editing:
+            # An edit that is given up on could still arrive, and undo the last one.
+            await asyncio.wait([self._editing], timeout=_LAST_EDIT_WITHIN)
+            self._editing.cancel()
+        details = [duration(seconds)]
+        if count := live.transcript.tool_count:
+            details.append(counted(count, "tool call"))
+        await self.db.insist(close_progress, self.delivery, live.turn, state, details)
+
+    def _begin(self) -> None:
+        turn, spawn = self.live.turn, self.tasks.spawn
+        outlet = self.registry.outlets.get(turn.address.account)
+        if outlet is None or turn.options.quiet:
+            return
+        if turn.message_id:
+            self._showing.append(spawn(outlet.acknowledge(turn.address, turn.message_id)))
+        if turn.options.progress != "quiet":
+            self._showing.append(spawn(self._keep_current(outlet)))
+
+    async def _keep_current(self, outlet: Outlet) -> None:
+        turn, shown = self.live.turn, None
+        while True:
+            await outlet.pacer.wait_for_spare(turn.address, "edit" if shown else "send")
+            self._changed.clear()
+            if (text := self._render()) != shown:
+                shown = await self._show(outlet, text)
+                await asyncio.sleep(_BETWEEN_EDITS)
+            if shown == text:
+                await wait_for(
+                    self._changed, _QUEUE_RECOUNT if self.live.phase == "queued" else None
+                )
+
+    async def _show(self, outlet: Outlet, text: str) -> str:
+        """Gives the text that the message has now."""
+        if self._message_id is None:
+            first_text, self._message_id = await self.db.insist(self._find_or_post, text)
+            if self._message_id is None:
+                return first_text
+        self._editing = self.tasks.spawn(self._edit(outlet, text))
+        await asyncio.shield(self._editing)
+        return text
+
+    def _find_or_post(self, tx: Tx, text: str) -> tuple[str, str | None]:
+        """Stored before it is sent, or after a crash nobody would know of it to close it."""
+        turn = self.live.turn
+        for letter in outbox.open_for(tx, turn.id, "progress"):
+            return letter.text, letter.posted_as
+        self.delivery.post(tx, replace(letter_from(turn, text, "progress"), role="open"))
+        return text, None
+
+    async def _edit(self, outlet: Outlet, text: str) -> None:
+        turn, part = self.live.turn, outlet.platform.split(text)[0]
+        post = Post(turn.address, part, secrets.token_hex(8), "progress", reply_to=turn.message_id)
+        try:
+            await outlet.put(post, self._message_id)
+        except RefusedError as error:
+            log.warning("no progress at %s: %s", post.address, error)
+            self.stop()
+
+    def _render(self) -> str:
+        live = self.live
+        turn, transcript = live.turn, live.transcript
+        blocks = [f"⏳ {_describe(self.queue, live)}"]
+        blocks += _details(transcript, verbose=turn.options.progress == "verbose")
+        # An answer that is meant for another agent, or for nobody, isn't shown on its way.
+        for_an_agent = turn.options.awaited or self.registry.next_stage(turn)
+        if not (for_an_agent or transcript.may_be_no_reply):
+            blocks.append(_tail(transcript.text))
+        return turn.sign("\n\n".join(blocks))
+
+
+def _describe(queue: Queue, live: OpenTurn) -> str:
+    """Where a turn stands, in a few words."""
+    if live.phase in ("running", "ending"):
+        return "Working"
+    if live.phase in ("waiting", "resuming"):
+        return f"Waiting for {literal(live.waiting_for[-1]) if live.waiting_for else 'a free slot'}"
+    if ahead := queue.lane(live.lane).index(live):
+        return f"Queued behind {counted(ahead, 'turn')} here"
+    return f"Queued: number {queue.ahead_for_slot(live) + 1} in line for a free slot"
+
+
+def _details(transcript: Transcript, verbose: bool) -> list[str]:
+    blocks = []
+    if transcript.plan:
+        steps = transcript.plan.steps
+        done = next((n for n, (_, status) in enumerate(steps) if status != "completed"), len(steps))
+        shown = steps[max(0, done - 2) :][:7]
+        blocks.append("\n".join(f"{_MARKS[status]} {literal(step, 60)}" for step, status in shown))
+    calls = list(transcript.tools.values())[-5:] if verbose else [transcript.current_tool]
+    blocks.append("\n".join(f"{_MARKS[c.status]} 🔧 {literal(c.title, 70)}" for c in calls if c))
+    if verbose and transcript.thought:
+        blocks.append(f"💭 {literal(transcript.thought[-160:], 160)}")
+    return list(filter(None, blocks))
+
+
+def _tail(text: str) -> str:
+    if len(text) <= _TEXT_TAIL:
+        return text
+    cut_inside_code = text.count("```", 0, -_TEXT_TAIL) % 2
+    return ("```\n…" if cut_inside_code else "…") + text[-_TEXT_TAIL:]

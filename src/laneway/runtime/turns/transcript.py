@@ -1,0 +1,67 @@
+"""What an agent has reported during one turn."""
+
+from laneway.domain.text import clip, one_line
+from laneway.domain.trace import MOST_TRACED, Trace
+from laneway.domain.turns import NO_REPLY
+from laneway.domain.work import Plan, Text, Thought, ToolCall, Update, Usage
+
+LONGEST_ANSWER = 4_000_000
+# Posting all of a runaway answer would hold its thread up for most of an hour.
+_KEPT_OF_RUNAWAY = 3000
+_MOST_TOOLS_KEPT = 200
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.size = 0
+        self.plan: Plan | None = None
+        self.thought = ""
+        self.tools: dict[str, ToolCall] = {}
+        """The latest calls, oldest first."""
+        self.tool_count = 0
+        self.usage = Usage()
+        self._pieces: list[str] = []
+
+    def add(self, update: Update) -> None:
+        if self.size > LONGEST_ANSWER:
+            return
+        match update:
+            case Text(text):
+                self._pieces.append(text)
+                self.size += len(text)
+                self.thought = ""
+                if self.size > LONGEST_ANSWER:
+                    self._pieces = [clip(self.text, _KEPT_OF_RUNAWAY)]
+            case Thought(text):
+                self.thought = (self.thought + text)[-300:]
+            case Plan():
+                self.plan = update
+            case ToolCall():
+                self.tool_count += update.id not in self.tools
+                self.tools[update.id] = update
+                if len(self.tools) > _MOST_TOOLS_KEPT:
+                    del self.tools[next(iter(self.tools))]
+
+    @property
+    def text(self) -> str:
+        self._pieces = ["".join(self._pieces)]
+        return self._pieces[0]
+
+    @property
+    def answer(self) -> str:
+        text = self.text.strip()
+        return "" if text == NO_REPLY else text
+
+    @property
+    def current_tool(self) -> ToolCall | None:
+        calls = reversed(self.tools.values())
+        return next((call for call in calls if call.status in ("pending", "in_progress")), None)
+
+    @property
+    def may_be_no_reply(self) -> bool:
+        return NO_REPLY.startswith(self.text.strip())
+
+    def trace(self) -> Trace:
+        calls = list(self.tools.values())[-MOST_TRACED:]
+        tools = [(call.kind, one_line(call.title, 120), str(call.status)) for call in calls]
+        return Trace(tool_count=self.tool_count, tools=tools) if tools else Trace()

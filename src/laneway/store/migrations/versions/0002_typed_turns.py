@@ -1,0 +1,84 @@
+"""One meaning for each name, and a column for each fact that a sentence used to carry."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    _rename()
+    _type_stop_orders()
+    _split_taken_by()
+    _mark_private_threads()
+    _replace_questions()
+    op.create_table(
+        "opened_hosts",
+        *(sa.Column(name, sa.Text(), primary_key=True) for name in ("agent", "place", "host")),
+        sa.Column("opened_at", sa.Double(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+
+
+def _rename() -> None:
+    for table in ("turns", "outbox", "nodes", "receipts", "account_holders", "slots"):
+        op.alter_column(table, "host", new_column_name="worker")
+    op.rename_table("homes", "lane_nodes")
+    op.drop_index("terminal_places")
+    op.rename_table("places", "addresses")
+    where = sa.text("account = 'terminal'")
+    op.create_index(
+        "terminal_threads",
+        "addresses",
+        ["last_turn_at"],
+        sqlite_where=where,
+        postgresql_where=where,
+    )
+
+
+def _type_stop_orders() -> None:
+    op.alter_column("turns", "halt", new_column_name="stop_note")
+    op.add_column("turns", sa.Column("stop_id", sa.Text()))
+    op.add_column("turns", sa.Column("cause", sa.Text()))
+    # In format 0001, turns that had the same note had the same order.
+    op.execute(
+        "UPDATE turns SET stop_id = stop_note, cause = CASE WHEN note = stop_note THEN 'stop' END"
+        " WHERE stop_note IS NOT NULL"
+    )
+
+
+def _split_taken_by() -> None:
+    op.alter_column("turns", "taken_by", new_column_name="retried_as")
+    for column, states in (("steering_into", "'queued'"), ("joined", "'merged', 'steered'")):
+        op.add_column("turns", sa.Column(column, sa.BigInteger()))
+        op.execute(
+            f"UPDATE turns SET {column} = retried_as, retried_as = NULL"
+            f" WHERE retried_as IS NOT NULL AND state IN ({states})"
+        )
+
+
+def _mark_private_threads() -> None:
+    json = (sa.column("options", sa.JSON()), sa.column("trace", sa.JSON()))
+    turns = sa.table("turns", sa.column("id"), sa.column("address"), sa.column("scope"), *json)
+    explained = turns.c.trace["session"].as_string().contains("a private thread shares nothing")
+    private = sa.select(turns.c.address).where(turns.c.scope == "separate", explained)
+    found = sa.select(turns.c.id, turns.c.options).where(turns.c.address.in_(private))
+    connection = op.get_bind()
+    for id_, options in connection.execute(found).all():
+        marked = turns.update().values(options=options | {"private": True})
+        connection.execute(marked.where(turns.c.id == id_))
+
+
+def _replace_questions() -> None:
+    """No question outlives its gateway: the next one closes its post, which is in the outbox."""
+    op.drop_table("questions")
+    op.create_table(
+        "questions",
+        sa.Column("token", sa.Text(), primary_key=True),
+        sa.Column("turn_id", sa.BigInteger(), nullable=False),
+        sa.Column("question", sa.JSON(), nullable=False),
+        sa.Column("asked_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("answer", sa.JSON()),
+    )

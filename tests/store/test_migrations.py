@@ -1,0 +1,68 @@
+"""What each migration makes of the rows that the format before it held."""
+
+import json
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import text
+
+from laneway.domain.turns import Outcome, StopOrder
+from laneway.store import migrate
+from laneway.store.chats import conversations
+from laneway.store.database import Database
+from laneway.store.sql import engines
+from laneway.store.work import turns
+
+PRIVATE = {"session": 'threads = "separate", because a private thread shares nothing'}
+OLD_TURN = {
+    **dict.fromkeys(("agent", "audience", "owner", "sender", "speaker", "text", "quote"), "x"),
+    "host": "gateway",
+    "scope": "shared",
+    "origin": "message",
+    "message_id": "m",
+    "chapter": 1,
+    "hops": 0,
+    "resumes": 0,
+    "created_at": 1.0,
+    "attachments": "[]",
+    "options": "{}",
+    "address": "discord:work:C1:open",
+}
+
+
+def store_in_format_0001(folder, url, *rows):
+    engine = engines.connect(folder, url)
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(migrate.SCRIPTS))
+        command.upgrade(config, "0001")
+        for number, row in enumerate(rows):
+            row = OLD_TURN | {"place": str(number)} | row
+            values = ", ".join(f":{name}" for name in row)
+            connection.execute(text(f"INSERT INTO turns ({', '.join(row)}) VALUES ({values})"), row)
+    engine.dispose()
+
+
+def test_0002_gives_each_meaning_a_column(tmp_path, database_url):
+    stopped = "Stopped by ann."
+    secret = {"state": "answered", "scope": "separate", "address": "discord:work:C1:secret"}
+    store_in_format_0001(
+        tmp_path,
+        database_url,
+        {"state": "queued", "taken_by": 11},
+        {"state": "merged", "taken_by": 12},
+        {"state": "cancelled", "taken_by": 13, "halt": stopped, "note": stopped},
+        {"state": "running", "halt": stopped, "options": '{"home": "p", "home_chapter": 3}'},
+        secret | {"trace": json.dumps(PRIVATE)},
+        secret | {"origin": "send", "options": '{"signed": true}'},
+    )
+    with Database(tmp_path, database_url) as db, db.transaction() as tx:
+        steering, merged, retried, stopping, _, child = turns.find_all(tx, range(1, 7))
+        private = {one.thread: one.private for one in conversations.known(tx)}
+    assert (steering.steering_into, steering.retried_as, steering.worker) == (11, None, "gateway")
+    assert (merged.outcome, merged.retried_as) == (Outcome("merged", joined=12), None)
+    assert (retried.outcome, retried.retried_as) == (Outcome("cancelled", stopped, "stop"), 13)
+    assert stopping.stop == retried.stop == StopOrder(stopped, stopped)
+    assert stopping.turn.usual_lane == ("p", 3)
+    assert (child.turn.options.private, child.turn.options.signed) == (True, True)
+    assert private == {"open": False, "secret": True}
