@@ -16,7 +16,7 @@ from tests.agents.real import LANE, OTHER_LANE, Gateway, Turn
 from tests.support import real_agents, sandboxes
 from tests.support.model_stub import ModelStub
 from tests.support.model_stub_formats import INPUT_TOKENS, OUTPUT_TOKENS
-from tests.support.repositories import CHANNEL, git, seat
+from tests.support.repositories import CHANNEL, commit, git, seat, write
 
 pytestmark = pytest.mark.real_agent
 
@@ -354,3 +354,16 @@ async def test_under_auto_a_task_of_fifteen_steps_needs_no_approval(name, tmp_pa
     assert git(cwd, "log", "--format=%s").splitlines() == ["Keep the report", "Add sums", "Start"]
     assert git(cwd, "show", "HEAD:report").endswith("OK")
     assert git(cwd, "show", "HEAD:CHANGES.md") == "Add sums."
+
+
+@sandboxes.needs_sandbox
+@pytest.mark.parametrize("trusted", [True, False])
+async def test_claude_trusts_a_clone_as_the_operator_trusts_their_checkout(tmp_path, trusted):
+    checkout = tmp_path / "app"
+    async with ModelStub() as stub, Gateway("claude", stub, tmp_path, cwd=checkout) as gateway:
+        rules = {"permissions": {"allow": ["Bash(touch:*)"]}}
+        commit(checkout, {".claude/settings.json": json.dumps(rules)})
+        projects = {"projects": {str(checkout): {"hasTrustDialogAccepted": trusted}}}
+        write(Path(gateway.spec.env["CLAUDE_CONFIG_DIR"]), {".claude.json": json.dumps(projects)})
+        await gateway.start()
+        assert len((await gateway.ask("do: run touch made.txt")).asked) == (0 if trusted else 1)

@@ -159,6 +159,12 @@ async def test_the_operators_settings_apply_read_only_and_their_history_is_absen
     assert not await lane.can(f"grep -R {SECRET} ~")
 
 
+async def test_settings_that_cannot_be_read_are_not_passed_over(site):
+    write(site.home, {".codex/config.toml": "model_provider = "})
+    with pytest.raises(AgentError, match="toml is not valid"):
+        await Thread(site.agent(preset="codex", permissions="auto")).run("nothing")
+
+
 async def test_nothing_is_written_through_a_link_that_an_agent_leaves_in_its_home(site):
     write(site.home, {".claude/CLAUDE.md": "rules", ".claude.json": '{"oauthAccount": 1}'})
     write(site.root, {"target/file": '{"secret": 1}'})

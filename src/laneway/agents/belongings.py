@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 
 from msgspec import Struct
 
+from laneway.agents import documents
 from laneway.agents.documents import Document
 
 
@@ -54,6 +55,23 @@ class LoginFile(File, frozen=True):
     """With one of these variables the agent doesn't use the login, so it is not lent."""
 
 
+class MixedFile(File, frozen=True):
+    """A JSON file that holds both settings and history, and that the agent rewrites."""
+
+    keys: tuple[str, ...]
+    """Those of the settings."""
+    project_keys: tuple[str, ...]
+    """Likewise in each entry of its table `projects`, which is keyed by a checkout's path."""
+
+    def settings(self, env: Mapping[str, str]) -> dict[str, object]:
+        document = documents.read(self.operators(env))
+        return {key: document[key] for key in self.keys if key in document}
+
+    def project_settings(self, env: Mapping[str, str], checkout: Path) -> Document:
+        project = documents.read(self.operators(env)).get("projects", {}).get(str(checkout), {})
+        return {key: project[key] for key in self.project_keys if key in project}
+
+
 class Belongings(Struct, frozen=True):
     folders: tuple[Folder, ...] = ()
     login: LoginFile | None = None
@@ -62,8 +80,7 @@ class Belongings(Struct, frozen=True):
 
     A database is opened at the start. So a spare can't be given its session's, and keeps its own.
     """
-    mixed: tuple[File, tuple[str, ...]] | None = None
-    """A JSON file with both history and settings, and the keys of the settings."""
+    mixed: MixedFile | None = None
     rewritten: tuple[File, Callable[[Document], Document]] | None = None
     """A TOML file of settings, and how a sandbox's copy differs from the operator's."""
 
@@ -122,9 +139,12 @@ CLAUDE = Belongings(
         _claude_expiry,
         overridden_by=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
     ),
-    mixed=(
-        File(Folder("", "CLAUDE_CONFIG_DIR"), ".claude.json"),
+    mixed=MixedFile(
+        Folder("", "CLAUDE_CONFIG_DIR"),
+        ".claude.json",
         ("hasCompletedOnboarding", "mcpServers", "oauthAccount", "primaryApiKey"),
+        # Without the operator's trust, Claude ignores the repository's allow rules.
+        ("hasTrustDialogAccepted", "mcpServers", "enabledMcpjsonServers", "disabledMcpjsonServers"),
     ),
 )
 

@@ -51,6 +51,6 @@ class Starter:
 
     def secrets(self) -> set[str]:
         env, belongings = self._grants.env, self.preset.belongings
-        files = [belongings.login, belongings.mixed and belongings.mixed[0]]
+        files = [belongings.login, belongings.mixed]
         held = [documents.read(file.operators(env)) for file in files if file]
         return documents.secrets_in([env, *settings_of(self.preset, env), *held])

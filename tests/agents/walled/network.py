@@ -7,10 +7,11 @@ import ssl
 
 import pytest
 import trustme
+import uvloop
 from aiohttp import web
 
 from laneway.agents.sandbox.enter import can_limit_root
-from laneway.agents.sandbox.network import PROXY_URL
+from laneway.agents.sandbox.network import PROXY_PORT, PROXY_URL
 from laneway.domain.errors import AgentError
 from laneway.domain.work import Prompt, RefusedHost, ToolServer
 from tests.agents.rig import Ears, until
@@ -18,6 +19,12 @@ from tests.agents.site import Thread
 from tests.support import island
 
 CURL = "curl -sm 20"
+
+
+@pytest.fixture
+def event_loop_policy():
+    """The gateway's own loop, whose connections differ from asyncio's in how they close."""
+    return uvloop.EventLoopPolicy()
 
 
 class Web:
@@ -149,6 +156,21 @@ async def test_a_server_hears_when_its_client_has_gone(site, server):
     lane = Thread(site.agent(hosts=("docs.example.com",)))
     assert not await lane.can("curl -m 0.5 http://docs.example.com/slow")
     await until(lambda: server.abandoned)
+
+
+async def test_clients_that_hang_up_at_any_point_use_up_nothing(site, server):
+    script = """
+import socket, struct
+asks = b"CONNECT docs.example.com:80 HTTP/1.1", b"GET http://docs.example.com/slow HTTP/1.1"
+for number in range(600):
+    with socket.create_connection(("127.0.0.1", %d)) as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", number %% 2, 0))
+        client.sendall((asks[number %% 3 == 0] + b"\\r\\nHost: a\\r\\n\\r\\n")[: 40 + number %% 20])
+"""
+    (site.memory / "rude.py").write_text(script % PROXY_PORT)
+    lane = Thread(site.agent(hosts=("docs.example.com",)))
+    assert await lane.can(f"python3 {site.memory}/rude.py")
+    assert await lane.can(f"{CURL} -f --retry 5 --retry-all-errors http://docs.example.com")
 
 
 async def test_a_companys_proxy_gets_what_is_open_and_nothing_else(site, server):

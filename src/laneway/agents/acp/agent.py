@@ -176,7 +176,7 @@ class AcpAgent:
         try:
             for rival in rivals:
                 await instance.remove(rival)
-            await instance.ready()
+            await instance.ready(session.cwd)
             self._require_preset(instance)
             await session.open(saved, instance.store)
         except BaseException:

@@ -2,13 +2,15 @@
 
 import asyncio
 import secrets
+import tomllib
 from pathlib import Path, PurePath
 
-from laneway.agents import documents
 from laneway.agents.belongings import operators_home
+from laneway.agents.git import checkout_around
 from laneway.agents.launch import Launch, Launcher, Mount, Tree
 from laneway.agents.program import PROXY_VARIABLE, Program, with_direct_hosts
 from laneway.agents.sandbox import homes
+from laneway.agents.sandbox.files import SandboxError
 from laneway.agents.sandbox.grants import Grants
 from laneway.agents.sandbox.login import Login
 from laneway.agents.sandbox.network import PROXY_URL, Network
@@ -105,10 +107,24 @@ class Cell:
                 self._note_shown(folders)
                 self._is_spare = False
 
+    def adopt_project(self, cwd: Path) -> None:
+        """What the operator has set for their own checkout is to hold in a lane's clone too."""
+        mixed, source = self._belongings.mixed, self._grants.spec.cwd
+        if mixed is None or source is None:
+            return
+        theirs = checkout_around(source.resolve()) or source.resolve()
+        entry = {str(checkout_around(cwd) or cwd): mixed.project_settings(self._grants.env, theirs)}
+
+        def with_entry(own: homes.Json) -> homes.Json:
+            others = projects if isinstance(projects := own.get("projects"), dict) else {}
+            return own | {"projects": others | entry}
+
+        homes.update(self._home, mixed.in_home, with_entry)
+
     def has_lost(self, session_folder: Path) -> bool:
         """Whether a session's folder was deleted. The process would never see its replacement."""
         view = self._views.get(session_folder)
-        folders = (self._home, *view.own, *view.borrowed, *view.others) if view else ()
+        folders = (self._home, self._store, *view.own, *view.borrowed, *view.others) if view else ()
         return any(_inode(each) != self._shown[each] for each in folders if each in self._shown)
 
     def close(self) -> None:
@@ -124,7 +140,8 @@ class Cell:
             if name not in moved and not PROXY_VARIABLE.fullmatch(name)
         }
         # That is where `pip install --user` has put what the operator's commands import.
-        if any((packages := operators_home(program.env) / ".local").glob("lib/python*")):
+        packages, search_path = operators_home(program.env) / ".local", env.get("PATH", "")
+        if str(packages / "bin") in search_path.split(":") and any(packages.glob("lib/python*")):
             env.setdefault("PYTHONUSERBASE", str(packages))
         for name, place in self._belongings.databases.items():
             env[name] = str(_TRANSCRIPTS / _DATABASES / place)
@@ -143,7 +160,11 @@ class Cell:
             import tomlkit  # Slow to import, and only one agent needs it.
 
             file, rewrite = self._belongings.rewritten
-            settings = rewrite(documents.read(file.operators(self._grants.env)))
+            original = file.operators(self._grants.env)
+            try:
+                settings = rewrite(tomllib.loads(original.read_text()) if original.exists() else {})
+            except (ValueError, TypeError) as error:
+                raise SandboxError(f"{original} is not valid: {error}") from None
             (folder / file.name).write_text(tomlkit.dumps(settings))
 
     def _empty_profile(self) -> list[Mount]:
@@ -166,10 +187,11 @@ class Cell:
             file, _ = belongings.rewritten
             links[file.in_home] = _SETTINGS / file.name
         homes.link(self._home, links)
-        if belongings.mixed:
-            file, keys = belongings.mixed
-            operators = documents.read(file.operators(self._grants.env))
-            homes.update(self._home, file.in_home, {key: operators.get(key) for key in keys})
+        if mixed := belongings.mixed:
+            settings = mixed.settings(self._grants.env)
+            homes.update(
+                self._home, mixed.in_home, lambda own: _without(own, mixed.keys) | settings
+            )
         return Mount(HOME, True, self._home)
 
     def _made_store(self) -> Mount:
@@ -201,6 +223,10 @@ class Cell:
     def _note_shown(self, folders: list[Mount]) -> None:
         sources = [folder.source or folder.path for folder in folders]
         self._shown |= {source: _inode(source) for source in sources}
+
+
+def _without(document: homes.Json, keys: tuple[str, ...]) -> homes.Json:
+    return {key: value for key, value in document.items() if key not in keys}
 
 
 def _inode(path: Path) -> int | None:

@@ -4,9 +4,11 @@ import json
 import os
 import secrets
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
+
+Json = dict[str, object]
 
 _LINKS = PurePath(".laneway-links.json")
 _LARGEST_DOCUMENT = 16 * 2**20
@@ -32,10 +34,10 @@ def link(home: Path, links: Mapping[PurePath, Path]) -> None:
         _write(home, _LINKS, made)
 
 
-def update(home: Path, name: PurePath, values: Mapping[str, object]) -> None:
-    """Set some keys of a JSON file that the agent also writes."""
-    if (document := _read(home, name)) != (updated := {**document, **values}):
-        _write(home, name, updated)
+def update(home: Path, name: PurePath, change: Callable[[Json], Json]) -> None:
+    """Change a JSON file that the agent also writes."""
+    if (document := _read(home, name)) != (changed := change(document)):
+        _write(home, name, changed)
 
 
 @contextmanager
@@ -75,7 +77,7 @@ def _make_room(name: str, folder: int) -> None:
             os.rename(name, aside, src_dir_fd=folder, dst_dir_fd=folder)
 
 
-def _read(home: Path, name: PurePath) -> dict[str, object]:
+def _read(home: Path, name: PurePath) -> Json:
     with suppress(OSError, ValueError, RecursionError), _folder(home, name.parent) as folder:
         # Without O_NONBLOCK, opening a named pipe would wait for ever.
         fd = os.open(name.name, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)

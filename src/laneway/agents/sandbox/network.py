@@ -130,12 +130,12 @@ class Network:
                     return
                 server, onward = await self._route(request)
         except _RefusedError as refusal:
-            writer.write(_reply(HTTPStatus.FORBIDDEN, str(refusal)))
+            _write(writer, _reply(HTTPStatus.FORBIDDEN, str(refusal)))
         except (ValueError, h11.ProtocolError):
-            writer.write(_reply(HTTPStatus.BAD_REQUEST, "That is no request for a web proxy."))
+            _write(writer, _reply(HTTPStatus.BAD_REQUEST, "That is no request for a web proxy."))
         except OSError as error:
             cause = error.strerror or str(error) or "no answer in time"
-            writer.write(_reply(HTTPStatus.BAD_GATEWAY, f"The host can't be reached: {cause}."))
+            _write(writer, _reply(HTTPStatus.BAD_GATEWAY, f"The host can't be reached: {cause}."))
         else:
             if request.method != b"CONNECT":
                 assert onward is not None
@@ -143,10 +143,10 @@ class Network:
                 return
             if onward:
                 # The company's proxy gives the answer.
-                server[1].write(h11.Connection(h11.CLIENT).send(onward))
+                _write(server[1], h11.Connection(h11.CLIENT).send(onward))
             else:
-                writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-            server[1].write(parser.trailing_data[0])
+                _write(writer, b"HTTP/1.1 200 Connection established\r\n\r\n")
+            _write(server[1], parser.trailing_data[0])
             await _splice(client, server)
 
     async def _route(self, request: h11.Request) -> tuple[Stream, h11.Request | None]:
@@ -256,6 +256,12 @@ def _reply(status: HTTPStatus, text: str) -> bytes:
     return f"{head}Content-Type: text/plain\r\nConnection: close\r\n\r\n".encode() + body
 
 
+def _write(writer: asyncio.StreamWriter, data: bytes) -> None:
+    """uvloop takes writing to a closed connection for a mistake in the program."""
+    if not writer.is_closing():
+        writer.write(data)
+
+
 async def _next_event(parser: h11.Connection, reader: asyncio.StreamReader) -> object:
     while (event := parser.next_event()) is h11.NEED_DATA:
         parser.receive_data(await reader.read(_CHUNK))
@@ -270,11 +276,11 @@ async def _pass_request(
 ) -> None:
     """Pass on one request and no more. Hang up on the server as soon as the client does."""
     sender = h11.Connection(h11.CLIENT)
-    writer.write(sender.send(head))
+    _write(writer, sender.send(head))
     while isinstance(event := await _next_event(parser, reader), h11.Data):
-        writer.write(sender.send(event))
+        _write(writer, sender.send(event))
         await writer.drain()
-    writer.write(sender.send(h11.EndOfMessage()))
+    _write(writer, sender.send(h11.EndOfMessage()))
     while await reader.read(_CHUNK):
         pass
     writer.close()
@@ -282,9 +288,7 @@ async def _pass_request(
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     while chunk := await reader.read(_CHUNK):
-        if writer.is_closing():
-            raise ConnectionResetError
-        writer.write(chunk)
+        _write(writer, chunk)
         await writer.drain()
     if writer.can_write_eof() and not writer.is_closing():
         writer.write_eof()
@@ -295,7 +299,7 @@ async def _splice(client: Stream, server: Stream, upload: Service = _copy) -> No
     try:
         async with asyncio.TaskGroup() as tasks:
             gone = tasks.create_task(client[1].wait_closed())
-            gone.add_done_callback(lambda _: server[1].close())
+            gone.add_done_callback(lambda _: server[1].transport.abort())
             download = tasks.create_task(_copy(server[0], client[1]))
             await upload(client[0], server[1])
             await download

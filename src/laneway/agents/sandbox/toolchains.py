@@ -24,10 +24,9 @@ _DISTRIBUTION = (
     "/usr/sbin/",
     "/usr/share/",
 )
-# `Cellar` and `opt` are Homebrew's, and `conf` is a JDK's.
-_BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "Cellar", "opt", "conf")
-# A conda environment and a Go release are needed whole, and hold nothing else.
-_MARKS_OF_A_RELEASE = ("conda-meta", "pkg/tool")
+_BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
+# A conda environment, a Go release and a JDK are needed whole, and hold nothing else.
+_MARKS_OF_A_RELEASE = ("conda-meta", "pkg/tool", "lib/jrt-fs.jar")
 
 
 def on_path(search_path: Iterable[str]) -> frozenset[Path]:
@@ -98,12 +97,13 @@ def _installation(folder: Path) -> list[Path]:
     if packages := _packages_around(folder):
         return [packages]
     if folder.name == "shims":
-        return [parent]
+        return [folder, parent]
     if folder.name != "bin":
         return [folder]
     if any(os.path.exists(parent / mark) for mark in _MARKS_OF_A_RELEASE):  # noqa: PTH110
         return [parent]
-    return [folder, *(parent / name for name in _BESIDE_BIN)]
+    homebrew = ("Cellar", "opt") if os.path.exists(parent / "Cellar") else ()  # noqa: PTH110
+    return [folder, *(parent / name for name in (*_BESIDE_BIN, *homebrew))]
 
 
 def _packages_around(path: Path) -> Path | None:

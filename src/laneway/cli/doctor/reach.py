@@ -83,8 +83,7 @@ def _named_by_settings(grants: Grants) -> list[str]:
     }
     settings = [env, *settings_of(grants.preset, grants.env)]
     if belongings.mixed:
-        file, keys = belongings.mixed
-        settings.append({key: documents.read(file.operators(grants.env)).get(key) for key in keys})
+        settings.append(belongings.mixed.settings(grants.env))
     texts = [text for key, text in documents.pairs(*settings) if key != "$schema"]
     return [*texts, *(grants.spec.command or ())]
 
