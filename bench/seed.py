@@ -16,10 +16,10 @@ from sqlalchemy import func, insert, select, text
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address
-from laneway.runtime.housekeeping.indexing import catch_up
 from laneway.store import tables
 from laneway.store.database import Database
 from laneway.store.transaction import Tx
+from laneway.store.upkeep.indexing import catch_up
 
 AGENT = "coder"
 HUGE = "slack:work:chat:C0"

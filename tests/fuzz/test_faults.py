@@ -4,7 +4,7 @@ import pytest
 
 PLACES = {
     "admitting": "laneway.runtime.inbound.intake.parse_command",
-    "ending": "laneway.runtime.turns.transcript.Transcript.trace",
+    "ending": "laneway.domain.progress.Activity.trace",
     "posting": "tests.runtime.rig.Room.split",
     "a command": "laneway.runtime.commands.call.Call.seat",
 }

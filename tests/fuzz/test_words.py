@@ -11,7 +11,7 @@ from laneway.domain.commands import COMMANDS, parse_command
 from laneway.domain.conversation import Address, Conversation, Press
 from laneway.domain.links import parse_turn_id
 from laneway.domain.routing import route
-from laneway.runtime.turns.attachments import safe_name
+from laneway.domain.text import safe_name
 from tests.runtime.rig import until
 
 PIECES = [

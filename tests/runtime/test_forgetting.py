@@ -6,12 +6,12 @@ from sqlalchemy import select
 from laneway.app import workspaces_of
 from laneway.domain.errors import LanewayError, RateLimitedError, RefusedError
 from laneway.domain.keys import parse_session_key
-from laneway.runtime.housekeeping.forgetting import delete_session
 from laneway.store import tables
 from laneway.store.database import Database
 from laneway.store.talk import search_index, sessions, transcripts
 from laneway.store.talk.search import search
 from laneway.store.upkeep import maintenance
+from laneway.store.upkeep.forgetting import delete_session
 from tests.runtime.rig import until
 from tests.store.samples import converse
 from tests.support.repositories import Project

@@ -87,8 +87,7 @@ def compact(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     """Delete what has expired, and give the free space back to the disk."""
     import asyncio
 
-    from laneway.runtime.housekeeping import forgetting, indexing
-    from laneway.store.upkeep import maintenance
+    from laneway.store.upkeep import forgetting, indexing, maintenance
 
     config = read_config_offline(config_path)
     where = config.state_dir, config.database_url

@@ -144,8 +144,8 @@ def delete(
     import asyncio
 
     from laneway.app import workspaces_of
-    from laneway.runtime.housekeeping.forgetting import delete_session
     from laneway.store.upkeep import maintenance
+    from laneway.store.upkeep.forgetting import delete_session
 
     config = read_config_offline(config_path)
     with _opened(config, key) as (db, session):
@@ -178,7 +178,7 @@ def delete(
 def _catch_up_index(db: Database) -> None:
     import asyncio
 
-    from laneway.runtime.housekeeping.indexing import catch_up
+    from laneway.store.upkeep.indexing import catch_up
 
     with progress_bar() as progress:
         asyncio.run(catch_up(db, progress))

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from functools import cached_property
 from itertools import product
 from typing import Literal
@@ -44,6 +44,12 @@ class Split(Struct, frozen=True):
 
     pause: float | None = None
     timezone: tzinfo | None = None
+
+    def is_due(self, last_active: float, now: float) -> bool:
+        if self.pause is not None:
+            return now - last_active >= self.pause
+        then, today = (datetime.fromtimestamp(t, self.timezone).date() for t in (last_active, now))
+        return then != today
 
 
 class Watch(Struct, frozen=True):

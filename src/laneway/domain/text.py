@@ -49,3 +49,10 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def safe_name(name: str) -> str:
+    """A name that is one ordinary file everywhere, and harmless in a shell command."""
+    last = re.split(r"[/\\]", name)[-1]
+    stem, dot, suffix = re.sub(r"[^\w.-]+", "_", last).lstrip(".-").rpartition(".")
+    return (f"{stem[:48]}.{suffix[:12]}" if dot else suffix[:48]) or "file"

@@ -1,14 +1,12 @@
 """Routing and access, with what the database knows added to what the config says."""
 
-from datetime import datetime
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from laneway.domain.access import Standing, standing
 from laneway.domain.conversation import Conversation, Message
 from laneway.domain.routing import Route, route
-from laneway.domain.rules import Rules, Split
+from laneway.domain.rules import Rules
 from laneway.store.chats import addresses, pairing
 from laneway.store.chats.addresses import Known
 from laneway.store.talk import chapters
@@ -75,14 +73,7 @@ def split_if_due(tx: Tx, found: Resolution) -> Resolution:
     rule, session = found.base.split, found.session_chapters
     if rule is None:
         return found
-    due = session.last_active is not None and _is_due(rule, session.last_active, tx.now)
+    due = session.last_active is not None and rule.is_due(session.last_active, tx.now)
     number = session.latest + 1 if due else session.current
     chapters.turn_to(tx, session, number)
     return replace(found, session_chapters=replace(session, current=number))
-
-
-def _is_due(rule: Split, last_active: float, now: float) -> bool:
-    if rule.pause is not None:
-        return now - last_active >= rule.pause
-    then, today = (datetime.fromtimestamp(at, rule.timezone).date() for at in (last_active, now))
-    return then != today

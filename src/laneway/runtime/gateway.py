@@ -18,7 +18,6 @@ from laneway.runtime.automation.webhooks import Webhooks
 from laneway.runtime.changes import Changes
 from laneway.runtime.commands.dispatch import Commands
 from laneway.runtime.coordination import THE_GATEWAY, Alone, Coordination
-from laneway.runtime.housekeeping.upkeep import Upkeep
 from laneway.runtime.inbound.account import AccountInbox, Connections
 from laneway.runtime.inbound.intake import Intake
 from laneway.runtime.outbound.delivery import Delivery
@@ -32,6 +31,7 @@ from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.runtime.turns.nudges import Nudges
 from laneway.runtime.turns.prompting import Prompter
 from laneway.runtime.turns.tokens import Tokens
+from laneway.runtime.upkeep import Upkeep
 from laneway.store.cluster import signals
 from laneway.store.database import Database
 from laneway.store.transaction import Tx

@@ -1,28 +1,34 @@
 """The files that come with a message: fetched into the lane's folder, and named to the agent."""
 
 import asyncio
-import re
+import logging
+import os
 import secrets
-from collections.abc import AsyncIterator
+import signal
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 from laneway.domain.conversation import Attachment
 from laneway.domain.errors import LanewayError, PlatformError, RateLimitedError, UnreachableError
-from laneway.domain.text import literal
+from laneway.domain.text import literal, safe_name
 from laneway.domain.turns import Turn
 from laneway.domain.work import Image
 from laneway.ports import CarriesFiles
 from laneway.runtime.registry import Registry
-from laneway.runtime.turns.transcription import transcribe
 from laneway.store.chats import files
 from laneway.store.database import Database
+
+log = logging.getLogger(__name__)
 
 # What all the large model providers accept. An image that one refuses stays in the agent's
 # context, and fails every later turn too. So larger or other pictures go only as files.
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _LARGEST_IMAGE = 3_750_000
 _ATTEMPTS = 3
+_LONGEST_WAIT = 300
 
 
 @dataclass(slots=True)
@@ -46,7 +52,7 @@ async def receive_files(db: Database, registry: Registry, turn: Turn) -> Receive
             path = folder / safe_name(attachment.name)
             await _fetch(db, registry, turn, attachment, path)
             if attachment.voice and settings.transcribe:
-                received.spoken.append(await transcribe(settings.transcribe, path))
+                received.spoken.append(await _transcribe(settings.transcribe, path))
                 continue
             received.notes.append(f"Attached file: {path}")
             if attachment.media_type in _IMAGE_TYPES and path.stat().st_size <= _LARGEST_IMAGE:
@@ -55,13 +61,6 @@ async def receive_files(db: Database, registry: Registry, turn: Turn) -> Receive
             why = error.strerror if isinstance(error, OSError) else error
             received.problems.append(f"I couldn't take {literal(attachment.name)}: {why}.")
     return received
-
-
-def safe_name(name: str) -> str:
-    """A name that is one ordinary file everywhere, and harmless in a shell command."""
-    last = re.split(r"[/\\]", name)[-1]
-    stem, dot, suffix = re.sub(r"[^\w.-]+", "_", last).lstrip(".-").rpartition(".")
-    return (f"{stem[:48]}.{suffix[:12]}" if dot else suffix[:48]) or "file"
 
 
 async def _fetch(
@@ -102,3 +101,30 @@ async def _save(chunks: AsyncIterator[bytes], path: Path, megabytes: int) -> Non
 def _check_size(size: int, megabytes: int) -> None:
     if size > megabytes * 1_000_000:
         raise LanewayError(f"it is larger than the limit of {megabytes} MB")
+
+
+async def _transcribe(command: Sequence[str], path: Path) -> str:
+    """Run the command on the file, which stands for `{file}` or else comes last."""
+    arguments = [word.replace("{file}", str(path)) for word in command]
+    if arguments == list(command):
+        arguments.append(str(path))
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *arguments, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, start_new_session=True
+        )
+    except OSError as error:
+        raise LanewayError(f"the transcription command can't start ({error.strerror})") from error
+    try:
+        async with asyncio.timeout(_LONGEST_WAIT):
+            words, complaints = await process.communicate()
+    except TimeoutError:
+        raise LanewayError(f"the transcription took more than {_LONGEST_WAIT} s") from None
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        log.error("the transcription command failed: %r", complaints[-500:])
+        raise LanewayError(f"the transcription command failed with code {process.returncode}")
+    if not (text := words.decode(errors="replace").strip()):
+        raise LanewayError("the transcription found no words")
+    return text

@@ -321,13 +321,13 @@ class Lifecycle:
             # This turn's words now belong to the one that it joined, and to any retry of that.
             tx.lock(taker.audience)
             moves.rewrite(tx, taker)
-        transcript, briefing = live.transcript, live.briefing
-        turn = replace(live.turn.with_more(live.corrections), trace=live.trace | transcript.trace())
+        activity, briefing = live.activity, live.briefing
+        turn = replace(live.turn.with_more(live.corrections), trace=live.trace | activity.trace())
         if briefing:
             # Some agents forget a prompt that didn't finish, and its background with it.
             seen = briefing.seen_after if outcome.state in FINISHED else briefing.seen_before
             lanes.save(tx, turn, self.coordination.node, briefing.saved, seen)
-        self._end(tx, turn, outcome, transcript.answer, transcript.usage)
+        self._end(tx, turn, outcome, activity.answer, activity.usage)
 
     def _end(
         self, tx: Tx, turn: Turn, outcome: Outcome, answer: str = "", used: Usage = _NOTHING_USED

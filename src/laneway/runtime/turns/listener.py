@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Self
 
 from laneway.domain import cards
+from laneway.domain.progress import LONGEST_ANSWER, Activity
 from laneway.domain.questions import FOR_THREAD, Answer, Question
 from laneway.domain.text import duration, one_line
 from laneway.domain.trace import MOST_TRACED
@@ -18,7 +19,6 @@ from laneway.runtime.questions import Questions
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
 from laneway.runtime.turns.open_turn import OpenTurn
-from laneway.runtime.turns.transcript import LONGEST_ANSWER, Transcript
 from laneway.store.database import Database
 from laneway.store.talk import history
 from laneway.store.transaction import Tx
@@ -47,7 +47,7 @@ class TurnListener:
         self._alarm: asyncio.TimerHandle | None = None
         """There is one exactly while the turn's clocks run."""
         self._is_over = False
-        self._late: Transcript | None = None
+        self._late: Activity | None = None
         self._late_size = 0
 
     @contextmanager
@@ -68,9 +68,9 @@ class TurnListener:
             self._gather_late(update)
             return
         self._heard_at = monotonic()
-        self.live.transcript.add(update)
+        self.live.activity.add(update)
         self.on_update()
-        if self.live.transcript.size > LONGEST_ANSWER:
+        if self.live.activity.size > LONGEST_ANSWER:
             self._fail(f"its answer passed the limit of {LONGEST_ANSWER:,} characters")
 
     async def ask(self, question: Question) -> Answer:
@@ -98,7 +98,7 @@ class TurnListener:
             self._alarm.cancel()
             self._time_left -= now - self._checked_at
         # Neither a wait nor a long build, which says nothing, is a hang.
-        if not self._alarm or self.live.transcript.current_tool:
+        if not self._alarm or self.live.activity.current_tool:
             self._heard_at = now
         self._alarm, self._checked_at = None, now
         if self.live.phase != "running":
@@ -120,11 +120,11 @@ class TurnListener:
             return
         self._late_size += len(update.text)
         if self._late is None:
-            self._late = Transcript()
+            self._late = Activity()
             self.tasks.spawn(self._post_late(self._late), at=self.live.turn.address)
         self._late.add(update)
 
-    async def _post_late(self, late: Transcript) -> None:
+    async def _post_late(self, late: Activity) -> None:
         await asyncio.sleep(_LATE_OUTPUT_GATHERS_FOR)
         self._late = None
         if late.answer:

@@ -8,10 +8,10 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from laneway.domain.keys import LaneKey
+from laneway.domain.progress import Activity
 from laneway.domain.turns import Outcome, Turn
 from laneway.ports import AgentContext, Listener, Workspaces
 from laneway.runtime.turns.briefing import Briefing
-from laneway.runtime.turns.transcript import Transcript
 
 Phase = Literal["queued", "running", "waiting", "resuming", "ending"]
 """`waiting` is for a person or another agent, and `resuming` for a slot after that."""
@@ -43,7 +43,7 @@ class OpenTurn:
         """What its agent's context has been told, once that is open."""
         self.prompted: asyncio.Future[Prompted | None] = asyncio.Future()
         """Set when the agent is prompted, or to None if the turn ends before that."""
-        self.transcript = Transcript()
+        self.activity = Activity()
         self.corrections: list[str] = []
         self.trace = turn.trace.copy()
         self._scope: asyncio.Timeout | None = None

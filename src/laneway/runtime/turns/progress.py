@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from laneway.domain.errors import RefusedError
 from laneway.domain.posts import Post
+from laneway.domain.progress import details, tail
 from laneway.domain.text import counted, duration, literal
 from laneway.domain.turns import State
 from laneway.runtime.outbound.delivery import Delivery, letter_from
@@ -17,7 +18,6 @@ from laneway.runtime.outbound.outlet import Outlet
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks, wait_for
 from laneway.runtime.turns.open_turn import OpenTurn, Queue
-from laneway.runtime.turns.transcript import Transcript
 from laneway.store.chats import outbox
 from laneway.store.database import Database
 from laneway.store.transaction import Tx
@@ -29,8 +29,6 @@ _FIRST_AFTER = 0.6
 _BETWEEN_EDITS = 1.5
 _QUEUE_RECOUNT = 3
 _LAST_EDIT_WITHIN = 2
-_TEXT_TAIL = 700
-_MARKS = {"pending": "○", "in_progress": "◐", "completed": "●", "failed": "✗"}
 
 
 @dataclass
@@ -69,10 +67,10 @@ class Progress:
             # An edit that is given up on could still arrive, and undo the last one.
             await asyncio.wait([self._editing], timeout=_LAST_EDIT_WITHIN)
             self._editing.cancel()
-        details = [duration(seconds)]
-        if count := live.transcript.tool_count:
-            details.append(counted(count, "tool call"))
-        await self.db.insist(close_progress, self.delivery, live.turn, state, details)
+        facts = [duration(seconds)]
+        if count := live.activity.tool_count:
+            facts.append(counted(count, "tool call"))
+        await self.db.insist(close_progress, self.delivery, live.turn, state, facts)
 
     def _begin(self) -> None:
         turn, spawn = self.live.turn, self.tasks.spawn
@@ -126,13 +124,13 @@ class Progress:
 
     def _render(self) -> str:
         live = self.live
-        turn, transcript = live.turn, live.transcript
+        turn, activity = live.turn, live.activity
         blocks = [f"⏳ {_describe(self.queue, live)}"]
-        blocks += _details(transcript, verbose=turn.options.progress == "verbose")
+        blocks += details(activity, verbose=turn.options.progress == "verbose")
         # An answer that is meant for another agent, or for nobody, isn't shown on its way.
         for_an_agent = turn.options.awaited or self.registry.next_stage(turn)
-        if not (for_an_agent or transcript.may_be_no_reply):
-            blocks.append(_tail(transcript.text))
+        if not (for_an_agent or activity.may_be_no_reply):
+            blocks.append(tail(activity.text))
         return turn.sign("\n\n".join(blocks))
 
 
@@ -145,24 +143,3 @@ def _describe(queue: Queue, live: OpenTurn) -> str:
     if ahead := queue.lane(live.lane).index(live):
         return f"Queued behind {counted(ahead, 'turn')} here"
     return f"Queued: number {queue.ahead_for_slot(live) + 1} in line for a free slot"
-
-
-def _details(transcript: Transcript, verbose: bool) -> list[str]:
-    blocks = []
-    if transcript.plan:
-        steps = transcript.plan.steps
-        done = next((n for n, (_, status) in enumerate(steps) if status != "completed"), len(steps))
-        shown = steps[max(0, done - 2) :][:7]
-        blocks.append("\n".join(f"{_MARKS[status]} {literal(step, 60)}" for step, status in shown))
-    calls = list(transcript.tools.values())[-5:] if verbose else [transcript.current_tool]
-    blocks.append("\n".join(f"{_MARKS[c.status]} 🔧 {literal(c.title, 70)}" for c in calls if c))
-    if verbose and transcript.thought:
-        blocks.append(f"💭 {literal(transcript.thought[-160:], 160)}")
-    return list(filter(None, blocks))
-
-
-def _tail(text: str) -> str:
-    if len(text) <= _TEXT_TAIL:
-        return text
-    cut_inside_code = text.count("```", 0, -_TEXT_TAIL) % 2
-    return ("```\n…" if cut_inside_code else "…") + text[-_TEXT_TAIL:]

@@ -82,10 +82,10 @@ class Prompter:
             finally:
                 # What an agent saves includes the cost that has been counted so far.
                 live.briefing = replace(briefing, saved=context.saved)
-            transcript = live.transcript
-            transcript.usage = ending.usage
-            said = transcript.text.strip()
-            live.conclude(outcome_of(ending, said, used_tools=transcript.tool_count > 0))
+            activity = live.activity
+            activity.usage = ending.usage
+            said = activity.text.strip()
+            live.conclude(outcome_of(ending, said, used_tools=activity.tool_count > 0))
 
     async def _receive_files(self, live: OpenTurn) -> Received:
         files = await receive_files(self.db, self.registry, live.turn)

@@ -1,6 +1,6 @@
-"""What an agent has reported during one turn."""
+"""What an agent has reported during one turn, and how its progress message shows that."""
 
-from laneway.domain.text import clip, one_line
+from laneway.domain.text import clip, literal, one_line
 from laneway.domain.trace import MOST_TRACED, Trace
 from laneway.domain.turns import NO_REPLY
 from laneway.domain.work import Plan, Text, Thought, ToolCall, Update, Usage
@@ -9,9 +9,11 @@ LONGEST_ANSWER = 4_000_000
 # Posting all of a runaway answer would hold its thread up for most of an hour.
 _KEPT_OF_RUNAWAY = 3000
 _MOST_TOOLS_KEPT = 200
+_TEXT_TAIL = 700
+_MARKS = {"pending": "○", "in_progress": "◐", "completed": "●", "failed": "✗"}
 
 
-class Transcript:
+class Activity:
     def __init__(self) -> None:
         self.size = 0
         self.plan: Plan | None = None
@@ -65,3 +67,24 @@ class Transcript:
         calls = list(self.tools.values())[-MOST_TRACED:]
         tools = [(call.kind, one_line(call.title, 120), str(call.status)) for call in calls]
         return Trace(tool_count=self.tool_count, tools=tools) if tools else Trace()
+
+
+def details(activity: Activity, verbose: bool) -> list[str]:
+    blocks = []
+    if activity.plan:
+        steps = activity.plan.steps
+        done = next((n for n, (_, status) in enumerate(steps) if status != "completed"), len(steps))
+        shown = steps[max(0, done - 2) :][:7]
+        blocks.append("\n".join(f"{_MARKS[status]} {literal(step, 60)}" for step, status in shown))
+    calls = list(activity.tools.values())[-5:] if verbose else [activity.current_tool]
+    blocks.append("\n".join(f"{_MARKS[c.status]} 🔧 {literal(c.title, 70)}" for c in calls if c))
+    if verbose and activity.thought:
+        blocks.append(f"💭 {literal(activity.thought[-160:], 160)}")
+    return list(filter(None, blocks))
+
+
+def tail(text: str) -> str:
+    if len(text) <= _TEXT_TAIL:
+        return text
+    cut_inside_code = text.count("```", 0, -_TEXT_TAIL) % 2
+    return ("```\n…" if cut_inside_code else "…") + text[-_TEXT_TAIL:]

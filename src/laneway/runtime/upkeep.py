@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from laneway.runtime import standalone
-from laneway.runtime.housekeeping.indexing import keep_indexed
 from laneway.runtime.registry import Registry
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.runtime.turns.tokens import Tokens
 from laneway.store.database import Database
 from laneway.store.talk import lanes
+from laneway.store.upkeep.indexing import keep_indexed
 
 _EVERY = 60
 _SWEEP_EVERY = 3600
@@ -57,7 +57,7 @@ class Upkeep:
             await self.sweep()
 
     async def sweep(self) -> None:
-        from laneway.runtime.housekeeping import forgetting
+        from laneway.store.upkeep import forgetting
 
         config, workspaces = self.registry.config, self.registry.workspaces
         keep_for = config.sessions.keep_for
