@@ -27,23 +27,21 @@ class Home:
     def __init__(self, path):
         self.path = path
         self.state = path / "state"
-        self.gate = path / "agent/gate"
+        self.gate = path / "gate"
         self.env = {"HOME": str(path), "PATH": str(path / "bin"), "USER": "alice"}
         self.env |= {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
         self._started = []
-        self._log = path / "agent/log"
-        self.gate.parent.mkdir()
         self.configure()
 
     def configure(self, more=""):
-        agent = scripted_agent.command("--state", self.gate.parent, "--log", self._log)
+        agent = scripted_agent.command("--state", self.path / "agent", "--log", self.path / "log")
         (self.path / "laneway.toml").write_text(
             f'state_dir = "{self.state}"\npool.spare = false\nserver.listen = "127.0.0.1:0"\n'
-            f"agents.coder.command = {json.dumps(agent)}\nagents.coder.write = 'agent'\n{more}"
+            f"agents.coder.command = {json.dumps(agent)}\n{more}"
         )
 
     def prompts(self):
-        return [one["text"] for one in scripted_agent.requests(self._log, "session/prompt")]
+        return [one["text"] for one in scripted_agent.requests(self.path / "log", "session/prompt")]
 
     def start(self, *args, **streams):
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams

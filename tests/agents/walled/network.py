@@ -7,7 +7,6 @@ import ssl
 
 import pytest
 import trustme
-import uvloop
 from aiohttp import web
 
 from laneway.agents.sandbox.enter import can_limit_root
@@ -19,12 +18,6 @@ from tests.agents.site import Thread
 from tests.support import island
 
 CURL = "curl -sm 20"
-
-
-@pytest.fixture
-def event_loop_policy():
-    """The gateway's own loop, whose connections differ from asyncio's in how they close."""
-    return uvloop.EventLoopPolicy()
 
 
 class Web:
