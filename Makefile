@@ -21,11 +21,12 @@ test: .venv/.dev
 test-agents: .venv/.dev tools
 	$(BIN)/pytest -m real_agent $(ARGS)
 
-lint: .venv/.dev
+lint: .venv/.dev .tools/biome/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	.tools/biome/node_modules/.bin/biome lint --error-on-warnings
 
 bench: .venv/.dev
 	$(BIN)/python -m bench $(ARGS)
@@ -65,4 +66,8 @@ NPM := npm install --prefix .tools --save-exact --no-audit --no-fund
 	$(PYTHON) -m venv .tools/synapse
 	.tools/synapse/bin/pip install --quiet --disable-pip-version-check --only-binary :all: \
 		matrix-synapse==1.163.2
+	@touch $@
+
+.tools/biome/.installed: Makefile
+	npm install --prefix .tools/biome --save-exact --no-audit --no-fund @biomejs/biome@2.6.12
 	@touch $@

@@ -117,6 +117,12 @@ class CatchesUp(Protocol):
 
 
 @runtime_checkable
+class StandsBy(Protocol):
+    async def stand_by(self) -> None:
+        """Get ready to take over. A node calls this now and then, while another has the account."""
+
+
+@runtime_checkable
 class Locates(Protocol):
     async def locate(self, address: Address) -> Conversation:
         """The conversation at an address, with `opens` unset. Refused if it is gone.
@@ -208,9 +214,6 @@ class Workspaces(Protocol):
 
     def files(self, seat: Seat) -> Path:
         """Where the files sent to this lane go. It may not exist yet."""
-
-    async def worktree(self, seat: Seat) -> Path | None:
-        """The same as `clone`."""
 
     async def clone(self, seat: Seat) -> Path | None:
         """The lane's own clone, if it has one now."""

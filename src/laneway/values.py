@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -19,6 +20,7 @@ from pydantic import (
 )
 
 from laneway.domain.hosts import Host
+from laneway.domain.masking import SHORTEST_SECRET
 from laneway.domain.spelling import did_you_mean
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -196,3 +198,12 @@ DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_url)]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Pattern = Annotated[str, Field(min_length=1), AfterValidator(_pattern)]
 HostAndPort = Annotated[Id, AfterValidator(_host_and_port)]
+
+
+def secrets_in(value: object) -> Iterator[str]:
+    """Those of a config, or of any part of it, that are long enough to mask."""
+    if isinstance(value, SecretStr) and len(value) >= SHORTEST_SECRET:
+        yield value.get_secret_value()
+    elif isinstance(value, BaseModel | dict):
+        for part in dict(value).values():
+            yield from secrets_in(part)

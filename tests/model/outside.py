@@ -143,6 +143,9 @@ class Agent:
     async def open(self, seat, saved):
         yield await remotely(lambda: self._open(saved))
 
+    def secrets(self):
+        return ()
+
     async def choices(self, seat):
         return await remotely(lambda: Choices(models=("small", "large")))
 

@@ -2,16 +2,13 @@
 
 import json
 import logging
-from collections.abc import Iterator
 from datetime import UTC, datetime
-
-from pydantic import BaseModel, SecretStr
 
 from laneway.cli.output import printable
 from laneway.config.schema import Config
+from laneway.values import secrets_in
 
 # Masking a shorter value would garble the log and protect nothing.
-_SHORTEST_SECRET = 8
 
 
 class LogFormatter(logging.Formatter):
@@ -24,7 +21,7 @@ class LogFormatter(logging.Formatter):
 
     def hide_secrets_of(self, config: Config) -> None:
         """Those of earlier configs stay hidden too."""
-        self._secrets = sorted({*self._secrets, *_secrets(config)}, key=len, reverse=True)
+        self._secrets = sorted({*self._secrets, *secrets_in(config)}, key=len, reverse=True)
 
     def format(self, record: logging.LogRecord) -> str:
         # Only a record's first line starts at the margin, so no text can pass for a record.
@@ -81,11 +78,3 @@ def _handle(formatter: LogFormatter) -> logging.Handler:
     handler.setFormatter(formatter)
     logging.basicConfig(handlers=[handler])
     return handler
-
-
-def _secrets(value: object) -> Iterator[str]:
-    if isinstance(value, SecretStr) and len(value) >= _SHORTEST_SECRET:
-        yield value.get_secret_value()
-    elif isinstance(value, BaseModel | dict):
-        for part in dict(value).values():
-            yield from _secrets(part)

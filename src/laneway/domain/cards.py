@@ -6,7 +6,7 @@ import unicodedata
 from msgspec.structs import replace
 
 from laneway.domain.posts import Button
-from laneway.domain.questions import DENY, FOR_THREAD, ONCE, Answer, Question
+from laneway.domain.questions import Answer, Question
 from laneway.domain.text import duration, fenced, literal
 
 # Nobody can vouch for more than this from a chat.
@@ -15,7 +15,6 @@ LONGEST_DETAIL = 60_000
 _LONGEST_INLINE_DETAIL = 1200
 # One row of Discord's.
 _MOST_BUTTONS = 5
-_EMOJI = {ONCE: "✅", FOR_THREAD: "🧵", DENY: "❌"}
 
 
 def with_nothing_hidden(question: Question) -> Question:
@@ -37,7 +36,7 @@ def posts(agent: str, question: Question) -> list[str]:
         subject += f" for permission ({literal(question.topic)})"
         # A command's title only repeats the command.
         if question.language != "sh":
-            subject += f": {literal(question.title)}"
+            subject += f": {literal(question.title, 200)}"
     rest = [how_to_type(question)]
     if question.form in ("one", "several"):
         numbered = enumerate(question.options, 1)
@@ -52,8 +51,7 @@ def buttons(question: Question, token: str) -> tuple[Button, ...]:
     if question.form == "several" or len(question.options) > _MOST_BUTTONS:
         return ()
     return tuple(
-        Button(option.label, f"{token}:{option.id}", _EMOJI.get(option, ""))
-        for option in question.options
+        Button(option.label, f"{token}:{option.id}", option.emoji) for option in question.options
     )
 
 
@@ -61,9 +59,8 @@ def how_to_type(question: Question) -> str:
     if question.form != "permission":
         what = {"one": "a number", "several": "any of the numbers", "text": "your answer"}
         return f"Type `!answer` and {what[question.form]}."
-    special = {ONCE.id: "`!allow`", DENY.id: "`!deny`"}
-    *others, last = (special.get(one.id, f"`!allow {one.id}`") for one in question.options)
-    return f"You can type {', '.join(others)} or {last}."
+    wider = "".join(f", `!allow {option.id}`" for option in question.options[1:-1])
+    return f"You can type `!allow`{wider} or `!deny`."
 
 
 def verdict(question: Question, answer: Answer, seconds: float) -> str:

@@ -21,6 +21,7 @@ COMMANDS = {
     "allow": "Grant the open request; `allow thread` grants its kind from now on",
     "deny": "Refuse the open request",
     "answer": "Answer the open question, by number or in words",
+    "hosts": "Show the hosts that were opened here; `hosts close NUMBER` closes one",
     "why": "Explain what became of the last message here, a link or a turn",
     "whoami": "Show your id and what you may do",
 }

@@ -3,13 +3,14 @@
 from laneway.domain.text import clip, literal, one_line
 from laneway.domain.trace import MOST_TRACED, Trace
 from laneway.domain.turns import NO_REPLY
-from laneway.domain.work import Plan, Text, Thought, ToolCall, Update, Usage
+from laneway.domain.work import Plan, RefusedHost, Text, Thought, ToolCall, Update, Usage
 
 LONGEST_ANSWER = 4_000_000
 # Posting all of a runaway answer would hold its thread up for most of an hour.
 _KEPT_OF_RUNAWAY = 3000
 _MOST_TOOLS_KEPT = 200
 _TEXT_TAIL = 700
+_MOST_HOSTS_NAMED = 3
 _MARKS = {"pending": "○", "in_progress": "◐", "completed": "●", "failed": "✗"}
 
 
@@ -21,6 +22,7 @@ class Activity:
         self.tools: dict[str, ToolCall] = {}
         """The latest calls, oldest first."""
         self.tool_count = 0
+        self.refused_hosts: list[str] = []
         self.usage = Usage()
         self._pieces: list[str] = []
 
@@ -38,6 +40,8 @@ class Activity:
                 self.thought = (self.thought + text)[-300:]
             case Plan():
                 self.plan = update
+            case RefusedHost(host):
+                self.refused_hosts.append(host)
             case ToolCall():
                 self.tool_count += update.id not in self.tools
                 self.tools[update.id] = update
@@ -66,7 +70,8 @@ class Activity:
     def trace(self) -> Trace:
         calls = list(self.tools.values())[-MOST_TRACED:]
         tools = [(call.kind, one_line(call.title, 120), str(call.status)) for call in calls]
-        return Trace(tool_count=self.tool_count, tools=tools) if tools else Trace()
+        trace = Trace(tool_count=self.tool_count, tools=tools) if tools else Trace()
+        return trace | Trace(refused_hosts=self.refused_hosts) if self.refused_hosts else trace
 
 
 def details(activity: Activity, verbose: bool) -> list[str]:
@@ -78,9 +83,18 @@ def details(activity: Activity, verbose: bool) -> list[str]:
         blocks.append("\n".join(f"{_MARKS[status]} {literal(step, 60)}" for step, status in shown))
     calls = list(activity.tools.values())[-5:] if verbose else [activity.current_tool]
     blocks.append("\n".join(f"{_MARKS[c.status]} 🔧 {literal(c.title, 70)}" for c in calls if c))
+    if activity.refused_hosts:
+        blocks.append(f"⛔ {refusals(activity.refused_hosts)}")
     if verbose and activity.thought:
         blocks.append(f"💭 {literal(activity.thought[-160:], 160)}")
     return list(filter(None, blocks))
+
+
+def refusals(hosts: list[str]) -> str:
+    # As code, so that no chat makes a link of a name that the agent chose.
+    named = ", ".join(f"`{host}`" for host in hosts[:_MOST_HOSTS_NAMED])
+    more = len(hosts) - _MOST_HOSTS_NAMED
+    return f"The sandbox refused {named}" + (f" and {more} more" if more > 0 else "")
 
 
 def tail(text: str) -> str:

@@ -15,12 +15,14 @@ class Option(Struct, frozen=True, omit_defaults=True):
     label: str
     verdict: str = ""
     """For a permission: the label in the past tense."""
+    emoji: str = ""
+    """The reaction that picks it, on a platform with no buttons."""
     admins_only: bool = False
 
 
-ONCE = Option("once", "Allow", "Allowed")
-FOR_THREAD = Option("thread", "Allow for this thread", "Allowed for this thread")
-DENY = Option("deny", "Deny", "Denied")
+ONCE = Option("once", "Allow", "Allowed", "✅")
+FOR_THREAD = Option("thread", "Allow for this thread", "Allowed for this thread", "🧵")
+DENY = Option("deny", "Deny", "Denied", "❌")
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
@@ -42,6 +44,7 @@ class Question(Struct, frozen=True, omit_defaults=True):
     form: Form
     title: str
     options: tuple[Option, ...] = ()
+    """For a permission, the first allows the least, and the last is `DENY`."""
     topic: str = ""
     """For a permission: the kind of tool, such as `execute` or `edit`."""
     detail: str = ""
@@ -64,6 +67,8 @@ class Question(Struct, frozen=True, omit_defaults=True):
         ids = {option.id: option.id for option in self.options}
         ids |= {str(number): option.id for number, option in enumerate(self.options, 1)}
         ids |= {option.label.casefold(): option.id for option in self.options}
+        if self.form == "permission":
+            ids["allow"] = self.options[0].id
         words = [typed.strip().casefold()]
         if self.form == "several" and words[0] not in ids:
             words = re.split(r"\s*,\s*" if "," in typed else r"\s+", words[0].strip(", "))

@@ -31,6 +31,7 @@ class Trace(TypedDict, total=False):
     tool_count: int
     tools: list[tuple[str, str, str]]
     """The kind, title and status of the last few calls."""
+    refused_hosts: list[str]
     approvals: list[tuple[str, str, str]]
     """The kind, title and verdict of the first few requests."""
 

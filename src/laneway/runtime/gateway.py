@@ -69,7 +69,9 @@ class Gateway:
         self.coordination = coordination = self._coordinate(worker)
         for name, platform in platforms.items():
             pace = name in config.accounts and config.accounts[name].pace
-            registry.outlets[name] = Outlet(platform, coordination.require_lease, pace=pace)
+            registry.outlets[name] = Outlet(
+                platform, coordination.require_lease, registry.mask, pace=pace
+            )
         for name in config.agents:
             registry.agents[name], registry.workspaces[name] = parts.agent(config, name)
 
@@ -118,8 +120,7 @@ class Gateway:
             await self._close()
             raise
         if not self._is_standalone:
-            duties = (self.schedules.keep_time, self.connections.keep_marks, *self.upkeep.duties)
-            for duty in duties:
+            for duty in (self.schedules.keep_time, *self.connections.duties, *self.upkeep.duties):
                 self.tasks.keep(duty)
         return self
 

@@ -128,8 +128,10 @@ class Questions:
         return self._take(tx, asked, answer, who)
 
     def _take(self, tx: Tx, asked: Asked | None, answer: Answer, who: Answerer) -> str | None:
-        if asked is None or not all(options := [*map(asked.question.option, answer.chosen)]):
+        if asked is None:
             return _STALE
+        if not all(options := [*map(asked.question.option, answer.chosen)]):
+            return "That isn't one of this request's choices."
         if not who.may_answer(asked):
             return _NOT_YOURS
         if not who.admin and any(option and option.admins_only for option in options):

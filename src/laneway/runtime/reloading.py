@@ -155,7 +155,9 @@ class Reloader:
             self.tasks.spawn(_close_after(grace, outlet.platform))
             outlet.platform = platform
         else:
-            registry.outlets[name] = Outlet(platform, self.coordination.require_lease, pace=True)
+            registry.outlets[name] = Outlet(
+                platform, self.coordination.require_lease, registry.mask, pace=True
+            )
 
     async def _retire_outlet(self, name: str) -> None:
         """A removed account hears nothing more, but still says what it owes."""

@@ -130,6 +130,22 @@ class Schedule(Tool):
         return await tools.scheduling.add(caller, self.prompt, timetable)
 
 
+class RequestAccess(Tool):
+    """Ask the person whose turn this is to open network hosts. Your sandbox refuses any host that
+    isn't open, with a 403 from its proxy. Ask for all that you need in one call, and then try
+    again. The call waits for their answer."""
+
+    hosts: list[str] = Field(
+        min_length=1,
+        max_length=20,
+        description='As in "docs.example.com", "*.example.org" or "example.org:8443".',
+    )
+    reason: str = Field(max_length=200, description="What they are for, in one short sentence.")
+
+    async def run(self, tools: Toolbox, caller: Caller) -> str:
+        return await tools.access.request(caller, self.hosts, self.reason)
+
+
 TOOLS: Mapping[str, type[Tool]] = {
     "sessions_send": Send,
     "sessions_spawn": Spawn,
@@ -138,6 +154,7 @@ TOOLS: Mapping[str, type[Tool]] = {
     "sessions_search": Search,
     "send_file": SendFile,
     "schedule": Schedule,
+    "request_access": RequestAccess,
 }
 READ_ONLY = frozenset({"sessions_list", "sessions_history", "sessions_search"})
 

@@ -109,9 +109,6 @@ class Folders:
             return ()
         return (self._cwd, root) if root and root != self._state_dir else (self._cwd,)
 
-    async def worktree(self, seat: Seat) -> Path | None:
-        return await self.clone(seat)
-
     async def clone(self, seat: Seat) -> Path | None:
         if not layout.has_folder(self._state_dir, seat.lane):
             return None

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from laneway.domain.access import may_use
-from laneway.domain.questions import DENY, ONCE
+from laneway.domain.questions import DENY
 from laneway.domain.text import counted, literal
 from laneway.domain.trace import Trace
 from laneway.domain.turns import RETRY_WITHIN, Turn
@@ -90,7 +90,7 @@ def _next_to_retry(unfinished: list[Record]) -> Turn:
 
 def allow(questions: Questions, tx: Tx, call: Call) -> str | None:
     # "!allow for this thread" is what the button says.
-    option = call.argument.lower().removeprefix("for this ") or ONCE.id
+    option = call.argument.lower().removeprefix("for this ") or "allow"
     return questions.reply(tx, option, call.message, call.answerer)
 
 

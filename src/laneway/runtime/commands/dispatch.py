@@ -63,6 +63,7 @@ class Commands:
             "switch": sessions.switch,
             "agent": sessions.agent,
             "progress": choices.progress,
+            "hosts": choices.opened_hosts,
         }
         # These may take a while, so they follow beside the writer, on the node that has the lane.
         self._slow: dict[str, Callable[[Call], Awaitable[str]]] = {

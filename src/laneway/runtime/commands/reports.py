@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from laneway.config.platforms import parse_link
 from laneway.domain.commands import COMMANDS
 from laneway.domain.links import parse_turn_id
+from laneway.domain.progress import refusals
 from laneway.domain.text import duration, fenced, literal
 from laneway.runtime.commands import choices
 from laneway.runtime.commands.call import Call, CommandError
@@ -42,6 +43,9 @@ def status(tx: Tx, call: Call) -> str:
         f"- Slots: {turns.count_running(tx)} of {call.config.turns.max_concurrent} in use",
         *(f"- Today, {who}: {s.tokens:,} tokens, ${s.cost:,.2f}" for who, s in spent.items()),
     ]
+    latest = turns.latest(tx, call.address)
+    if latest and (refused := latest.turn.trace.get("refused_hosts")):
+        lines.append(f"- {refusals(refused)} in the last turn")
     return "\n".join([*lines, "", queue(tx, replace(call, argument=""))])
 
 

@@ -6,7 +6,7 @@ from laneway.store.chats import addresses
 from laneway.store.talk import chapters, history
 from laneway.store.talk.chapters import Chapters
 from laneway.store.transaction import Tx
-from laneway.store.work import grants
+from laneway.store.work import grants, hosts
 
 _MOST_LISTED = 15
 
@@ -76,3 +76,4 @@ def _go_to_chapter(tx: Tx, call: Call, number: int) -> None:
     call.require_admin_for_channel("the session", whole=not _is_one_lane(call))
     chapters.turn_to(tx, _chapters_here(call), number)
     grants.clear(tx, call.found.base.placement.place)
+    hosts.close_all_at(tx, call.found.base.placement.place)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
@@ -15,10 +15,11 @@ from laneway.domain.errors import (
     BadCredentialsError,
     BrokenStoreError,
     LanewayError,
+    PlatformError,
     RateLimitedError,
     StoreError,
 )
-from laneway.ports import CatchesUp
+from laneway.ports import CatchesUp, StandsBy
 from laneway.runtime.changes import Changes
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.inbound.intake import Intake
@@ -40,6 +41,7 @@ _STEADY_AFTER = 30
 _BAD_CREDENTIALS_PAUSE = 300
 _STORE_PAUSE = 2
 _BETWEEN_MARKS = 60
+_BETWEEN_STANDBYS = 600
 
 
 @dataclass
@@ -211,7 +213,21 @@ class Connections:
             with suppress(StoreError):
                 await inbox.save_mark()
 
-    async def keep_marks(self) -> None:
+    @property
+    def duties(self) -> list[Callable[[], Awaitable[None]]]:
+        return [self._keep_marks, self._keep_standing_by]
+
+    async def _keep_standing_by(self) -> None:
+        while True:
+            for name, outlet in list(self.registry.outlets.items()):
+                if name not in self.inboxes and isinstance(outlet.platform, StandsBy):
+                    try:
+                        await outlet.platform.stand_by()
+                    except PlatformError as error:
+                        log.warning("this node isn't ready to take over %s: %s", name, error)
+            await asyncio.sleep(_BETWEEN_STANDBYS)
+
+    async def _keep_marks(self) -> None:
         while True:
             await asyncio.sleep(_BETWEEN_MARKS)
             for inbox in list(self.inboxes.values()):

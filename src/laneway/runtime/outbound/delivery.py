@@ -75,7 +75,7 @@ class Delivery:
     async def tell_unstored(self, turn: Turn, text: str) -> None:
         """The last resort, for a failure that the database can't even record."""
         if outlet := self._outlets.get(turn.address.account):
-            part, key = outlet.platform.split(text)[0], secrets.token_hex(8)
+            part, key = (await outlet.split(text))[0], secrets.token_hex(8)
             await outlet.put(Post(turn.address, part, key, "failure", reply_to=turn.message_id))
 
     def give_to(self, tx: Tx, worker: str, letters: Collection[Letter]) -> None:

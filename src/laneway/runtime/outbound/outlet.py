@@ -18,6 +18,7 @@ from laneway.domain.errors import (
     RateLimitedError,
     RefusedError,
 )
+from laneway.domain.masking import Mask
 from laneway.domain.posts import Action, Part, Post
 from laneway.ports import Acknowledges, CarriesFiles, Platform
 from laneway.runtime.outbound.pacing import Pacer
@@ -35,15 +36,24 @@ _MOST_SURPRISES = 3
 
 
 class Outlet:
-    def __init__(self, platform: Platform, require_lease: Check, *, pace: bool) -> None:
+    def __init__(
+        self, platform: Platform, require_lease: Check, mask: Callable[[], Mask], *, pace: bool
+    ) -> None:
         self._require_lease = require_lease
+        self._mask = mask
         self.platform = platform
         self.pacer = Pacer(platform, enabled=pace)
 
     async def split(self, markdown: str) -> Sequence[Part]:
-        if len(markdown) <= _RENDER_INLINE_CHARS:
-            return self.platform.split(markdown)
-        return await asyncio.to_thread(self.platform.split, markdown)
+        """Every text that is posted comes through here, and loses any secret that it holds."""
+        mask = self._mask()
+
+        def render() -> Sequence[Part]:
+            return self.platform.split(mask.markdown(markdown))
+
+        return (
+            render() if len(markdown) <= _RENDER_INLINE_CHARS else await asyncio.to_thread(render)
+        )
 
     async def put(
         self,
@@ -76,6 +86,9 @@ class Outlet:
     async def upload(
         self, address: Address, content: bytes, name: str, key: str, check: Check
     ) -> None:
+        mask = self._mask()
+        content, name = await asyncio.to_thread(mask.file, content), mask.markdown(name)
+
         async def attempt(_: float | None) -> None:
             if not isinstance(self.platform, CarriesFiles):
                 raise RefusedError("this account can't send files")

@@ -4,7 +4,7 @@ With `asker`, the explanation is for the chat that this person asked in, and lea
 the operator may see.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -85,6 +85,7 @@ def explain_turn(tx: Tx, turn_id: int, asker: str | None = None) -> Explanation 
         "context": _context(record, in_chat),
         "ran": _running(tx, record),
         "tools": _tools(record, in_chat),
+        "refused": _refused(trace.get("refused_hosts", ())),
         "approvals": [
             f"{k}: {title}: {verdict}" for k, title, verdict in trace.get("approvals", ())
         ],
@@ -185,6 +186,10 @@ def _tools(record: Record, in_chat: bool) -> Iterator[str]:
     hidden = in_chat and (options.quiet or options.progress == "quiet")
     for kind, title, status in calls:
         yield f"{kind} ({status})" if hidden else f"{kind}: {title} ({status})"
+
+
+def _refused(hosts: Sequence[str]) -> list[str]:
+    return [f"{counted(len(hosts), 'host')}, by its sandbox", *hosts] if hosts else []
 
 
 def _delivery(tx: Tx, record: Record) -> Iterator[str]:

@@ -7,6 +7,7 @@ from laneway.domain.keys import LaneKey
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
+from laneway.runtime.tools.access import Access
 from laneway.runtime.tools.caller import Caller, ToolError, colleagues
 from laneway.runtime.tools.delegation import Delegation
 from laneway.runtime.tools.files import Files
@@ -28,6 +29,7 @@ class Toolbox:
     ) -> None:
         self._registry = registry
         self._queue = lifecycle.queue
+        self.access = Access(db)
         self.delegation = Delegation(db, lifecycle, delivery, tasks)
         self.files = Files(db, registry, delivery)
         self.reading = Reading(db)

@@ -39,6 +39,8 @@ class Briefing(Struct, frozen=True):
     seen_before: int | None
     seen_after: int
     """How much of the history the context knows of, once this turn has finished."""
+    hosts: tuple[str, ...] = ()
+    """Those that people have opened here."""
 
 
 def brief(tx: Tx, settings: Sessions, node: str, turn: Turn) -> Briefing:

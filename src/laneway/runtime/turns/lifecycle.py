@@ -57,7 +57,7 @@ from laneway.store.cluster.signals import TurnChanged
 from laneway.store.database import Database
 from laneway.store.talk import history, lanes, sessions
 from laneway.store.transaction import Tx
-from laneway.store.work import moves, questions, turns, usage
+from laneway.store.work import hosts, moves, questions, turns, usage
 from laneway.store.work.turns import Record
 
 log = logging.getLogger(__name__)
@@ -179,8 +179,10 @@ class Lifecycle:
             self._end(tx, other, outcome)
         if refusal := budget.exhausted(tx, config, turn):
             return Outcome("cancelled", refusal, "budget")
-        # Before the slot, because every node waits while this one has the cap locked.
+        # These come before the slot, because every node waits while this one has the cap locked.
         briefing = brief(tx, config.sessions, self.coordination.node, turn)
+        if opened := hosts.opened(tx, turn.agent, turn.usual_lane[0]):
+            briefing = replace(briefing, hosts=tuple(host for host, _ in opened))
         if not self.coordination.try_slot(tx, turn):
             return None
         if not moves.start(tx, turn):

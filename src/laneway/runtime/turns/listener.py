@@ -13,7 +13,7 @@ from laneway.domain.questions import FOR_THREAD, Answer, Question
 from laneway.domain.text import duration, one_line
 from laneway.domain.trace import MOST_TRACED
 from laneway.domain.turns import Outcome, Remark
-from laneway.domain.work import Text, Update
+from laneway.domain.work import RefusedHost, Text, Update
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.questions import Questions
 from laneway.runtime.registry import Registry
@@ -67,7 +67,9 @@ class TurnListener:
         if self._is_over:
             self._gather_late(update)
             return
-        self._heard_at = monotonic()
+        # A refusal may be another lane's, in the same sandbox.
+        if not isinstance(update, RefusedHost):
+            self._heard_at = monotonic()
         self.live.activity.add(update)
         self.on_update()
         if self.live.activity.size > LONGEST_ANSWER:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from laneway.domain.errors import RefusedError
 from laneway.domain.posts import Post
-from laneway.domain.progress import details, tail
+from laneway.domain.progress import details, refusals, tail
 from laneway.domain.text import counted, duration, literal
 from laneway.domain.turns import State
 from laneway.runtime.outbound.delivery import Delivery, letter_from
@@ -70,6 +70,8 @@ class Progress:
         facts = [duration(seconds)]
         if count := live.activity.tool_count:
             facts.append(counted(count, "tool call"))
+        if hosts := live.activity.refused_hosts:
+            facts.append(refusals(hosts))
         await self.db.insist(close_progress, self.delivery, live.turn, state, facts)
 
     def _begin(self) -> None:
@@ -114,7 +116,7 @@ class Progress:
         return text, None
 
     async def _edit(self, outlet: Outlet, text: str) -> None:
-        turn, part = self.live.turn, outlet.platform.split(text)[0]
+        turn, part = self.live.turn, (await outlet.split(text))[0]
         post = Post(turn.address, part, secrets.token_hex(8), "progress", reply_to=turn.message_id)
         try:
             await outlet.put(post, self._message_id)

@@ -1,15 +1,17 @@
 """The agent's part of a turn: gathering the prompt, opening the context, and running it."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from laneway.domain.errors import AgentError
 from laneway.domain.history import compose_prompt
 from laneway.domain.trace import Briefed
 from laneway.domain.turns import Outcome, Turn, outcome_of
 from laneway.domain.work import Prompt
-from laneway.ports import AgentContext
+from laneway.ports import AgentContext, Workspaces
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.questions import Questions
@@ -23,6 +25,8 @@ from laneway.runtime.turns.tokens import Tokens
 from laneway.store.database import Database
 from laneway.store.talk import lanes
 from laneway.store.transaction import Tx
+
+log = logging.getLogger(__name__)
 
 _CONTEXT_LOST = "The agent couldn't resume its context, so I rebuilt it from our history."
 
@@ -42,8 +46,14 @@ class Prompter:
     ) -> None:
         """Returns once the turn has concluded."""
         parts = (self.db, self.registry, self.delivery, self.questions, self.tasks)
-        with TurnListener(*parts, live, waiting, on_update).timing() as listener:
-            await self._prompt(live, briefing, listener)
+        agent = self.registry.config.agents.get(live.turn.agent)
+        try:
+            with TurnListener(*parts, live, waiting, on_update).timing() as listener:
+                await self._prompt(live, briefing, listener)
+        finally:
+            if agent and agent.cwd and live.prompted.done() and (ran := live.prompted.result()):
+                # Beside the answer, which doesn't wait for it.
+                self.tasks.spawn(_export(ran.workspaces, live.turn), at=live.turn.address)
 
     async def _prompt(self, live: OpenTurn, briefing: Briefing, listener: TurnListener) -> None:
         db, registry, turn = self.db, self.registry, live.turn
@@ -52,7 +62,7 @@ class Prompter:
         # No two processes may hold one lane's context.
         for former in [old for old, name in registry.retiring.items() if name == turn.agent]:
             await former.release(seat)
-        notes = await notes_for(registry, turn)
+        hosts, notes = briefing.hosts, await notes_for(registry, turn)
         if turn.options.unread:
             notes += await read_thread(db, registry, turn)
             briefing = await db.insist(
@@ -67,7 +77,8 @@ class Prompter:
                 briefing = await db.insist(self._replace_context, turn, context, briefing)
             live.briefing, background = briefing, briefing.background
             text = compose_prompt(live.turn, background, notes + files.notes)
-            prompt = Prompt(text, tuple(files.images), turn.options.model, turn.options.mode)
+            model, mode = turn.options.model, turn.options.mode
+            prompt = Prompt(text, tuple(files.images), model, mode, hosts)
             live.trace["briefed"] = Briefed(
                 context=context.origin,
                 here=[entry.id for entry in background.here],
@@ -107,3 +118,10 @@ class Prompter:
             self.delivery.tell(tx, turn, _CONTEXT_LOST)
         lanes.save(tx, turn, self.coordination.node, context.saved, briefing.seen_before)
         return replace(briefing, saved=context.saved)
+
+
+async def _export(workspaces: Workspaces, turn: Turn) -> None:
+    try:
+        await workspaces.export(turn.seat)
+    except AgentError as error:
+        log.warning("the commits of turn %d stay in its lane for now: %s", turn.id, error)

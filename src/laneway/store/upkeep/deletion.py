@@ -16,6 +16,7 @@ from laneway.store.tables import (
     is_open,
     lane_nodes,
     lanes,
+    opened_hosts,
     outbox,
     questions,
     seats,
@@ -148,7 +149,8 @@ def unused_since(tx: Tx, old: Sequence[OldSeat]) -> list[OldSeat]:
 def delete_seats(tx: Tx, old: Sequence[OldSeat]) -> None:
     """A session goes with its last seat. A seat that has had a turn in the meantime stays."""
     for seat in unused_since(tx, old):
-        tx.run(delete(lane_nodes).filter_by(place=seat.place, agent=seat.agent))
+        for table in (lane_nodes, opened_hosts):
+            tx.run(delete(table).filter_by(place=seat.place, agent=seat.agent))
     for seat in old:
         unchanged = {"session": seat.session, "lane": seat.lane, "last_active": seat.last_active}
         count = tx.run(delete(seats).filter_by(**unchanged).returning(seats.c.turns)).scalar()

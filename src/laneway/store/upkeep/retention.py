@@ -17,6 +17,7 @@ from laneway.store.tables import (
     history,
     is_open,
     messages,
+    opened_hosts,
     outbox,
     questions,
     turns,
@@ -25,6 +26,7 @@ from laneway.store.tables import (
 from laneway.store.transaction import AnyRow, Tx
 from laneway.store.upkeep import deletion
 from laneway.store.upkeep.deletion import OldSeat
+from laneway.store.work.hosts import EVERYWHERE
 
 _DAY = 86400
 # What `why` needs. Catching up after downtime must not reach further back than the verdicts do.
@@ -47,7 +49,7 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
     old_turns = _before_first(tx, turns, turns.c.created_at.between(explained, tx.now))
     unsent = select(outbox.c.file_id).where(outbox.c.file_id.is_not(None))
     still_asking = exists().where(turns.c.id == questions.c.turn_id, is_open)
-    known = addresses.c
+    known, host = addresses.c, opened_hosts.c
     in_active_thread = exists().where(
         known.address == followers.c.address, known.last_turn_at >= ago(_THREADS_KEPT)
     )
@@ -65,6 +67,7 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
         ),
         Expiry(questions, ~still_asking),
         Expiry(grants, grants.c.granted_at < ago(_GRANTS_KEPT)),
+        Expiry(opened_hosts, (host.opened_at < ago(_GRANTS_KEPT)) & (host.place != EVERYWHERE)),
         Expiry(followers, ~in_active_thread),
         Expiry(addresses, (known.last_turn_at < ago(_THREADS_KEPT)) & unchosen & unlisted),
         Expiry(usage, usage.c.day < date.fromtimestamp(ago(_USAGE_KEPT)).isoformat()),

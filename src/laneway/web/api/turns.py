@@ -28,10 +28,12 @@ class Approval:
     title: str
     detail: str
     asked_at: float
+    choices: dict[str, str]
+    """The label of each `choice`, from the one that allows the least to `deny`."""
 
 
 class Verdict(Body):
-    choice: Literal["once", "thread", "deny"]
+    choice: Literal["once", "thread", "here", "always", "deny"]
 
 
 @router.get("/turns")
@@ -62,15 +64,19 @@ async def stop_turn(here: Here, turn: Serial) -> None:
 async def list_approvals(here: Here) -> list[Approval]:
     """The requests for permission that wait for an answer, oldest first."""
     return [
-        Approval(a.token, a.turn_id, a.agent, a.address, q.topic, q.title, q.detail, a.asked_at)
-        for a in await here.gateway.db.read(questions.listing)
-        if (q := a.question).form == "permission"
+        Approval(
+            *(one.token, one.turn_id, one.agent, one.address),
+            *(asks.topic, asks.title, asks.detail, one.asked_at),
+            choices={option.id: option.label for option in asks.options},
+        )
+        for one in await here.gateway.db.read(questions.listing)
+        if (asks := one.question).form == "permission"
     ]
 
 
 @router.post("/approvals/{approval}", status_code=204)
 async def answer_approval(here: Here, approval: Id, verdict: Verdict) -> None:
-    """Allow the request `once`, allow its kind for the `thread`, or `deny` it."""
+    """Allow a tool `once` or for the `thread`, open hosts `here` or `always`, or `deny`."""
     gateway, who = here.gateway, Answerer(OPERATOR, _BY, admin=True)
     if reason := await gateway.db.write(gateway.questions.choose, approval, verdict.choice, who):
         raise HTTPException(409, reason)

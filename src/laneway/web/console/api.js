@@ -67,7 +67,7 @@ async function read(path, signal, onEvent) {
   const response = await request(path, { signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let [partial, first] = ["", true];
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
     const lines = chunk.value.split("\n");
     lines[0] = partial + lines[0];
     partial = lines.pop();

@@ -7,9 +7,11 @@ import { toTurn } from "../links.js";
 import { codeBlock } from "../markdown.js";
 import { action } from "../parts.js";
 
-export function approvalCard({ id, turn, agent, address, kind, title, detail }) {
-  const answer = (name, choice, label) =>
-    action(name, choice, label, () => post(url`/api/approvals/${id}`, { choice }));
+export function approvalCard({ id, turn, agent, address, kind, title, detail, choices }) {
+  const button = ([choice, label], index) => {
+    const look = choice === "deny" ? ".danger" : index === 0 ? ".primary" : "";
+    return action(look, choice, label, () => post(url`/api/approvals/${id}`, { choice }));
+  };
   return h(
     "section.card.approval",
     { "data-key": id, "aria-label": `Request from ${agent}` },
@@ -22,12 +24,6 @@ export function approvalCard({ id, turn, agent, address, kind, title, detail }) 
       h("a.muted", { href: toTurn(turn) }, `${describeAddress(address)} · turn ${turn}`),
     ),
     codeBlock(detail),
-    h(
-      ".buttons",
-      null,
-      answer(".primary", "once", "Allow"),
-      answer("", "thread", "Allow for this thread"),
-      answer(".danger", "deny", "Deny"),
-    ),
+    h(".buttons", null, Object.entries(choices).map(button)),
   );
 }

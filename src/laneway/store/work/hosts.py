@@ -1,0 +1,37 @@
+"""The network hosts that people have opened for an agent, at one place or at all of them."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import bindparam, delete, select
+
+from laneway.store.sql.prepared import Prepared, Upsert
+from laneway.store.tables import opened_hosts
+from laneway.store.transaction import Tx
+
+EVERYWHERE = ""
+
+_c = opened_hosts.c
+_ADD = Upsert.updating(opened_hosts, "opened_at")
+_OPENED = Prepared(
+    select(_c.host, _c.place).where(
+        _c.agent == bindparam("agent"), (_c.place == bindparam("place")) | (_c.place == EVERYWHERE)
+    )
+)
+
+
+def add(tx: Tx, agent: str, place: str, hosts: Iterable[str]) -> None:
+    for host in hosts:
+        tx.run(_ADD, agent=agent, place=place, host=host, opened_at=tx.now)
+
+
+def opened(tx: Tx, agent: str, place: str) -> list[tuple[str, str]]:
+    """Each host that is open at a place, with that place or `EVERYWHERE`."""
+    return sorted(tx.run(_OPENED, agent=agent, place=place))
+
+
+def close(tx: Tx, agent: str, place: str, host: str) -> None:
+    tx.run(delete(opened_hosts).filter_by(agent=agent, place=place, host=host))
+
+
+def close_all_at(tx: Tx, place: str) -> None:
+    tx.run(delete(opened_hosts).filter_by(place=place))
