@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.e2e.rig import Office, answer_place, answers, place
+from tests.e2e.rig import Office, answer_place, answers, checked, place, scripted
 from tests.standins.matrix import MatrixStandIn
 from tests.support import real_agents, sandboxes
 from tests.support.model_stub import ModelStub
 from tests.support.repositories import NOTES, make_repository
-from tests.support.served import eventually
+from tests.support.served import Served, eventually
 from tests.support.synapse import Synapse
 
 SLOW = 120
@@ -129,3 +129,24 @@ async def test_every_answer_arrives_once_under_synapses_own_rate_limits(tmp_path
                     assert place(answer) == answer_place(said)
     assert len(matrix.posts) == len(asked)
     assert matrix.rate_limited > 0
+
+
+async def test_a_node_with_its_own_token_takes_over_an_encrypted_room(matrix, postgres, tmp_path):
+    first = Office(matrix, tmp_path / "first")
+    first.config["database"] = postgres.new_database()
+    account = first.account | matrix.another_device(first.bot).config
+    config = first.config | {"accounts": {"work": account}}
+    second = Served(tmp_path / "second", config | {"agents": {"coder": scripted(tmp_path)}})
+    own_keys = {"device_keys": {first.bot.user_id: []}}
+
+    def devices():
+        published = matrix.as_bot(first.bot, "POST", "keys", "query", body=own_keys)
+        return published["device_keys"][first.bot.user_id]
+
+    async with first.open(), checked(second, matrix):
+        await eventually(lambda: len(devices()) == 2)
+        second.freeze()
+        await first.served.stop()
+        meanwhile = await first.say("who is there?")
+        second.thaw()
+        assert place(await first.answer("echo: who is there?")) == answer_place(meanwhile)
