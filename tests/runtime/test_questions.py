@@ -73,3 +73,14 @@ async def test_an_expiry_is_stored_as_the_result(rig):
     stored = await rig.db.read(questions.answer_to, card.post.key.partition("-")[0])
     assert stored == Answer(missing="expired")
     await until(lambda: "Closed, because nobody answered" in card.text)
+
+
+async def test_allow_and_deny_are_no_free_text(rig):
+    root, _, asking = await put(rig, Question("text", "Why?"))
+    for typed in ("!allow", "!deny", "!answer because"):
+        await rig.say(typed, root)
+    assert await asking == Answer(text="because", by="ann")
+
+
+def test_a_permission_is_not_given_by_a_number_that_its_card_never_showed():
+    assert Question.permission("make", "execute", "make", "sh").read("2") is None

@@ -53,7 +53,7 @@ def test_0002_gives_each_meaning_a_column(tmp_path, database_url):
         {"state": "merged", "taken_by": 12},
         {"state": "cancelled", "taken_by": 13, "halt": stopped, "note": stopped},
         {"state": "running", "halt": stopped, "options": '{"home": "p", "home_chapter": 3}'},
-        secret | {"trace": json.dumps(PRIVATE)},
+        secret | {"trace": json.dumps(PRIVATE | {"tools": [["execute", "a\0b", "failed"]]})},
         secret | {"origin": "send", "options": '{"signed": true}'},
     )
     with Database(tmp_path, database_url) as db, db.transaction() as tx:

@@ -53,7 +53,7 @@ def may_use(rules: Rules, owner: Conversation, agent: str) -> bool:
     for binding in naming:
         there = replace(owner, chat=binding.chat or owner.chat, thread=binding.thread)
         there = replace(there, direct=binding.peer is not None)
-        # A stranger to the config whose turn is running has been paired.
+        # Someone with a running turn whom the config doesn't list must have been paired.
         if binding in rules.bindings_for(there) and standing(rules, there) > Standing.BARRED:
             return True
     return not naming

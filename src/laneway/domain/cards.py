@@ -13,7 +13,7 @@ from laneway.domain.text import duration, fenced, literal
 LONGEST_DETAIL = 60_000
 # With the rest of the question, this fits one message on every platform.
 _LONGEST_INLINE_DETAIL = 1200
-# One row of Discord's.
+# Discord allows five buttons in a row.
 _MOST_BUTTONS = 5
 
 

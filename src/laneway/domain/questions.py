@@ -60,15 +60,15 @@ class Question(Struct, frozen=True, omit_defaults=True):
         return next((option for option in self.options if option.id == id_), None)
 
     def read(self, typed: str) -> Answer | None:
-        """What a typed reply means, if it fits. It names options by their number, id or label."""
+        """What a typed reply means, if it fits. It uses the words that the card shows."""
         if self.form == "text":
             return Answer(text=typed.strip()) if typed.strip() else None
-        # From the weakest claim on a word to the strongest: a label may be another's number.
-        ids = {option.id: option.id for option in self.options}
-        ids |= {str(number): option.id for number, option in enumerate(self.options, 1)}
-        ids |= {option.label.casefold(): option.id for option in self.options}
         if self.form == "permission":
-            ids["allow"] = self.options[0].id
+            ids = {option.id: option.id for option in self.options} | {"allow": self.options[0].id}
+        else:
+            ids = {str(number): option.id for number, option in enumerate(self.options, 1)}
+        # Last, so that a label such as "2" wins over another option's number.
+        ids |= {option.label.casefold(): option.id for option in self.options}
         words = [typed.strip().casefold()]
         if self.form == "several" and words[0] not in ids:
             words = re.split(r"\s*,\s*" if "," in typed else r"\s+", words[0].strip(", "))

@@ -290,7 +290,7 @@ def what_follows(turn: Turn, outcome: Outcome, facts: Facts) -> Sequel:
     if facts.caller == "has_ended" and outcome.state in ("interrupted", "cancelled"):
         outcome = replace(outcome, note="")
     remarks = report(turn, outcome, "" if facts.next_stage else facts.answer)
-    # Whoever gave the order has had no reply, because this turn was going to give it.
+    # `!stop` leaves its reply to the turn that it stops. This one ended first, so it replies now.
     if facts.stop and outcome.cause != "stop" and not (turn.options.quiet or facts.caller):
         too_late = "That had just ended, so there was nothing left to stop."
         text = facts.stop.note if facts.stop_ended_another else too_late

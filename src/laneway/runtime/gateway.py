@@ -179,7 +179,7 @@ class Gateway:
     async def _close(self) -> None:
         registry, lost = self.registry, self.coordination.lost
         tasks_ended = asyncio.create_task(self.tasks.close())
-        # A cancelled turn gives its agent time to stop. A lost node has no time to give.
+        # Agents get time to stop, unless another node may be running their turns by now.
         if not lost.is_set():
             await tasks_ended
         await asyncio.gather(tasks_ended, *(agent.close() for agent in registry.agents.values()))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from laneway.domain import cards
 from laneway.domain.conversation import Address, Message
-from laneway.domain.questions import DENY, FOR_THREAD, Answer, Question
+from laneway.domain.questions import FOR_THREAD, Answer, Question
 from laneway.domain.text import literal
 from laneway.domain.turns import Turn
 from laneway.runtime.changes import Changes
@@ -110,16 +110,22 @@ class Questions:
     def choose(self, tx: Tx, token: str, option: str, who: Answerer) -> str | None:
         return self._take(tx, questions.find(tx, token), Answer((option,)), who)
 
-    def reply(self, tx: Tx, typed: str, message: Message, who: Answerer) -> str | None:
-        here = questions.waiting_at(tx, message.conversation.address)
+    def reply(
+        self, tx: Tx, typed: str, message: Message, who: Answerer, *, permission: bool
+    ) -> str | None:
+        """`!allow` and `!deny` are for a `permission`, and `!answer` is for any other question."""
+        waiting = questions.waiting_at(tx, message.conversation.address)
+        here = [asked for asked in waiting if (asked.question.form == "permission") == permission]
+        if waiting and not here:
+            return f"That doesn't answer the question. {cards.how_to_type(waiting[0].question)}"
         if not (theirs := [asked for asked in here if who.may_answer(asked)]):
             return _NOT_YOURS if here else "No request is open here."
         asked = theirs[0]
         if not (answer := asked.question.read(typed)):
             return f"That doesn't answer the question. {cards.how_to_type(asked.question)}"
         # A refusal that lands on the wrong request does no harm.
-        if answer.chosen != (DENY.id,):
-            if len(theirs) > 1:
+        if not permission or answer.allows:
+            if permission and len(theirs) > 1:
                 return "Several requests are open here, so use their buttons, or deny one first."
             # A post can be held up on its way out, and so can a message on its way in.
             written_after = message.sent_at > asked.asked_at - _CLOCKS_DIFFER_BY

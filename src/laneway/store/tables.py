@@ -96,7 +96,8 @@ partial_index("turns_by_chain", turns.c.chain, where=turns.c.chain.is_not(None))
 # so PostgreSQL would read such an index whole, and be slow under a backlog. A query by lane, owner
 # or id uses this instead, and so gets the index that is made for it.
 has_not_ended = turns.c.ended_at.is_(None)
-# On PostgreSQL each of these two also requires its first column, so that no other query matches it.
+# On PostgreSQL the migration adds `IS NOT NULL` on the first column of each of these two. The
+# planner then uses one only for a query on that column.
 partial_index("open_turns_by_lane", turns.c.place, turns.c.agent, where=has_not_ended)
 partial_index("open_turns_by_owner", turns.c.owner, turns.c.origin, where=has_not_ended)
 

@@ -15,7 +15,7 @@ from laneway.store.database import Database
 from laneway.store.transaction import Tx
 
 _LONGEST_PAYLOAD = 100_000
-# GitHub waits ten.
+# GitHub gives up on a webhook after ten seconds.
 _SECONDS_TO_LOCATE = 8
 
 

@@ -54,7 +54,7 @@ class Assigner:
         if (node := _own_node_among(lane, turn, due_back)) and (has_run or not able):
             return node.worker
         if not (candidates := able or due_back):
-            # There it fails, and says why.
+            # No node has this agent. Any of them will fail the turn, and give that reason.
             return working[0].worker if working else self._worker
 
         chosen = _best(candidates, loads, {other.worker for other in here.values()})

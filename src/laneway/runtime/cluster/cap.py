@@ -24,18 +24,21 @@ class Cap:
         return slots.want(tx, turn, self.worker, self._size, resuming=resuming)
 
     async def take(self, turn: Turn, *, resuming: bool) -> None:
+        granted: asyncio.Future[None] = asyncio.Future()
+
         def want(tx: Tx) -> None:
+            # In the order of commits, or an earlier `free` of this turn could pass for its grant.
+            tx.after(self._wanting.__setitem__, turn.id, granted)
             if self.ask(tx, turn, resuming=resuming):
                 tx.after(self.grant, turn.id)
 
-        granted = self._wanting.setdefault(turn.id, asyncio.Future())
         await self.db.insist(want)
         await asyncio.shield(granted)
 
     def free(self, tx: Tx, turn: Turn) -> None:
         """Give up a turn's slot, or its position in line."""
         self._announce(tx, slots.free(tx, turn, self._size))
-        # Whoever still waits for this slot has no more use for it.
+        # Wake any `take` that still waits for this turn, or its future would leak.
         tx.after(self.grant, turn.id)
 
     def free_all_of(self, tx: Tx, worker: str) -> None:

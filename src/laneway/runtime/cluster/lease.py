@@ -119,7 +119,7 @@ async def _claim_name(db: Database, me: Node, state_dir: Path) -> None:
             )
         await asyncio.sleep(0.5)
         other = await db.write_at_once(join)
-    path.write_text(me.worker)
+    atomic.write(path, me.worker.encode())
 
 
 def _read(path: Path) -> str:

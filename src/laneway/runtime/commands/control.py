@@ -91,12 +91,12 @@ def _next_to_retry(unfinished: list[Record]) -> Turn:
 def allow(questions: Questions, tx: Tx, call: Call) -> str | None:
     # "!allow for this thread" is what the button says.
     option = call.argument.lower().removeprefix("for this ") or "allow"
-    return questions.reply(tx, option, call.message, call.answerer)
+    return questions.reply(tx, option, call.message, call.answerer, permission=True)
 
 
 def deny(questions: Questions, tx: Tx, call: Call) -> str | None:
-    return questions.reply(tx, DENY.id, call.message, call.answerer)
+    return questions.reply(tx, DENY.id, call.message, call.answerer, permission=True)
 
 
 def answer(questions: Questions, tx: Tx, call: Call) -> str | None:
-    return questions.reply(tx, call.argument, call.message, call.answerer)
+    return questions.reply(tx, call.argument, call.message, call.answerer, permission=False)

@@ -99,7 +99,7 @@ class TurnListener:
         if self._alarm:
             self._alarm.cancel()
             self._time_left -= now - self._checked_at
-        # Neither a wait nor a long build, which says nothing, is a hang.
+        # The silence starts afresh after a wait, and doesn't count while a tool runs.
         if not self._alarm or self.live.activity.current_tool:
             self._heard_at = now
         self._alarm, self._checked_at = None, now
@@ -140,6 +140,6 @@ class TurnListener:
             return
         if is_posted := not self.registry.next_stage(turn):
             self.delivery.announce(tx, turn, [Remark(text, "answer")])
-        # The usual lane hears of a post by `announce`, and one entry in the history is enough.
+        # For a turn on a lane of its own, `announce` has put this in the history already.
         if not (is_posted and turn.options.usual_place):
             history.add_post(tx, turn, turn.place, turn.chapter, text)

@@ -85,7 +85,10 @@ class OpenTurn:
 
 
 class Queue(Protocol):
-    """The scheduler, without the methods that move a turn. `Scheduler` explains these."""
+    """The scheduler, without the methods that give or take one turn's position or slot.
+
+    `Scheduler` explains these.
+    """
 
     paused: bool
 

@@ -24,7 +24,7 @@ from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)
 
-# A turn that ends sooner costs one send.
+# Nothing is shown before this, so that a quick turn posts only its answer.
 _FIRST_AFTER = 0.6
 _BETWEEN_EDITS = 1.5
 _QUEUE_RECOUNT = 3

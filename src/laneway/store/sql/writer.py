@@ -87,7 +87,7 @@ class Writer:
                 for job in group:
                     job.error = error
             else:
-                # Savepoints would tax every operation for the sake of this rare case.
+                # Each runs again alone, to find the one that fails. Savepoints would slow all.
                 for job in group:
                     self._write([job])
 

@@ -93,7 +93,7 @@ def timeline(tx: Tx, limit: int) -> list[TurnSummary]:
     """Up to `limit` each of the turns at work, the oldest open ones and the newest, by id."""
     choices = (
         select(_t.id).where(_holds_lane),
-        # The sum keeps the database from walking every turn in order to find the open ones.
+        # With `id + 0` the planner uses the index of open turns, and doesn't read all by id.
         select(_t.id).where(is_open).order_by(_t.id + 0),
         select(_t.id).order_by(_t.id.desc()),
     )

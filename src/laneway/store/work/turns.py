@@ -148,7 +148,7 @@ def latest(tx: Tx, address: Address) -> Record | None:
 
 def retryable(tx: Tx, address: Address, since: float, limit: int) -> list[Record]:
     """The latest turns at an address that didn't finish and weren't retried, oldest first."""
-    # Retrying the caller is what continues a turn that was awaited to the last.
+    # Not a turn whose caller was still waiting for it: `!retry` runs the caller again instead.
     recent = (is_retryable, turns.c.ended_at > since, turns.c.awaited_by.is_(None))
     return _latest(tx, address, limit, *recent)[::-1]
 

@@ -61,7 +61,8 @@ def _split_taken_by() -> None:
 def _mark_private_threads() -> None:
     json = (sa.column("options", sa.JSON()), sa.column("trace", sa.JSON()))
     turns = sa.table("turns", sa.column("id"), sa.column("address"), sa.column("scope"), *json)
-    explained = turns.c.trace["session"].as_string().contains("a private thread shares nothing")
+    # As text, because PostgreSQL can't look inside JSON that holds a NUL.
+    explained = sa.cast(turns.c.trace, sa.Text).contains("because a private thread shares nothing")
     private = sa.select(turns.c.address).where(turns.c.scope == "separate", explained)
     found = sa.select(turns.c.id, turns.c.options).where(turns.c.address.in_(private))
     connection = op.get_bind()
