@@ -9,7 +9,6 @@ import psycopg
 
 from bench import probes
 from bench.rig import CHATS, laneway, stage
-from tests.cluster.rig import copy_a_turn
 from tests.support.postgres import Postgres
 
 _SLOTS = 8
@@ -20,9 +19,8 @@ async def cluster(run):
     """Direct chats on Telegram, with one node and with three, each with its own agent process.
 
     Waiting: the agent takes 1 s, each node may run 8 turns, and 48 chats write again when
-    answered. Instant: as `platforms`, with the CPU of all nodes and of the database. Backlog: one
-    message at a time, before and after 100,000 turns in other lanes are queued in the database
-    for the three nodes.
+    answered. Instant: as `platforms`, with the CPU of all nodes and of the database. Latency: one
+    message at a time.
     """
     cases = run.among(("waiting", "instant"))
     with Postgres() as server:
@@ -36,9 +34,7 @@ async def cluster(run):
             seats = on.chats()
             await on.load.once_each(seats)
             yield "instant, 3 nodes", await _instant(run, url, nodes, on, seats)
-            yield "no backlog", await on.load.latency(seats, run.seconds)
-            await asyncio.to_thread(copy_a_turn, url, run.size(100_000, 5000), queued=True)
-            yield "backlog", await on.load.latency(seats, run.seconds)
+            yield "latency, 3 nodes", await on.load.latency(seats, run.seconds)
 
 
 @asynccontextmanager

@@ -24,11 +24,11 @@ def openclaw(
     """Write a new config from OpenClaw's, and list what couldn't be carried over."""
     from laneway.app import default_preset
     from laneway.config import writing
-    from laneway.config.load import place_for_config
+    from laneway.config.load import path_for_config
     from laneway.config.openclaw.convert import convert
     from laneway.config.variables import secrets_file
 
-    path = place_for_config(config_path)
+    path = path_for_config(config_path)
     writing.require_new(path)
     imported = convert(file, path, default_preset())
     config = writing.create(path, imported.document, imported.secrets)

@@ -19,7 +19,7 @@ _OPENCLAW_NAMES: dict[Key, Key] = {
 
 
 def parse_key(text: str) -> Key:
-    """Places in a list count from 1, and `bindings.2` is `bindings[2]`."""
+    """Positions in a list count from 1, and `bindings.2` is `bindings[2]`."""
     key: Key = ()
     source, at = f".{text}", 0
     while at < len(source):
@@ -30,7 +30,7 @@ def parse_key(text: str) -> Key:
         is_name = len(key) == 1 and key[0] in _NAMED_ENTRIES
         if step[1] or (step[4] and re.fullmatch("[0-9]{1,9}", word) and key and not is_name):
             if int(word) == 0:
-                raise InputError(f"{text}: places in a list count from 1.")
+                raise InputError(f"{text}: positions in a list count from 1.")
             key = (*key, int(word) - 1)
         else:
             key = (*key, word)

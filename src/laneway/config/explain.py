@@ -65,7 +65,7 @@ def explain(error: ErrorDetails) -> Problem:
 
 
 def tables(model: type[Section] = Config, key: Key = ()) -> Iterator[tuple[Key, type[Section]]]:
-    """Every table of the schema, by key. NAME stands for a name, and 0 for a place in a list."""
+    """Every table of the schema, by key. NAME stands for a name, and 0 for a position in a list."""
     yield key, model
     for name, field in model.model_fields.items():
         step = _STEPS.get(get_origin(field.annotation), ())
@@ -85,14 +85,14 @@ def _sections_in(annotation: object) -> Iterator[type[Section]]:
 def _suggest_key(key: Key, platform: object) -> str:
     table, word = key[:-1], str(key[-1])
     others = {one.account for name, one in DESCRIPTORS.items() if platform not in (None, name)}
-    homes = [(home, model) for home, model in tables() if model not in others]
+    owners = [(at, model) for at, model in tables() if model not in others]
     here = next(
         model.model_fields
-        for home, model in homes
-        if len(home) == len(table)
-        and all(step in ("NAME", 0, given) for step, given in zip(home, table, strict=True))
+        for at, model in owners
+        if len(at) == len(table)
+        and all(step in ("NAME", 0, given) for step, given in zip(at, table, strict=True))
     )
-    elsewhere = next((home for home, model in homes if word in model.model_fields), None)
+    elsewhere = next((at for at, model in owners if word in model.model_fields), None)
     if elsewhere is None or (platform and "token" in word):
         return did_you_mean(word, here) or f"The keys here are: {', '.join(here)}."
     if not elsewhere:

@@ -30,11 +30,11 @@ def find_config(path: Path | None) -> Path | None:
     """A file that was asked for, whether or not it exists, or else the first that does."""
     if named := path or os.environ.get("LANEWAY_CONFIG"):
         return Path(named).absolute()
-    places = (Path.cwd() / FILE_NAME, user_config_path("laneway") / FILE_NAME)
-    return next((place for place in places if os.path.lexists(place)), None)
+    usual = (Path.cwd() / FILE_NAME, user_config_path("laneway") / FILE_NAME)
+    return next((path for path in usual if os.path.lexists(path)), None)
 
 
-def place_for_config(path: Path | None) -> Path:
+def path_for_config(path: Path | None) -> Path:
     """The config that is in use, or else where a new one goes."""
     return find_config(path) or user_config_path("laneway") / FILE_NAME
 

@@ -39,7 +39,7 @@ class InputError(LanewayError):
 
 
 def dotted(key: Key) -> str:
-    """A key as TOML spells it. Places in a list count from 1, as bindings do everywhere."""
+    """A key as TOML spells it. Positions in a list count from 1, as bindings do everywhere."""
     text = ""
     for part in key:
         if isinstance(part, int):

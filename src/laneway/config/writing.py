@@ -108,9 +108,9 @@ def _secret_line(name: str, value: str) -> str:
 def _commented(document: dict[str, Any]) -> str:
     """TOML in which each key, the first time that it appears, has its description above it."""
     words = {
-        (home[0] if home else "", name): field.description
-        for home, model in tables()
-        if not home or home[1:] in ((), ("NAME",), (0,))
+        (at[0] if at else "", name): field.description
+        for at, model in tables()
+        if not at or at[1:] in ((), ("NAME",), (0,))
         for name, field in model.model_fields.items()
     }
 

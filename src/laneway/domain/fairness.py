@@ -56,7 +56,7 @@ class FairQueue(Generic[T]):
 
 
 class SlotLine(Generic[T]):
-    """Goes round the sessions, and in it each person holds one place at a time.
+    """Goes round the sessions, and in it each person holds one position at a time.
 
     So a flood in one channel delays no other channel, and no colleague in that channel, and a
     flood over many sessions is no stronger than one in a single session.

@@ -66,7 +66,7 @@ class Binding(Struct, frozen=True):
     """Settings for the conversations that it selects. What it leaves unset, a wider one gives."""
 
     number: int
-    """Its place in the config, from 1."""
+    """Its position in the config, from 1."""
     platform: str | None = None
     account: str | None = None
     chat: str | None = None
@@ -135,8 +135,8 @@ class Rules(Struct, frozen=True, dict=True):
         peers = {None}.union(self._names_of(conversation) if conversation.direct else ())
         found = [
             binding
-            for place in product(chats, {conversation.thread, None}, peers)
-            for binding in self._bindings_by_place.get(place, ())
+            for target in product(chats, {conversation.thread, None}, peers)
+            for binding in self._bindings_by_target.get(target, ())
             if binding.platform in (None, conversation.platform)
             and binding.account in (None, conversation.account)
         ]
@@ -165,7 +165,7 @@ class Rules(Struct, frozen=True, dict=True):
         return frozenset(self.people.values())
 
     @cached_property
-    def _bindings_by_place(self) -> Mapping[tuple[str | None, ...], list[Binding]]:
+    def _bindings_by_target(self) -> Mapping[tuple[str | None, ...], list[Binding]]:
         index: dict[tuple[str | None, ...], list[Binding]] = defaultdict(list)
         for binding in self.bindings:
             index[binding.chat, binding.thread, binding.peer].append(binding)

@@ -20,7 +20,7 @@ class ToolServer(Struct, frozen=True):
 
 
 class Seat(Struct, frozen=True):
-    """One lane's place at an agent."""
+    """One lane, as an agent knows it."""
 
     session: SessionKey
     lane: LaneKey

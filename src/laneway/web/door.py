@@ -61,7 +61,7 @@ def published_url(state_dir: Path) -> str | None:
 
 def serving_at(state_dir: Path) -> str | None:
     """The address of the gateway that is running on a state folder, if one is."""
-    # Asked at the terminals' socket: a knock on the port would load the web server.
+    # By the terminals' socket, because connecting to the port would start the web server.
     if (url := published_url(state_dir)) and (connection := Folder(state_dir).connect()):
         connection.close()
         return url

@@ -68,7 +68,7 @@ class Guard:
         listed = {_host_name(f"//{name.rpartition('//')[2]}") for name in settings.hosts} - {""}
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         name = _host_name(f"//{host}")
-        # Another site can point a name of its own at this address, but can't own an address.
+        # DNS rebinding needs a name that the attacker owns, so a bare IP address is safe.
         own = name in listed | {"localhost", _host_name(f"//{settings.listen}")}
         if not (own or _is_address(name)):
             return _problem(403, "This Host isn't the gateway's. List it in server.hosts.")

@@ -68,11 +68,11 @@ def _change(
     from laneway.config.advice import advise
     from laneway.config.dotted import parse_key
     from laneway.config.editing import Draft
-    from laneway.config.load import place_for_config
+    from laneway.config.load import path_for_config
     from laneway.config.text import read_text
     from laneway.platforms.local.control import ask_to_reload
 
-    key, path = parse_key(typed_key), place_for_config(config_path)
+    key, path = parse_key(typed_key), path_for_config(config_path)
     with writing.editing(path):
         text = read_text(path, encoding="utf-8") if os.path.lexists(path) else ""
         before = Draft(path, text, default_preset)

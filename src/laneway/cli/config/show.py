@@ -11,10 +11,8 @@ from laneway.cli.options import AsJson, ConfigPath, read_config_offline
 def complete_key(incomplete: str) -> list[str]:
     from laneway.config.explain import tables
 
-    fixed = [(home, model) for home, model in tables() if not {"NAME", 0} & {*home}]
-    keys = (
-        ".".join(map(str, (*home, name))) for home, model in fixed for name in model.model_fields
-    )
+    fixed = [(at, model) for at, model in tables() if not {"NAME", 0} & {*at}]
+    keys = (".".join(map(str, (*at, name))) for at, model in fixed for name in model.model_fields)
     return [key for key in keys if key.startswith(incomplete)]
 
 

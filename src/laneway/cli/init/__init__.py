@@ -46,10 +46,10 @@ def init(
     """Set up an agent and a bot, and write a new config."""
     from laneway.cli.init.interview import Interview
     from laneway.config import writing
-    from laneway.config.load import place_for_config
+    from laneway.config.load import path_for_config
     from laneway.config.variables import secrets_file
 
-    path = place_for_config(config_path)
+    path = path_for_config(config_path)
     writing.require_new(path)
     if platform in (None, "none") and (admin or pair) and (yes or not output.is_attended()):
         raise output.UsageError("--admin and --pair need a bot. Add --platform.")

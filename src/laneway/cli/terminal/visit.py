@@ -108,10 +108,10 @@ class Visit:
 
     def _describe(self, standalone: bool) -> str:
         who = self._visitor
-        place = f"session {who.session}" if who.session else f"chat {who.chat}"
+        where = f"session {who.session}" if who.session else f"chat {who.chat}"
         if not standalone:
-            return f"laneway · {place} · through the running gateway"
-        return f"laneway · {place} · agents: {who.agent or ', '.join(self._config.agents)}"
+            return f"laneway · {where} · through the running gateway"
+        return f"laneway · {where} · agents: {who.agent or ', '.join(self._config.agents)}"
 
 
 async def _talk(line: Line, dialogue: Dialogue) -> Exit:

@@ -114,11 +114,11 @@ class Conversion:
         access = read_access(self.login)
         self._obey_send_policy(access)
         agent = self._agent(None)
-        # Places that can't be listed get the account's agent, so it must be the right one.
+        # Targets that can't be listed get the account's agent, so it must be the right one.
         uniform = agent is not None and all(
             route.agent == agent
             for route in self.routes
-            if route.every or (route.guild and not route.place)
+            if route.every or (route.guild and not route.target)
         )
         everywhere = both(access.direct, access.unlisted) if uniform else NOBODY
         self._note_losses(access, everywhere, agent)
@@ -130,24 +130,24 @@ class Conversion:
         bindings = [whole, *self._people(access, everywhere), *self._rooms(access)]
         account: Table = {"allow": sorted(everywhere)}
         if scopes := {route.dm_scope for route in self.routes if route.dm_scope}:
-            widest = next((r for r in self.routes if not (r.place or r.every or r.guild)), None)
+            widest = next((r for r in self.routes if not (r.target or r.every or r.guild)), None)
             account["dm_scope"] = (
                 scopes.pop() if widest and {widest.dm_scope} == scopes else NARROWEST_SCOPE
             )
         return account, [{"account": self.name, **binding} for binding in bindings if binding]
 
-    def _agent(self, place: Room | str | None, guild: str | None = None) -> str | None:
-        return answering(self.routes, self.agents.default, place, guild)
+    def _agent(self, target: Room | str | None, guild: str | None = None) -> str | None:
+        return answering(self.routes, self.agents.default, target, guild)
 
     def _people(self, access: Access, everywhere: Senders) -> Iterator[Table]:
-        bound = {route.place for route in self.routes if isinstance(route.place, str)}
+        bound = {route.target for route in self.routes if isinstance(route.target, str)}
         unlisted = NOBODY if everywhere == ANYONE else access.direct - everywhere - ANYONE
         for peer in sorted(bound | unlisted):
             allow = both(access.direct, frozenset({peer}))
             yield {"peer": peer} | self._served(self._agent(peer), allow)
 
     def _rooms(self, access: Access) -> Iterator[Table]:
-        bound = [route.place for route in self.routes if isinstance(route.place, Room)]
+        bound = [route.target for route in self.routes if isinstance(route.target, Room)]
         for room in dict.fromkeys([*access.rooms, *bound]):
             rules = access.rooms.get(room) or access.rooms.get(Room(room.chat))
             rules = rules or RoomRules(access.unlisted)
@@ -183,7 +183,7 @@ class Conversion:
     def _note_losses(self, access: Access, everywhere: Senders, agent: str | None) -> None:
         note, allow = self.login.own.remark, f"accounts.{self.name}.allow"
         if agent is None:
-            note("no binding covers this whole account, so only the bound places let anyone in")
+            note("no binding covers this whole account, so only the bound targets let anyone in")
         elif access.direct - everywhere >= ANYONE:
             note(f'direct messages are no longer open to all: "*" in {allow} opens every chat too')
         if agent and access.unlisted - everywhere and everywhere != ANYONE:

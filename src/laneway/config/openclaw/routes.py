@@ -1,4 +1,4 @@
-"""OpenClaw's bindings, and which of them answers at a place."""
+"""OpenClaw's bindings, and which of them answers at a target."""
 
 from collections.abc import Iterator, Sequence
 from typing import get_args
@@ -11,7 +11,7 @@ from laneway.config.openclaw.names import id_in
 from laneway.config.openclaw.source import Node
 from laneway.domain.rules import DmScope
 
-Place = Room | str
+Target = Room | str
 """A room, or the direct messages of a sender."""
 
 
@@ -20,7 +20,7 @@ class Route(Struct, frozen=True):
     agent: str | None
     """None where laneway can't tell who would answer, and so lets nobody in."""
     account: str
-    place: Place | None
+    target: Target | None
     every: str | None
     """`direct` or `room`, for a wildcard peer."""
     guild: str
@@ -37,14 +37,14 @@ def read_routes(bindings: Node, platform: str, agents: Agents) -> list[Route]:
 
 
 def answering(
-    routes: Sequence[Route], default: str | None, place: Place | None, guild: str | None = None
+    routes: Sequence[Route], default: str | None, target: Target | None, guild: str | None = None
 ) -> str | None:
-    """The agent at a place. With no place: the one for all that no narrower route selects."""
-    kind = None if place is None else "room" if isinstance(place, Room) else "direct"
-    places = (place, Room(place.chat)) if isinstance(place, Room) else (place,)
+    """The agent at a target. With no target: the one for all that no narrower route selects."""
+    kind = None if target is None else "room" if isinstance(target, Room) else "direct"
+    targets = (target, Room(target.chat)) if isinstance(target, Room) else (target,)
     for route in routes:
-        if route.place is not None:
-            if route.place in places and (not (route.guild and guild) or route.guild == guild):
+        if route.target is not None:
+            if route.target in targets and (not (route.guild and guild) or route.guild == guild):
                 return route.agent
         elif route.every or route.guild:
             if (route.every or "room") != kind:
@@ -68,7 +68,7 @@ def _routes(bindings: Node, platform: str, agents: Agents) -> Iterator[Route]:
         agent = agents.named(binding["agentId"], binding["acp"]["cwd"])
         account, guild = match["accountId"].text().lower(), match["guildId"].text()
 
-        place: Place | None = None
+        target: Target | None = None
         every = None
         if peer:
             direct = peer["kind"].choice(("direct", "dm", "group", "channel")) in ("direct", "dm")
@@ -76,22 +76,22 @@ def _routes(bindings: Node, platform: str, agents: Agents) -> Iterator[Route]:
             if chat == "*":
                 every = "direct" if direct else "room"
             elif found := id_in(chat, platform):
-                place = found if direct else Room(found, topic or None)
+                target = found if direct else Room(found, topic or None)
             else:
                 binding.note("its peer is not an id, so it was left out")
                 continue
         # A chat's id belongs to one team, but nothing here tells which team an account is in.
-        by_team, by_role = bool(match["teamId"].text()) and not place, bool(match["roles"].items())
+        by_team, by_role = bool(match["teamId"].text()) and not target, bool(match["roles"].items())
         if by_team or by_role:
             binding.note(
                 "laneway can't match a team or a role, so nobody is let in where it applies"
             )
-            agent, every = None, every or ("room" if by_role and not place else None)
+            agent, every = None, every or ("room" if by_role and not target else None)
 
         # OpenClaw's order of precedence: a binding ranks by the first of these that it has.
         tiers = (
-            isinstance(place, Room) and place.topic,
-            place,
+            isinstance(target, Room) and target.topic,
+            target,
             peer and every,
             by_role,
             guild,
@@ -101,4 +101,4 @@ def _routes(bindings: Node, platform: str, agents: Agents) -> Iterator[Route]:
         )
         rank = next(number for number, hit in enumerate(tiers) if hit)
         scope = binding["session"]["dmScope"].choice(get_args(DmScope))
-        yield Route(binding, agent, account, place, every, guild, scope, rank)
+        yield Route(binding, agent, account, target, every, guild, scope, rank)

@@ -6,7 +6,7 @@ from cachetools import LRUCache
 
 from laneway.platforms.discord import translate
 from laneway.platforms.discord.api import Api
-from laneway.platforms.discord.translate import THREADS, Channel, Kind, Place, Translator
+from laneway.platforms.discord.translate import THREADS, Channel, Kind, Location, Translator
 from laneway.platforms.payloads import Json
 
 # Threads and direct chats pile up. One that has been forgotten costs a call to look up.
@@ -63,13 +63,13 @@ class Directory:
     async def channel(self, channel_id: str) -> Channel:
         return self.get(channel_id) or await self.fetch(channel_id)
 
-    async def place(self, channel_id: str) -> Place:
+    async def location(self, channel_id: str) -> Location:
         """The chat and thread that a channel is. With both at hand, this never suspends."""
         channel = await self.channel(channel_id)
         # A channel in a category has a parent too, so only its kind tells a thread.
         if channel.kind in THREADS and channel.parent:
-            return Place(await self.channel(channel.parent), channel)
-        return Place(channel)
+            return Location(await self.channel(channel.parent), channel)
+        return Location(channel)
 
     async def bot(self) -> str:
         """The bot's own user id, also before the gateway has told it."""

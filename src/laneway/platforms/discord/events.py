@@ -15,7 +15,7 @@ from laneway.platforms.discord import interactions
 from laneway.platforms.discord.api import Api
 from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.readiness import Readiness
-from laneway.platforms.discord.translate import Place
+from laneway.platforms.discord.translate import Location
 from laneway.platforms.payloads import Json, checked, skipping_unreadable
 from laneway.platforms.retrying import with_retries
 from laneway.ports import Inbox
@@ -81,16 +81,16 @@ class Events:
         return edited_at != previous
 
     async def _receive(self, inbox: Inbox, data: Json, *, edited: bool) -> None:
-        message = self._translator.message(data, await self._place(data), edited=edited)
+        message = self._translator.message(data, await self._location(data), edited=edited)
         self._on_message(checked(message))
         await with_retries(partial(inbox.receive, message), RETRIES)
 
     async def _interact(self, inbox: Inbox, data: Json) -> str | None:
         try:
-            place = await self._place(data)
+            location = await self._location(data)
             if data["type"] == interactions.PRESS:
-                return await inbox.press(checked(self._translator.press(data, place)))
-            await inbox.receive(checked(self._translator.command(data, place)))
+                return await inbox.press(checked(self._translator.press(data, location)))
+            await inbox.receive(checked(self._translator.command(data, location)))
         except LanewayError as error:
             log.warning("%s: could not act on an interaction: %s", self._account, error)
             if isinstance(error, PlatformError):
@@ -98,11 +98,11 @@ class Events:
             return "That didn't go through. Try again."
         return f"Received `/{data['data']['name']}`."
 
-    async def _place(self, data: Json) -> Place:
+    async def _location(self, data: Json) -> Location:
         """A channel's events wait behind its lookup, and a lock lets them go on in order."""
         channel = data["channel_id"]
         async with self._channel_locks.setdefault(channel, asyncio.Lock()):
-            return await with_retries(partial(self._directory.place, channel), RETRIES)
+            return await with_retries(partial(self._directory.location, channel), RETRIES)
 
     async def _register(self, application: str) -> None:
         try:

@@ -8,7 +8,7 @@ from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import RefusedError, UnreachableError
 from laneway.platforms.discord.api import Api
 from laneway.platforms.discord.directory import Directory
-from laneway.platforms.discord.translate import FORUMS, THREADS, Channel, Place, last_id_before
+from laneway.platforms.discord.translate import FORUMS, THREADS, Channel, Location, last_id_before
 from laneway.platforms.payloads import Json, checked, skipping_unreadable
 from laneway.platforms.retrying import with_retries
 
@@ -28,10 +28,10 @@ class History:
         if address.thread is None or address.thread == before:
             return []
         await self._directory.bot()
-        place = await self._directory.place(address.thread)
+        location = await self._directory.location(address.thread)
         latest = await self._latest(address.thread, before, limit)
-        messages = [message for data in latest if (message := self._message(data, place))]
-        first = await self._first(place, address.thread)
+        messages = [message for data in latest if (message := self._message(data, location))]
+        first = await self._first(location, address.thread)
         if first is None or int(first.id) >= int(before):
             return messages
         return [first, *(message for message in messages if message.id != first.id)]
@@ -85,15 +85,15 @@ class History:
             channel = await with_retries(partial(self._directory.fetch, channel_id), RETRIES)
         if not _has_news(channel, since):
             return
-        place = await with_retries(partial(self._directory.place, channel_id), RETRIES)
+        location = await with_retries(partial(self._directory.location, channel_id), RETRIES)
         async for data in self.since(channel_id, since, retry=True):
-            if message := self._message(data, place):
+            if message := self._message(data, location):
                 yield message
 
-    def _message(self, data: Json, place: Place) -> Message | None:
+    def _message(self, data: Json, location: Location) -> Message | None:
         with skipping_unreadable(self._translator.account):
             if self._translator.is_from_others(data):
-                return checked(self._translator.message(data, place))
+                return checked(self._translator.message(data, location))
         return None
 
     async def _latest(self, thread: str, before: str, limit: int) -> list[Json]:
@@ -106,16 +106,16 @@ class History:
             before = page[0]["id"]
         return found[max(0, len(found) - limit) :]
 
-    async def _first(self, place: Place, thread: str) -> Message | None:
+    async def _first(self, location: Location, thread: str) -> Message | None:
         """The message in the channel at which the thread starts, or else its own first one."""
         candidates: list[Json] = []
-        if place.chat.kind not in FORUMS:
+        if location.chat.kind not in FORUMS:
             with suppress(RefusedError):
-                path = f"/channels/{place.chat.id}/messages/{thread}"
-                candidates, place = [await self._api.call("GET", path)], Place(place.chat)
+                path = f"/channels/{location.chat.id}/messages/{thread}"
+                candidates, location = [await self._api.call("GET", path)], Location(location.chat)
         candidates = candidates or await self._page(thread, after="0")
         first = next(filter(self._translator.is_from_others, candidates), None)
-        return self._message(first, place) if first else None
+        return self._message(first, location) if first else None
 
     async def _page(self, channel: str, **bound: str) -> list[Json]:
         """Oldest first."""

@@ -4,7 +4,7 @@ from laneway.domain.conversation import Address, Conversation
 from laneway.domain.errors import RefusedError
 from laneway.platforms.discord.api import Api, Code, DiscordRefusedError
 from laneway.platforms.discord.directory import Directory
-from laneway.platforms.discord.translate import FORUMS, THREADS, Channel, Kind, Place
+from laneway.platforms.discord.translate import FORUMS, THREADS, Channel, Kind, Location
 
 
 async def locate(api: Api, directory: Directory, address: Address) -> Conversation:
@@ -16,7 +16,7 @@ async def locate(api: Api, directory: Directory, address: Address) -> Conversati
     if chat.kind == Kind.CATEGORY or (chat.kind in FORUMS and address.thread is None):
         raise RefusedError(f"{chat.id} only holds other channels or threads. Name one of those")
     thread = await _thread(api, directory, chat, address.thread) if address.thread else None
-    return directory.translator.conversation(Place(chat, thread), chat.peer or "")
+    return directory.translator.conversation(Location(chat, thread), chat.peer or "")
 
 
 async def _thread(api: Api, directory: Directory, chat: Channel, thread_id: str) -> Channel:

@@ -55,7 +55,7 @@ class Channel:
     """The other person in a direct chat, where the payload names them."""
 
 
-class Place(Struct, frozen=True):
+class Location(Struct, frozen=True):
     chat: Channel
     thread: Channel | None = None
 
@@ -82,9 +82,12 @@ class Translator:
         """False for the bot's own posts, and for Discord's notices."""
         return data.get("type") in _WRITTEN and data["author"]["id"] != self.bot
 
-    def message(self, data: Json, place: Place, *, edited: bool = False) -> Message:
+    def message(self, data: Json, location: Location, *, edited: bool = False) -> Message:
         author = data["author"]
-        threadable = place.thread is None and place.chat.kind in (Kind.TEXT, Kind.ANNOUNCEMENT)
+        threadable = location.thread is None and location.chat.kind in (
+            Kind.TEXT,
+            Kind.ANNOUNCEMENT,
+        )
         addressed = [user["id"] for user in data["mentions"]] + data["mention_roles"]
         if replied_to := data.get("referenced_message"):
             addressed.append(replied_to["author"]["id"])
@@ -92,7 +95,7 @@ class Translator:
             addressed.append("everyone")
         others = (who for who in addressed if who != author["id"] and not self._is_us(who))
         return Message(
-            self.conversation(place, author["id"], opens=data["id"] if threadable else None),
+            self.conversation(location, author["id"], opens=data["id"] if threadable else None),
             id=data["id"],
             text=self._text(data),
             sent_at=datetime.fromisoformat(data["timestamp"]).timestamp(),
@@ -105,12 +108,12 @@ class Translator:
             quote=self._quote(replied_to) if replied_to else None,
         )
 
-    def command(self, interaction: Json, place: Place) -> Message:
+    def command(self, interaction: Json, location: Location) -> Message:
         """A slash command. No message in the channel has its id, so no thread can open on it."""
         user, data = _user(interaction), interaction["data"]
         arguments = (str(option["value"]) for option in data.get("options", ()))
         return Message(
-            self.conversation(place, user["id"]),
+            self.conversation(location, user["id"]),
             id=interaction["id"],
             text=" ".join([f"/{data['name']}", *arguments]),
             sent_at=time_of(interaction["id"]),
@@ -118,13 +121,17 @@ class Translator:
             mentions_bot=True,
         )
 
-    def press(self, interaction: Json, place: Place) -> Press:
+    def press(self, interaction: Json, location: Location) -> Press:
         user = _user(interaction)
         name = _name(user, interaction.get("member"))
-        return Press(self.conversation(place, user["id"]), interaction["data"]["custom_id"], name)
+        return Press(
+            self.conversation(location, user["id"]), interaction["data"]["custom_id"], name
+        )
 
-    def conversation(self, place: Place, sender: str, opens: str | None = None) -> Conversation:
-        chat, thread = place.chat, place.thread
+    def conversation(
+        self, location: Location, sender: str, opens: str | None = None
+    ) -> Conversation:
+        chat, thread = location.chat, location.thread
         return Conversation(
             PLATFORM,
             self.account,

@@ -19,7 +19,7 @@ def new_message(post: Post) -> Json:
         content = {"markdown_text": post.part.rich}
     # An unfurl makes Slack fetch any URL that an agent was talked into writing.
     quiet = {"unfurl_links": False, "unfurl_media": False}
-    return {**_place(post.address), **content, **quiet, "metadata": metadata(post)}
+    return {**_destination(post.address), **content, **quiet, "metadata": metadata(post)}
 
 
 def update(ts: str, post: Post) -> Json:
@@ -28,7 +28,7 @@ def update(ts: str, post: Post) -> Json:
 
 
 def ephemeral(address: Address, user: str, plain: str) -> Json:
-    return {**_place(address), "user": user, "text": plain}
+    return {**_destination(address), "user": user, "text": plain}
 
 
 def metadata(post: Post) -> Json:
@@ -36,7 +36,7 @@ def metadata(post: Post) -> Json:
     return {"event_type": "laneway_post", "event_payload": {"key": post.key}}
 
 
-def _place(address: Address) -> Json:
+def _destination(address: Address) -> Json:
     return {"channel": address.chat} | ({"thread_ts": address.thread} if address.thread else {})
 
 

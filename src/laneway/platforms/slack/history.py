@@ -87,10 +87,10 @@ class History:
                 yield await self._directory.complete(message)
 
         # Each older thread takes a call that seldom finds anything, so these come last.
-        for place in known:
-            if place.thread and place.chat in chats and (place.chat, place.thread) not in seen:
-                replies = await self._read(place.chat, place.thread, since)
-                for message in self._said_since(since, replies, place.chat, chats[place.chat]):
+        for at in known:
+            if at.thread and at.chat in chats and (at.chat, at.thread) not in seen:
+                replies = await self._read(at.chat, at.thread, since)
+                for message in self._said_since(since, replies, at.chat, chats[at.chat]):
                     yield await self._directory.complete(message)
 
     async def _chats(self, known: Sequence[Address]) -> dict[str, bool]:
@@ -107,7 +107,7 @@ class History:
         except RefusedError as error:
             log.warning("%s can't catch up: %s", self._reader.account, error)
             return {}
-        return {place.chat: chats[place.chat] for place in known if place.chat in chats} | chats
+        return {at.chat: chats[at.chat] for at in known if at.chat in chats} | chats
 
     async def _read(self, chat: str, thread: str | None, since: float) -> list[Json]:
         messages = _messages(self._query_when_allowed, chat, thread, oldest=_ts(since))

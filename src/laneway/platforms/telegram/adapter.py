@@ -70,7 +70,7 @@ class Telegram:
         try:
             await self.react(address, message_id)
         except RefusedError:  # A group can switch reactions off.
-            await self._api.call("sendChatAction", {**_place(address), "action": "typing"})
+            await self._api.call("sendChatAction", {**_destination(address), "action": "typing"})
 
     async def react(self, address: Address, message_id: str) -> None:
         target = _message(address, message_id)
@@ -109,7 +109,7 @@ class Telegram:
         await self._api.close()
 
     async def _send(self, post: Post) -> str:
-        parameters = _place(post.address) | _content(post)
+        parameters = _destination(post.address) | _content(post)
         if post.reply_to and _is_group(post.address):
             reply = {"message_id": _number(post.reply_to), "allow_sending_without_reply": True}
             parameters["reply_parameters"] = reply
@@ -118,7 +118,7 @@ class Telegram:
         return str((await self._api.call("sendMessage", parameters))["message_id"])
 
     async def _upload(self, address: Address, path: Path, name: str) -> Uploaded:
-        fields = {key: str(value) for key, value in _place(address).items()}
+        fields = {key: str(value) for key, value in _destination(address).items()}
         form = aiohttp.FormData(fields, quote_fields=False)
         with path.open("rb") as file:
             add_file(form, "document", file, name)
@@ -133,7 +133,7 @@ def _is_group(address: Address) -> bool:
     return not address.chat.isdecimal()
 
 
-def _place(address: Address) -> Json:
+def _destination(address: Address) -> Json:
     if address.thread is None or (address.thread == GENERAL_TOPIC and _is_group(address)):
         return {"chat_id": address.chat}
     return {"chat_id": address.chat, "message_thread_id": _number(address.thread)}

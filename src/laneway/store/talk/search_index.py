@@ -173,7 +173,7 @@ def _next_span(tx: Tx) -> tuple[int, int] | None:
     waiting = select(_h.id, size).where(_h.id > done).order_by(_h.id).limit(BLOCK_ENTRIES)
     if not (rows := tx.run(waiting).all()):
         return None
-    # Skip a long run of deleted ids, but not those that may still be on their way.
+    # Skip a long run of deleted ids, but leave room for ids that are not committed yet.
     first = max(done + 1, rows[0].id - BLOCK_ENTRIES // 2)
     last = first + BLOCK_ENTRIES - 1
     for row, chars in zip(rows, accumulate(size for _, size in rows), strict=True):

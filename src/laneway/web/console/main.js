@@ -33,9 +33,9 @@ async function show() {
   main.scrollTop = 0;
   openMenu(false);
   try {
-    const place = current();
+    const shown = current();
     drawSidebar();
-    await (VIEWS.get(place.page) ?? live)(root, place, viewLifetime.signal);
+    await (VIEWS.get(shown.page) ?? live)(root, shown, viewLifetime.signal);
   } catch (error) {
     root.replaceChildren(empty("This can't be shown", error.message));
   }

@@ -41,24 +41,24 @@ function take(page) {
 }
 
 export function drawSidebar() {
-  const place = current();
+  const shown = current();
   for (const link of document.querySelectorAll("#pages a")) {
-    link.ariaCurrent = link.hash === `#/${place.page}` ? "page" : null;
+    link.ariaCurrent = link.hash === `#/${shown.page}` ? "page" : null;
   }
   const sessions = [...known.values()].sort((a, b) => b.last_active - a.last_active);
   fill(
     document.querySelector("#sessions"),
-    h("ul", null, sessions.map((session, index) => sessionItem(session, index, place))),
+    h("ul", null, sessions.map((session, index) => sessionItem(session, index, shown))),
     next === null && !known.size && h("p.muted", null, "Each conversation will be listed here."),
     next && action(".quiet", "more", "Show more", showMore),
   );
 }
 
-function sessionItem(session, index, place) {
+function sessionItem(session, index, shown) {
   const { key } = session;
   const { title, agent, where } = describeSession(key);
   const lanes = lanesOf(session);
-  const here = place.id === key;
+  const here = shown.id === key;
   const open = toggled.get(key) ?? (here || index < OPEN_AT_FIRST);
   const onclick = () => {
     toggled.set(key, !open);
@@ -71,7 +71,7 @@ function sessionItem(session, index, place) {
     h("button.twist", { "aria-expanded": String(open), "aria-label": `Lanes of ${title}`, onclick }),
     h(
       "a",
-      { href: toSession(key), title: key, "aria-current": here && !place.lane && "page" },
+      { href: toSession(key), title: key, "aria-current": here && !shown.lane && "page" },
       h("strong.clip", null, title),
       h("small.clip", null, `${agent} · ${where} · ${ago(session.last_active)}`),
     ),
@@ -79,7 +79,7 @@ function sessionItem(session, index, place) {
       h(
         "ul.lanes",
         null,
-        lanes.map((lane) => laneItem(key, lane, here && place.lane === lane.key)),
+        lanes.map((lane) => laneItem(key, lane, here && shown.lane === lane.key)),
         unseen > 0 && h("li.muted", null, `and ${counted(unseen, "other lane")}`),
       ),
   );
