@@ -118,3 +118,13 @@ def test_a_wrong_schedule_in_the_config_is_explained(change, problem):
     }
     with pytest.raises(ConfigError, match=problem):
         parse_config(config, Path("/laneway.toml"))
+
+
+@pytest.mark.parametrize("when", [Timetable("0 0 * * *", timezone="UTC"), Timetable(every=86400)])
+@pytest.mark.parametrize(("planned", "due"), [(10, 10), (11, 11), (12, 10), (4000, 10)])
+def test_a_clock_that_went_back_repeats_no_recent_run_and_waits_out_no_leap(when, planned, due):
+    assert when.corrected(10 * 86400 - 2, planned * 86400) == due * 86400
+
+
+def test_a_single_run_keeps_its_time_whatever_the_clock_did():
+    assert Timetable(at=9e9).corrected(0, 9e9) == 9e9

@@ -315,3 +315,18 @@ async def test_many_that_fall_due_together_are_not_read_again_and_again(rig, mon
     await until(lambda: len(phases(rig)) == 60)
     # A read after each firing would make it 1,830.
     assert 60 <= len(read) <= 180
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_clock_stepped_forward_and_back_stalls_nothing(rig, restarts):
+    await rig.start(schedules=[hourly(do("say beat"))])
+    await after(rig, 365 * DAY)
+    if restarts:
+        await rig.restart()
+    else:
+        await after(rig, -365 * DAY)
+    async with asyncio.timeout(15):
+        while (await stored(rig))[0].next_at > rig.db.clock() + HOUR:
+            await asyncio.sleep(0.01)
+    await after(rig, HOUR)
+    assert said_at(rig, C1) == ["beat", "beat"]

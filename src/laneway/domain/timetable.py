@@ -14,6 +14,7 @@ SHORTEST_INTERVAL = 1
 _LAST_YEAR = 2999
 # Someone who says "at 9:00" a few seconds after nine still means today.
 _STILL_NOW = 60
+_ROUNDING = 0.001
 _FIVE_FIELDS = 'cron must be five fields, as in "0 9 * * 1-5"'
 
 
@@ -57,6 +58,17 @@ class Timetable(Struct, frozen=True):
         if self.every is not None:
             return now + self.every - (now - (last_due or now)) % self.every
         return self.at if last_due is None else None
+
+    def corrected(self, now: float, next_at: float) -> float:
+        """When a run is due that was planned for `next_at`, by a clock that may have been fast.
+
+        A plan may skip one time: that run has then been made early, and must not be repeated.
+        """
+        first = self.next_after(now, next_at)
+        if first is None or next_at <= first:
+            return next_at
+        second = first + self.every if self.every else self.next_after(first)
+        return first if second and next_at > second + _ROUNDING else next_at
 
     def __str__(self) -> str:
         if self.cron:

@@ -43,6 +43,8 @@ class Schedules:
         self._changed = asyncio.Event()
         self._firing: set[str] = set()
         self._wakes_at = 0.0
+        # The highest that the clock has read. Before the start it may have read anything.
+        self._latest = math.inf
 
     def wake(self) -> None:
         """Look again at what is due, because something stored may have changed."""
@@ -65,6 +67,7 @@ class Schedules:
         db = self.db
         while True:
             self._changed.clear()
+            await self._follow_clock()
             self._wakes_at = db.clock() + _LONGEST_SLEEP
             due, next_at = await db.insist(lambda tx: (schedules.due(tx), schedules.next_due(tx)))
             for schedule in due:
@@ -72,7 +75,17 @@ class Schedules:
                     self._firing.add(schedule.name)
                     self.tasks.spawn(self._fire(schedule), at=schedule.address)
             self._wakes_at = min(self._wakes_at, next_at or math.inf)
-            await wait_for(self._changed, self._wakes_at - db.clock())
+            self._latest = max(self._latest, now := db.clock())
+            await wait_for(self._changed, min(self._wakes_at - now, _LONGEST_SLEEP))
+
+    async def _follow_clock(self) -> None:
+        """If the clock has gone back, bring back the runs that were planned by the wrong time."""
+        if (now := self.db.clock()) < self._latest:
+            for schedule, next_at in await self.db.read(schedules.planned_too_late):
+                if await self.db.insist(schedules.advance, schedule, next_at):
+                    due = replace(schedule, next_at=next_at).next_run
+                    log.warning("the clock went back, so schedule %s is %s", schedule.name, due)
+        self._latest = now
 
     async def _fire(self, schedule: Schedule) -> None:
         try:
@@ -80,6 +93,7 @@ class Schedules:
             next_at = await self.db.insist(self._advance, schedule, where)
         finally:
             self._firing.discard(schedule.name)
+            self._latest = max(self._latest, self.db.clock())
         # Only if it must: with many due at once, each waking would read all the others again.
         if next_at is not None and next_at < self._wakes_at:
             self._changed.set()

@@ -1,6 +1,7 @@
 """Work that starts by itself: what, where, for whom, and when next."""
 
 import secrets
+from functools import cache
 from typing import Literal
 
 from msgspec import Struct
@@ -106,6 +107,14 @@ def due(tx: Tx) -> list[Schedule]:
 
 def next_due(tx: Tx) -> float | None:
     return tx.run(_NEXT_DUE, now=tx.now).scalar()
+
+
+def planned_too_late(tx: Tx) -> list[tuple[Schedule, float]]:
+    """Those that were moved on while the clock was fast, each with its right time."""
+    corrected = cache(lambda timetable, at: timetable.corrected(tx.now, at))
+    planned = _select(tx, _c.next_at > tx.now)
+    times = ((one, corrected(one.timetable, one.next_at)) for one in planned)
+    return [(one, at) for one, at in times if at != one.next_at]
 
 
 def advance(tx: Tx, schedule: Schedule, next_at: float | None) -> bool:
