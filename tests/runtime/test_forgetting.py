@@ -161,7 +161,8 @@ async def test_choices_and_open_turns_never_expire(rig):
     assert rig.texts(held) == ["long"]
 
 
-async def test_keep_for_deletes_old_text_and_then_the_session(rig):
+async def test_keep_for_deletes_old_text_and_then_the_session(rig, caplog):
+    caplog.set_level("INFO", "laneway")
     await rig.start(sessions={"keep_for": "10d"})
     await rig.ask("do: say zebra ; error oops")
     rig.skip(6 * DAY)
@@ -171,6 +172,8 @@ async def test_keep_for_deletes_old_text_and_then_the_session(rig):
     assert "zebra" not in await everything(rig) and "recent" in await everything(rig)
     assert list(await listed(rig)) == ["agent:coder:discord:work:chat:C2"]
     assert len(homes(rig)) == 1
+    assert "deleting what has expired: 1 history item" in caplog.messages
+    assert "deleting lane:coder:discord:work:chat:C1:thread:m1 " in caplog.text
 
 
 @pytest.mark.parametrize("database_url", [None], ids=["sqlite"])

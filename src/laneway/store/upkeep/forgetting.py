@@ -1,6 +1,7 @@
 """Deleting a session, and whatever is past its time, without holding up the turns."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -9,6 +10,7 @@ from time import monotonic
 from typing import TypeVar, TypeVarTuple
 
 from laneway.domain.keys import SessionKey
+from laneway.domain.text import counted
 from laneway.domain.work import Seat
 from laneway.ports import Workspaces
 from laneway.store.database import Database
@@ -17,6 +19,8 @@ from laneway.store.transaction import Tx
 from laneway.store.upkeep import deletion, maintenance, retention
 from laneway.store.upkeep.deletion import OldSeat
 from laneway.store.upkeep.maintenance import Progress, unwatched
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -71,6 +75,10 @@ async def forget_expired(
     forgotten = 0
     for expiry in await db.read(retention.expiries, keep_for):
         while rows := await db.read(retention.expired, expiry, _KEYS_AT_ONCE):
+            # First, so that the log has it even if the process ends halfway.
+            level = logging.INFO if expiry.holds else logging.DEBUG
+            what = counted(len(rows), expiry.holds or f"{expiry.table.name} row")
+            log.log(level, "deleting what has expired: %s", what)
             for batch in _batches(rows):
                 progress("Deleting expired rows", forgotten, None)
                 await _write_gently(db, retention.forget, expiry, batch)
@@ -86,6 +94,7 @@ async def forget_expired_lanes(
         for seats in _batches(old, _SEATS_AT_ONCE):
             await _write_gently(db, deletion.delete_seats, seats)
             for seat in await db.read(deletion.unused_since, seats):
+                log.info("deleting %s and its folder: idle for all of keep_for", seat.lane)
                 if seat.agent in workspaces:
                     await workspaces[seat.agent].erase([_seat(seat)])
 

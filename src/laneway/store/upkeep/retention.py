@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Table, bindparam, delete, exists, select, true
+from sqlalchemy import ColumnElement, Table, bindparam, delete, exists, func, select, true
 
 from laneway.domain.turns import RETRY_WITHIN
 from laneway.store import tables
@@ -39,6 +39,8 @@ _USAGE_KEPT = 400 * _DAY
 class Expiry(Struct, frozen=True):
     table: Table
     condition: ColumnElement[bool]
+    holds: str | None = None
+    """What people call a row, if it holds their text or files and so falls under `keep_for`."""
 
 
 def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
@@ -59,11 +61,16 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
     unlisted = ~tables.is_terminal_thread | ~has_history
     found = [
         Expiry(messages, messages.c.received_at < ago(EXPLAINED_FOR)),
-        Expiry(turns, old_turns & (turns.c.ended_at < explained)),
-        Expiry(outbox, outbox.c.refusal.is_not(None) & (outbox.c.created_at < explained)),
+        Expiry(turns, old_turns & (turns.c.ended_at < explained), "turn record"),
+        Expiry(
+            outbox,
+            outbox.c.refusal.is_not(None) & (outbox.c.created_at < explained),
+            "refused post",
+        ),
         Expiry(
             files,
             (files.c.created_at < ago(RETRY_WITHIN, holds_text=True)) & files.c.id.not_in(unsent),
+            "stored file",
         ),
         Expiry(questions, ~still_asking),
         Expiry(grants, grants.c.granted_at < ago(_GRANTS_KEPT)),
@@ -76,10 +83,20 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
         since = ago(keep_for)
         # A turn's time is from our own clock. A background message's is the platform's.
         is_recent = history.c.agent.is_not(None) & history.c.at.between(since, tx.now)
-        found.append(
-            Expiry(history, _before_first(tx, history, is_recent) & (history.c.at < since))
-        )
+        is_old = _before_first(tx, history, is_recent) & (history.c.at < since)
+        found.append(Expiry(history, is_old, "history item"))
     return found
+
+
+def losses(tx: Tx, keep_for: float) -> dict[str, int]:
+    """How much of each kind of thing this `keep_for` would delete now."""
+    idle = Expiry(tables.seats, tables.seats.c.last_active < tx.now - keep_for, "lane")
+    counts = {
+        one.holds: tx.run(select(func.count()).select_from(one.table).where(one.condition)).scalar()
+        for one in (*reversed(expiries(tx, keep_for)), idle)
+        if one.holds
+    }
+    return {what: count for what, count in counts.items() if count}
 
 
 def expired(tx: Tx, expiry: Expiry, limit: int) -> Sequence[AnyRow]:
