@@ -1,10 +1,14 @@
 import json
+import sqlite3
+from contextlib import closing
 
 from markdown_it import MarkdownIt
 
 from laneway.store.database import Database
+from laneway.store.talk.search_index import BLOCK_ENTRIES
 from tests.cli.harness import Tty, finish
 from tests.store.samples import converse, remark
+from tests.support.damage import damage
 
 KEY = "agent:coder:slack:work:chat:C1"
 TERMINAL = "agent:coder:local:terminal:chat:main"
@@ -110,3 +114,35 @@ def test_the_json_list_is_whole_where_the_table_is_cut_short(home):
     fill(home, lambda tx: [converse(tx, "hello", chat=f"C{number}") for number in range(1001)])
     assert len(home.json("sessions", "list")) == 1001
     assert "the 1,000 most recently active" in home.run("sessions", "list").stderr
+
+
+def test_commands_that_only_read_do_not_wait_for_a_writer(home):
+    def talk(tx):
+        turn = converse(tx, "green")
+        # Enough that a search would rather update the index first.
+        for _ in range(5 * BLOCK_ENTRIES):
+            remark(tx, "chatter", turn)
+
+    fill(home, talk)
+    commands = [
+        *("status", "why 1", "pair", "schedule list", "db stats", "db backup", "sessions list"),
+        *(f"sessions show {KEY}", f"sessions export {KEY}", "sessions search green"),
+    ]
+    with closing(sqlite3.connect(home.state / "laneway.db")) as writer:
+        writer.execute("BEGIN EXCLUSIVE")
+        for process in [home.start(*command.split()) for command in commands]:
+            assert finish(process).stdout
+
+
+def test_damage_fails_the_doctor_and_leaves_no_backup(home):
+    fill(home, lambda tx: converse(tx, "hello"))
+    home.run("db", "backup", "good.db")
+    damage(home.state, "history")
+    assert "No backup was written" in home.run("db", "backup", "bad.db", code=1).stderr
+    assert not (home.path / "bad.db").exists()
+    findings = home.json("doctor", "--no-ask", code=1)["findings"]
+    (found,) = (one for one in findings if one["subject"] == "database")
+    assert found["level"] == "problem" and "damaged" in found["text"]
+    assert "laneway db restore" in home.run("ask", "hi", code=1).stderr
+    home.run("db", "restore", "good.db")
+    assert "hello" in home.run("sessions", "show", KEY).stdout

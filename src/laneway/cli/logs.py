@@ -3,9 +3,11 @@
 import json
 import logging
 from datetime import UTC, datetime
+from typing import Any
 
 from laneway.cli.output import printable
 from laneway.config.schema import Config
+from laneway.domain.errors import DamagedStoreError
 from laneway.values import secrets_in
 
 # Masking a shorter value would garble the log and protect nothing.
@@ -26,6 +28,10 @@ class LogFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         # Only a record's first line starts at the margin, so no text can pass for a record.
         return printable(self._masked(super().format(record))).replace("\n", "\n    ")
+
+    def formatException(self, ei: Any) -> str:  # noqa: N802
+        """Damage is met by whatever reads the page next, so a traceback would only hide the fix."""
+        return str(ei[1]) if isinstance(ei[1], DamagedStoreError) else super().formatException(ei)
 
     def _masked(self, text: str) -> str:
         for secret in self._secrets:

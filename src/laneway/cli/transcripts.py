@@ -82,14 +82,14 @@ def search(
     from laneway.store.talk import search as store
     from laneway.store.talk import search_index
 
-    hits = []
-    with existing_database(read_config_offline(config_path)) as db:
+    config, hits = read_config_offline(config_path), []
+    with existing_database(config) as db:
         audiences = [keys.parse_session_key(_find(db, session).key)[1]] if session else None
         if db:
             with db.transaction(writing=False) as tx:
                 is_behind = search_index.backlog(tx) > 4 * search_index.BLOCK_ENTRIES
             # Terminals that run without a gateway leave the index alone.
-            if is_behind:
+            if is_behind and not _is_locked(config):
                 _catch_up_index(db)
             with db.transaction(writing=False) as tx:
                 hits = store.search(tx, " ".join(words), audiences, limit)
@@ -173,6 +173,13 @@ def delete(
             "Traces may stay in the database's files until `laneway db compact` runs "
             "with the gateway stopped."
         )
+
+
+def _is_locked(config: Config) -> bool:
+    """A search is complete without the index, so it doesn't wait for a writer to update that."""
+    from laneway.store.upkeep import maintenance
+
+    return not config.database and maintenance.is_locked(config.state_dir)
 
 
 def _catch_up_index(db: Database) -> None:

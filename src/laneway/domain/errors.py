@@ -13,6 +13,18 @@ class BrokenStoreError(StoreError):
     """The database is damaged or lacks a table, so the same statement would fail again."""
 
 
+class DamagedStoreError(BrokenStoreError):
+    """A page of the database no longer holds what was written to it."""
+
+    def __init__(self, finding: str) -> None:
+        # SQLite puts a heading above what its check has found.
+        self.finding = finding.strip().rpartition("\n")[2]
+        super().__init__(
+            f"the database is damaged ({self.finding}). "
+            "Stop the gateway, and put a backup in its place with `laneway db restore`"
+        )
+
+
 class LeaseLostError(StoreError):
     """This node has lost its lease, and its work now belongs to the others."""
 

@@ -1,20 +1,26 @@
 """The slow round: reclaiming idle lanes, and forgetting what is past its time."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
+from laneway.domain.errors import DamagedStoreError
 from laneway.runtime import standalone
 from laneway.runtime.registry import Registry
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.runtime.turns.tokens import Tokens
 from laneway.store.database import Database
 from laneway.store.talk import lanes
+from laneway.store.upkeep import integrity
 from laneway.store.upkeep.indexing import keep_indexed
+
+log = logging.getLogger(__name__)
 
 _EVERY = 60
 _SWEEP_EVERY = 3600
+_VERIFY_EVERY = 86400
 
 
 @dataclass
@@ -29,7 +35,8 @@ class Upkeep:
     def duties(self) -> list[Callable[[], Awaitable[None]]]:
         """Each needs a task of its own, because a sweep can take minutes."""
         indexing = partial(keep_indexed, self.db)
-        return [indexing, self._keep_reclaiming, self._keep_adopting, self._keep_sweeping]
+        rounds = self._keep_reclaiming, self._keep_adopting, self._keep_sweeping
+        return [indexing, *rounds, self._keep_verifying]
 
     async def _keep_reclaiming(self) -> None:
         while True:
@@ -55,6 +62,19 @@ class Upkeep:
             await asyncio.sleep(min(pause, max(1, keep_for / 2)) if keep_for else pause)
             pause = _SWEEP_EVERY
             await self.sweep()
+
+    async def _keep_verifying(self) -> None:
+        """So that damage shows while the older backups are still there."""
+        await asyncio.sleep(_EVERY)
+        while True:
+            await self.verify()
+            await asyncio.sleep(_VERIFY_EVERY)
+
+    async def verify(self) -> None:
+        try:
+            await self.db.read(integrity.verify, bool(self.registry.config.database))
+        except DamagedStoreError as error:
+            log.error("%s", error)
 
     async def sweep(self) -> None:
         from laneway.store.upkeep import forgetting

@@ -16,7 +16,7 @@ from filelock import FileLock
 from sqlalchemy import Connection
 from sqlalchemy.exc import DatabaseError, DataError, IntegrityError, InterfaceError
 
-from laneway.domain.errors import BrokenStoreError, LeaseLostError, StoreError
+from laneway.domain.errors import BrokenStoreError, DamagedStoreError, LeaseLostError, StoreError
 from laneway.store import migrate
 from laneway.store.cluster import receipts
 from laneway.store.sql import engines
@@ -37,6 +37,8 @@ class Database:
         self.clock: Callable[[], float] = lambda: time.time() + self._ahead
         self.written = asyncio.Event()
         """Set by every write, for background work that sleeps while nothing happens."""
+        self.is_damaged = False
+        """Once any statement has met damage. Others may still work, but nothing mends it."""
         self._ahead = 0.0
         self._state_dir = state_dir
         self._url = url
@@ -52,11 +54,8 @@ class Database:
             self._engine = engines.connect(self._state_dir, self._url)
             self._hang_up = engines.watch_connections(self._engine)
             # Terminals and nodes that start together must not each create the tables.
-            with FileLock(self._state_dir / "migrate.lock"), self._connect(writing=True) as link:
-                engines.allow_pauses(link)
-                Tx(link, 0).lock("migrate")
-                if not migrate.is_current(link):
-                    migrate.upgrade(link)
+            with FileLock(self._state_dir / "migrate.lock"):
+                self._migrate()
         except OSError as error:
             raise StoreError(f"can't use state_dir {self._state_dir}: {error.strerror}") from error
         # On PostgreSQL a group would hold its locks for too long.
@@ -131,6 +130,17 @@ class Database:
         return await asyncio.get_running_loop().run_in_executor(
             self._urgent, self._persist, attempt
         )
+
+    def _migrate(self) -> None:
+        """It looks without the write lock first, so that a command that only reads never waits."""
+        with self._connect(writing=False) as link:
+            if migrate.is_current(link):
+                return
+        with self._connect(writing=True) as link:
+            engines.allow_pauses(link)
+            Tx(link, 0).lock("migrate")
+            if not migrate.is_current(link):
+                migrate.upgrade(link)
 
     def _queue(
         self, operation: Callable[..., T], args: tuple[Any, ...], **traits: Any
@@ -207,6 +217,9 @@ class Database:
             with lent as connection, connection.begin():
                 engines.begin(connection, writing=writing)
                 yield connection
+        except DamagedStoreError:
+            self.is_damaged = True
+            raise
         except (IntegrityError, DataError):
             # The fault lies in the values, so waiting for the database would never end.
             raise
@@ -216,4 +229,7 @@ class Database:
                 self._kept.close()
                 self._kept = None
             where, why = self._engine.url.database, " ".join(str(error.orig).split())
+            if engines.is_damage(error.orig):
+                self.is_damaged = True
+                raise DamagedStoreError(why) from error
             raise engines.kind_of(error)(f"the database {where} can't be used: {why}") from error

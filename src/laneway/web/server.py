@@ -70,7 +70,8 @@ class Server:
         elif not self._door.token:
             app = _plain(404, b"not found")
         elif scope["path"] == "/healthz":
-            app = _plain(200, b"ok")
+            is_damaged = self._gateway.db.is_damaged
+            app = _plain(503, b"the database is damaged") if is_damaged else _plain(200, b"ok")
         else:
             app = await self._app("site", partial(self._site, self._door.token))
         await app(scope, receive, send)

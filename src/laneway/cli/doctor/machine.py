@@ -14,11 +14,12 @@ from laneway.config.load import read_document
 from laneway.config.schema import Config
 from laneway.config.showing import MASK, shown
 from laneway.config.variables import secrets_file
-from laneway.domain.errors import LanewayError
+from laneway.domain.errors import DamagedStoreError, LanewayError
 from laneway.domain.findings import Finding
 from laneway.isolation import check_sandbox
 from laneway.store.chats import pairing
 from laneway.store.chats.pairing import Pairing
+from laneway.store.upkeep import integrity
 
 _OLDEST_GIT = (2, 32)
 _TOO_LITTLE, _LITTLE = 100 * 10**6, 2 * 10**9
@@ -60,13 +61,19 @@ def database(config: Config) -> tuple[list[Finding], list[Pairing]]:
         with existing_state(config) as tx:
             if tx is None:
                 return [Finding("ok", "there is none yet; the first start makes it")], []
+            integrity.verify(tx, bool(config.database))
             pairings = pairing.listing(tx)
+    except DamagedStoreError as error:
+        fix = "Stop the gateway, and put a backup in its place with `laneway db restore`."
+        return [Finding("problem", f"it is damaged: {error.finding}", fix)], []
     except LanewayError as error:
         fix = "Check that the server runs, and the `database` URL."
         if not config.database:
-            fix = "Check the file's owner. If it is damaged, `laneway db restore` takes a backup."
+            fix = "Check the file's owner, and the room on its disk."
         return [Finding("problem", str(error), fix)], []
-    return [Finding("ok", f"{kind} answers, and its format is current")], pairings
+    return [
+        Finding("ok", f"{kind} answers, and is current and undamaged")
+    ], pairings
 
 
 def disk(config: Config) -> list[Finding]:

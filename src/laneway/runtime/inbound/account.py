@@ -14,11 +14,13 @@ from laneway.domain.conversation import Address, Conversation, Message, Press
 from laneway.domain.errors import (
     BadCredentialsError,
     BrokenStoreError,
+    DamagedStoreError,
     LanewayError,
     PlatformError,
     RateLimitedError,
     StoreError,
 )
+from laneway.domain.turns import OUR_FAULT
 from laneway.ports import CatchesUp, StandsBy
 from laneway.runtime.changes import Changes
 from laneway.runtime.coordination import Coordination
@@ -133,11 +135,20 @@ class AccountInbox:
                 await self.db.write_in_batch(operation, message)
                 return
             except Exception as error:
+                if isinstance(error, DamagedStoreError) and operation == self.intake.give_up_on:
+                    await self._refuse_unstored(message)
+                    return
                 # A message that can't even be recorded as failed must stay with the platform.
                 is_lasting = isinstance(error, BrokenStoreError) and operation == self.intake.admit
                 if isinstance(error, StoreError) and not is_lasting:
                     raise
                 log.exception("account %s can't take a message", self.name)
+
+    async def _refuse_unstored(self, message: Message) -> None:
+        """No wait mends damage. Left with the platform, the message would only meet silence."""
+        if await self.db.read(self.intake.is_owed_a_reply, message):
+            at = message.conversation.address
+            self.tasks.spawn(self.intake.delivery.tell_unstored(at, message.id, OUR_FAULT.note), at)
 
     def _report(self, problem: str | None) -> None:
         """Stored, so that other nodes and `laneway status` know it too."""

@@ -60,13 +60,16 @@ class Intake:
 
     def give_up_on(self, tx: Tx, message: Message) -> None:
         """For a message on which `admit` fails, and would fail again."""
-        rules = self.registry.config.rules
-        standing = directory.standing_of(tx, rules, message.conversation, message)
-        if standing >= Standing.MEMBER and is_to_bot(message):
+        if self.is_owed_a_reply(tx, message):
             self._reply(tx, message, OUR_FAULT.note, "failure")
         messages.record(
             tx, message, "failed", "the log has the cause", messages.verdict_of(tx, message)
         )
+
+    def is_owed_a_reply(self, tx: Tx, message: Message) -> bool:
+        rules = self.registry.config.rules
+        standing = directory.standing_of(tx, rules, message.conversation, message)
+        return standing >= Standing.MEMBER and is_to_bot(message)
 
     def press(self, tx: Tx, press: Press) -> str | None:
         if (standing := self._standing(tx, press.conversation)) < Standing.MEMBER:

@@ -72,11 +72,11 @@ class Delivery:
             if remark.kind == "answer" and turn.options.usual_place:
                 history.add_post(tx, turn, *turn.usual_lane, remark.text)
 
-    async def tell_unstored(self, turn: Turn, text: str) -> None:
+    async def tell_unstored(self, address: Address, reply_to: str | None, text: str) -> None:
         """The last resort, for a failure that the database can't even record."""
-        if outlet := self._outlets.get(turn.address.account):
+        if outlet := self._outlets.get(address.account):
             part, key = (await outlet.split(text))[0], secrets.token_hex(8)
-            await outlet.put(Post(turn.address, part, key, "failure", reply_to=turn.message_id))
+            await outlet.put(Post(address, part, key, "failure", reply_to=reply_to))
 
     def give_to(self, tx: Tx, worker: str, letters: Collection[Letter]) -> None:
         """Leave letters that were posted or resumed in this transaction to another worker."""

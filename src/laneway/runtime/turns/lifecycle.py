@@ -314,7 +314,9 @@ class Lifecycle:
             # A turn that stayed open would hold its lane until the next restart.
             await self.db.insist(self._end, live.turn, OUR_FAULT)
         except Exception:
-            await self.delivery.tell_unstored(live.turn, OUR_FAULT.note)
+            await self.delivery.tell_unstored(
+                live.turn.address, live.turn.message_id, OUR_FAULT.note
+            )
             raise
         return OUR_FAULT
 

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from laneway.domain.errors import StoreError
+from laneway.domain.errors import DamagedStoreError, StoreError
 from laneway.store.sql import engines
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ def sqlite(path: Path, patience: float = 30) -> Iterator[sqlite3.Connection]:
             link.execute("PRAGMA secure_delete = on")
             yield link
     except sqlite3.Error as error:
+        if engines.is_damage(error):
+            raise DamagedStoreError(str(error)) from error
         raise StoreError(f"the database {path} can't be used: {error}") from error
 
 

@@ -22,8 +22,6 @@ _BEGIN_READING = Prepared(text("BEGIN"))
 _BEGIN_WRITING = Prepared(text("BEGIN IMMEDIATE"))
 
 _SQLITE_SETTINGS = (
-    # This one takes effect only before the first table exists.
-    "auto_vacuum = incremental",
     "journal_mode = wal",
     "synchronous = full",
     "journal_size_limit = 8388608",
@@ -44,6 +42,8 @@ POSTGRESQL_SETTINGS: dict[str, Any] = {
 _PASSING = ("08", "25P03", "40", "57P")
 # A standby, a refused login, a full disk, a lock, a cancelled statement, and a failing disk.
 _POSTGRESQL_UNAVAILABLE = ("25006", "28", "53", "55P03", "57", "58")
+_POSTGRESQL_DAMAGED = ("XX001", "XX002")
+_SQLITE_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _SQLITE_UNAVAILABLE = (
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -75,6 +75,9 @@ def _sqlite(path: Path) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
+        # It takes effect only in a new file, and in any other it would wait for the write lock.
+        if connection.execute("PRAGMA page_count").fetchone() == (0,):
+            connection.execute("PRAGMA auto_vacuum = incremental")
         for setting in _SQLITE_SETTINGS:
             connection.execute(f"PRAGMA {setting}")
 
@@ -97,6 +100,14 @@ def allow_pauses(connection: Connection) -> None:
     """For a transaction that does slow work of its own between statements."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+
+
+def is_damage(error: BaseException | None) -> bool:
+    """Of an error from either driver."""
+    return (
+        getattr(error, "sqlite_errorcode", 0) & 0xFF in _SQLITE_DAMAGED
+        or getattr(error, "sqlstate", None) in _POSTGRESQL_DAMAGED
+    )
 
 
 def kind_of(error: DBAPIError) -> type[StoreError]:

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import delete, make_url, update
 
 from laneway import atomic
-from laneway.domain.errors import LanewayError
+from laneway.domain.errors import DamagedStoreError, LanewayError
 from laneway.domain.turns import Outcome
 from laneway.store.database import Database
 from laneway.store.sql import direct, engines
@@ -21,6 +21,7 @@ from laneway.store.sql.direct import pragma
 from laneway.store.tables import accounts, metadata, nodes, outbox, slots
 from laneway.store.talk import history
 from laneway.store.transaction import Tx
+from laneway.store.upkeep.integrity import SQLITE_CHECK
 from laneway.store.upkeep.maintenance import Progress, unwatched
 from laneway.store.work import moves, turns
 
@@ -30,7 +31,7 @@ _RESTORED = "The database was restored from a backup."
 
 
 def back_up(state_dir: Path, url: str | None, path: Path, progress: Progress = unwatched) -> None:
-    """Write the database as it is at one moment. The file appears only once it is whole."""
+    """Write the database as it is at one moment. The file appears only once it is checked."""
     if os.path.lexists(path):
         raise LanewayError(f"{path} exists already. Name a new file.")
     with _scratch(path.parent) as folder:
@@ -39,8 +40,15 @@ def back_up(state_dir: Path, url: str | None, path: Path, progress: Progress = u
         if url:
             progress("Running pg_dump", 0, None)
             _run("pg_dump", url, "--format=custom", f"--file={draft}")
+            progress("Checking the backup", 0, None)
+            _run("pg_restore", None, f"--file={os.devnull}", str(draft.resolve()))
         else:
-            _snapshot(state_dir / engines.SQLITE_FILE, draft, progress)
+            try:
+                _snapshot(state_dir / engines.SQLITE_FILE, draft, progress)
+                progress("Checking the backup", 0, None)
+                _verify(draft)
+            except DamagedStoreError as error:
+                raise LanewayError(f"No backup was written, because {error}.") from error
         atomic.move(draft, path)
 
 
@@ -87,6 +95,14 @@ def _snapshot(live: Path, draft: Path, progress: Progress) -> None:
         pragma(target, "journal_mode = delete")
 
 
+def _verify(copy: Path) -> None:
+    """`back_up` and `restore` share this, so that what one has written the other accepts."""
+    with direct.sqlite(copy) as link:
+        (verdict,) = link.execute(SQLITE_CHECK).fetchone()
+    if verdict != "ok":
+        raise DamagedStoreError(verdict)
+
+
 def _stage(backup: Path, staged: Path) -> None:
     if (log := Path(f"{backup}-wal")).exists():
         # Such as a database that an earlier restore set aside. Its last writes are in the log.
@@ -94,13 +110,12 @@ def _stage(backup: Path, staged: Path) -> None:
     staged.touch(mode=0o600)
     shutil.copyfile(backup, staged)
     try:
-        with closing(sqlite3.connect(staged)) as link:
-            verdict = pragma(link, "integrity_check(1)")
-            names = {name for (name,) in link.execute("SELECT name FROM sqlite_master")}
-    except sqlite3.DatabaseError as error:
-        verdict = str(error)
-    if verdict != "ok":
-        raise LanewayError(f"{backup} is damaged, so nothing was changed: {verdict}")
+        _verify(staged)
+    except DamagedStoreError as error:
+        fault = f"{backup} is damaged, so nothing was changed: {error.finding}"
+        raise LanewayError(fault) from error
+    with direct.sqlite(staged) as link:
+        names = {name for (name,) in link.execute("SELECT name FROM sqlite_master")}
     if not names >= {"alembic_version", "history", "turns"}:
         raise LanewayError(f"{backup} is not a laneway database, so nothing was changed.")
 
@@ -159,15 +174,18 @@ def _load_dump(url: str, path: Path) -> None:
     _run("pg_restore", url, *options, str(path.resolve()))
 
 
-def _run(program: str, url: str, *arguments: str) -> None:
+def _run(program: str, url: str | None, *arguments: str) -> None:
     if not shutil.which(program):
         raise LanewayError(f"This needs {program}, from PostgreSQL's client tools, on the PATH.")
-    # Other users can read a command line.
-    where = make_url(engines.libpq_url(url))
-    password = where.password or where.query.get("password")
-    public = where._replace(password=None).difference_update_query(["password"])
+    password = None
+    if url:
+        # Other users can read a command line.
+        where = make_url(engines.libpq_url(url))
+        password = where.password or where.query.get("password")
+        public = where._replace(password=None).difference_update_query(["password"])
+        arguments = ("--no-password", f"--dbname={public.render_as_string()}", *arguments)
     done = subprocess.run(
-        [program, "--no-password", f"--dbname={public.render_as_string()}", *arguments],
+        [program, *arguments],
         env=os.environ | ({"PGPASSWORD": str(password)} if password else {}),
         capture_output=True,
         text=True,

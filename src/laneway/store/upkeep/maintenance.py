@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import func, select
 
+from laneway.domain.errors import StoreError
 from laneway.store.sql import engines
 from laneway.store.sql.direct import postgresql, pragma, sqlite
 from laneway.store.tables import metadata
@@ -53,6 +54,16 @@ def size(state_dir: Path, url: str | None) -> Size:
     with sqlite(path) as link:
         free, log = pragma(link, "freelist_count") * pragma(link, "page_size"), _log_size(path)
         return Size(path.stat().st_size + log, log, free)
+
+
+def is_locked(state_dir: Path) -> bool:
+    """Whether another connection keeps SQLite's write lock for more than a moment."""
+    try:
+        with sqlite(state_dir / engines.SQLITE_FILE, patience=0.25) as link:
+            link.execute("BEGIN IMMEDIATE")
+    except StoreError:
+        return True
+    return False
 
 
 def shrink_a_little(state_dir: Path) -> bool:
