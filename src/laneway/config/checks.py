@@ -10,7 +10,8 @@ from laneway.config.automation import check_automation
 from laneway.config.platforms import DESCRIPTORS, LABELS, PLATFORMS, either
 from laneway.config.problems import Key, Problem, dotted, quoted, unknown
 from laneway.config.rules import parse_identity
-from laneway.config.schema import Binding, Config
+from laneway.config.schema import Config
+from laneway.config.sections import Binding
 from laneway.domain.access import EVERYONE
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
 

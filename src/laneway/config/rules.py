@@ -1,13 +1,11 @@
 """Turns a config into the rules that routing and access read."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
 from zoneinfo import ZoneInfo
 
-from laneway.config.platforms import DESCRIPTORS, PLATFORMS
+from laneway.config import sections
+from laneway.config.platforms import DESCRIPTORS
 from laneway.domain.access import EVERYONE
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
 from laneway.domain.rules import (
@@ -22,37 +20,39 @@ from laneway.domain.rules import (
 )
 from laneway.platforms import descriptor
 
-if TYPE_CHECKING:
-    from laneway.config import schema
-
 _WITH_TEAMS = frozenset(name for name, one in DESCRIPTORS.items() if one.has_teams)
 
 
-def build_rules(config: schema.Config, *, assumed_team: str | None = None) -> Rules:
-    """`assumed_team` owns the bare ids in `[people]` of a platform that has no account yet."""
-    assumed = [assumed_team] if assumed_team else []
-    teams = {platform: config.teams_on(platform) or assumed for platform in PLATFORMS}
-    accounts = {name: _account(account) for name, account in config.accounts.items()}
+def build_rules(
+    agents: tuple[str, ...],
+    sessions: sections.Sessions,
+    account_tables: Mapping[str, descriptor.Account],
+    binding_tables: Sequence[sections.Binding],
+    people: Mapping[str, Sequence[str]],
+    teams: Mapping[str, Sequence[str]],
+) -> Rules:
+    """`teams` has those that the config knows on each platform."""
+    accounts = {name: _account(account) for name, account in account_tables.items()}
     # Each terminal serves its own threads, so two of them must never share a lane.
-    terminal_threads: Threads = "separate" if config.sessions.threads == "separate" else "shared"
+    terminal_threads: Threads = "separate" if sessions.threads == "separate" else "shared"
     accounts[TERMINAL_ACCOUNT] = Account(
         TERMINAL_PLATFORM,
-        threads=terminal_threads if config.sessions.threads == "serial" else None,
+        threads=terminal_threads if sessions.threads == "serial" else None,
         # Only the owner of the state folder can reach the terminal.
         admins=frozenset({EVERYONE}),
         traits=Traits(on_every_node=True, operator_only=True, takes_schedules=False),
     )
-    bindings = [_binding(number, binding) for number, binding in enumerate(config.bindings, 1)]
+    bindings = [_binding(number, binding) for number, binding in enumerate(binding_tables, 1)]
     return Rules(
-        agents=tuple(config.agents),
-        dm_scope=config.sessions.dm_scope,
-        threads=config.sessions.threads,
-        share_main=config.sessions.share_main,
+        agents=agents,
+        dm_scope=sessions.dm_scope,
+        threads=sessions.threads,
+        share_main=sessions.share_main,
         accounts=accounts,
         bindings=(*_terminal_exceptions(bindings, terminal_threads), *bindings),
         people={
             who: name
-            for name, entries in config.people.items()
+            for name, entries in people.items()
             for entry in entries
             if (who := parse_identity(entry, teams.get(entry.partition(":")[0], ())))
         },
@@ -82,7 +82,7 @@ def _account(account: descriptor.Account) -> Account:
     )
 
 
-def _binding(number: int, binding: schema.Binding) -> Binding:
+def _binding(number: int, binding: sections.Binding) -> Binding:
     split = None
     if binding.split == "daily":
         split = Split(timezone=ZoneInfo(binding.timezone) if binding.timezone else None)
@@ -106,7 +106,7 @@ def _binding(number: int, binding: schema.Binding) -> Binding:
     )
 
 
-def _watch(watch: schema.Watch) -> Watch:
+def _watch(watch: sections.Watch) -> Watch:
     pattern = re.compile(watch.pattern) if watch.pattern else None
     return Watch(frozenset(watch.mentions), pattern, watch.agent, watch.prompt)
 

@@ -10,11 +10,12 @@ from pydantic import AfterValidator, Field, GetCoreSchemaHandler, GetPydanticSch
 from pydantic_core import CoreSchema
 
 from laneway import values
-from laneway.config.platforms import DESCRIPTORS, parse_address
+from laneway.config.platforms import DESCRIPTORS, PLATFORMS, parse_address
 from laneway.config.rules import build_rules
+from laneway.config.sections import Binding, Sessions
 from laneway.config.variables import secrets_file
 from laneway.domain.conversation import Address
-from laneway.domain.rules import DmScope, Listen, Rules, Threads
+from laneway.domain.rules import Rules
 from laneway.domain.timetable import Timetable
 from laneway.domain.turns import AfterCrash, MidRun, Verbosity
 from laneway.domain.work import Permissions
@@ -22,28 +23,6 @@ from laneway.platforms.descriptor import Account, TeamAccount
 from laneway.values import Section
 
 Preset = Literal["claude", "codex", "gemini", "opencode", "demo"]
-
-
-class Sessions(Section):
-    dm_scope: DmScope = Field(
-        default="per-account-channel-peer", description="Which direct messages share a session."
-    )
-    threads: Threads = Field(default="shared", description="How a channel's threads share history.")
-    history_chars: values.Count = Field(
-        default=12000, description="History that a new lane starts with."
-    )
-    catch_up_chars: values.Count = Field(
-        default=1500, description="Digest of other threads' news on a later turn; 0 for none."
-    )
-    idle_after: values.Period = Field(
-        default=72 * 3600, description="A lane this idle gives up its agent context. History stays."
-    )
-    keep_for: values.Period | None = Field(
-        default=None, description="Delete what was said this long ago. Unset, it is kept."
-    )
-    share_main: bool = Field(
-        default=False, description='Let several people share the "main" session.'
-    )
 
 
 class Turns(Section):
@@ -158,45 +137,6 @@ def _one_of_the_platforms(_: object, handler: GetCoreSchemaHandler) -> CoreSchem
 AnyAccount = Annotated[Account, GetPydanticSchema(_one_of_the_platforms)]
 
 
-class Watch(Section):
-    mentions: values.Ids = Field(default=(), description="Ids, handles or [people] names.")
-    pattern: values.Pattern | None = Field(default=None, description="A regular expression.")
-    agent: values.Id | None = Field(default=None, description="Unset, the chat's own agent.")
-    prompt: values.Id = Field(
-        default="Help with this message if you can. If you can't, answer exactly NO_REPLY.",
-        description="What the agent is asked to do with the message.",
-    )
-
-
-class Binding(Section):
-    platform: values.Id | None = Field(default=None, description="Selects a platform.")
-    account: values.Id | None = Field(default=None, description="Selects an account.")
-    chat: values.Id | None = Field(
-        default=None, description="Selects a chat, or a category of chats."
-    )
-    thread: values.Id | None = Field(default=None, description="Selects a thread of that chat.")
-    peer: values.Id | None = Field(
-        default=None, description="Selects one person's direct messages."
-    )
-    agents: values.Ids | None = Field(default=None, description="The agents that answer.")
-    on_call: values.Ids | None = Field(
-        default=None, description="More agents that may be asked for."
-    )
-    threads: Threads | None = Field(default=None, description="Replaces the account's threads.")
-    listen: Listen | None = Field(
-        default=None, description='"all" also hears unaddressed messages.'
-    )
-    split: values.DailyOrPause | None = Field(
-        default=None, description='Start a new session "daily", or after a pause this long.'
-    )
-    timezone: values.TimeZone | None = Field(
-        default=None, description="Whose midnight a daily split uses."
-    )
-    watch: Watch | None = Field(default=None, description="Starts a turn on certain messages.")
-    allow: values.Ids | None = Field(default=None, description="Replaces the account's allow.")
-    admins: values.Ids = Field(default=(), description="Adds to the account's admins.")
-
-
 class Chains(Section):
     max_hops: values.Positive = Field(default=8, description="How far work may be passed on.")
     max_turns: values.Positive = Field(
@@ -303,7 +243,13 @@ class Config(Section):
     @cached_property
     def rules(self) -> Rules:
         """What routing and access read."""
-        return build_rules(self)
+        return self.rules_assuming(None)
+
+    def rules_assuming(self, team: str | None) -> Rules:
+        """That team owns the bare ids in `[people]` of a platform that has no account yet."""
+        teams = {name: self.teams_on(name) or ([team] if team else []) for name in PLATFORMS}
+        agents = tuple(self.agents)
+        return build_rules(agents, self.sessions, self.accounts, self.bindings, self.people, teams)
 
     @property
     def agents_here(self) -> tuple[str, ...]:

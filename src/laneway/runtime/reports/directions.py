@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from laneway.config.platforms import DESCRIPTORS, PLATFORMS, as_typed
 from laneway.config.problems import unknown
-from laneway.config.rules import build_rules
 from laneway.config.schema import Config
 from laneway.domain.access import Standing, standing
 from laneway.domain.conversation import Conversation
@@ -92,7 +91,7 @@ def directions(
 def _route(tx: Tx | None, config: Config, conversation: Conversation) -> tuple[Route, Standing]:
     rules = config.rules
     if conversation.account not in rules.accounts:
-        rules = build_rules(config, assumed_team=conversation.account)
+        rules = config.rules_assuming(conversation.account)
     if tx is None:
         return route(rules, conversation, {}), standing(rules, conversation)
     # Late, so that a look at the config alone loads no database library.

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from laneway.config.schema import Sessions
+from laneway.config.sections import Sessions
 from laneway.domain.access import Standing
 from laneway.domain.conversation import Message
 from laneway.domain.errors import PlatformError
