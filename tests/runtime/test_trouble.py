@@ -7,10 +7,11 @@ from itertools import repeat
 import pytest
 from sqlalchemy import text
 
-from laneway.domain.errors import UnreachableError
+from laneway.domain.errors import BrokenStoreError, UnreachableError
 from laneway.runtime.outbound import outlet
+from laneway.store.chats import outbox
 from laneway.store.talk import history
-from laneway.store.work import activity
+from laneway.store.work import activity, turns
 from tests.runtime import team
 from tests.runtime.rig import until
 from tests.runtime.team import do, gate, mcp
@@ -91,7 +92,33 @@ async def test_a_statement_that_can_never_run_fails_the_turn_in_its_thread(rig, 
     (told,) = rig.texts(root)
     assert "inside laneway" in told
     await rig.db.write(lambda tx: tx.run(text(f"ALTER TABLE gone RENAME TO {table}")))
-    assert await rig.reply_to("another thread") == "echo: another thread"
+    while await rig.db.read(turns.all_open):
+        await asyncio.sleep(0.05)
+    assert await rig.reply_to("mended", root) == "echo: mended"
+    caplog.clear()
+
+
+async def test_an_answer_that_went_out_is_not_called_unsent(rig, monkeypatch, caplog):
+    def broken(*_):
+        raise BrokenStoreError("no such column")
+
+    monkeypatch.setattr(outbox, "note_delivered", broken)
+    await rig.start(turns={"progress": "quiet"})
+    assert rig.texts(await rig.ask("hi")) == ["echo: hi"]
+    caplog.clear()
+
+
+async def test_a_turn_that_cant_get_its_slot_back_fails(rig, monkeypatch, caplog):
+    async def broken(*_, **__):
+        raise BrokenStoreError("no such table")
+
+    await rig.start(turns={"progress": "quiet"})
+    root = await rig.say(do("ask execute make", gate(rig, "never")))
+    (card,) = await until(lambda: rig.posts(root, "question"))
+    monkeypatch.setattr(rig.gateway.coordination, "take_slot", broken)
+    await rig.press(card, "Allow")
+    await rig.settle(root)
+    assert "inside laneway" in rig.texts(root, "failure")[0]
     caplog.clear()
 
 

@@ -71,9 +71,7 @@ def database(config: Config) -> tuple[list[Finding], list[Pairing]]:
         if not config.database:
             fix = "Check the file's owner, and the room on its disk."
         return [Finding("problem", str(error), fix)], []
-    return [
-        Finding("ok", f"{kind} answers, and is current and undamaged")
-    ], pairings
+    return [Finding("ok", f"{kind} answers, and is current and undamaged")], pairings
 
 
 def disk(config: Config) -> list[Finding]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address
-from laneway.domain.errors import LanewayError, RefusedError, StoreError
+from laneway.domain.errors import BrokenStoreError, LanewayError, RefusedError, StoreError
 from laneway.domain.posts import Button, Post, PostKind
 from laneway.domain.text import clip, literal
 from laneway.domain.turns import Remark, Turn
@@ -147,6 +147,9 @@ class Delivery:
         except RefusedError as error:
             log.error("%s refused a post, which stays stored: %s", address, error)
             return str(error) or "the platform refused it"
+        except BrokenStoreError as error:
+            # It may well have gone out, so nobody is told otherwise.
+            log.error("a post to %s stays in the outbox: %s", address, error)
         except Exception:
             log.exception("a post to %s can't be sent, and stays stored", address)
             return "a fault inside laneway"
@@ -197,7 +200,8 @@ class Delivery:
             content = await self._db.insist(files.content, file_id)
             await outlet.upload(letter.address, content, letter.text, letter.key, check)
         except LanewayError as error:
-            text = f"I couldn't send {literal(letter.text)}: {literal(str(error), 300)}"
+            why = "a fault inside laneway" if isinstance(error, StoreError) else str(error)
+            text = f"I couldn't send {literal(letter.text)}: {literal(why, 300)}"
             await self._db.insist(self.post, Letter(letter.address, text, "failure"))
         await self._db.insist(outbox.remove, letter)
 

@@ -109,7 +109,7 @@ class Delegation:
         if not submitted.exception():
             turn = submitted.result()
             self.lifecycle.awaited.pop(turn.id, None)
-            await self.db.insist(self.lifecycle.stop_awaiting, turn, caller.live.outcome)
+            await self.db.insist(self.lifecycle.abandon, turn, caller.live.outcome)
 
 
 def _check(caller: Caller, agent: str, text: str) -> None:

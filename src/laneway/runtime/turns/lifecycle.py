@@ -1,8 +1,12 @@
 """A turn's life, in the order that it happens: submit, start, wait, stop, end, and recover.
 
-    queued ──▶ running ⇄ waiting
-       │  ◀──     │  (after a restart, by `after_crash`)
-       └──────────┴──▶ one outcome, and what follows from it
+    queued   ──▶  running   once it is first in its lane, and has a slot
+    running  ◀─▶  waiting   for a person or another agent, without its slot
+    either   ──▶  queued    after a restart, if the config says `after_crash = "resume"`
+    any      ──▶  ended     with exactly one outcome, and all that follows from it
+
+A worker is one running process. Its scheduler hands out its own slots; in a cluster, a turn also
+needs one under the cap that all nodes share, which `coordination` keeps.
 
 Nothing else changes a turn's row, its position in a lane, or its slot. A method that takes a `Tx`
 is part of its caller's transaction, and reaches memory only after the commit.
@@ -15,15 +19,16 @@ import asyncio
 import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
 
 from msgspec.structs import replace
 
+from laneway.domain.backoff import backoff
 from laneway.domain.conversation import Address
-from laneway.domain.errors import AgentError
+from laneway.domain.errors import AgentError, BrokenStoreError
 from laneway.domain.text import clip
 from laneway.domain.trace import MOST_TRACED
 from laneway.domain.turns import (
@@ -109,15 +114,15 @@ class Lifecycle:
 
     def _launch(self, turn: Turn) -> None:
         if not self._scheduler.find(turn.id):
-            live = OpenTurn(turn, lambda new: self.tasks.spawn(self._live(new), at=turn.address))
+            live = OpenTurn(turn, lambda new: self.tasks.spawn(self._run(new), at=turn.address))
             self._scheduler.join(live)
             self.changes.note()
 
-    async def _live(self, live: OpenTurn) -> None:
+    async def _run(self, live: OpenTurn) -> None:
         """The task of one open turn."""
         progress = Progress(live, self.queue, self.db, self.registry, self.delivery, self.tasks)
         try:
-            outcome = await self._reach_outcome(live, progress)
+            outcome = await self._work(live, progress)
             progress.stop()
             if outcome.state == "interrupted" and await self.db.insist(self._requeue, live.turn):
                 return
@@ -129,17 +134,19 @@ class Lifecycle:
 
     # Start.
 
-    async def _reach_outcome(self, live: OpenTurn, progress: Progress) -> Outcome:
+    async def _work(self, live: OpenTurn, progress: Progress) -> Outcome:
+        """From the queue to an outcome, which `OpenTurn.stop` can bring about at any point."""
         try:
             async with live.stoppable():
                 mark_steering = partial(self._mark_steering, live.turn)
                 await midrun.cut_in(live, self._scheduler.lane(live.lane), mark_steering)
                 await live.has_slot.wait()
-                while not (begun := await self._try_to_start(live)):
+                while (begun := await self._try_to_start(live)) is None:
                     await self.coordination.take_slot(live.turn, resuming=False)
                 if isinstance(begun, Outcome):
                     live.conclude(begun)
                 else:
+                    # It concludes the turn by what the agent has said.
                     waiting = partial(self.waiting, live)
                     await self.prompter.run(live, begun, waiting, progress.refresh)
         except AgentError as error:
@@ -149,7 +156,7 @@ class Lifecycle:
             log.exception("turn %d failed inside laneway", live.turn.id)
             live.conclude(OUR_FAULT)
         finally:
-            self._stop_resuming(live)
+            self._cancel_resuming(live)
         assert live.outcome
         return live.outcome
 
@@ -157,14 +164,14 @@ class Lifecycle:
         await self.db.insist(moves.mark_steering, turn, into)
 
     async def _try_to_start(self, live: OpenTurn) -> Briefing | Outcome | None:
-        """None if other nodes have filled the cap."""
+        """The briefing if it starts, an outcome if it never will, and None if the cap is full."""
         if live.outcome:
             return live.outcome
         live.enter("running")
         if (waited := monotonic() - live.first_in_lane_at) > 0.05:
             live.trace["slot_wait"] = round(waited, 2)
         merged = midrun.collect(live, self._scheduler.lane(live.lane))
-        if not (begun := await self.db.insist(self._start, live.turn, merged)):
+        if (begun := await self.db.insist(self._start, live.turn, merged)) is None:
             live.enter("queued")
         return begun
 
@@ -202,7 +209,7 @@ class Lifecycle:
         began = monotonic()
         live.waiting_for.append(what)
         try:
-            self._stop_resuming(live)
+            self._cancel_resuming(live)
             self._scheduler.free_slot(live)
             live.enter("waiting")
             await self.db.insist(self._set_waiting, live.turn, True)
@@ -221,11 +228,15 @@ class Lifecycle:
 
     async def _resume(self, live: OpenTurn) -> None:
         await live.has_slot.wait()
-        await self.coordination.take_slot(live.turn, resuming=True)
-        live.enter("running")
-        await self.db.insist(self._set_waiting, live.turn, False)
+        try:
+            await self.coordination.take_slot(live.turn, resuming=True)
+            live.enter("running")
+            await self.db.insist(self._set_waiting, live.turn, False)
+        except Exception:
+            live.stop(OUR_FAULT)
+            raise
 
-    def _stop_resuming(self, live: OpenTurn) -> None:
+    def _cancel_resuming(self, live: OpenTurn) -> None:
         if resuming := self._resuming.pop(live, None):
             resuming.cancel()
 
@@ -235,23 +246,23 @@ class Lifecycle:
             self.coordination.free_slot(tx, turn)
         tx.after(self.changes.note)
 
-    def stop_awaiting(self, tx: Tx, turn: Turn, callers_outcome: Outcome | None) -> None:
-        """The turn's caller will never read its result, so that goes to the thread instead."""
-        if not (record := self.locked(tx, turn)):
+    def abandon(self, tx: Tx, callee: Turn, callers_outcome: Outcome | None) -> None:
+        """Nobody will read a result that an agent asked for, so it goes to the thread instead."""
+        if not (record := self.locked(tx, callee)):
             return
         state = callers_outcome and callers_outcome.state
-        interrupted_too = state == "interrupted" and record.worker == self.coordination.worker
-        # Where both end alike, the caller's notice and its retry serve for both.
-        alike = state == "cancelled" or interrupted_too
-        if not alike:
-            moves.stop_awaiting(tx, turn)
-        if record.outcome:
-            # None if it ended with nobody waiting, and so has told the thread itself.
-            answer = history.answer_of(tx, turn)
-            if answer or (answer is not None and not alike):
-                self.delivery.announce(tx, turn, report(turn, record.outcome, answer))
-        elif callers_outcome and state == "cancelled":
-            self.stop(tx, lambda: [record], callers_outcome.note or "Stopped.")
+        restarts_too = state == "interrupted" and record.worker == self.coordination.worker
+        # If one stop or restart ends both turns, only the caller posts a notice and is retried.
+        if not (caller_speaks := state == "cancelled" or restarts_too):
+            moves.stop_awaiting(tx, callee)
+        if record.outcome is None:
+            if callers_outcome and state == "cancelled":
+                self.stop(tx, lambda: [record], callers_outcome.note or "Stopped.")
+            return
+        # There is no answer to find if the callee saw that nobody waited, and posted it itself.
+        answer = history.answer_of(tx, callee)
+        if answer is not None and (answer or not caller_speaks):
+            self.delivery.announce(tx, callee, report(callee, record.outcome, answer))
 
     # Stop.
 
@@ -303,28 +314,37 @@ class Lifecycle:
     # End.
 
     async def _store_end(self, live: OpenTurn, outcome: Outcome) -> Outcome:
-        taker = self._scheduler.find(outcome.joined) if outcome.joined else None
-        grown = taker.turn.with_more(taker.corrections) if taker else None
+        """Gives the outcome that was stored, which is a failure if the true one couldn't be."""
+        turn = live.turn
+        other = self._scheduler.find(outcome.joined) if outcome.joined else None
+        joined = other.turn.with_more(other.corrections) if other else None
         try:
-            await self.db.insist(self._finish, live, outcome, grown)
+            await self.db.insist(self._end_with_work, live, outcome, joined)
             return outcome
         except Exception:
-            log.exception("the end of turn %d can't be stored", live.turn.id)
+            log.exception("the end of turn %d can't be stored", turn.id)
         try:
-            # A turn that stayed open would hold its lane until the next restart.
-            await self.db.insist(self._end, live.turn, OUR_FAULT)
-        except Exception:
-            await self.delivery.tell_unstored(
-                live.turn.address, live.turn.message_id, OUR_FAULT.note
-            )
-            raise
+            await self.db.insist(self._end, turn, OUR_FAULT)
+        except BrokenStoreError:
+            self._hand_back(turn, OUR_FAULT, "")
+            self.tasks.spawn(self._end_once_mended(turn))
+            await self.delivery.tell_unstored(turn.address, turn.message_id, OUR_FAULT.note)
         return OUR_FAULT
 
-    def _finish(self, tx: Tx, live: OpenTurn, outcome: Outcome, taker: Turn | None) -> None:
-        if taker:
+    async def _end_once_mended(self, turn: Turn) -> None:
+        """Its thread has been told, but until its row has ended no turn can start in its lane."""
+        for pause in backoff(longest=10):
+            await asyncio.sleep(pause)
+            with suppress(BrokenStoreError):
+                await self.db.insist(self._end, turn, replace(OUR_FAULT, note=""))
+                return
+
+    def _end_with_work(self, tx: Tx, live: OpenTurn, outcome: Outcome, joined: Turn | None) -> None:
+        """As `_end`, and with what the agent has said, done and been told."""
+        if joined:
             # This turn's words now belong to the one that it joined, and to any retry of that.
-            tx.lock(taker.audience)
-            moves.rewrite(tx, taker)
+            tx.lock(joined.audience)
+            moves.rewrite(tx, joined)
         activity, briefing = live.activity, live.briefing
         turn = replace(live.turn.with_more(live.corrections), trace=live.trace | activity.trace())
         if briefing:
@@ -405,7 +425,7 @@ class Lifecycle:
             self._scheduler.leave(live)
 
     def hand_over(self, tx: Tx, ids: list[int], assign: Assign) -> None:
-        """Assign withdrawn turns afresh. Those that stay here are launched again."""
+        """Offer withdrawn turns to other nodes. Those that stay here are launched again."""
         _lock_all(tx, turns.find_all(tx, ids))
         here = (self.coordination.worker, "queued")
         queued = [r for r in turns.find_all(tx, ids) if (r.worker, r.state) == here]
@@ -416,19 +436,19 @@ class Lifecycle:
     # Recover what a worker has left.
 
     def take_over(self, tx: Tx, worker: str) -> None:
-        """All the posts and turns of a worker that is gone."""
+        """All the posts and turns of a worker that is gone: our own last run, or a terminal."""
         self.delivery.resume(tx, outbox.take_from(tx, worker, self.coordination.worker))
         self._recover(tx, turns.unfinished(tx, worker), self._here)
 
     def adopt(self, tx: Tx, address: Address) -> None:
-        """Those that any worker which is gone has left at one address."""
+        """Those that were left at one address, when a terminal opens that thread again."""
         alive = self.coordination.live_workers(tx)
         self.delivery.resume(tx, outbox.adopt(tx, address, self.coordination.worker, alive))
         left = [record for record in turns.open_at(tx, address) if record.worker not in alive]
         self._recover(tx, left, self._here)
 
     def recover(self, tx: Tx, gone: str, ids: list[int], assign: Assign) -> None:
-        """Some turns of a node that is gone, unless another node has been quicker."""
+        """A batch of the turns of a node that is gone, unless another node has been quicker."""
         _lock_all(tx, turns.find_all(tx, ids))
         self._recover(tx, [r for r in turns.find_all(tx, ids) if r.worker == gone], assign)
 
