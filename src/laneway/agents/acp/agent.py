@@ -84,7 +84,7 @@ class AcpAgent:
         instance, session = held
         if not instance.has(session) or (session.seat, session.cwd) != (seat, cwd):
             return None
-        if instance.has_lost(self._workspaces.view(seat).session_folder):
+        if instance.has_lost(self._workspaces.session_folder(seat)):
             return None
         if saved != session.saved:
             # The two can differ in their running cost, and still be one session.
