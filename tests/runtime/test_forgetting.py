@@ -117,7 +117,7 @@ async def test_only_a_clone_with_unsaved_work_stays(rig):
     (dirty.parent / "draft.txt").write_text("unsaved")
     (homes(rig)[0] / "lanes" / dirty.parents[1].name / "files").mkdir(exist_ok=True)
 
-    assert (await delete(rig, CHANNEL)).kept_worktrees == [dirty.parent]
+    assert (await delete(rig, CHANNEL)).kept_clones == [dirty.parent]
     assert sorted(worktrees.glob("*/*/*/*")) == [dirty.parent, dirty.parent.with_suffix(".git")]
     assert not list(homes(rig)[0].glob("lanes/*/*"))
     assert (dirty.parent / "draft.txt").read_text() == "unsaved"

@@ -160,12 +160,13 @@ def delete(
             progress("Overwriting", 0, None)
             wiped = not config.database and maintenance.wipe_deleted(config.state_dir)
     if as_json:
-        kept = {"kept_worktrees": [*map(str, deleted.kept_worktrees)], "wiped": wiped}
-        output.say_json({"key": session.key, **asdict(deleted), **kept})
+        facts = asdict(deleted)
+        facts["kept_worktrees"] = [*map(str, facts.pop("kept_clones"))]
+        output.say_json({"key": session.key, **facts, "wiped": wiped})
         return
     output.say(f"Deleted {session.key}, with {counted(deleted.entries, 'message')}.")
-    for worktree in deleted.kept_worktrees:
-        output.say(f"Kept a worktree that may hold unsaved work: {worktree}")
+    for clone in deleted.kept_clones:
+        output.say(f"Kept a clone that may hold unsaved work: {clone}")
     for lane in deleted.kept_lanes:
         output.say(f"Kept the folder of {lane}, which has gone on in another session.")
     if not wiped:

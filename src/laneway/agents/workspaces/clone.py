@@ -118,16 +118,13 @@ class Clone:
 
     def _git(self, part: Part, files: Path | None = None, *, writes: bool = True) -> Git:
         """Git in the lane's sandbox, on a part's git directory and on a checkout of it."""
-        variables = {"GIT_DIR": str(part.git_dir)} | (
-            {"GIT_WORK_TREE": str(files)} if files else {}
-        )
+        # With no checkout named, a submodule's git would insist on its own, which may be gone.
+        cwd = files or part.git_dir
+        variables = {"GIT_DIR": str(part.git_dir), "GIT_WORK_TREE": str(cwd)}
         # The clone's own folders would not do: an agent could swap one for a link at any moment.
         mounts = [Mount(self._paths.writable, writes), Mount(self._paths.mirror)]
         mounts += [Mount(self._drafts, writable=True)] if writes else []
-        if not files:
-            # A submodule's git would otherwise insist on its checkout, which may be gone.
-            variables["GIT_WORK_TREE"] = str(part.git_dir)
-        return Git(files or part.git_dir, variables, {}, self._launcher, tuple(mounts))
+        return Git(cwd, variables, {}, self._launcher, tuple(mounts))
 
     def _restore(self, main: Part) -> None:
         if is_new := not self._git_dir.exists():

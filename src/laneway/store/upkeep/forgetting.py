@@ -35,7 +35,7 @@ _PAUSE = 0.02
 @dataclass(slots=True)
 class Deleted:
     entries: int = 0
-    kept_worktrees: list[Path] = field(default_factory=list)
+    kept_clones: list[Path] = field(default_factory=list)
     """They hold work that is saved nowhere else."""
     kept_lanes: list[str] = field(default_factory=list)
     """They have gone on in another session, and so keep their folders."""
@@ -61,7 +61,7 @@ async def delete_session(
         await db.write(deletion.refuse_if_busy, key)
         unused = await db.read(deletion.unused_since, contents.seats)
         deleted.kept_lanes += sorted(seat.lane for seat in {*contents.seats} - {*unused})
-        deleted.kept_worktrees += await workspaces.erase([*map(_seat, unused)])
+        deleted.kept_clones += await workspaces.erase([*map(_seat, unused)])
         for number, seats in enumerate(_batches(contents.seats, _SEATS_AT_ONCE)):
             progress("Deleting folders", number * _SEATS_AT_ONCE, len(contents.seats))
             await _write_gently(db, deletion.delete_seats, seats)
