@@ -7,10 +7,11 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 
-def write(path: Path, content: bytes) -> None:
+def write(path: Path, content: bytes, *, durable: bool = True) -> None:
     """A file that is there keeps its owner and its mode. A new one is for its owner alone.
 
-    A link at `path` is replaced, and never followed.
+    A link at `path` is replaced, and never followed. A file that need not outlast a power cut is
+    written faster without `durable`, and is then never opened by its name.
     """
     with NamedTemporaryFile(dir=path.parent, prefix=".laneway-", delete=False) as draft:
         try:
@@ -20,7 +21,7 @@ def write(path: Path, content: bytes) -> None:
                     os.fchmod(draft.fileno(), stat.S_IMODE(old.st_mode))
             draft.write(content)
             draft.flush()
-            move(Path(draft.name), path)
+            (move if durable else Path.replace)(Path(draft.name), path)
         finally:
             Path(draft.name).unlink(missing_ok=True)
 

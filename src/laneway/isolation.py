@@ -75,7 +75,7 @@ def _exposure(config: Config, cause: str, *, refused: bool) -> Exposure | None:
     )
     tables = ", ".join(f"[agents.{name}]" for name in names)
     fixes = (
-        "Install bubblewrap (on Linux 5.12 or later, with user namespaces allowed), "
+        "Install bubblewrap (on Linux 5.14 or later, with user namespaces allowed), "
         f'or for people who trust each other set sandbox = "none" in {tables}'
     )
     return Exposure(f"No sandbox: {cause}. {risk}. {fixes}.", refused)

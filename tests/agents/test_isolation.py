@@ -111,5 +111,5 @@ async def test_a_reload_cannot_let_a_second_person_in(write, missing):
     async with gateway(write('allow = ["1"]')) as started:
         write('allow = ["1", "2"]')
         with pytest.raises(LanewayError, match=FIXES):
-            await started.reload()
+            await started.reloader.reload()
         await open_lane(started)

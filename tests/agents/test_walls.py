@@ -29,3 +29,9 @@ def test_two_people_keep_their_work_apart(agent, user):
 def test_a_login_outlasts_its_tokens(agent):
     real_agents.find(agent)
     island.run("ordinary", WALLED / "logins.py", "-k", agent)
+
+
+@pytest.mark.real_agent
+def test_an_agent_asks_for_a_host_in_the_chat():
+    real_agents.find("claude")
+    island.run("ordinary", WALLED / "access.py")

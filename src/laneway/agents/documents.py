@@ -12,11 +12,9 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from laneway.domain.hosts import Host
+from laneway.domain.masking import SHORTEST_SECRET
 
 Document = Mapping[str, Any]
-
-# Masking a value such as `1` or `true` would garble a message and protect nothing.
-SHORTEST_SECRET = 8
 
 _SUFFIXES = (".json", ".jsonc", ".toml", ".env")
 _MODEL_URL = re.compile(r"(^|_)(base_?url|api_?base)$", re.IGNORECASE)

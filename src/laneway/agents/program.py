@@ -13,6 +13,7 @@ from laneway.agents import documents
 from laneway.agents.presets import Preset
 from laneway.agents.spec import AgentSpec
 from laneway.domain.errors import AgentError
+from laneway.domain.masking import SHORTEST_SECRET
 
 PROXY_VARIABLE = re.compile(r"(HTTP|HTTPS|ALL|NO)_PROXY", re.IGNORECASE)
 CA_VARIABLES = (
@@ -67,7 +68,7 @@ def program_for(spec: AgentSpec, preset: Preset) -> Program:
     hidden = frozenset(
         value
         for name, value in given.items()
-        if len(value) >= documents.SHORTEST_SECRET and not _BASIC.fullmatch(name)
+        if len(value) >= SHORTEST_SECRET and not _BASIC.fullmatch(name)
     )
     return Program(spec.name, (str(Path(found).absolute()), *arguments), env, hidden)
 

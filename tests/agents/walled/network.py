@@ -4,6 +4,7 @@ import asyncio
 import base64
 import os
 import ssl
+from contextlib import suppress
 
 import pytest
 import trustme
@@ -189,6 +190,50 @@ async def test_a_companys_proxy_gets_what_is_open_and_nothing_else(site, server)
     assert all(base64.b64encode(b"ann:p@ssword").decode() in head for head in heard)
     assert len(server.requests) == 3
     assert "ssword" not in await lane.run("env")
+
+
+async def test_a_refusal_by_the_companys_proxy_leaves_no_way_to_ask_it_again(site):
+    heard = []
+
+    async def proxy(reader, writer):
+        while line := await reader.readline():
+            heard.append(line)
+            if line == b"\r\n":
+                writer.write(b"HTTP/1.1 403 Not today\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    script = f"""
+import socket
+client = socket.create_connection(("127.0.0.1", {PROXY_PORT}))
+ask = b"CONNECT %s.example.com:443 HTTP/1.1\\r\\nHost: a\\r\\n\\r\\n"
+client.sendall(ask % b"docs" + ask % b"other")
+print(client.recv(4096))
+"""
+    (site.memory / "twice.py").write_text(script)
+    env = {"HTTPS_PROXY": f"http://{island.PRIVATE}:3128"}
+    lane = Thread(site.agent(env=env, hosts=("docs.example.com",)))
+    async with await asyncio.start_server(proxy, island.PRIVATE, 3128):
+        assert "proxy answered 403 Not today" in await lane.sh(f"python3 {site.memory}/twice.py")
+    assert b"other" not in b"".join(heard)
+
+
+async def test_https_passes_through_the_companys_proxy(site, server):
+    async def proxy(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        onward = await asyncio.open_connection(island.PUBLIC, 443)
+        await asyncio.gather(copy(reader, onward[1]), copy(onward[0], writer))
+
+    async def copy(reader, writer):
+        with suppress(OSError, RuntimeError):
+            while chunk := await reader.read(4096):
+                writer.write(chunk)
+        writer.close()
+
+    env = {"HTTPS_PROXY": f"{island.PRIVATE}:3128", "CURL_CA_BUNDLE": server.authority}
+    lane = Thread(site.agent(env=env, hosts=("unknown.example.org",)))
+    async with await asyncio.start_server(proxy, island.PRIVATE, 3128):
+        assert await lane.sh(f"{CURL} https://unknown.example.org") == "unknown.example.org/ 0"
 
 
 async def test_nonsense_gets_an_answer_and_harms_nothing(site, server):

@@ -119,7 +119,7 @@ class Cell:
             others = projects if isinstance(projects := own.get("projects"), dict) else {}
             return own | {"projects": others | entry}
 
-        homes.update(self._home, mixed.in_home, with_entry)
+        homes.update(self._home, mixed.name, with_entry)
 
     def has_lost(self, session_folder: Path) -> bool:
         """Whether a session's folder was deleted. The process would never see its replacement."""
@@ -189,9 +189,7 @@ class Cell:
         homes.link(self._home, links)
         if mixed := belongings.mixed:
             settings = mixed.settings(self._grants.env)
-            homes.update(
-                self._home, mixed.in_home, lambda own: _without(own, mixed.keys) | settings
-            )
+            homes.update(self._home, mixed.name, lambda own: _without(own, mixed.keys) | settings)
         return Mount(HOME, True, self._home)
 
     def _made_store(self) -> Mount:

@@ -8,17 +8,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 
+from laneway import atomic
+
 Json = dict[str, object]
 
-_LINKS = PurePath(".laneway-links.json")
+_LINKS = ".laneway-links.json"
 _LARGEST_DOCUMENT = 16 * 2**20
 
 
 def link(home: Path, links: Mapping[PurePath, Path]) -> None:
     """Make these links, and remove those of an earlier call that are no longer wanted."""
     home.mkdir(0o700, parents=True, exist_ok=True)
-    made = {str(name): str(target) for name, target in links.items()}
-    earlier = _read(home, _LINKS)
+    made: Json = {str(name): str(target) for name, target in links.items()}
+    earlier = _read(home / _LINKS)
     for name in map(PurePath, earlier.keys() - made.keys()):
         if not name.is_absolute() and ".." not in name.parts:
             with suppress(OSError, ValueError), _folder(home, name.parent) as folder:
@@ -30,14 +32,13 @@ def link(home: Path, links: Mapping[PurePath, Path]) -> None:
                 _make_room(name.name, folder)
                 with suppress(FileExistsError):
                     os.symlink(target, name.name, dir_fd=folder)
-    if made != earlier:
-        _write(home, _LINKS, made)
+    update(home, _LINKS, lambda _: made)
 
 
-def update(home: Path, name: PurePath, change: Callable[[Json], Json]) -> None:
-    """Change a JSON file that the agent also writes."""
-    if (document := _read(home, name)) != (changed := change(document)):
-        _write(home, name, changed)
+def update(home: Path, name: str, change: Callable[[Json], Json]) -> None:
+    """Change a JSON file that lies directly in HOME, and that the agent may also write."""
+    if (document := _read(home / name)) != (changed := change(document)):
+        atomic.write(home / name, json.dumps(changed).encode(), durable=False)
 
 
 @contextmanager
@@ -77,10 +78,10 @@ def _make_room(name: str, folder: int) -> None:
             os.rename(name, aside, src_dir_fd=folder, dst_dir_fd=folder)
 
 
-def _read(home: Path, name: PurePath) -> Json:
-    with suppress(OSError, ValueError, RecursionError), _folder(home, name.parent) as folder:
+def _read(path: Path) -> Json:
+    with suppress(OSError, ValueError, RecursionError):
         # Without O_NONBLOCK, opening a named pipe would wait for ever.
-        fd = os.open(name.name, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        fd = os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
             document = json.loads(os.read(fd, _LARGEST_DOCUMENT))
         finally:
@@ -88,12 +89,3 @@ def _read(home: Path, name: PurePath) -> Json:
         if isinstance(document, dict):
             return document
     return {}
-
-
-def _write(home: Path, name: PurePath, document: Mapping[str, object]) -> None:
-    draft = f"{name.name}.{secrets.token_hex(6)}"
-    with _folder(home, name.parent) as folder:
-        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
-        with os.fdopen(fd, "w") as file:
-            json.dump(document, file)
-        os.rename(draft, name.name, src_dir_fd=folder, dst_dir_fd=folder)

@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
+from laneway import atomic
 from laneway.agents import documents
 from laneway.agents.belongings import LoginFile
 from laneway.agents.documents import Document
@@ -107,11 +108,7 @@ class Login:
             return
         for copy in [copy for copy, lent in self._copies.items() if lent != login]:
             with suppress(OSError, *_UNKNOWN_FORMAT):
-                # The sandbox can write beside its copy, so the draft is made out of its reach.
-                draft = copy.parent.with_suffix(".draft")
-                draft.write_text(json.dumps(self.kind.lent(login)))
-                draft.chmod(0o600)
-                draft.replace(copy)
+                atomic.write(copy, json.dumps(self.kind.lent(login)).encode(), durable=False)
                 self._copies[copy] = login
 
     async def _watch(self) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import base64
 import socket
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from http import HTTPStatus
 from ipaddress import ip_address
@@ -137,20 +137,15 @@ class Network:
             cause = error.strerror or str(error) or "no answer in time"
             _write(writer, _reply(HTTPStatus.BAD_GATEWAY, f"The host can't be reached: {cause}."))
         else:
-            if request.method != b"CONNECT":
-                assert onward is not None
-                await _splice(client, server, partial(_pass_request, onward, parser))
-                return
             if onward:
-                # The company's proxy gives the answer.
-                _write(server[1], h11.Connection(h11.CLIENT).send(onward))
+                await _splice(client, server, partial(_pass_request, onward, parser))
             else:
                 _write(writer, b"HTTP/1.1 200 Connection established\r\n\r\n")
-            _write(server[1], parser.trailing_data[0])
-            await _splice(client, server)
+                _write(server[1], parser.trailing_data[0])
+                await _splice(client, server)
 
     async def _route(self, request: h11.Request) -> tuple[Stream, h11.Request | None]:
-        """Connect to where the request goes next, and give the request to send there."""
+        """Connect to where the request goes next, and give what to send there. None is a tunnel."""
         target, tunnel = request.target.decode(), request.method == b"CONNECT"
         if self._tools and target == self._tools.path and not tunnel:
             server = await asyncio.open_connection(self._tools.hostname, self._tools.port)
@@ -170,8 +165,10 @@ class Network:
         secure = proxy.scheme == "https"
         port = proxy.port or (443 if secure else 80)
         server = await asyncio.open_connection(proxy.hostname, port, ssl=secure or None)
-        target = str(wanted) if tunnel else f"http://{named}{path}"
-        return server, _onward(request, target, str(named), proxy)
+        if tunnel:
+            await _open_tunnel(server, _onward(request, str(wanted), str(wanted), proxy))
+            return server, None
+        return server, _onward(request, f"http://{named}{path}", str(named), proxy)
 
     def _company_proxy(self, wanted: Host, scheme: str) -> SplitResult | None:
         url = self._proxies.get(scheme) or self._proxies.get("all")
@@ -235,9 +232,27 @@ async def _connect(addresses: list[IpAddress], port: int | None) -> Stream:
     return await asyncio.open_connection(str(last), port)
 
 
+async def _open_tunnel(proxy: Stream, request: h11.Request) -> None:
+    """After a refusal the proxy awaits another request, which no client may get to send."""
+    reader, writer = proxy
+    with ExitStack() as undo:
+        undo.callback(writer.close)
+        _write(writer, h11.Connection(h11.CLIENT).send(request))
+        try:
+            head = await reader.readuntil(b"\r\n\r\n")
+        except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):
+            raise OSError("the company's proxy gave no answer") from None
+        _, _, status = head.splitlines()[0].decode("latin-1").partition(" ")
+        if not status.startswith("2"):
+            raise OSError(f"the company's proxy answered {status}")
+        undo.pop_all()
+
+
 def _onward(
     request: h11.Request, target: str, host: str, proxy: SplitResult | None = None
 ) -> h11.Request:
+    if {b"content-length", b"transfer-encoding"} <= {name for name, _ in request.headers}:
+        raise ValueError("the next server might take part of the body for another request")
     headers = [(b"Host", host.encode())]
     if request.method != b"CONNECT":
         headers += [
