@@ -85,7 +85,7 @@ class TelegramStandIn(StandIn):
 
     def add_bot(self, name):
         number = 7_000_000_000 + next(self._numbers)
-        token = f"{number}:{'secret-token-':x<35}"
+        token = f"{number}:{'secret-token-':q<35}"
         bot = Bot(name, str(number), {"platform": "telegram", "token": token, "api_url": self.url})
         username = re.sub(r"\W", "_", f"{name}_bot")
         user = {"id": number, "is_bot": True, "first_name": name, "username": username}
