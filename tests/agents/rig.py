@@ -29,8 +29,11 @@ class Folders:
     def home(self, seat):
         return self.root.parent / "state/homes" / seat.session
 
+    def session_folder(self, seat):
+        return self.root.parent / "state/sessions" / seat.session
+
     def view(self, seat):
-        folder = self.root.parent / "state/sessions" / seat.session
+        folder = self.session_folder(seat)
         (folder / "lanes").mkdir(parents=True, exist_ok=True)
         return View(folder, (folder / "lanes",))
 

@@ -29,15 +29,14 @@ class Process:
         """Done once the whole tree is gone. `wait` for it, so that it is never cancelled."""
 
     def write(self, data: bytes) -> None:
-        if self._stdin is None:
-            self._unsent.append(data)
-        elif not self._stdin.is_closing():
-            self._stdin.write(data)
+        """Lanes that start together share one system call, which wakes the agent once."""
+        if not self._unsent:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._unsent.append(data)
 
     def close_input(self) -> None:
         self._input_over = True
-        if self._stdin is not None:
-            self._stdin.close()
+        self._flush()
 
     def end(self) -> None:
         """Have the tree ended: by SIGTERM, and soon after by SIGKILL."""
@@ -62,6 +61,15 @@ class Process:
         tail = tail.strip()[-_STDERR_SHOWN:].replace("```", "'''")
         return f"{summary}\n```\n{tail}\n```" if tail and last_words else summary
 
+    def _flush(self) -> None:
+        if self._stdin is None:
+            return
+        if not self._stdin.is_closing():
+            self._stdin.write(b"".join(self._unsent))
+        self._unsent.clear()
+        if self._input_over:
+            self._stdin.close()
+
     async def _supervise(self) -> None:
         loop, leader = asyncio.get_running_loop(), self._tree.leader
         reading = asyncio.StreamReaderProtocol(self.stdout)
@@ -69,10 +77,7 @@ class Process:
         stderr, _ = await loop.connect_read_pipe(lambda: self._stderr, Pipe(leader.stderr))
         stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, Pipe(leader.stdin))
         self._stdin = stdin
-        self.write(b"".join(self._unsent))
-        self._unsent.clear()
-        if self._input_over:
-            self.close_input()
+        self._flush()
 
         try:
             self._status = await self._tree.wait()
