@@ -75,3 +75,27 @@ async def test_a_watch_has_no_more_rights_than_the_messages_sender(rig):
     script = "outage " + do(send("ops", "say paged"))
     assert await rig.reply_to(script, **QUIET) == "paged"
     assert "You can't send to 'ops'" in await rig.reply_to(script, by="bob", **QUIET)
+
+
+async def test_a_pattern_that_backtracks_still_decides_a_long_line(rig):
+    await start(rig, "a", bindings=watching(pattern="(?i).*error.*prod.*"))
+    await rig.ask("error " * 400, **QUIET)
+    assert rig.prompts() == []
+    await rig.ask("error " * 400 + "in PROD", **QUIET)
+    assert len(rig.prompts()) == 1
+
+
+async def test_a_pattern_that_takes_too_long_is_given_up_and_the_admins_are_told_once(rig, caplog):
+    await start(rig, "a", bindings=watching(pattern="(a|aa)+$", mentions=["U1"]))
+    for _ in range(2):
+        await rig.ask("a" * 11_000 + "!", **QUIET)
+    (told,) = await until(lambda: rig.room.sent)
+    assert told.post.address.chat == "dm-root"
+    assert "The watch pattern" in told.text
+    assert "took more than 0.1 s on a message of 11,001 characters in discord:work:C1" in told.text
+    assert caplog.text.count("(a|aa)+$") == 2
+    assert rig.prompts() == []
+
+    await rig.ask("a" * 11_000 + "!", mentioned=("U1",), **QUIET)
+    await rig.ask("aaa", **QUIET)
+    assert len(rig.prompts()) == 2

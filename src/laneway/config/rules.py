@@ -1,6 +1,5 @@
 """Turns a config into the rules that routing and access read."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from zoneinfo import ZoneInfo
 
@@ -8,6 +7,7 @@ from laneway.config import sections
 from laneway.config.platforms import DESCRIPTORS
 from laneway.domain.access import EVERYONE
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
+from laneway.domain.patterns import Pattern
 from laneway.domain.rules import (
     Account,
     Binding,
@@ -107,7 +107,7 @@ def _binding(number: int, binding: sections.Binding) -> Binding:
 
 
 def _watch(watch: sections.Watch) -> Watch:
-    pattern = re.compile(watch.pattern) if watch.pattern else None
+    pattern = Pattern(watch.pattern) if watch.pattern else None
     return Watch(frozenset(watch.mentions), pattern, watch.agent, watch.prompt)
 
 

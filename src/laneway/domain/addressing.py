@@ -9,8 +9,6 @@ from laneway.domain.conversation import Message
 from laneway.domain.routing import Route
 from laneway.domain.rules import Rules, Watch
 
-# The pattern is the operator's own, and may be a slow one.
-_SEARCHED_CHARS = 20_000
 _LEADING_NAME = re.compile(r"\s*(?:@([\w.-]+)[:,]?|([\w.-]+)[:,])\s")
 
 
@@ -38,7 +36,8 @@ def addressees(message: Message, route: Route, followed: Sequence[str]) -> tuple
 
 
 def is_watched(rules: Rules, watch: Watch, message: Message) -> bool:
-    if watch.pattern and watch.pattern.search(message.text, 0, _SEARCHED_CHARS):
-        return True
+    """Raises a `TimeoutError` if it depends on the pattern, and the pattern is too slow."""
     named = (replace(message.conversation, sender=other) for other in message.mentioned)
-    return any(rules.is_listed(other, watch.mentions) for other in named)
+    if any(rules.is_listed(other, watch.mentions) for other in named):
+        return True
+    return watch.pattern is not None and watch.pattern.is_in(message.text)

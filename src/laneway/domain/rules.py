@@ -1,6 +1,5 @@
 """The part of the config that routing and access read."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime, tzinfo
@@ -12,6 +11,7 @@ from msgspec import Struct
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address, Conversation
+from laneway.domain.patterns import Pattern
 
 DmScope = Literal["main", "per-peer", "per-channel-peer", "per-account-channel-peer"]
 Threads = Literal["shared", "separate", "serial"]
@@ -57,7 +57,7 @@ class Watch(Struct, frozen=True):
 
     mentions: frozenset[str]
     """Ids, handles and names from `[people]`."""
-    pattern: re.Pattern[str] | None
+    pattern: Pattern | None
     agent: str | None
     prompt: str
 

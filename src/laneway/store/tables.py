@@ -242,6 +242,8 @@ outbox = Table(
     required("parts_sent", Integer),
     required("created_at", Double),
     Column("refusal", Prose),
+    # Why the chat keeps the bot out, while the post waits for that to pass.
+    Column("held_because", Prose),
     Column("role", Text),
     Column("posted_as", Text),
     Column("closing", Prose),

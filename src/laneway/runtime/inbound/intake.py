@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from laneway.config.problems import unknown
 from laneway.domain.access import Standing, source_of_allow
-from laneway.domain.addressing import addressees, is_to_bot, is_watched, may_be_follow_up
+from laneway.domain.addressing import addressees, is_to_bot, may_be_follow_up
 from laneway.domain.commands import parse_command
 from laneway.domain.conversation import LONGEST_MESSAGE, Conversation, Message, Press
 from laneway.domain.history import speaker_label
@@ -20,6 +20,7 @@ from laneway.runtime.changes import Changes
 from laneway.runtime.commands.dispatch import Commands
 from laneway.runtime.directory import Resolution
 from laneway.runtime.inbound.drafting import draft, draft_overheard, draft_watch, visiting
+from laneway.runtime.inbound.watching import Watcher
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.questions import Answerer, Questions
 from laneway.runtime.registry import Registry
@@ -44,6 +45,9 @@ class Intake:
     questions: Questions
     delivery: Delivery
     changes: Changes
+
+    def __post_init__(self) -> None:
+        self._watcher = Watcher(self.registry, self.delivery)
 
     def admit(self, tx: Tx, message: Message) -> None:
         earlier = messages.verdict_of(tx, message)
@@ -186,7 +190,7 @@ class Intake:
     def _unasked_turns(self, tx: Tx, message: Message, found: Resolution) -> list[Turn]:
         """Those of a watch, and those of agents that listen to everything."""
         config, rules, turns = self.registry.config, self.registry.config.rules, []
-        if (watch := found.base.watch) and is_watched(rules, watch, message):
+        if (watch := found.base.watch) and self._watcher.sees(tx, watch, message):
             if found.here.last_turn_at is None:
                 # The agent is now in the thread, whose own lane should know this message too.
                 self._note_addressed(tx, message, found, (), ())

@@ -72,6 +72,23 @@ class Delivery:
             if remark.kind == "answer" and turn.options.usual_place:
                 history.add_post(tx, turn, *turn.usual_lane, remark.text)
 
+    def tell_directly(
+        self, tx: Tx, at: Address, people: Iterable[str], text: str, *, or_there: bool = False
+    ) -> None:
+        """Report a failure at an address in people's direct chats, on the same account.
+
+        With `or_there`, it goes to the address itself if none of them has such a chat.
+        """
+
+        async def find_and_tell() -> None:
+            outlet = self._outlets.get(at.account)
+            chats = await outlet.direct_chats(people) if outlet else []
+            addresses = [replace(at.whole_chat, chat=chat) for chat in chats]
+            for address in addresses or ([at] if or_there else []):
+                await self._db.insist(self.post, Letter(address, text, "failure"))
+
+        tx.after(lambda: self._tasks.spawn(find_and_tell(), at=at))
+
     async def tell_unstored(self, address: Address, reply_to: str | None, text: str) -> None:
         """The last resort, for a failure that the database can't even record."""
         if outlet := self._outlets.get(address.account):

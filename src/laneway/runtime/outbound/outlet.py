@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
@@ -20,7 +21,7 @@ from laneway.domain.errors import (
 )
 from laneway.domain.masking import Mask
 from laneway.domain.posts import Action, Part, Post
-from laneway.ports import Acknowledges, CarriesFiles, Platform
+from laneway.ports import Acknowledges, CarriesFiles, Locates, Platform
 from laneway.runtime.outbound.pacing import Pacer
 
 log = logging.getLogger(__name__)
@@ -102,6 +103,15 @@ class Outlet:
                 raise RefusedError(error.strerror or str(error)) from error
 
         await self._persist(address, "send", attempt, False, check)
+
+    async def direct_chats(self, people: Iterable[str]) -> list[str]:
+        """The bot's chats with those of them whom it can write to."""
+        chats = []
+        if isinstance(self.platform, Locates):
+            for person in people:
+                with suppress(PlatformError):
+                    chats.append(await self.platform.direct_chat(person))
+        return chats
 
     async def acknowledge(self, address: Address, message_id: str) -> None:
         """One attempt only: a late sign of life is worth nothing."""

@@ -13,6 +13,7 @@ def upgrade() -> None:
     _split_taken_by()
     _mark_private_threads()
     _replace_questions()
+    op.add_column("outbox", sa.Column("held_because", sa.Text()))
     op.create_table(
         "opened_hosts",
         *(sa.Column(name, sa.Text(), primary_key=True) for name in ("agent", "place", "host")),
