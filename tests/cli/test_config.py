@@ -29,7 +29,7 @@ def talked(home):
     home.configure(ACCOUNTS)
     config = load_config(home.path / "laneway.toml", unused_secrets=["accounts"])
     said = [Conversation("discord", account, "D", "7", direct=True) for account in ("one", "two")]
-    said += [Conversation("discord", "one", "C", "7", thread=t, private=t == "P") for t in "ABP"]
+    said += [Conversation("discord", "one", "9", "7", thread=t, private=t == "P") for t in "ABP"]
     with Database(home.state, None) as db, db.transaction() as tx:
         for where in said:
             found = route(config.rules, where, {})
@@ -78,12 +78,12 @@ def test_a_merge_is_shown_and_written_without_a_terminal(talked):
     [
         ("sessions.threads", "separate"),
         ("accounts.one.threads", "separate"),
-        ("bindings[1]", '{ chat = "C", threads = "separate" }'),
+        ("bindings[1]", '{ chat = "9", threads = "separate" }'),
     ],
 )
 def test_a_split_leaves_private_threads_out(talked, change):
     before = (talked.path / "laneway.toml").read_text()
-    result, chat = talked.json("config", "set", *change, "--dry-run"), "discord:one:chat:C"
+    result, chat = talked.json("config", "set", *change, "--dry-run"), "discord:one:chat:9"
     assert result["sessions"]["splits"] == {chat: [f"{chat}:thread:A", f"{chat}:thread:B"]}
     assert (talked.path / "laneway.toml").read_text() == before
 

@@ -91,7 +91,7 @@ def test_config_check_warns_of_what_is_valid_but_unlikely(home):
     home.env |= {"BOT": "xoxb-secret", "APP": "xapp-secret"}
     home.configure(
         'agents.b = { preset = "codex", cwd = "absent" }\npeople.alice = "slack:wrok/U1"\n'
-        f'{SLACK}[[bindings]]\npeer = "alcie"'
+        f'{SLACK}[[bindings]]\naccount = "terminal"\nadmins = "alcie"'
     )
     done = home.run("config", "check")
     assert "is valid" in done.stdout
@@ -99,7 +99,7 @@ def test_config_check_warns_of_what_is_valid_but_unlikely(home):
         "agents.b",
         "agents.b.cwd",
         "accounts.work.allow",
-        "bindings[1].peer",
+        "bindings[1].admins",
         "people.alice",
     ]
     assert "secret" not in done.stdout + done.stderr

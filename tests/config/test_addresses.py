@@ -1,6 +1,7 @@
 """Addresses, people and links, as people type them."""
 
 import tomllib
+from contextlib import nullcontext
 from pathlib import Path
 from urllib.parse import quote
 
@@ -127,9 +128,64 @@ def test_an_id_in_the_wrong_form_gets_the_right_one(text, fix):
     assert fix in str(refusal.value)
 
 
-def test_names_in_the_place_of_ids_get_a_warning():
-    config = config_with(account={"allow": ["@alice"]}, bindings=[{"chat": "#dev:example.org"}])
-    assert {problem.key[-1] for problem in advise(config)} == {"allow", "chat"}
+def test_a_name_that_only_keeps_someone_out_gets_a_warning():
+    assert [one.key[-1] for one in advise(config_with(account={"allow": ["@alice"]}))] == ["allow"]
+
+
+REAL_IDS = {
+    "slack": ("C024BE91L", "1700000000.000100", "W012A3CDE"),
+    "telegram": ("-1001234567890", "36", "42"),
+    "discord": ("1457510428359004343", "1457510428359004399", "80351110224678912"),
+    "matrix": ("!aB3-x_9", "$Rqnc-F-dvnEYJTyHq", "@Bob:example.org:8448"),
+}
+
+
+def on(platform, **more):
+    keys = {one.key: f"http://{one.key}.test" for one in DESCRIPTORS[platform].questions}
+    accounts = {"work": {"platform": platform, **keys}}
+    document = {"agents": {"a": {"preset": "demo"}}, "accounts": accounts, **more}
+    return parse_config(document, Path("/l.toml"))
+
+
+@pytest.mark.parametrize("platform", DESCRIPTORS)
+@pytest.mark.parametrize("scope", [{"account": "work"}, {}])
+def test_a_binding_selects_by_id_and_never_by_name(platform, scope):
+    chat, thread, peer = REAL_IDS[platform]
+    on(platform, bindings=[scope | {"chat": chat, "thread": thread}, scope | {"peer": peer}])
+    for name in ("#ops", "ops", "GENERAL", "@ops", "team 2", "#ops:example.org", f"<#{chat}>"):
+        named = [{"chat": name}, {"chat": chat, "thread": name}, {"peer": name}]
+        with pytest.raises(ConfigError) as refusal:
+            on(platform, bindings=[scope | one for one in named])
+        faults = {one.key[-1]: one.text for one in refusal.value.problems}
+        assert list(faults) == ["chat", "thread", "peer"]
+        assert all("`!wh" in text for text in faults.values())
+
+
+def test_a_terminals_thread_and_a_person_are_selected_by_name():
+    bindings = [{"account": "terminal", "chat": "notes"}, {"peer": "al"}]
+    assert on("slack", bindings=bindings, people={"al": ["slack:UABCDEFGH"]}).bindings
+
+
+def test_an_id_of_another_platform_is_refused():
+    with pytest.raises(ConfigError, match="not a chat's id on Telegram"):
+        on("telegram", bindings=[{"account": "work", "chat": "C024BE91L"}])
+
+
+@pytest.mark.parametrize(
+    ("to", "is_taken"),
+    [
+        ("slack:work:#ops", False),
+        ("slack:work:C024BE91L:p1700000000000100", False),
+        ("discord:work:general", False),
+        ("telegram:work:-100123:Releases", False),
+        ("telegram:work:@news", True),
+        ("matrix:work:#ops:example.org", True),
+    ],
+)
+def test_an_address_takes_a_name_only_where_the_platform_looks_it_up(to, is_taken):
+    hooks = {"ci": {"to": to, "prompt": "p", "secret": "s"}}
+    with nullcontext() if is_taken else pytest.raises(ConfigError, match="'s id on"):
+        on(to.partition(":")[0], webhooks=hooks)
 
 
 @seeded

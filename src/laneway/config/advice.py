@@ -28,11 +28,6 @@ def advise(config: Config) -> Iterator[Problem]:
             fix = "Add ids, or write to the bot and accept its code with `laneway pair`"
             yield Problem(("accounts", name, "allow"), f"lets nobody in. {fix}")
 
-    for index, binding in enumerate(config.bindings):
-        if binding.chat and binding.chat.startswith("#"):
-            fix = "`!whoami` in that chat shows its id"
-            yield Problem(("bindings", index, "chat"), f"is a name, and only an id selects. {fix}")
-
     any_id = re.compile("|".join(descriptor.sender_id for descriptor in DESCRIPTORS.values()))
     for key, entry in listed_senders(config):
         if entry not in (EVERYONE, *config.people) and not any_id.fullmatch(entry):

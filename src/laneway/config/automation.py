@@ -1,10 +1,14 @@
 """Faults in the parts of a config that start turns by themselves."""
 
+import re
 from collections.abc import Iterator
 
+from laneway.config.platforms import DESCRIPTORS, IdKind, id_fault
 from laneway.config.problems import Key, Problem, unknown
 from laneway.config.schema import Config, Trigger
 from laneway.domain.conversation import Address
+
+_LIKE_AN_ID = re.compile(r"[A-Z]*[0-9][A-Z0-9]*")
 
 
 def check_automation(config: Config) -> Iterator[Problem]:
@@ -26,7 +30,15 @@ def address_fault(config: Config, address: Address) -> str | None:
         return unknown("account", address.account, list(config.rules.accounts))
     if account.platform != address.platform:
         return f"must start with {account.platform}:{address.account}"
-    return None
+    alias = address.platform in DESCRIPTORS and DESCRIPTORS[address.platform].chat_alias
+    ids: dict[IdKind, str | None] = {"chat": address.chat, "thread": address.thread}
+    if alias and re.fullmatch(alias, address.chat):
+        del ids["chat"]
+    # The platform itself refuses a wrong id at the first post, so only a name is refused here.
+    names = ((kind, text) for kind, text in ids.items() if text and not _LIKE_AN_ID.fullmatch(text))
+    return next(
+        filter(None, (id_fault(kind, text, address.platform) for kind, text in names)), None
+    )
 
 
 def _triggers(config: Config) -> Iterator[tuple[Key, Trigger]]:

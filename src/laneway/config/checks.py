@@ -7,15 +7,17 @@ from collections.abc import Collection, Iterator
 from pydantic import SecretStr
 
 from laneway.config.automation import check_automation
-from laneway.config.platforms import DESCRIPTORS, LABELS, PLATFORMS, either
+from laneway.config.platforms import DESCRIPTORS, LABELS, PLATFORMS, IdKind, either, id_fault
 from laneway.config.problems import Key, Problem, dotted, quoted, unknown
 from laneway.config.rules import parse_identity
 from laneway.config.schema import Config
 from laneway.config.sections import Binding
 from laneway.domain.access import EVERYONE
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
+from laneway.domain.spelling import did_you_mean
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
+_SELECTORS: dict[str, IdKind] = {"chat": "chat", "thread": "thread", "peer": "sender"}
 
 
 def cross_check(config: Config) -> Iterator[Problem]:
@@ -99,9 +101,7 @@ def _binding_faults(config: Config, binding: Binding) -> Iterator[tuple[str, str
         yield "platform", f"account {binding.account} is on {account.platform}. Remove this key"
     if binding.thread and not binding.chat:
         yield "thread", "a thread's id means something only in its chat. Add chat"
-    for field in ("chat", "thread", "peer"):
-        if getattr(binding, field) == EVERYONE:
-            yield field, "takes one id. To select all, remove this key"
+    yield from _selector_faults(config, binding, account.platform if account else binding.platform)
     if binding.agents == ():
         yield "agents", "is empty. Name an agent, or keep everyone out with allow = []"
     for field, agents in (("agents", binding.agents or ()), ("on_call", binding.on_call or ())):
@@ -116,6 +116,26 @@ def _binding_faults(config: Config, binding: Binding) -> Iterator[tuple[str, str
         binding.account == TERMINAL_ACCOUNT or binding.platform == TERMINAL_PLATFORM
     ):
         yield "threads", 'terminals never share a lane. Use "shared" or "separate"'
+
+
+def _selector_faults(
+    config: Config, binding: Binding, platform: str | None
+) -> Iterator[tuple[str, str]]:
+    """One that matches nothing would leave open the very place that it was meant to close."""
+    for field, kind in _SELECTORS.items():
+        text = getattr(binding, field)
+        if text == EVERYONE:
+            yield field, "takes one id. To select all, remove this key"
+        elif field == "peer" and text and (text in config.people or _has_platform(text)):
+            continue
+        elif text and (fault := id_fault(kind, text, platform)):
+            hint = did_you_mean(text, config.people) if field == "peer" else ""
+            yield field, f"{fault}. {hint}" if hint else fault
+
+
+def _has_platform(entry: str) -> bool:
+    """`_senders` has a better fix for such an entry."""
+    return entry.partition(":")[0] in PLATFORMS and ":" in entry
 
 
 def _people(config: Config) -> Iterator[Problem]:

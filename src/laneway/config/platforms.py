@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from importlib import import_module
+from typing import Literal
 from urllib.parse import unquote
 
+from laneway.config.problems import quoted
 from laneway.domain import keys
 from laneway.domain.conversation import TERMINAL_PLATFORM, Address
 from laneway.domain.links import Link
@@ -21,6 +23,13 @@ LABELS = {name: one.label for name, one in DESCRIPTORS.items()} | {TERMINAL_PLAT
 # Chats put a link between angle brackets, and Slack adds its label after a bar.
 _URL = re.compile(r"<?(?:https?://)?([^>|\s]*)(?:[>|].*)?", re.DOTALL)
 _LONGEST_LINK = 2000
+
+IdKind = Literal["chat", "thread", "sender"]
+_HOW_TO_FIND: Mapping[IdKind, str] = {
+    "chat": "Send the bot `!whoami` in that chat to see its id",
+    "thread": "Send the bot `!why` in that thread: its id ends the address",
+    "sender": "Use a name from [people], or the id that `!whoami` shows to that person",
+}
 
 
 def parse_link(text: str) -> Link | None:
@@ -54,6 +63,17 @@ def as_typed(address: Address | str) -> str:
         if read.platform in DESCRIPTORS and plain.isprintable() and str(read) == stored:
             return plain
     return stored
+
+
+def id_fault(kind: IdKind, text: str, platform: str | None) -> str | None:
+    """What to say of a text that is no id of this kind on a platform, or with None on any."""
+    if platform and platform not in DESCRIPTORS:
+        return None
+    candidates = [DESCRIPTORS[platform]] if platform else DESCRIPTORS.values()
+    if any(re.fullmatch(getattr(one, f"{kind}_id"), text) for one in candidates):
+        return None
+    where = LABELS[platform] if platform else "any platform"
+    return f"{quoted(text)} is not a {kind}'s id on {where}. {_HOW_TO_FIND[kind]}"
 
 
 def either(words: Iterable[str]) -> str:

@@ -100,7 +100,11 @@ class Descriptor(Struct, frozen=True, kw_only=True):
     """One for each key that an account must have."""
     sign_in: SignIn | None = None
     sender_id: str
-    """A regular expression for people's ids."""
+    """A regular expression for people's ids. No name may fit it, or either of the next two."""
+    chat_id: str
+    thread_id: str
+    chat_alias: str | None = None
+    """The names that the platform takes in place of a chat's id, in an address to post to."""
     chat_example: str
     link: Callable[[str], Link | None] = _no_link
     """Reads what "Copy link" gives for a message, with its scheme taken off."""

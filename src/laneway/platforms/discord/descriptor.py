@@ -41,6 +41,8 @@ DESCRIPTOR = Descriptor(
     ),
     questions=(Question("token", "DISCORD_BOT_TOKEN"),),
     sender_id=r"[0-9]+",
+    chat_id=r"[0-9]+",
+    thread_id=r"[0-9]+",
     chat_example="123",
     link=_link,
     fixes={

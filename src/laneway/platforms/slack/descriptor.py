@@ -13,6 +13,8 @@ from laneway.platforms.descriptor import Descriptor, Question, TeamAccount
 from laneway.ports import Platform
 
 _LINK = r"([\w-]+\.)*slack\.com/archives/(?P<chat>\w+)/p(?P<s>\d+)(?P<us>\d{6})/?([?#].*)?"
+# What follows the letter for an id's kind. It may lack a digit, but is then longer than GENERAL.
+_AFTER_KIND = r"(?:[A-Z]*[0-9][A-Z0-9]*|[A-Z]{8,})"
 
 
 class SlackAccount(TeamAccount):
@@ -52,7 +54,9 @@ DESCRIPTOR = Descriptor(
         "3. Under Basic Information, make an app-level token with connections:write, xapp-..."
     ),
     questions=(Question("bot_token", "SLACK_BOT_TOKEN"), Question("app_token", "SLACK_APP_TOKEN")),
-    sender_id=r"[A-Z0-9]+",
+    sender_id=f"[UWB]{_AFTER_KIND}",
+    chat_id=f"[CDG]{_AFTER_KIND}",
+    thread_id=r"[0-9]+\.[0-9]+",
     chat_example="C123",
     link=_link,
 )
