@@ -385,3 +385,57 @@ def test_a_matrix_room_that_is_closed_for_all_accounts_stays_closed(imported):
     )
     assert result.agent("ops", ANN, OTHER)
     assert not result.agent("ops", ANN, ROOM)
+
+
+OPEN_BOT = {"botToken": "1:x", "dmPolicy": "open", "allowFrom": ["*"], "groupPolicy": "open"}
+
+
+@pytest.mark.parametrize(
+    ("plugins", "channel", "switch"),
+    [
+        ({"entries": {"telegram": {"enabled": False}}}, {"enabled": True}, "telegram.enabled"),
+        ({"enabled": False, "entries": {"telegram": {"enabled": True}}}, {}, "plugins.enabled"),
+        ({"deny": ["telegram"], "allow": ["telegram"]}, {"enabled": True}, "plugins.deny"),
+        ({"allow": ["slack"], "entries": {"telegram": {"enabled": True}}}, {}, "plugins.allow"),
+        ({"allow": ["slack"]}, {"enabled": True}, None),
+        ({"allow": [], "deny": ["slack"], "entries": {"slack": {"enabled": False}}}, {}, None),
+    ],
+)
+def test_an_account_whose_plugin_is_off_is_left_out(imported, plugins, channel, switch):
+    result = imported({"plugins": plugins, "channels": {"telegram": OPEN_BOT | channel}})
+    assert list(result.config.accounts) == ([] if switch else ["telegram"])
+    assert not switch or f"{switch}, so it was left out" in result.notes
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "works"),
+    [
+        ({"profile": "coding"}, {}, True),
+        ({"profile": "full", "deny": ["browser", "web_*"], "allow": []}, {}, True),
+        ({"profile": "messaging"}, {"profile": "coding"}, True),
+        ({"profile": "minimal", "alsoAllow": ["group:fs", "exec"]}, {}, True),
+        ({"allow": ["*"], "exec": {"timeoutSec": 60}}, {}, True),
+        ({"exec": {"security": "allowlist", "ask": "on-miss"}}, {}, True),
+        ({"exec": {"mode": "deny"}}, {"exec": {"mode": "ask"}}, True),
+        ({"byProvider": {"openai": {"profile": "coding"}}}, {}, True),
+        ({"profile": "coding"}, {"profile": "minimal"}, False),
+        ({"profile": "coding", "deny": ["Group:Runtime"]}, {"allow": ["*"]}, False),
+        ({}, {"allow": ["read"]}, False),
+        ({"deny": ["*"]}, {}, False),
+        ({"exec": {"mode": "allowlist"}}, {}, False),
+        ({"exec": {"security": "deny"}}, {"exec": {"timeoutSec": 60}}, False),
+        ({"exec": {"security": "allowlist", "ask": "off"}}, {}, False),
+        ({"byProvider": {"openai": {"profile": "minimal"}}}, {}, False),
+        ({"toolsBySender": {"*": {"deny": ["bash"]}}}, {}, False),
+    ],
+)
+def test_only_limits_on_commands_or_files_make_an_agent_refuse(imported, shared, own, works):
+    result = imported({"tools": shared, "agents": {"entries": {"a": {"tools": own}}}})
+    assert result.config.agents["a"].permissions == ("ask" if works else "deny")
+    assert ('permissions = "deny"' in result.notes) != works
+
+
+def test_an_acp_agent_that_was_denied_everything_stays_so(imported):
+    plugins = {"entries": {"acpx": {"config": {"permissionMode": "deny-all"}}}}
+    result = imported({"plugins": plugins, "agents": {"entries": {"a": acp("codex"), "b": {}}}})
+    assert [one.permissions for one in result.config.agents.values()] == ["deny", "ask"]

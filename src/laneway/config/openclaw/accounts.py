@@ -17,10 +17,12 @@ from laneway.config.openclaw.access import (
     read_access,
 )
 from laneway.config.openclaw.agents import Agents
+from laneway.config.openclaw.limits import plugin_switch
 from laneway.config.openclaw.routes import Route, answering
 from laneway.config.openclaw.secrets import Secrets
 from laneway.config.openclaw.source import VARIABLE, Node
 from laneway.config.platforms import DESCRIPTORS
+from laneway.config.problems import dotted
 from laneway.config.writing import literal
 
 Table = dict[str, Any]
@@ -36,6 +38,9 @@ PLATFORMS = tuple(_TOKEN_KEYS)
 
 
 def logins(channel: Node, platform: str) -> Iterator[Login]:
+    if channel and (switch := plugin_switch(channel.source.root, platform)):
+        channel.note(f"is switched off by {dotted(switch.use().key)}, so it was left out")
+        return
     own = dict(channel["accounts"].entries())
     secrets = (*_TOKEN_KEYS[platform].values(), "tokenFile", "password")
     if "default" not in own and (any(channel[key] for key in secrets) or (channel and not own)):

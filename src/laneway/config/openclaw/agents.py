@@ -3,13 +3,12 @@
 import os
 from typing import Any, get_args
 
+from laneway.config.openclaw.limits import work_stoppers
 from laneway.config.openclaw.names import free_name
 from laneway.config.openclaw.secrets import Secrets
 from laneway.config.openclaw.source import Node, Source, first
 from laneway.config.schema import Preset
 from laneway.config.writing import literal
-
-_TOOL_LIMITS = ("allow", "deny", "profile", "exec", "byProvider")
 
 
 class Agents:
@@ -63,11 +62,11 @@ class Agents:
             table["cwd"] = self._folder(cwd)
         if description := node["name"].text():
             table["description"] = literal(description)
-        for tools in (root["tools"], node["tools"]):
-            if any(tools[limit] for limit in _TOOL_LIMITS):
-                table["permissions"] = "deny"
-                tools.note('limits on single tools have no match, so permissions = "deny" is set')
         name = self._names[id_.lower()] = free_name(id_, self.tables)
+        over_acp = node["runtime"]["type"].text() == "acp" or bool(acp)
+        for setting in work_stoppers(root, node, over_acp=over_acp):
+            table["permissions"] = "deny"
+            setting.note(f'limits commands or files, so agent {name} gets permissions = "deny"')
         self.tables[name] = table
         return name
 

@@ -5,6 +5,7 @@ from collections.abc import Container
 from itertools import count
 
 from laneway.config.openclaw.source import Node
+from laneway.config.platforms import DESCRIPTORS
 from laneway.domain.access import EVERYONE
 
 _PLATFORM = "telegram|tg|slack|discord|matrix"
@@ -26,7 +27,8 @@ def id_in(text: str, platform: str) -> str | None:
     bare = _WRAPPING.sub("", text.strip())
     if not re.fullmatch(_IDS[platform], bare):
         return None
-    return bare.upper() if platform == "slack" else bare
+    found, known = bare.upper() if platform == "slack" else bare, DESCRIPTORS[platform]
+    return found if re.fullmatch(f"{known.sender_id}|{known.chat_id}", found) else None
 
 
 def senders(node: Node, platform: str) -> frozenset[str]:
