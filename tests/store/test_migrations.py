@@ -1,16 +1,19 @@
 """What each migration makes of the rows that the format before it held."""
 
 import json
+import time
 
+import pytest
 from alembic import command
 from alembic.config import Config
 from sqlalchemy import text
 
+from laneway.domain.errors import StoreError
 from laneway.domain.turns import Outcome, StopOrder
 from laneway.store import migrate
 from laneway.store.chats import conversations
 from laneway.store.database import Database
-from laneway.store.sql import engines
+from laneway.store.sql import direct, engines
 from laneway.store.work import turns
 
 PRIVATE = {"session": 'threads = "separate", because a private thread shares nothing'}
@@ -66,3 +69,35 @@ def test_0002_gives_each_meaning_a_column(tmp_path, database_url):
     assert stopping.turn.usual_lane == ("p", 3)
     assert (child.turn.options.private, child.turn.options.signed) == (True, True)
     assert private == {"open": False, "secret": True}
+
+
+def test_the_format_stays_while_an_older_process_has_the_database_open(tmp_path, database_url):
+    store_in_format_0001(tmp_path, database_url, {"state": "queued"})
+    older = engines.connect(tmp_path, database_url)
+    with older.connect() as idle:
+        idle.execute(text("SELECT host FROM turns")).all()
+        idle.rollback()
+        # On PostgreSQL, a younger connection could be that of a node starting beside us.
+        time.sleep(2 if database_url else 0)
+        with pytest.raises(StoreError, match="Stop the older laneway first"):
+            Database(tmp_path, database_url).__enter__()
+        assert idle.scalar(text("SELECT host FROM turns")) == "gateway"
+    older.dispose()
+    with Database(tmp_path, database_url) as db, db.transaction() as tx:
+        assert turns.find(tx, 1).worker == "gateway"
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_the_format_stays_until_every_node_has_left(tmp_path, database_url):
+    store_in_format_0001(tmp_path, database_url)
+    node = {"host": "w", "name": "n", "agents": "[]", "slots": 1, "settings": ""}
+    node |= dict.fromkeys(("joined_at", "renewed_at", "configured_at", "expires_at"), time.time())
+    node |= {"draining": False, "has_left": False}
+    with direct.postgresql(database_url) as server:
+        values = ", ".join(["%s"] * len(node))
+        server.execute(f"INSERT INTO nodes ({', '.join(node)}) VALUES ({values})", [*node.values()])
+        with pytest.raises(StoreError, match="every node"):
+            Database(tmp_path, database_url).__enter__()
+        server.execute("UPDATE nodes SET has_left = true")
+    with Database(tmp_path, database_url) as db, db.transaction() as tx:
+        assert not turns.find(tx, 1)

@@ -12,7 +12,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from laneway.cli import output
-from laneway.cli.options import AsJson, ConfigPath, existing_database, read_config_offline
+from laneway.cli.options import (
+    AsJson,
+    ConfigPath,
+    existing_database,
+    has_database,
+    read_config_offline,
+)
 from laneway.cli.progress import progress_bar
 from laneway.domain.errors import LanewayError
 from laneway.domain.text import counted
@@ -60,7 +66,10 @@ def backup(
     config, path = read_config_offline(config_path), Path(target)
     if path.is_dir() or target.endswith("/"):
         path /= time.strftime(f"laneway-%Y%m%d-%H%M%S.{'dump' if config.database else 'db'}")
-    with _opened(config), progress_bar() as progress:
+    if not has_database(config):
+        raise _no_database(config)
+    # It isn't opened, as that would upgrade its format, and a backup is the way back from that.
+    with progress_bar() as progress:
         backups.back_up(config.state_dir, config.database_url, path, progress)
     size = path.stat().st_size
     output.report(as_json, {"path": str(path), "bytes": size}, f"Wrote {path} ({_bytes(size)}).")
@@ -136,7 +145,7 @@ def copy(
         raise LanewayError(f"There is no SQLite database in {config.state_dir} to copy.")
     with _without_gateway(config), progress_bar() as progress:
         rows = copying.copy(config.state_dir, target, progress)
-    text = f"Copied and checked {counted(sum(rows.values()), 'row')}. The SQLite file is unchanged."
+    text = f"Copied and checked {counted(sum(rows.values()), 'row')}. The SQLite file keeps them."
     next_step = "" if target == config.database_url else " Now set `database` in the config."
     output.report(as_json, {"rows": rows}, text + next_step)
 
@@ -145,8 +154,12 @@ def copy(
 def _opened(config: Config) -> Iterator[Database]:
     with existing_database(config) as db:
         if db is None:
-            raise LanewayError(f"There is no database in {config.state_dir} yet.")
+            raise _no_database(config)
         yield db
+
+
+def _no_database(config: Config) -> LanewayError:
+    return LanewayError(f"There is no database in {config.state_dir} yet.")
 
 
 @contextmanager

@@ -24,7 +24,7 @@ ConfigPath = Annotated[
         "--config",
         metavar="PATH",
         readable=False,
-        help="The config. Default: LANEWAY_CONFIG, ./laneway.toml, then your config folder.",
+        help="Default: LANEWAY_CONFIG, a trusted ./laneway.toml, then your config folder.",
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -52,18 +52,24 @@ def read_config_offline(path: Path | None) -> Config:
     return read_config(path, "accounts", "agents")
 
 
+def has_database(config: Config) -> bool:
+    """False where no gateway has run yet. Looking creates nothing."""
+    if config.database or not config.state_dir.is_dir():
+        return bool(config.database)
+    from laneway.store.sql.engines import SQLITE_FILE
+
+    return (config.state_dir / SQLITE_FILE).exists()
+
+
 @contextmanager
 def existing_database(config: Config) -> Iterator[Database | None]:
-    """None where no gateway has run yet. Looking creates nothing."""
-    if config.database or config.state_dir.is_dir():
-        from laneway.store.database import Database
-        from laneway.store.sql.engines import SQLITE_FILE
+    if not has_database(config):
+        yield None
+        return
+    from laneway.store.database import Database
 
-        if config.database or (config.state_dir / SQLITE_FILE).exists():
-            with Database(config.state_dir, config.database_url) as db:
-                yield db
-            return
-    yield None
+    with Database(config.state_dir, config.database_url) as db:
+        yield db
 
 
 @contextmanager

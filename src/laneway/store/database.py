@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, TypeVarTuple
@@ -19,7 +19,7 @@ from sqlalchemy.exc import DatabaseError, DataError, IntegrityError, InterfaceEr
 from laneway.domain.errors import BrokenStoreError, DamagedStoreError, LeaseLostError, StoreError
 from laneway.store import migrate
 from laneway.store.cluster import receipts
-from laneway.store.sql import engines
+from laneway.store.sql import direct, engines
 from laneway.store.sql.writer import Job, Writer
 from laneway.store.transaction import PassingError, Tx
 
@@ -54,8 +54,10 @@ class Database:
             self._engine = engines.connect(self._state_dir, self._url)
             self._hang_up = engines.watch_connections(self._engine)
             # Terminals and nodes that start together must not each create the tables.
-            with FileLock(self._state_dir / "migrate.lock"):
+            with FileLock(self._state_dir / "migrate.lock"), ExitStack() as on_failure:
+                on_failure.callback(self._engine.dispose)
                 self._migrate()
+                on_failure.pop_all()
         except OSError as error:
             raise StoreError(f"can't use state_dir {self._state_dir}: {error.strerror}") from error
         # On PostgreSQL a group would hold its locks for too long.
@@ -134,13 +136,22 @@ class Database:
     def _migrate(self) -> None:
         """It looks without the write lock first, so that a command that only reads never waits."""
         with self._connect(writing=False) as link:
-            if migrate.is_current(link):
-                return
+            version = migrate.stored_format(link)
+        if version == migrate.HEAD:
+            return
+        if version and not self._url:
+            # Our own connection must not count.
+            self._engine.dispose()
+            if direct.is_open_elsewhere(self._state_dir / engines.SQLITE_FILE):
+                raise migrate.refusal(version)
         with self._connect(writing=True) as link:
             engines.allow_pauses(link)
             Tx(link, 0).lock("migrate")
-            if not migrate.is_current(link):
-                migrate.upgrade(link)
+            if (version := migrate.stored_format(link)) == migrate.HEAD:
+                return
+            if version and self._url and migrate.is_postgresql_in_use(link):
+                raise migrate.refusal(version)
+            migrate.upgrade(link)
 
     def _queue(
         self, operation: Callable[..., T], args: tuple[Any, ...], **traits: Any

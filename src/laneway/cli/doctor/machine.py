@@ -67,10 +67,11 @@ def database(config: Config) -> tuple[list[Finding], list[Pairing]]:
         fix = "Stop the gateway, and put a backup in its place with `laneway db restore`."
         return [Finding("problem", f"it is damaged: {error.finding}", fix)], []
     except LanewayError as error:
+        text, _, advice = str(error).partition(". ")
         fix = "Check that the server runs, and the `database` URL."
         if not config.database:
             fix = "Check the file's owner, and the room on its disk."
-        return [Finding("problem", str(error), fix)], []
+        return [Finding("problem", text, advice or fix)], []
     return [Finding("ok", f"{kind} answers, and is current and undamaged")], pairings
 
 

@@ -42,5 +42,15 @@ def postgresql(url: str) -> Iterator["psycopg.Connection[Any]"]:
         raise StoreError(f"PostgreSQL can't be used: {why}") from error
 
 
+def is_open_elsewhere(path: Path) -> bool:
+    """Whether any connection has this SQLite file open, even an idle one."""
+    try:
+        with closing(sqlite3.connect(path, timeout=1)) as link:
+            link.executescript("PRAGMA locking_mode = exclusive; BEGIN EXCLUSIVE")
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+    return False
+
+
 def pragma(link: sqlite3.Connection, name: str) -> Any:
     return link.execute(f"PRAGMA {name}").fetchone()[0]

@@ -2,11 +2,10 @@
 
 import os
 import shutil
-import sqlite3
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,7 +17,7 @@ from laneway.domain.turns import Outcome
 from laneway.store.database import Database
 from laneway.store.sql import direct, engines
 from laneway.store.sql.direct import pragma
-from laneway.store.tables import accounts, metadata, nodes, outbox, slots
+from laneway.store.tables import accounts, metadata, outbox, slots
 from laneway.store.talk import history
 from laneway.store.transaction import Tx
 from laneway.store.upkeep.integrity import SQLITE_CHECK
@@ -38,6 +37,7 @@ def back_up(state_dir: Path, url: str | None, path: Path, progress: Progress = u
         draft = folder / "backup"
         draft.touch(mode=0o600)
         if url:
+            _check_url(url, folder)
             progress("Running pg_dump", 0, None)
             _run("pg_dump", url, "--format=custom", f"--file={draft}")
             progress("Checking the backup", 0, None)
@@ -128,14 +128,16 @@ def _cancel_pending_work(tx: Tx) -> None:
     tx.run(delete(outbox).where(outbox.c.role.is_not(None)))
     tx.run(update(outbox).where(outbox.c.refusal.is_(None)).values(refusal=_RESTORED))
     tx.run(delete(slots))
-    tx.run(delete(nodes))
     tx.run(update(accounts).values(first_seen=tx.now, heard_until=tx.now))
 
 
 def _swap(staged: Path, live: Path) -> Path | None:
     aside = None
     if live.exists():
-        _refuse_if_open(live)
+        if direct.is_open_elsewhere(live):
+            raise LanewayError(
+                f"{live} is open in another program, such as `laneway chat`. Close that first."
+            )
         stamp = time.strftime("%Y%m%d-%H%M%S")
         names = (live.with_stem(f"before-restore-{stamp}{'+' * n}") for n in range(100))
         aside = next(name for name in names if not name.exists())
@@ -148,21 +150,13 @@ def _swap(staged: Path, live: Path) -> Path | None:
     return aside
 
 
-def _refuse_if_open(live: Path) -> None:
-    try:
-        with closing(sqlite3.connect(live, timeout=1)) as link:
-            link.executescript("PRAGMA locking_mode = exclusive; BEGIN EXCLUSIVE")
-    except sqlite3.DatabaseError as error:
-        # Any other fault is likely to be the reason for the restore.
-        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-            raise LanewayError(
-                f"{live} is open in another program, such as `laneway chat`. Close that first."
-            ) from None
+def _check_url(url: str, folder: Path) -> None:
+    """This says so if the URL is malformed or the driver is missing."""
+    engines.connect(folder, url).dispose()
 
 
 def _load_dump(url: str, path: Path) -> None:
-    # This says so if the URL is malformed or the driver is missing.
-    engines.connect(path.parent, url).dispose()
+    _check_url(url, path.parent)
     with direct.postgresql(url) as server:
         found = "SELECT true FROM unnest(%s::text[]) AS name WHERE to_regclass(name) IS NOT NULL"
         if server.execute(found, [list(metadata.tables)]).fetchone():
@@ -172,6 +166,9 @@ def _load_dump(url: str, path: Path) -> None:
             )
     options = ("--single-transaction", "--no-owner", "--no-privileges")
     _run("pg_restore", url, *options, str(path.resolve()))
+    # Before the database is opened, since a lease in the dump would hold up a change of format.
+    with direct.postgresql(url) as server:
+        server.execute("DELETE FROM nodes")
 
 
 def _run(program: str, url: str | None, *arguments: str) -> None:
