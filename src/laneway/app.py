@@ -160,7 +160,9 @@ async def running(
                 config,
                 db,
                 platforms=platforms,
-                parts=Parts(config.source, config.state_dir, pool, isolation, door.url),
+                parts=Parts(
+                    config.source, config.needs_trust, config.state_dir, pool, isolation, door.url
+                ),
                 standalone=standalone,
                 tools_url=door.url + TOOLS_PATH,
             )
@@ -175,6 +177,7 @@ class Parts(Struct, frozen=True):
     """Makes what a config names, at the start and at each reload."""
 
     source: Path | None
+    needs_trust: bool
     state_dir: Path
     pool: Pool
     isolation: Isolation
@@ -185,7 +188,9 @@ class Parts(Struct, frozen=True):
 
         if self.source is None:
             raise LanewayError("This gateway's config didn't come from a file.")
-        config = load_config(self.source, default_preset=default_preset)
+        config = load_config(
+            self.source, default_preset=default_preset, only_if_trusted=self.needs_trust
+        )
         self.isolation.check(config)
         return config
 

@@ -27,6 +27,8 @@ _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 8
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) *(ms|[smhdw]) *")
 _DURATION = re.compile(f"(?:{_AMOUNT.pattern})+")
 _LONGEST_DAYS = 36500
+_CLEARLY_SECONDS = 300
+_MINUTES_OR_MONTHS = 'Write "1m" for a minute, or "30d" for a month'
 _SHORTEST_API_TOKEN = 16
 _A_DURATION = 'a duration such as "30s", "15m", "1.5h" or "3d"'
 
@@ -39,6 +41,8 @@ class Section(BaseModel):
 
 def seconds(value: object, expected: str = _A_DURATION) -> float:
     if isinstance(value, str) and _DURATION.fullmatch(text := value.strip().lower()):
+        if "M" in value and _may_mean_months(text):
+            raise ValueError(f"has an M, which could be minutes or months. {_MINUTES_OR_MONTHS}")
         value = sum(float(n) * _UNIT_SECONDS[unit] for n, unit in _AMOUNT.findall(text))
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise ValueError(f"must be {expected}")
@@ -47,10 +51,31 @@ def seconds(value: object, expected: str = _A_DURATION) -> float:
     return float(value)
 
 
+def _may_mean_months(text: str) -> bool:
+    """Beside hours or seconds, as in 1h30m, it can only be minutes."""
+    units = {unit for _, unit in _AMOUNT.findall(text.lower())}
+    return "m" in units and units <= {"m", "d", "w"}
+
+
+def _with_unit(value: object, clear_from: float = _CLEARLY_SECONDS) -> object:
+    """For a key that people think of in minutes, hours or days, where 90 could be any of them."""
+    if type(value) in (int, float) and 0 < seconds(value) < clear_from:
+        raise ValueError('has no unit. Write one, as in "90s", "12h" or "90d"')
+    return value
+
+
+def _retention(value: object) -> object:
+    """A slip here deletes history for good, so even a small m isn't taken for minutes."""
+    if isinstance(value, str) and re.fullmatch(r" *[\d.]+ *[mM] *", value):
+        fix = 'Write days or hours, as in "30d" or "0.5h"'
+        raise ValueError(f"could be minutes or months. {fix}")
+    return _with_unit(value, _UNIT_SECONDS["d"])
+
+
 def _daily_or_pause(value: object) -> object:
     if value == "daily":
         return value
-    if not (pause := seconds(value, f'"daily", or {_A_DURATION}')):
+    if not (pause := seconds(_with_unit(value), f'"daily", or {_A_DURATION}')):
         raise ValueError("must be more than 0")
     return pause
 
@@ -170,6 +195,8 @@ _ONE_OR_MANY = WithJsonSchema({"anyOf": [{"type": "array", "items": _AN_ID}, _AN
 
 Seconds = Annotated[float, BeforeValidator(lambda value: seconds(value)), _TEXT_OR_NUMBER]
 Period = Annotated[Seconds, Field(gt=0), _TEXT_OR_NUMBER]
+LongPeriod = Annotated[Period, BeforeValidator(lambda value: _with_unit(value)), _TEXT_OR_NUMBER]
+Retention = Annotated[Period, BeforeValidator(_retention), _TEXT_OR_NUMBER]
 DailyOrPause = Annotated[
     Literal["daily"] | float, BeforeValidator(_daily_or_pause), _TEXT_OR_NUMBER
 ]

@@ -30,6 +30,7 @@ class Home:
         self.gate = path / "gate"
         self.env = {"HOME": str(path), "PATH": str(path / "bin"), "USER": "alice"}
         self.env |= {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+        self.names_config = True
         self._started = []
         self.configure()
 
@@ -45,10 +46,12 @@ class Home:
 
     def start(self, *args, **streams):
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams
+        config = self.path / "laneway.toml"
+        named = {"LANEWAY_CONFIG": str(config)} if self.names_config and config.exists() else {}
         process = subprocess.Popen(
             [sys.executable, "-m", "laneway", *args],
             cwd=self.path,
-            env=self.env,
+            env=named | self.env,
             encoding="utf-8",
             start_new_session=True,
             **streams,

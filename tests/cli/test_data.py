@@ -8,6 +8,7 @@ from laneway.store.database import Database
 from laneway.store.talk.search_index import BLOCK_ENTRIES
 from tests.cli.harness import Tty, finish
 from tests.store.samples import converse, remark
+from tests.store.test_migrations import store_in_format_0001
 from tests.support.damage import damage
 
 KEY = "agent:coder:slack:work:chat:C1"
@@ -146,3 +147,31 @@ def test_damage_fails_the_doctor_and_leaves_no_backup(home):
     assert "laneway db restore" in home.run("ask", "hi", code=1).stderr
     home.run("db", "restore", "good.db")
     assert "hello" in home.run("sessions", "show", KEY).stdout
+
+
+def test_a_backup_leaves_an_older_format_as_it_is(home):
+    home.state.mkdir(mode=0o700)
+    store_in_format_0001(home.state, None)
+    home.run("db", "backup", "old.db")
+    for file in (home.path / "old.db", home.state / "laneway.db"):
+        with closing(sqlite3.connect(file)) as link:
+            assert link.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
+
+
+def test_a_shorter_keep_for_shows_what_it_would_delete(home):
+    def talk(tx):
+        tx.now -= 10 * 86400
+        converse(tx, "old")
+        tx.now += 10 * 86400
+        converse(tx, "recent", chat="C2")
+
+    fill(home, talk)
+    change = ("config", "set", "sessions.keep_for")
+    assert home.json(*change, "30d")["deletes"] == {}
+    deletes = home.json(*change, "5d", "--dry-run")["deletes"]
+    assert deletes == {"history item": 1, "turn record": 1, "lane": 1}
+    with Tty(home, *change, "5d") as tty:
+        assert "1 history item" in tty.expect("[y/N]")
+        tty.type("n\n")
+        assert tty.process.wait(30) == 1
+    assert '"30d"' in (home.path / "laneway.toml").read_text()

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from laneway.config import trust
 from laneway.config.explain import tables
 from laneway.config.load import load_config, parse_config
 from laneway.config.problems import ConfigError
@@ -118,10 +119,37 @@ def test_rules_follow_the_config(path):
         ("250ms", 0.25),
         ("1h 30m", 5400),
         (90, 90),
+        ("1H30M", 5400),
+        ("250MS", 0.25),
     ],
 )
 def test_durations(written, seconds):
     assert Config.model_validate({"turns": {"timeout": written}}).turns.timeout == seconds
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('sessions.keep_for = "1M"', "minutes or months"),
+        ('sessions.keep_for = "6m"', "minutes or months"),
+        ('sessions.keep_for = "1M 2d"', "minutes or months"),
+        ('turns.timeout = "1M"', "minutes or months"),
+        ("sessions.keep_for = 90", "has no unit"),
+        ("sessions.keep_for = 3650", "has no unit"),
+        ("sessions.idle_after = 72", "has no unit"),
+        ("bindings = [{ split = 30 }]", "has no unit"),
+        ('schedules = [{ name = "s", prompt = "p", to = "a:b:c", every = 5 }]', "has no unit"),
+    ],
+)
+def test_an_ambiguous_duration_is_refused(path, text, complaint):
+    path.write_text(text)
+    with pytest.raises(ConfigError, match=complaint):
+        load_config(path)
+
+
+@pytest.mark.parametrize(("written", "seconds"), [(7776000, 7776000), ("90s", 90), ("1h30m", 5400)])
+def test_keep_for_takes_what_can_mean_only_one_thing(written, seconds):
+    assert Config.model_validate({"sessions": {"keep_for": written}}).sessions.keep_for == seconds
 
 
 def test_a_file_saved_by_notepad_opens(path):
@@ -158,7 +186,7 @@ def test_search_order(home, tmp_path, monkeypatch):
     monkeypatch.setattr("laneway.config.load.user_config_path", lambda name: home / "conf" / name)
     place(home / "conf/laneway/laneway.toml", "user")
     assert list(load_config(None).agents) == ["user"]
-    place(home / "laneway.toml", "here")
+    trust.grant(place(home / "laneway.toml", "here"))
     assert list(load_config(None).agents) == ["here"]
     monkeypatch.setenv("LANEWAY_CONFIG", str(place(tmp_path / "env.toml", "env")))
     assert list(load_config(None).agents) == ["env"]

@@ -24,7 +24,7 @@ def openclaw(
     """Write a new config from OpenClaw's, and list what couldn't be carried over."""
     from laneway.app import default_preset
     from laneway.config import writing
-    from laneway.config.load import path_for_config
+    from laneway.config.load import path_for_config, trust_own
     from laneway.config.openclaw.convert import convert
     from laneway.config.variables import secrets_file
 
@@ -32,6 +32,7 @@ def openclaw(
     writing.require_new(path)
     imported = convert(file, path, default_preset())
     config = writing.create(path, imported.document, imported.secrets)
+    trust_own(path)
 
     agents, secrets = list(imported.document["agents"]), secrets_file(path)
     if as_json:

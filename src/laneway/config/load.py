@@ -10,6 +10,7 @@ from typing import Any, Literal
 from platformdirs import user_config_path
 from pydantic import ValidationError
 
+from laneway.config import trust
 from laneway.config.checks import cross_check
 from laneway.config.explain import explain
 from laneway.config.platforms import DESCRIPTORS
@@ -39,20 +40,42 @@ def path_for_config(path: Path | None) -> Path:
     return find_config(path) or user_config_path("laneway") / FILE_NAME
 
 
+def needs_trust(path: Path | None) -> bool:
+    """Whether the config is the current folder's, which nobody has named. It may not exist yet."""
+    if path or os.environ.get("LANEWAY_CONFIG"):
+        return False
+    found = find_config(None)
+    return found is None or not _is_in_config_folder(found)
+
+
+def trust_own(path: Path) -> None:
+    """For a config that laneway has just written, if being in its folder could ever select it."""
+    if path.name == FILE_NAME and not _is_in_config_folder(path):
+        trust.grant(path)
+
+
+def _is_in_config_folder(path: Path) -> bool:
+    return path.parent.resolve() == user_config_path("laneway").resolve()
+
+
 def load_config(
     path: Path | None,
     *,
     default_preset: Callable[[], str] = lambda: "demo",
     unused_secrets: Collection[Secrets] = (),
+    only_if_trusted: bool = False,
 ) -> Config:
     """Read the config, or give the defaults where there is none.
 
     A config without agents gets one, of `default_preset`. Variables may be unset in the secrets
     of the tables in `unused_secrets`, for commands that log in nowhere or start no agent.
     """
-    found = find_config(path)
+    found, only_if_trusted = find_config(path), only_if_trusted or needs_trust(path)
+    if found and only_if_trusted:
+        trust.require(found)
     document = with_an_agent(read_document(found), default_preset)
-    return parse_config(document, found or Path(FILE_NAME).absolute(), unused_secrets)
+    source = found or Path(FILE_NAME).absolute()
+    return parse_config(document, source, unused_secrets, only_if_trusted=only_if_trusted)
 
 
 def read_document(path: Path | None) -> dict[str, Any]:
@@ -72,6 +95,8 @@ def parse_config(
     path: Path,
     unused_secrets: Collection[Secrets] = (),
     more_secrets: Mapping[str, str] | None = None,
+    *,
+    only_if_trusted: bool = False,
 ) -> Config:
     """Check a document as if it were the file at `path`, and report all its faults at once."""
     secrets_path = secrets_file(path)
@@ -79,7 +104,7 @@ def parse_config(
     document, problems = expand(
         document, secrets, secrets_path, lambda key: _kind_of_secret(key) in unused_secrets
     )
-    context = {"folder": path.parent, "file": path}
+    context = {"folder": path.parent, "file": path, "needs_trust": only_if_trusted}
     config = None
     try:
         config = Config.model_validate(document, context=context)

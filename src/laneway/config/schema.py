@@ -3,7 +3,7 @@
 from functools import cached_property, reduce
 from operator import or_
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from platformdirs import user_state_path
 from pydantic import AfterValidator, Field, GetCoreSchemaHandler, GetPydanticSchema, PrivateAttr
@@ -164,7 +164,9 @@ class Trigger(Section):
 class Schedule(Trigger):
     name: values.Id = Field(description="Names it in reports, and keeps its lane.")
     cron: values.Id | None = Field(default=None, description='Five fields, as in "0 9 * * 1-5".')
-    every: values.Period | None = Field(default=None, description="An interval, in place of cron.")
+    every: values.LongPeriod | None = Field(
+        default=None, description="An interval, in place of cron."
+    )
     timezone: values.TimeZone | None = Field(default=None, description="Whose clock cron reads.")
 
     @property
@@ -225,14 +227,21 @@ class Config(Section):
     )
     webhooks: dict[str, Webhook] = Field(default={}, description="Turns that a request starts.")
     _source: Path | None = PrivateAttr(default=None)
+    _needs_trust: bool = PrivateAttr(default=False)
 
-    def model_post_init(self, context: dict[str, Path] | None) -> None:
+    def model_post_init(self, context: dict[str, Any] | None) -> None:
         self._source = context.get("file") if context else None
+        self._needs_trust = bool(context and context.get("needs_trust"))
 
     @property
     def source(self) -> Path | None:
         """The file that this was read from."""
         return self._source
+
+    @property
+    def needs_trust(self) -> bool:
+        """Nobody named that file, so a reload takes it only in a form that has been trusted."""
+        return self._needs_trust
 
     @property
     def private_paths(self) -> list[Path]:

@@ -18,10 +18,10 @@ class Sessions(Section):
     catch_up_chars: values.Count = Field(
         default=1500, description="Digest of other threads' news on a later turn; 0 for none."
     )
-    idle_after: values.Period = Field(
+    idle_after: values.LongPeriod = Field(
         default=72 * 3600, description="A lane this idle gives up its agent context. History stays."
     )
-    keep_for: values.Period | None = Field(
+    keep_for: values.Retention | None = Field(
         default=None, description="Delete what was said this long ago. Unset, it is kept."
     )
     share_main: bool = Field(

@@ -1,9 +1,10 @@
-"""`laneway config set`, `unset` and `reload`."""
+"""`laneway config set`, `unset`, `trust` and `reload`."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -17,7 +18,7 @@ from laneway.domain.errors import LanewayError
 if TYPE_CHECKING:
     from laneway.config.editing import Draft
 
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask before regrouping sessions.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask before regrouping or deleting.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the effect, and write nothing.")]
 
 
@@ -44,6 +45,16 @@ def unset(
     _change(key, lambda draft, at: draft.without(at), yes, dry_run, config_path, as_json)
 
 
+def trust_config(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
+    """Let the laneway.toml in this folder be used without --config, until it is changed."""
+    from laneway.config import trust
+    from laneway.config.load import FILE_NAME
+
+    path = (config_path or Path(FILE_NAME)).absolute()
+    trust.grant(path)
+    output.report(as_json, {"path": str(path)}, f"Trusted {path}, as it is now.")
+
+
 def reload(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     """Have the running gateway read its config again. No turn is dropped."""
     from laneway.platforms.local.control import ask_to_reload
@@ -64,33 +75,42 @@ def _change(
 ) -> None:
     from laneway.app import default_preset
     from laneway.cli.config import preview
-    from laneway.config import writing
+    from laneway.config import trust, writing
     from laneway.config.advice import advise
     from laneway.config.dotted import parse_key
     from laneway.config.editing import Draft
-    from laneway.config.load import path_for_config
+    from laneway.config.load import needs_trust, path_for_config
     from laneway.config.text import read_text
     from laneway.platforms.local.control import ask_to_reload
 
     key, path = parse_key(typed_key), path_for_config(config_path)
     with writing.editing(path):
+        if needs_trust(config_path) and os.path.lexists(path):
+            trust.require(path)
         text = read_text(path, encoding="utf-8") if os.path.lexists(path) else ""
         before = Draft(path, text, default_preset)
         after = edit(before, key)
         new = after.checked()
         try:
-            old = before.checked()
+            valid = before.checked()
         except ConfigError:
-            # The change mends an invalid config, by which nothing can have been routed.
-            old = new
-        regrouping = preview.regrouping(old, new)
-        asks = bool(regrouping) and not (yes or dry_run) and output.is_attended()
-        if regrouping and (asks or not as_json):
-            (output.warn if as_json else output.say)(preview.describe(regrouping))
+            valid = None
+        # If the change mends an invalid config, nothing can have been routed by that.
+        old = valid or new
+        regrouping, losses = preview.regrouping(old, new), preview.losses(valid, new)
+        effects = [preview.describe(regrouping)] if regrouping else []
+        effects += [preview.describe_losses(losses)] if losses else []
+        asks = bool(effects) and not (yes or dry_run) and output.is_attended()
+        if effects and (asks or not as_json):
+            (output.warn if as_json else output.say)("\n".join(effects))
         if asks and not typer.confirm("Write this change?", err=True):
             raise LanewayError("Nothing was changed.")
         if not dry_run:
+            # Looked at now, since the files may have changed while the question was open.
+            stays_trusted = trust.holds(path)
             writing.replace(path, after.text)
+            if stays_trusted:
+                trust.grant(path)
 
     if not as_json:
         output.say(f"{'Would change' if dry_run else 'Changed'} {dotted(key)} in {path}.")
@@ -99,7 +119,7 @@ def _change(
             output.warn(f"warning: {advice}")
     reloaded = None if dry_run else ask_to_reload(old.state_dir)
     if as_json:
-        result = {"path": str(path), "key": dotted(key), "written": not dry_run}
+        result = {"path": str(path), "key": dotted(key), "written": not dry_run, "deletes": losses}
         output.say_json(result | {"sessions": preview.as_data(regrouping), "reloaded": reloaded})
     elif reloaded:
         output.say(_describe(reloaded))

@@ -1,4 +1,4 @@
-"""Before a change is written: which conversations it would merge or split."""
+"""Before a change is written: which conversations it would merge, split or delete."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
@@ -25,6 +25,31 @@ def regrouping(old: Config, new: Config) -> Regrouping:
                 kept = (c for c in conversations.known(tx) if c.account in new.rules.accounts)
                 return regroup(old.rules, new.rules, kept)
     return Regrouping({}, {}, {}, 0)
+
+
+def losses(old: Config | None, new: Config) -> dict[str, int]:
+    """What a shorter `keep_for` would delete. None is for an old config that can't be read."""
+    before, keep_for = old and old.sessions.keep_for, new.sessions.keep_for
+    if keep_for and not (before and before <= keep_for):
+        with existing_state(new) as tx:
+            if tx:
+                from laneway.store.upkeep import retention
+
+                return retention.losses(tx, keep_for)
+    return {}
+
+
+def describe_losses(found: Mapping[str, int]) -> str:
+    lines = [f"  {counted(count, what)}" for what, count in found.items()]
+    if "lane" in found:
+        lines[-1] += ", with any folder that holds no unsaved work"
+    return "\n".join(
+        [
+            "With this keep_for, the gateway's next sweep deletes for good:",
+            *lines,
+            "`laneway db backup` keeps a copy of all but the folders.",
+        ]
+    )
 
 
 def as_data(found: Regrouping) -> dict[str, object]:

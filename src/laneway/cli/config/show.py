@@ -28,8 +28,8 @@ def get(
     from laneway.config.showing import shown
 
     steps = parse_key(key) if key else ()
-    document = read_document(find_config(config_path))
-    value = look_up(shown(read_config_offline(config_path), document), steps)
+    config = read_config_offline(config_path)
+    value = look_up(shown(config, read_document(find_config(config_path))), steps)
     if as_json:
         output.say_json(value)
     elif value is not None:
