@@ -462,6 +462,25 @@ class TestKeys:
             locked.conversation,
         )
 
+    async def test_a_newcomer_cant_have_old_messages_read_out_by_copying_them(
+        self, standin, rig, alice, carol
+    ):
+        chat = standin.direct(rig.bot, rig.user)
+        asked = await rig.hear("my salary", chat=chat)
+        answer = await rig.adapter.send(rig.post("is low", rig.address(chat)))
+        alice.invite(chat, carol.id)
+        carol.join(chat)
+        await rig.restart()
+        await rig.listen()
+        copies = []
+        for private in asked.id, answer:
+            sealed = carol.call("GET", "rooms", chat, "event", private)
+            copies.append(carol.send_plain(chat, sealed["content"], sealed["type"]))
+        await rig.hear("that is all", chat=chat)
+        assert rig.inbox.texts() == ["that is all"]
+        texts = {message.id: message.text for message in await rig.missed(asked.sent_at)}
+        assert [texts[id_] for id_ in (asked.id, *copies)] == ["my salary", "", ""]
+
     async def test_a_key_that_cant_be_saved_is_taken_later(self, rig, monkeypatch):
         since = time.time() - 1
         with monkeypatch.context() as patch:

@@ -13,7 +13,7 @@ from copy import deepcopy
 from pathlib import Path
 
 from cachetools import TTLCache
-from nio import KeysClaimResponse, KeysQueryResponse, MegolmEvent, OlmEvent
+from nio import KeysClaimResponse, KeysQueryResponse, MegolmEvent, OlmEvent, RoomKeyEvent
 from nio.crypto import Olm
 from peewee import DatabaseError
 
@@ -71,7 +71,8 @@ class Encryption:
         if events:
             with keyring.using() as olm:
                 for event in events:
-                    _take_key(olm, event)
+                    if key := _take_key(olm, event):
+                        keyring.note_sender(key.sender_key, key.sender)
                 olm.save_account()  # nio leaves a used one-time key in the saved account.
             await self._mend_channels(keyring)
         left = batch.get("device_one_time_keys_count", {}).get(_ONE_TIME, 0)
@@ -93,7 +94,12 @@ class Encryption:
 
     async def decrypt(self, room_id: str, event: Json) -> Json | None:
         """The event with its true type and content, or None if this device can't read it."""
-        with (await self.open()).using() as olm, _skipping_faulty("an encrypted event"):
+        keyring = await self.open()
+        with keyring.using() as olm, _skipping_faulty("an encrypted event"):
+            # Anyone can post a copy of a message that they can't read. nio would decrypt it as
+            # theirs, and the agent would then tell them what it says.
+            if not keyring.is_sender(event["content"]["sender_key"], event["sender"]):
+                return None
             clear = olm.decrypt_megolm_event(MegolmEvent.from_dict(event), room_id).source
             clear["content"].pop("m.relates_to", None)  # Only the outer one has been checked.
             content = clear["content"] | _relation(event["content"])
@@ -234,11 +240,13 @@ def _holds_current_key(olm: Olm, room: Room) -> bool:
     return bool(olm.outbound_group_sessions[room.id].users_shared_with == reachable)
 
 
-def _take_key(olm: Olm, event: Json) -> None:
+def _take_key(olm: Olm, event: Json) -> RoomKeyEvent | None:
     """Requests for keys are not answered, so a newcomer can't ask for a room's old ones."""
     if event.get("type") == ENCRYPTED:
         with _skipping_faulty(f"a key from {event.get('sender')}"):
-            olm.decrypt_event(OlmEvent.from_dict(event))
+            if isinstance(key := olm.decrypt_event(OlmEvent.from_dict(event)), RoomKeyEvent):
+                return key
+    return None
 
 
 def _is_sound(olm: Olm, device: Json) -> bool:

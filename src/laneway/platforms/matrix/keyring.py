@@ -24,6 +24,18 @@ _SUFFIX = ".keys"
 class _Store(MatrixStore):  # type: ignore[misc]
     """Every device gets keys unverified, because nobody is here to verify one."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.database.execute_sql(
+            "CREATE TABLE IF NOT EXISTS senders (key TEXT, user TEXT, PRIMARY KEY (key, user))"
+        )
+
+    def save_sender(self, key: str, user: str) -> None:
+        self.database.execute_sql("INSERT OR IGNORE INTO senders VALUES (?, ?)", (key, user))
+
+    def load_senders(self) -> set[tuple[str, str]]:
+        return set(self.database.execute_sql("SELECT key, user FROM senders"))
+
     def is_device_ignored(self, device: OlmDevice) -> bool:
         return True
 
@@ -41,8 +53,7 @@ class Keyring:
         with self._on_disk():
             self._store = self._open(login.device)
             with self._store.database.atomic("IMMEDIATE"):
-                self._olm = Olm(login.user, login.device, self._store)
-                self._load_earlier_devices()
+                self._load()
                 self._loaded: int | None = self._version()
 
     @contextmanager
@@ -55,10 +66,18 @@ class Keyring:
         loaded, self._loaded = self._loaded, None
         with self._on_disk(), self._store.database.atomic("IMMEDIATE"):
             if (version := self._version()) != loaded:
-                self._olm = Olm(self.login.user, self.login.device, self._store)
-                self._load_earlier_devices()
+                self._load()
             yield self._olm
         self._loaded = version
+
+    def note_sender(self, key: str, user: str) -> None:
+        """Inside `using`: this user has sent a room key from the device with that identity key."""
+        self._store.save_sender(key, user)
+        self._senders.add((key, user))
+
+    def is_sender(self, key: str, user: str) -> bool:
+        """Inside `using`: whether the room keys from that identity key are this user's."""
+        return user == self.login.user or (key, user) in self._senders
 
     def signing_key(self, *, renew: bool) -> OlmAccount | None:
         """The account's key for signing its devices, if this folder has one."""
@@ -80,13 +99,16 @@ class Keyring:
         file.touch(mode=0o600)
         return _Store(self.login.user, device, str(self.folder), database_name=file.name)
 
-    def _load_earlier_devices(self) -> None:
-        """A new token means a new device, which can still read with the old one's room keys."""
+    def _load(self) -> None:
+        self._olm = Olm(self.login.user, self.login.device, self._store)
+        self._senders = self._store.load_senders()
+        # A new token means a new device, which can still read with the old one's room keys.
         for file in self.folder.glob(f"*{_SUFFIX}"):
             if (device := unquote(file.stem)) != self.login.device:
                 earlier = self._open(device)
                 for session in earlier.load_inbound_group_sessions():
                     self._olm.inbound_group_store.add(session)
+                self._senders |= earlier.load_senders()
                 earlier.database.close()
 
     @contextmanager
