@@ -66,10 +66,10 @@ async def test_a_newcomer_signs_in_with_a_password_and_gets_an_answer(fresh, cha
     assert not holds_password(fresh)
     assert [device["display_name"] for device in devices(chat)].count("laneway") == 1
 
-    # The gateway goes on with the device and the keys that pairing used.
+    # The gateway goes on with the device and the keys that pairing used, and from where it ended.
     await run(fresh, "config", "set", "server.listen", "127.0.0.1:0")
-    await asyncio.to_thread(read_until, fresh.start("serve").stderr, "account matrix is connected")
     await chat.say(chat.bot, room, user, "first words")
+    await asyncio.to_thread(read_until, fresh.start("serve").stderr, "account matrix is connected")
     read = {}
     async with asyncio.timeout(60):
         while not any("first words" in text for text in read.values()):

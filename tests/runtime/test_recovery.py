@@ -10,7 +10,7 @@ from laneway.domain.errors import (
 )
 from laneway.domain.posts import Rate
 from laneway.store.chats import outbox
-from tests.runtime.rig import until
+from tests.runtime.rig import Room, until
 
 
 async def test_after_a_crash_queued_turns_run_and_a_running_one_waits_for_retry(rig):
@@ -84,6 +84,22 @@ async def test_a_first_start_answers_nothing_from_before(rig):
     await rig.restart()
     await rig.ask("now")
     assert len(rig.prompts()) == 1
+
+
+async def test_what_is_said_before_the_very_first_connection_is_answered(rig, monkeypatch):
+    reachable, listen = asyncio.Event(), Room.listen
+
+    async def listen_later(platform, inbox):
+        await reachable.wait()
+        await listen(platform, inbox)
+
+    monkeypatch.setattr(Room, "listen", listen_later)
+    starting = asyncio.create_task(rig.start())
+    await until(lambda: rig.gateway and rig.gateway.connections.inboxes)
+    early = await rig.say("early", heard=False)
+    reachable.set()
+    await starting
+    await until(lambda: rig.texts(early) == ["echo: early"])
 
 
 async def test_an_unknown_outcome_is_checked_and_order_is_kept(rig):

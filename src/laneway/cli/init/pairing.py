@@ -6,13 +6,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from laneway.app import platform_for
+from laneway.app import platform_for, prepare_state
 from laneway.config.schema import Config
 from laneway.domain.conversation import Address, Conversation, Message, Press
-from laneway.domain.errors import PlatformError
+from laneway.domain.errors import LanewayError, PlatformError
 from laneway.domain.posts import Post
 from laneway.domain.text import one_line
 from laneway.ports import Platform
+from laneway.store.chats import accounts, messages
+from laneway.store.database import Database
 
 _PATIENCE = 5 * 60
 # The platform must hear that the code was taken, or the gateway would get it as a first request.
@@ -32,8 +34,19 @@ def first_user(config: Config, name: str, say: Callable[[str], None]) -> str | N
     else:
         sender = message.conversation.sender
         say(f"Paired {one_line(message.sender_name) or 'you'} ({sender}), as an admin.")
+        # The pairing is worth keeping even if the state folder is unusable, which `serve` reports.
+        with suppress(LanewayError):
+            _begin_after(message, config)
         return sender
     return None
+
+
+def _begin_after(code: Message, config: Config) -> None:
+    """The first gateway then answers what follows the code, and not the code itself."""
+    prepare_state(config.state_dir)
+    with Database(config.state_dir, config.database_url) as db, db.transaction() as tx:
+        accounts.begin(tx, code.conversation.account, code.sent_at)
+        messages.record(tx, code, "command", "it was the code that `laneway init` showed")
 
 
 async def _listen(platform: Platform, say: Callable[[str], None]) -> Message:

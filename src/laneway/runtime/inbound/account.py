@@ -63,6 +63,8 @@ class AccountInbox:
         self._account = self.registry.config.rules.accounts[self.name]
         self._catching_up: asyncio.Task[None] | None = None
         self._caught_up = False
+        # People write as soon as the gateway is up, and a first connection can take a while.
+        self._started_at = self.db.clock()
         self._heard_until: float | None = None
 
     async def stay_connected(self) -> None:
@@ -179,15 +181,14 @@ class AccountInbox:
             try:
                 await self.save_mark()
                 began = db.clock()
-                first_seen, heard_until = await db.write(accounts.heard, self.name)
-                if first_seen < began:
-                    since = max(first_seen, heard_until - _OVERLAP, began - LONGEST_CATCH_UP)
-                    known = await db.read(
-                        addresses.lately_active, self.name, began - _KNOWN_FOR, _MOST_KNOWN
-                    )
-                    async for message in platform.missed(since, known):
-                        # Never seen, it is a new message, whatever has been done to it since.
-                        await self._admit(replace(message, edited=False))
+                first, heard_until = await db.write(accounts.heard, self.name, self._started_at)
+                since = max(first, heard_until - _OVERLAP, began - LONGEST_CATCH_UP)
+                known = await db.read(
+                    addresses.lately_active, self.name, began - _KNOWN_FOR, _MOST_KNOWN
+                )
+                async for message in platform.missed(since, known):
+                    # Never seen, it is a new message, whatever has been done to it since.
+                    await self._admit(replace(message, edited=False))
             except Exception as error:
                 surprise = not isinstance(error, LanewayError)
                 log.warning("account %s can't catch up: %s", self.name, error, exc_info=surprise)

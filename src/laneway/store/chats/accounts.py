@@ -18,9 +18,14 @@ def problems(tx: Tx) -> dict[str, str | None]:
     return dict(tx.run(select(account_problems.c.name, account_problems.c.problem)).all())
 
 
-def heard(tx: Tx, name: str) -> tuple[float, float]:
-    """When the account first connected, and up to when nothing has been missed."""
-    tx.run(_ADD, name=name, first_seen=tx.now, heard_until=tx.now)
+def begin(tx: Tx, name: str, at: float) -> None:
+    """What is said to a new account from this moment on is owed an answer."""
+    tx.run(_ADD, name=name, first_seen=at, heard_until=at)
+
+
+def heard(tx: Tx, name: str, began: float | None = None) -> tuple[float, float]:
+    """When the account began, by default now, and up to when nothing has been missed."""
+    begin(tx, name, began or tx.now)
     query = select(*accounts.c["first_seen", "heard_until"]).where(accounts.c.name == name)
     first_seen, heard_until = tx.run(query).one()
     return first_seen, heard_until
