@@ -68,13 +68,14 @@ async def test_a_request_expires_as_a_refusal_and_the_turns_clock_stands_meanwhi
     assert "nobody answered" in card.text
 
 
-async def test_allow_for_this_thread_covers_one_kind_person_and_lane_until_new(rig):
+async def test_a_grant_covers_one_scope_person_and_lane_until_new(rig):
     await rig.start()
-    message, card = await asked(rig)
-    await rig.press(card, "Allow for this thread")
+    message, card = await asked(rig, "do: ask execute touch x")
+    await rig.press(card, "Always allow `touch` here")
     await rig.settle(message)
     await rig.restart()
-    assert await rig.reply_to("do: ask execute make", message) == "allowed"
+    touch = "do: ask execute touch y && touch z"
+    assert await rig.reply_to(touch, message) == "allowed"
 
     async def asks_again(*arguments, by="ann"):
         again, card = await asked(rig, *arguments, by=by)
@@ -83,11 +84,35 @@ async def test_allow_for_this_thread_covers_one_kind_person_and_lane_until_new(r
         return rig.texts(again, "answer")[-1] == "refused"
 
     assert await asks_again("do: ask edit a.py", message)
-    assert await asks_again(ASK, message, by="bob")
-    assert await asks_again(ASK)
+    assert await asks_again("do: ask execute git push --force", message)
+    assert await asks_again("do: ask execute touch x && git push --force", message)
+    assert await asks_again("do: ask execute touch $(git push --force)", message)
+    assert await asks_again(touch, message, by="bob")
+    assert await asks_again(touch)
     await rig.ask("!new", message)
     await rig.ask("!switch 1", message)
-    assert await asks_again(ASK, message)
+    assert await asks_again(touch, message)
+
+
+async def test_status_lists_grants_and_one_can_be_withdrawn(rig):
+    await rig.start()
+    message, _ = await asked(rig, "do: ask execute git push && pytest")
+    await rig.ask("!allow thread", message)
+    listed = "1. exactly `git push`, for coder when discord:ann asks\n2. `pytest`, for coder"
+    assert listed in await rig.reply_to("!status", message)
+    assert "withdraws one of those" in await rig.reply_to("!grants end 3", message)
+    assert "Withdrawn: exactly `git push`" in await rig.reply_to("!grants end 1", message)
+    assert await rig.reply_to("do: ask execute pytest -x", message) == "allowed"
+    await asked(rig, "do: ask execute git push", message)
+
+
+async def test_where_no_scope_is_on_offer_allow_thread_allows_once(rig):
+    await rig.start()
+    message, card = await asked(rig, "do: ask execute sudo make")
+    assert [button.label for button in card.post.buttons] == ["Allow", "Deny"]
+    await rig.ask("!allow thread", message)
+    assert rig.texts(message, "answer") == ["allowed"]
+    assert "Nothing has been granted" in await rig.reply_to("!grants", message)
 
 
 async def test_stopping_a_waiting_turn_withdraws_its_question(rig):
@@ -121,8 +146,10 @@ async def test_allow_and_deny_ask_nobody(rig, permissions, said):
     assert rig.texts(await rig.ask(ASK)) == [said]
 
 
-async def test_a_typed_answer_grants_nothing_that_its_sender_cant_have_seen(rig):
+@pytest.mark.parametrize("fast_by", [0, 120, -120])
+async def test_a_typed_answer_grants_only_what_its_sender_can_have_seen(rig, fast_by):
     await rig.start(turns={"progress": "quiet"})
+    rig.skip(fast_by)
     rig.room.faults.append(RateLimitedError(1))
     message = await rig.say(ASK)
     await until(lambda: rig.room.attempts)

@@ -127,7 +127,7 @@ async def test_bookkeeping_expires_and_the_conversation_stays(rig):
     await rig.start(turns={"progress": "quiet"})
     thread = await rig.say("do: ask execute make ; usage 10 20 0.5 ; say done")
     (question,) = await until(lambda: rig.posts(thread, "question"))
-    await rig.press(question, "Allow for this thread")
+    await rig.press(question, question.post.buttons[1].label)
     await rig.settle(thread)
     rig.room.faults.append(RefusedError("gone"))
     await rig.ask("refused")

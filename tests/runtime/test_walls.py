@@ -67,9 +67,9 @@ async def test_the_owner_opens_a_host_for_one_conversation(rig, monkeypatch):
     await rig.ask("again", root)
     assert given == [HOST] * 2
     assert await rig.reply_to(do(ASK), root) == f"Open now: {HOST}."
-    assert await rig.reply_to("!hosts", root) == f"1. `{HOST}`, for coder here"
+    assert f"1. host `{HOST}`, for coder here" in await rig.reply_to("!status", root)
     await rig.ask("!new", root)
-    assert "No host has been opened" in await rig.reply_to("!hosts", root)
+    assert "Nothing has been granted" in await rig.reply_to("!grants", root)
 
 
 @needs_sandbox
@@ -77,9 +77,9 @@ async def test_an_admin_opens_a_host_for_good_and_closes_it(rig):
     await start(rig)
     root, _ = await asked(rig, ASK)
     await rig.ask("!allow always", root, by="root")
-    assert "everywhere" in await rig.reply_to("!hosts", chat="dm", by="bob")
-    assert "Only an admin" in await rig.reply_to("!hosts close 1", root)
-    assert "is closed" in await rig.reply_to("!hosts Close 1", root, by="root")
+    assert "everywhere" in await rig.reply_to("!grants", chat="dm", by="bob")
+    assert "Only an admin" in await rig.reply_to("!grants end 1", root)
+    assert "Withdrawn" in await rig.reply_to("!grants End 1", root, by="root")
     assert HOST in await rig.reply_to(do(FETCH), root)
     assert "refused" in await rig.reply_to("!status", root)
 

@@ -14,7 +14,7 @@ from laneway.store import migrate
 from laneway.store.chats import conversations
 from laneway.store.database import Database
 from laneway.store.sql import direct, engines
-from laneway.store.work import turns
+from laneway.store.work import grants, turns
 
 PRIVATE = {"session": 'threads = "separate", because a private thread shares nothing'}
 OLD_TURN = {
@@ -69,6 +69,16 @@ def test_0002_gives_each_meaning_a_column(tmp_path, database_url):
     assert stopping.turn.usual_lane == ("p", 3)
     assert (child.turn.options.private, child.turn.options.signed) == (True, True)
     assert private == {"open": False, "secret": True}
+
+
+def test_0002_ends_the_grants_that_covered_a_whole_kind_of_tool(tmp_path, database_url):
+    store_in_format_0001(tmp_path, database_url)
+    older = engines.connect(tmp_path, database_url)
+    with older.begin() as connection:
+        connection.execute(text("INSERT INTO grants VALUES ('p', 1, 'a', 'ann', 'execute', 1)"))
+    older.dispose()
+    with Database(tmp_path, database_url) as db, db.transaction() as tx:
+        assert grants.at(tx, "p") == []
 
 
 def test_the_format_stays_while_an_older_process_has_the_database_open(tmp_path, database_url):

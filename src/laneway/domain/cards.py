@@ -59,6 +59,9 @@ def how_to_type(question: Question) -> str:
     if question.form != "permission":
         what = {"one": "a number", "several": "any of the numbers", "text": "your answer"}
         return f"Type `!answer` and {what[question.form]}."
+    if question.scopes:
+        named = ", ".join(map(str, question.scopes))
+        return f"You can type `!allow` or `!deny`. `!allow thread` always allows {named} here."
     wider = "".join(f", `!allow {option.id}`" for option in question.options[1:-1])
     return f"You can type `!allow`{wider} or `!deny`."
 
@@ -73,6 +76,8 @@ def verdict(question: Question, answer: Answer, seconds: float) -> str:
             return f"{closed}, because nobody answered within {duration(seconds)}."
         case "too_long":
             return f"{closed}, because it was too long to show."
+        case "unshown":
+            return f"{closed}, because it couldn't be posted."
     chosen = [option for option in question.options if option.id in answer.chosen]
     if question.form == "permission":
         return f"{chosen[0].verdict} by {literal(answer.by)}."

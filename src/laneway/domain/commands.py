@@ -6,7 +6,7 @@ from msgspec import Struct
 
 COMMANDS = {
     "help": "List these commands",
-    "status": "Show what is running here, and today's usage",
+    "status": "Show what is running and allowed here, and today's usage",
     "stop": "Stop your turns here; an admin's `stop all` stops everyone's",
     "retry": "Continue the last turn that was interrupted, stopped or failed",
     "new": "Start afresh, and keep the old history",
@@ -18,10 +18,10 @@ COMMANDS = {
     "queue": "Show the queue, or pick followup, collect, steer or interrupt",
     "progress": "Pick quiet, normal or verbose progress",
     "diff": "Show what the agent has changed here",
-    "allow": "Grant the open request; `allow thread` grants its kind from now on",
+    "allow": "Grant the open request; `allow thread` grants the scope that it names from now on",
     "deny": "Refuse the open request",
     "answer": "Answer the open question, by number or in words",
-    "hosts": "Show the hosts that were opened here; `hosts close NUMBER` closes one",
+    "grants": "Show the tools and hosts allowed here; `grants end NUMBER` withdraws one",
     "why": "Explain what became of the last message here, a link or a turn",
     "whoami": "Show your id and what you may do",
 }

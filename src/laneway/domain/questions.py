@@ -5,6 +5,8 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
+from laneway.domain.scopes import Scope
+
 Form = Literal["permission", "one", "several", "text"]
 """A permission, one of the options, any number of them, or free text."""
 
@@ -21,8 +23,12 @@ class Option(Struct, frozen=True, omit_defaults=True):
 
 
 ONCE = Option("once", "Allow", "Allowed", "✅")
-FOR_THREAD = Option("thread", "Allow for this thread", "Allowed for this thread", "🧵")
 DENY = Option("deny", "Deny", "Denied", "❌")
+FOR_THREAD = "thread"
+"""The id of the option that grants a permission's scopes."""
+
+# Slack's limit for a button.
+_LONGEST_LABEL = 75
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
@@ -31,7 +37,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     text: str = ""
     by: str = ""
     """The name of the person who gave it."""
-    missing: Literal["expired", "withdrawn", "too_long"] | None = None
+    missing: Literal["expired", "withdrawn", "too_long", "unshown"] | None = None
     """Why nobody gave one."""
 
     @property
@@ -50,14 +56,23 @@ class Question(Struct, frozen=True, omit_defaults=True):
     detail: str = ""
     """Shown as code, such as the exact command, the unified diff or the tool's input."""
     language: str = ""
+    scopes: tuple[Scope, ...] = ()
+    """For a permission: it needs no asking if there are some, and all have been granted."""
 
     @classmethod
-    def permission(cls, title: str, topic: str, detail: str, language: str) -> Self:
+    def permission(
+        cls, title: str, topic: str, detail: str, language: str, scopes: tuple[Scope, ...] = ()
+    ) -> Self:
         """Whether one tool call may run."""
-        return cls("permission", title, (ONCE, FOR_THREAD, DENY), topic, detail, language)
+        options = (ONCE, _granting(scopes), DENY) if scopes else (ONCE, DENY)
+        return cls("permission", title, options, topic, detail, language, scopes)
 
     def option(self, id_: str) -> Option | None:
         return next((option for option in self.options if option.id == id_), None)
+
+    def nearest(self, id_: str) -> str:
+        """A program may always choose `thread`. Where no scope is on offer, that allows once."""
+        return ONCE.id if id_ == FOR_THREAD and ONCE in self.options and not self.scopes else id_
 
     def read(self, typed: str) -> Answer | None:
         """What a typed reply means, if it fits. It uses the words that the card shows."""
@@ -69,9 +84,17 @@ class Question(Struct, frozen=True, omit_defaults=True):
             ids = {str(number): option.id for number, option in enumerate(self.options, 1)}
         # Last, so that a label such as "2" wins over another option's number.
         ids |= {option.label.casefold(): option.id for option in self.options}
-        words = [typed.strip().casefold()]
+        words = [self.nearest(typed.strip().casefold())]
         if self.form == "several" and words[0] not in ids:
             words = re.split(r"\s*,\s*" if "," in typed else r"\s+", words[0].strip(", "))
         if not all(word in ids for word in words):
             return None
         return Answer(tuple(dict.fromkeys(ids[word] for word in words)))
+
+
+def _granting(scopes: tuple[Scope, ...]) -> Option:
+    named = ", ".join(map(str, scopes))
+    label = f"Always allow {named} here"
+    if len(label) > _LONGEST_LABEL:
+        label = "Always allow what is named above"
+    return Option(FOR_THREAD, label, f"Allowed, with {named} from now on,", "🧵")

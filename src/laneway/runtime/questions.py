@@ -17,15 +17,18 @@ from laneway.runtime.coordination import Coordination
 from laneway.runtime.outbound.delivery import Delivery, letter_from
 from laneway.runtime.outbound.open_posts import close_question
 from laneway.runtime.tasks import Tasks, wait_for
+from laneway.store.chats import clocks
+from laneway.store.chats.outbox import Letter
 from laneway.store.cluster.signals import Answered
 from laneway.store.database import Database
 from laneway.store.transaction import Tx
-from laneway.store.work import grants, questions
+from laneway.store.work import grants, questions, turns
 from laneway.store.work.questions import Asked
 
 _STALE = "That request is no longer open."
 _NOT_YOURS = "Only the person who started this turn, or an admin, can answer."
-_CLOCKS_DIFFER_BY = 5
+# Telegram gives times in whole seconds.
+_TIMES_ARE_OFF_BY = 2
 
 
 class Answerer(Struct, frozen=True):
@@ -49,10 +52,8 @@ class Questions:
     _waiting: dict[str, asyncio.Event] = field(default_factory=dict)
 
     async def is_granted(self, turn: Turn, question: Question) -> bool:
-        """Whether the owner has allowed all such requests in this lane."""
-        return FOR_THREAD in question.options and await self.db.write(
-            grants.covers, turn, question.topic
-        )
+        """Whether the owner has allowed every scope of the request in this lane."""
+        return bool(question.scopes) and await self.db.write(grants.covers, turn, question.scopes)
 
     async def ask(self, turn: Turn, question: Question, seconds: float) -> Answer:
         if len(question.detail) > cards.LONGEST_DETAIL:
@@ -74,8 +75,6 @@ class Questions:
         def close(tx: Tx, fallback: Answer) -> Answer:
             questions.answer(tx, token, fallback)
             answer = questions.answer_to(tx, token) or fallback
-            if FOR_THREAD in question.options and FOR_THREAD.id in answer.chosen:
-                grants.add(tx, turn, question.topic)
             close_question(tx, self.delivery, turn, cards.verdict(question, answer, seconds), token)
             return answer
 
@@ -100,6 +99,12 @@ class Questions:
             if await self.db.read_in_order(questions.answer_to, token):
                 self.wake(token)
 
+    def unshown(self, tx: Tx, letter: Letter, why: str) -> None:
+        """A question's post has been given up, so nobody will answer it."""
+        asked = questions.find(tx, letter.key)
+        if asked and questions.answer(tx, asked.token, Answer(missing="unshown")):
+            self.coordination.signal(tx, asked.worker, Answered(asked.token))
+
     def press(self, tx: Tx, data: str, address: Address, who: Answerer) -> str | None:
         token, _, option = data.partition(":")
         asked = questions.find(tx, token) if token.isalnum() else None
@@ -108,7 +113,9 @@ class Questions:
         return self._take(tx, asked, Answer((option,)), who)
 
     def choose(self, tx: Tx, token: str, option: str, who: Answerer) -> str | None:
-        return self._take(tx, questions.find(tx, token), Answer((option,)), who)
+        asked = questions.find(tx, token)
+        chosen = asked.question.nearest(option) if asked else option
+        return self._take(tx, asked, Answer((chosen,)), who)
 
     def reply(
         self, tx: Tx, typed: str, message: Message, who: Answerer, *, permission: bool
@@ -127,9 +134,7 @@ class Questions:
         if not permission or answer.allows:
             if permission and len(theirs) > 1:
                 return "Several requests are open here, so use their buttons, or deny one first."
-            # A post can be held up on its way out, and so can a message on its way in.
-            written_after = message.sent_at > asked.asked_at - _CLOCKS_DIFFER_BY
-            if not (written_after and questions.is_posted(tx, asked)):
+            if not _could_have_seen(tx, message, asked):
                 return "That came before the request was shown. Read it, and then answer again."
         return self._take(tx, asked, answer, who)
 
@@ -146,5 +151,13 @@ class Questions:
             return "That request can be answered only in its own terminal."
         if not questions.answer(tx, asked.token, replace(answer, by=who.name)):
             return _STALE
+        if FOR_THREAD in answer.chosen and (record := turns.find(tx, asked.turn_id)):
+            grants.add(tx, record.turn, asked.question.scopes)
         self.coordination.signal(tx, asked.worker, Answered(asked.token))
         return None
+
+
+def _could_have_seen(tx: Tx, message: Message, asked: Asked) -> bool:
+    """A post can be held up on its way out, and so can a message on its way in."""
+    written_at = message.sent_at + clocks.lead_over(tx, message.conversation, asked.asked_at)
+    return written_at > asked.asked_at - _TIMES_ARE_OFF_BY and questions.is_posted(tx, asked)

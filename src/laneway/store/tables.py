@@ -289,6 +289,7 @@ grants = Table(
     key("agent"),
     key("owner"),
     key("kind"),
+    key("subject"),
     required("granted_at", Double),
 )
 

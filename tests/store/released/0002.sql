@@ -77,8 +77,9 @@ CREATE TABLE grants (
 	agent TEXT NOT NULL, 
 	owner TEXT NOT NULL, 
 	kind TEXT NOT NULL, 
+	subject TEXT NOT NULL, 
 	granted_at DOUBLE NOT NULL, 
-	PRIMARY KEY (place, chapter, agent, owner, kind)
+	PRIMARY KEY (place, chapter, agent, owner, kind, subject)
 );
 CREATE TABLE history (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from laneway.agents.acp.rpc import Json, RequestId, table, tables, text_of
 from laneway.agents.acp.updates import kind_of
+from laneway.domain import scopes
 from laneway.domain.questions import Question
 from laneway.domain.work import Permissions, ToolServer
 from laneway.ports import Listener
@@ -127,12 +128,17 @@ def describe(call: Json) -> Question:
         command = shlex.join(map(str, command))
     # Gemini sends no input, and its title is the command.
     if kind == "execute" and (isinstance(command, str) or not raw):
-        return Question.permission(title, kind, text_of(command) or title, "sh")
+        line = text_of(command) or title
+        return Question.permission(title, kind, line, "sh", scopes.of_command(line))
     if diffs := [item for item in tables(call.get("content")) if item.get("type") == "diff"]:
         lines = (line for diff in diffs for line in _unified(diff))
-        return Question.permission(title, kind, "\n".join(lines), "diff")
+        paths = [text_of(diff.get("path")) for diff in diffs]
+        edits = scopes.of_edits(paths) if kind == "edit" and all(paths) else ()
+        return Question.permission(title, kind, "\n".join(lines), "diff", edits)
     shown = json.dumps(raw or {}, indent=2, ensure_ascii=False)
-    return Question.permission(title, kind, text_of(shown), "json")
+    # With no input to compare, the next call of this title could do anything.
+    same = scopes.of_call(title, json.dumps(raw, ensure_ascii=False, sort_keys=True)) if raw else ()
+    return Question.permission(title, kind, text_of(shown), "json", same)
 
 
 def _unified(diff: Json) -> Iterator[str]:

@@ -10,7 +10,6 @@ from laneway.runtime.registry import Registry
 from laneway.store.chats import addresses
 from laneway.store.database import Database
 from laneway.store.transaction import Tx
-from laneway.store.work import hosts
 
 _MOST_LISTED = 40
 
@@ -23,25 +22,6 @@ def mid_run(tx: Tx, call: Call) -> str:
 def progress(tx: Tx, call: Call) -> str:
     default = call.config.turns.progress
     return _pick(tx, call, "progress", "progress", get_args(Verbosity), default)
-
-
-def opened_hosts(tx: Tx, call: Call) -> str:
-    """Closed by number, because a chat turns a typed host into a link."""
-    found = [(agent, *one) for agent in call.agents for one in hosts.opened(tx, agent, call.place)]
-    if not call.argument:
-        lines = [
-            f"{number}. `{host}`, for {literal(agent)} {'here' if place else 'everywhere'}"
-            for number, (agent, host, place) in enumerate(found, 1)
-        ]
-        return "\n".join(lines) or "No host has been opened here, beyond those in my config."
-    orders = {f"close {number}": one for number, one in enumerate(found, 1)}
-    if not (chosen := orders.get(" ".join(call.argument.lower().split()))):
-        raise CommandError("`!hosts close NUMBER` closes one of those that `!hosts` lists.")
-    agent, host, place = chosen
-    if place == hosts.EVERYWHERE and not call.admin:
-        raise CommandError("Only an admin can close a host that is open everywhere.")
-    hosts.close(tx, agent, place, host)
-    return f"`{host}` is closed, from the next turn on."
 
 
 async def for_agent(

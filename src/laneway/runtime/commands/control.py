@@ -89,7 +89,6 @@ def _next_to_retry(unfinished: list[Record]) -> Turn:
 
 
 def allow(questions: Questions, tx: Tx, call: Call) -> str | None:
-    # "!allow for this thread" is what the button says.
     option = call.argument.lower().removeprefix("for this ") or "allow"
     return questions.reply(tx, option, call.message, call.answerer, permission=True)
 

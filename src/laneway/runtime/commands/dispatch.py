@@ -14,7 +14,7 @@ from laneway.domain.posts import PostKind
 from laneway.domain.text import clip
 from laneway.domain.turns import OUR_FAULT
 from laneway.runtime import directory
-from laneway.runtime.commands import choices, control, reports, sessions
+from laneway.runtime.commands import choices, control, reports, sessions, standing
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.directory import Resolution
@@ -63,7 +63,7 @@ class Commands:
             "switch": sessions.switch,
             "agent": sessions.agent,
             "progress": choices.progress,
-            "hosts": choices.opened_hosts,
+            "grants": standing.command,
         }
         # These may take a while, so they follow beside the writer, on the node that has the lane.
         self._slow: dict[str, Callable[[Call], Awaitable[str]]] = {

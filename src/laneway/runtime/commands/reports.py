@@ -9,7 +9,7 @@ from laneway.domain.commands import COMMANDS
 from laneway.domain.links import parse_turn_id
 from laneway.domain.progress import refusals
 from laneway.domain.text import duration, fenced, literal
-from laneway.runtime.commands import choices
+from laneway.runtime.commands import choices, standing
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.registry import Registry
 from laneway.runtime.reports.explain import Explanation, explain_message, explain_turn
@@ -46,7 +46,8 @@ def status(tx: Tx, call: Call) -> str:
     latest = turns.latest(tx, call.address)
     if latest and (refused := latest.turn.trace.get("refused_hosts")):
         lines.append(f"- {refusals(refused)} in the last turn")
-    return "\n".join([*lines, "", queue(tx, replace(call, argument=""))])
+    sections = "\n".join(lines), standing.listing(tx, call), queue(tx, replace(call, argument=""))
+    return "\n\n".join(filter(None, sections))
 
 
 def queue(tx: Tx, call: Call) -> str:

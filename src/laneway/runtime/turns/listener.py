@@ -82,7 +82,7 @@ class TurnListener:
             if self._is_over or live.outcome:
                 return Answer(missing="withdrawn")
             if await self.questions.is_granted(live.turn, question):
-                answer, verdict = Answer((FOR_THREAD.id,)), "Allowed earlier, for this thread."
+                answer, verdict = Answer((FOR_THREAD,)), "Allowed earlier, for this thread."
             else:
                 async with self.waiting("approval" if question.form == "permission" else "a reply"):
                     answer = await self.questions.ask(live.turn, question, seconds)

@@ -1,32 +1,52 @@
-"""Standing permissions: one kind of tool, for one person's turns in one lane."""
+"""Standing permissions: each is one scope, for one person's turns in one conversation."""
 
+from collections.abc import Iterable
+
+from msgspec import Struct
 from sqlalchemy import delete, select
 
+from laneway.domain.scopes import Scope
 from laneway.domain.turns import Turn
 from laneway.store.sql.prepared import Upsert
 from laneway.store.tables import grants
 from laneway.store.transaction import Tx
 
+_c = grants.c
 _ADD = Upsert.ignoring(grants)
 
 
-def add(tx: Tx, turn: Turn, kind: str) -> None:
-    tx.run(_ADD, _key(turn, kind), granted_at=tx.now)
+class Grant(Struct, frozen=True):
+    place: str
+    agent: str
+    owner: str
+    scope: Scope
 
 
-def covers(tx: Tx, turn: Turn, kind: str) -> bool:
-    return tx.run(select(grants).filter_by(**_key(turn, kind))).first() is not None
+def add(tx: Tx, turn: Turn, scopes: Iterable[Scope]) -> None:
+    for scope in scopes:
+        tx.run(_ADD, _whose(turn), kind=scope.kind, subject=scope.subject, granted_at=tx.now)
+
+
+def covers(tx: Tx, turn: Turn, scopes: Iterable[Scope]) -> bool:
+    rows = tx.run(select(_c.kind, _c.subject).filter_by(**_whose(turn)))
+    return {Scope(*row) for row in rows}.issuperset(scopes)
+
+
+def at(tx: Tx, place: str) -> list[Grant]:
+    """Oldest first."""
+    query = select(grants).where(_c.place == place).order_by(_c.granted_at, _c.subject)
+    return [Grant(r.place, r.agent, r.owner, Scope(r.kind, r.subject)) for r in tx.run(query)]
+
+
+def end(tx: Tx, grant: Grant) -> None:
+    whose = {"place": grant.place, "agent": grant.agent, "owner": grant.owner}
+    tx.run(delete(grants).filter_by(**whose, kind=grant.scope.kind, subject=grant.scope.subject))
 
 
 def clear(tx: Tx, place: str) -> None:
-    tx.run(delete(grants).where(grants.c.place == place))
+    tx.run(delete(grants).where(_c.place == place))
 
 
-def _key(turn: Turn, kind: str) -> dict[str, str | int]:
-    return {
-        "place": turn.place,
-        "chapter": turn.chapter,
-        "agent": turn.agent,
-        "owner": turn.owner,
-        "kind": kind,
-    }
+def _whose(turn: Turn) -> dict[str, str | int]:
+    place, chapter = turn.usual_lane
+    return {"place": place, "chapter": chapter, "agent": turn.agent, "owner": turn.owner}

@@ -48,6 +48,11 @@ def find(tx: Tx, token: str) -> Asked | None:
     return next(iter(listing(tx, _c.token == token)), None)
 
 
+def note_shown(tx: Tx, token: str) -> None:
+    """It counts as asked from the moment that its post has gone out."""
+    tx.run(update(questions).where(_c.token == token), asked_at=tx.now)
+
+
 def is_posted(tx: Tx, asked: Asked) -> bool:
     card = (stays_open, outbox.c.turn_id == asked.turn_id, outbox.c.key == asked.token)
     return tx.run(select(outbox.c.posted_as).where(*card)).scalar() is not None

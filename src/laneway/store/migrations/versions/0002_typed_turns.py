@@ -13,6 +13,7 @@ def upgrade() -> None:
     _split_taken_by()
     _mark_private_threads()
     _replace_questions()
+    _narrow_grants()
     op.add_column("outbox", sa.Column("held_because", sa.Text()))
     op.create_table(
         "opened_hosts",
@@ -83,4 +84,16 @@ def _replace_questions() -> None:
         sa.Column("asked_at", sa.Double(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
         sa.Column("answer", sa.JSON()),
+    )
+
+
+def _narrow_grants() -> None:
+    """A grant of format 0001 covered every tool of one kind, so none is kept."""
+    op.drop_table("grants")
+    op.create_table(
+        "grants",
+        sa.Column("place", sa.Text(), primary_key=True),
+        sa.Column("chapter", sa.Integer(), primary_key=True),
+        *(sa.Column(n, sa.Text(), primary_key=True) for n in ("agent", "owner", "kind", "subject")),
+        sa.Column("granted_at", sa.Double(), nullable=False),
     )
