@@ -19,6 +19,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from laneway.domain import patterns
 from laneway.domain.hosts import Host
 from laneway.domain.masking import SHORTEST_SECRET
 from laneway.domain.spelling import did_you_mean
@@ -167,11 +168,7 @@ def _time_zone(name: str) -> str:
 
 
 def _pattern(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(f"is not a regular expression: {error.msg}") from None
-    return text
+    return patterns.Pattern(text).text
 
 
 def _host(text: str) -> str:
