@@ -24,7 +24,9 @@ _REGULARS = 3
 _FOLLOW_UPS = ("quick", "slow")
 _PROGRESS = tuple("⏳✓✗■→")
 # None of these is an outcome. A message that is never decrypted has been lost.
-_ASIDES = re.compile(r"[\d\sx\[\]\\…]*|The agent couldn't resume.*|I can't decrypt.*")
+_ASIDES = re.compile(
+    r"[\d\sx\[\]\\…]*|(The agent couldn't resume|I can't decrypt|That is only the opening).*"
+)
 
 
 @dataclass
@@ -107,7 +109,7 @@ def _read(thread, posts, found):
     marks = {mark for _, mark in thread.asked}
     progress = [post for post in posts if post.text.startswith(_PROGRESS)]
     cards = [post for post in posts if "asks for permission" in post.text]
-    words = [post.text for post in posts if post not in progress and post not in cards]
+    words = [post.text for post in posts if not (post in progress or post in cards or post.file)]
     outcomes = [text for text in words if not _ASIDES.fullmatch(text)]
     answers = [mark for text in outcomes for mark in MARK.findall(text)]
     story = f"{thread.asked} got {[post.text[-70:] for post in posts]}"
@@ -133,6 +135,10 @@ def _read(thread, posts, found):
     found.left_open += [story for post in posts if post.buttons or post.text.startswith("⏳")]
     for text in outcomes:
         ending = (
-            "interrupted" if "restarted" in text else "failed" if "retry" in text else "answered"
+            "interrupted"
+            if "while working" in text
+            else "failed"
+            if "retry" in text
+            else "answered"
         )
         found.outcomes[ending] += 1

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from laneway.app import running
 from laneway.config.schema import Config
 from laneway.domain.conversation import Conversation, Message, Press
-from laneway.domain.errors import UnreachableError
+from laneway.domain.errors import RefusedError, UnreachableError
 from laneway.domain.posts import Part, Post, Rate
 from laneway.web.door import published_url
 from tests.support import sandboxes, scripted_agent
@@ -49,6 +49,8 @@ class Room:
         self.attempts, self.faults = [], deque()
         self.files, self.limit, self.rate = {}, 100_000, Rate("chat", 1000, 1000)
         self.inbox, self.lost_chats = None, {}
+        self.closed = set()
+        """The chats that keep the bot out."""
 
     async def listen(self, inbox):
         self.inbox = inbox
@@ -67,6 +69,7 @@ class Room:
 
     async def send(self, post):
         self.attempts.append(post)
+        self._require_open(post.address)
         if post.unsure_since and (old := [s for s in self.sent if s.post.key == post.key]):
             return old[0].id
         fault = self.faults.popleft() if self.faults else None
@@ -108,7 +111,12 @@ class Room:
         yield self.files[attachment.ref]
 
     async def upload(self, address, path, name, key):
+        self._require_open(address)
         self.uploads.append((address, name, path.read_bytes()))
+
+    def _require_open(self, address):
+        if address.chat in self.closed:
+            raise RefusedError("the bot was removed", shut_out=True)
 
     async def close(self):
         pass

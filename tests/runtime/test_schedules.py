@@ -330,3 +330,45 @@ async def test_a_clock_stepped_forward_and_back_stalls_nothing(rig, restarts):
             await asyncio.sleep(0.01)
     await after(rig, HOUR)
     assert said_at(rig, C1) == ["beat", "beat"]
+
+
+async def test_a_schedule_whose_answers_are_refused_is_failing_and_its_owner_hears_why(rig):
+    await rig.start(schedules=[hourly(do("say beat"))])
+    for failures in (1, 2, 3):
+        rig.room.faults.append(RefusedError("topic deleted"))
+        await after(rig, HOUR)
+        assert [one.failures for one in await stored(rig)] == [failures]
+    first, third = said_at(rig, ROOTS_DM)
+    assert first.endswith("couldn't post. Its answer was refused: topic deleted")
+    assert third.endswith("has failed 3 times in a row. Its answer was refused: topic deleted")
+    await after(rig, HOUR)
+    assert [one.failures for one in await stored(rig)] == [0]
+
+
+async def test_a_schedule_doesnt_run_on_while_its_answer_is_held(rig):
+    await rig.start(schedules=[hourly(do("say beat"))])
+    rig.room.closed.add("C1")
+    await after(rig, HOUR)
+    await after(rig, HOUR)
+    await rig.restart()
+    await calm(rig)
+    assert ([one.failures for one in await stored(rig)], len(rig.prompts())) == ([2], 1)
+    (told,) = said_at(rig, ROOTS_DM)
+    assert told.endswith("Its answer was refused: the bot was removed")
+
+    rig.room.closed.clear()
+    await rig.ask("!whoami", thread=None)
+    assert said_at(rig, C1, "answer") == ["beat"]
+    assert [one.failures for one in await stored(rig)] == [0]
+
+
+async def test_the_owner_of_a_single_run_hears_that_its_answer_was_refused(rig):
+    await rig.start()
+    timetable = Timetable(at=rig.db.clock() + 60)
+    once = Schedule("once", "cli", "coder", do("say beat"), C1, timetable, sender="ann")
+    await rig.db.write(schedules.add, once)
+    rig.room.closed.add("C1")
+    await after(rig, HOUR)
+    (told,) = said_at(rig, replace(C1, chat="dm-ann"))
+    assert "couldn't post" in told
+    assert await stored(rig) == []

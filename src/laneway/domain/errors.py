@@ -57,13 +57,17 @@ class BadFormatError(PlatformError):
 
 
 class RefusedError(PlatformError):
-    """The platform will never accept this call: the chat is gone, or the bot may not write."""
+    """The platform won't accept this call: the chat is gone, or the bot may not write."""
 
-    def __init__(self, fault: str, fix: str = "") -> None:
-        """`fix` is a clause in lower case, such as "invite the bot"."""
+    def __init__(self, fault: str, fix: str = "", *, shut_out: bool = False) -> None:
+        """`fix` is a clause in lower case, such as "invite the bot".
+
+        `shut_out` says that the bot can post nothing there, until someone lets it in again.
+        """
         super().__init__(f"{fault}: {fix}" if fix else fault)
         self.fault = fault
         self.fix = fix
+        self.shut_out = shut_out
 
 
 class BadCredentialsError(PlatformError):

@@ -16,7 +16,7 @@ from laneway.domain.errors import RefusedError
 from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
 from laneway.platforms.discord import checkup, files, locating, markup
-from laneway.platforms.discord.api import Api
+from laneway.platforms.discord.api import Api, Code, DiscordRefusedError
 from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.events import Events
 from laneway.platforms.discord.gateway import Gateway
@@ -118,7 +118,13 @@ class Discord:
 
     async def upload(self, address: Address, path: Path, name: str, key: str) -> Uploaded:
         upload = partial(files.upload, self._api, path, name, key)
-        return await self._threads.deliver(address, upload)
+        try:
+            return await self._threads.deliver(address, upload)
+        except DiscordRefusedError as error:
+            # Files need a permission of their own, so posts may well pass.
+            if error.code == Code.MISSING_PERMISSIONS:
+                raise RefusedError(error.fault, "let the bot attach files there") from None
+            raise
 
     def checkup(self) -> AsyncIterator[Finding]:
         return checkup.check(self._api)

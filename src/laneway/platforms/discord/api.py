@@ -39,11 +39,13 @@ class Code(IntEnum):
     THREAD_ARCHIVED = 50083
     REPLY_NEEDS_HISTORY = 160002
     THREAD_EXISTS = 160004
+    THREAD_LOCKED = 160005
 
 
 class DiscordRefusedError(RefusedError):
     def __init__(self, code: int, reason: str) -> None:
-        super().__init__(f"Discord refused the call: {reason} (code {code})")
+        shut_out = code in (Code.MISSING_ACCESS, Code.MISSING_PERMISSIONS, Code.THREAD_LOCKED)
+        super().__init__(f"Discord refused the call: {reason} (code {code})", shut_out=shut_out)
         self.code = code
 
 

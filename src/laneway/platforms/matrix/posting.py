@@ -121,7 +121,7 @@ def _may_not_post(room: Room) -> ForbiddenError:
     if room.successor:
         return ForbiddenError(f"the room {room.id} was upgraded", "invite the bot to the new one")
     fix = "raise its power level in the room's settings"
-    return ForbiddenError(f"the bot may not post in {room.id}", fix)
+    return ForbiddenError(f"the bot may not post in {room.id}", fix, shut_out=True)
 
 
 def text_content(part: Part, msgtype: str) -> Json:

@@ -257,7 +257,7 @@ class Rooms:
 
 def _not_in(room_id: str) -> ForbiddenError:
     fix = "have someone who is allowed invite it"
-    return ForbiddenError(f"the bot is not in the room {room_id}", fix)
+    return ForbiddenError(f"the bot is not in the room {room_id}", fix, shut_out=True)
 
 
 def _members(state: State) -> list[str]:

@@ -27,6 +27,15 @@ _DEAD_TOKEN = {
     "token_expired",
     "token_revoked",
 }
+_SHUT_OUT = {
+    "channel_not_found",
+    "is_archived",
+    "messages_tab_disabled",
+    "not_in_channel",
+    "restricted_action",
+    "restricted_action_read_only_channel",
+    "restricted_action_thread_locked",
+}
 _LOGINS = {"auth.test", "apps.connections.open"}
 
 _TOKEN_FIXES = {
@@ -64,4 +73,4 @@ def failure(method: str, error: str, *, token: str, needed: str | None = None) -
     if error == "missing_scope":
         scope = f"the bot scope {needed}" if needed else "the manifest's bot scopes"
         return RefusedError(refusal, f"add {scope} under OAuth & Permissions, then reinstall")
-    return RefusedError(refusal, _FIXES.get(error, ""))
+    return RefusedError(refusal, _FIXES.get(error, ""), shut_out=error in _SHUT_OUT)

@@ -32,6 +32,14 @@ _POLL_TIMEOUT = aiohttp.ClientTimeout(total=POLL_SECONDS + 15)
 _FILE_TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=30, sock_read=120)
 _JSON = {"Content-Type": "application/json"}
 _blames_markup = re.compile("(?i)entit|message is too long|text must be non-empty").search
+# These come with the status 400. A right that only files need is not among them.
+_MAY_NOT_WRITE = (
+    "CHAT_RESTRICTED",
+    "CHAT_WRITE_FORBIDDEN",
+    "TOPIC_CLOSED",
+    "have no rights to send a message",
+    "not enough rights to send text messages",
+)
 
 
 class ChatMovedError(RefusedError):
@@ -134,4 +142,5 @@ def _failure(code: int, description: str, details: Json) -> PlatformError:
     if _blames_markup(description):
         # The description can quote the message, which must stay out of the log.
         return BadFormatError("Telegram refused the message's format")
-    return RefusedError(f"Telegram refused: {description}")
+    shut_out = code == 403 or any(words in description for words in _MAY_NOT_WRITE)
+    return RefusedError(f"Telegram refused: {description}", shut_out=shut_out)

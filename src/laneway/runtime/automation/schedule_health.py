@@ -1,19 +1,12 @@
 """Telling people when a schedule fails, without one message for every failure."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-
-from msgspec.structs import replace
 
 from laneway.config.platforms import as_typed
 from laneway.domain.access import admin_ids
-from laneway.domain.conversation import Address
-from laneway.domain.errors import PlatformError
 from laneway.domain.text import literal
-from laneway.domain.turns import FINISHED, Outcome
-from laneway.ports import Locates
+from laneway.domain.turns import FINISHED, Outcome, Turn
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
@@ -35,42 +28,59 @@ class ScheduleHealth:
     delivery: Delivery
     tasks: Tasks
 
+    def __post_init__(self) -> None:
+        self.delivery.on_scheduled_answer = self.note_post
+
     def note_outcome(self, tx: Tx, name: str, outcome: Outcome, *, reachable: bool = True) -> None:
-        """The address hears of the first failure in a row, and the owner of the third."""
-        schedule = schedules.find(tx, name)
-        if schedule is None:
+        """A run that answers hasn't succeeded until its answer is posted."""
+        if (schedule := schedules.find(tx, name)) is None:
             return
-        failures = 0 if outcome.state in FINISHED else schedule.failures + 1
+        if outcome.state not in FINISHED:
+            self._fail(tx, schedule, outcome.note, reachable=reachable)
+        elif outcome.state == "silent" and schedule.failures:
+            schedules.set_failures(tx, name, 0)
         if schedule.next_at is None:
             schedules.remove(tx, name)
-        elif failures != schedule.failures:
+
+    def note_post(self, tx: Tx, turn: Turn, refusal: str | None) -> None:
+        """The answer of a schedule's turn has been refused, or has gone out."""
+        name = turn.options.schedule or ""
+        schedule = schedules.find(tx, name)
+        if refusal:
+            # One that ran once is gone by now, but its owner still has to hear.
+            failures = schedule.failures + 1 if schedule else 1
             schedules.set_failures(tx, name, failures)
-        if not failures:
-            return
+            why = f"Its answer was refused: {literal(refusal, 300)}"
+            self._tell_owners(tx, name, turn, failures, "couldn't post", why)
+        elif schedule and schedule.failures:
+            schedules.set_failures(tx, name, 0)
 
-        tx.after(log.error, "schedule %s failed: %s", name, outcome.note)
-        what = f"The schedule {literal(name)}"
+    def _fail(self, tx: Tx, schedule: Schedule, why: str, *, reachable: bool) -> None:
+        """The address hears of the first failure in a row, and the owner of the third."""
+        name, failures = schedule.name, schedule.failures + 1
+        schedules.set_failures(tx, name, failures)
         if failures == 1 and reachable:
-            text = f"{what} didn't finish. {outcome.note}"
+            tx.after(log.error, "schedule %s failed: %s", name, why)
+            text = f"The schedule {literal(name)} didn't finish. {why}"
             self.delivery.post(tx, Letter(schedule.address, text, "failure"))
-        elif failures in (1, _REPEATED):
-            how = "couldn't run" if failures == 1 else f"has failed {failures} times in a row"
-            where = literal(as_typed(schedule.address), 200)
-            text = f"{what}, for {where}, {how}. {outcome.note}"
-            telling = partial(self._tell_owners, schedule, text, reachable)
-            tx.after(lambda: self.tasks.spawn(telling(), at=schedule.address))
+        else:
+            self._tell_owners(tx, name, schedule, failures, "couldn't run", why, reachable)
 
-    async def _tell_owners(self, schedule: Schedule, text: str, reachable: bool) -> None:
-        at, rules = schedule.address, self.registry.config.rules
-        outlet = self.registry.outlets.get(at.account)
-        owners = [schedule.sender] if schedule.sender else admin_ids(rules, at.account)
-        addresses: list[Address] = []
-        if outlet and isinstance(outlet.platform, Locates):
-            for owner in owners:
-                with suppress(PlatformError):
-                    chat = await outlet.platform.direct_chat(owner)
-                    addresses.append(replace(at.whole_chat, chat=chat))
-        if reachable and not addresses:
-            addresses = [at]
-        for address in addresses:
-            await self.db.insist(self.delivery.post, Letter(address, text, "failure"))
+    def _tell_owners(
+        self,
+        tx: Tx,
+        name: str,
+        of: Schedule | Turn,
+        failures: int,
+        first: str,
+        why: str,
+        reachable: bool = False,
+    ) -> None:
+        """Of the first failure in a row, in the words of `first`, and of the third."""
+        tx.after(log.error, "schedule %s failed: %s", name, why)
+        if failures in (1, _REPEATED):
+            at, rules = of.address, self.registry.config.rules
+            how = first if failures == 1 else f"has failed {failures} times in a row"
+            text = f"The schedule {literal(name)}, for {literal(as_typed(at), 200)}, {how}. {why}"
+            owners = [of.sender] if of.sender else admin_ids(rules, at.account)
+            self.delivery.tell_directly(tx, at, owners, text, or_there=reachable)

@@ -125,6 +125,9 @@ class Schedules:
         rules, name = self.registry.config.rules, schedule.name
         if isinstance(where, RefusedError):
             return f"Its address can't be reached: {literal(str(where), 300)}"
+        # More runs would only cost money, and flood the chat once it opens.
+        if schedule.failures and (why := schedules.held_answer(tx, name)):
+            return f"Its last answer is still refused: {literal(why, 300)}"
         found = directory.resolve(tx, rules, where)
         turn = unprompted.draft(tx, found, "schedule", name, schedule.agent, schedule.prompt)
         if schedule.sender:

@@ -10,6 +10,7 @@ from laneway.domain.turns import RETRY_WITHIN, Turn
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.questions import Questions
 from laneway.runtime.turns.lifecycle import Lifecycle
+from laneway.store.chats import outbox
 from laneway.store.transaction import Tx
 from laneway.store.work import turns
 from laneway.store.work.turns import Record
@@ -18,6 +19,7 @@ from laneway.store.work.turns import Record
 def stop(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
     here = call.open_turns(tx)
     mine = any(record.turn.owner == call.person for record in here)
+    mine = mine or bool(_unsent(tx, call, call.person))
     everyone = call.argument.lower() == "all"
     if here and not call.admin and (everyone or not mine):
         raise CommandError("Only a turn's owner, or an admin, can stop it.")
@@ -29,6 +31,11 @@ def stop(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
         return [record for record in going if everyone or record.turn.owner == call.person]
 
     stopped = [r.turn for r in lifecycle.stop(tx, chosen, f"Stopped by {literal(call.speaker)}.")]
+    if dropped := _unsent(tx, call, None if everyone and call.admin else call.person):
+        lifecycle.delivery.call_off(tx, dropped)
+        answers = counted(len({letter.turn_id for letter in dropped}), "answer")
+        also = f"Stopped {counted(len(stopped), 'turn')}. " if stopped else ""
+        return f"{also}I dropped what was still unsent of {answers}."
     if not stopped and any(record.stop for record in here):
         return "That is stopping already."
     if not stopped and here and not mine:
@@ -39,6 +46,11 @@ def stop(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
     if all(turn.address == call.address and not turn.options.quiet for turn in stopped):
         return None
     return f"Stopped {counted(len(stopped), 'turn')}."
+
+
+def _unsent(tx: Tx, call: Call, owner: str | None) -> list[outbox.Letter]:
+    threads = not (call.in_thread or call.found.conversation.direct)
+    return outbox.unsent_answers(tx, call.target, owner, threads=threads)
 
 
 def retry(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:

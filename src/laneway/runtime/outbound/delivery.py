@@ -1,13 +1,12 @@
 """The outbox at work: stored first, then sent in order for each address."""
 
+import asyncio
 import logging
 import secrets
-from collections import deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from laneway.domain import keys
@@ -16,7 +15,8 @@ from laneway.domain.errors import BrokenStoreError, LanewayError, RefusedError, 
 from laneway.domain.posts import Button, Post, PostKind
 from laneway.domain.text import clip, literal
 from laneway.domain.turns import Remark, Turn
-from laneway.runtime.outbound.outlet import Check, Outlet
+from laneway.runtime.outbound.line import Line, Parcel
+from laneway.runtime.outbound.outlet import Check, Outlet, ShutOutError
 from laneway.runtime.tasks import Tasks
 from laneway.store.chats import files, outbox
 from laneway.store.chats.outbox import Letter
@@ -28,20 +28,16 @@ from laneway.store.work import turns
 log = logging.getLogger(__name__)
 
 _ROOT_CHARS = 8000
+_LONGEST_IN_POSTS = 20_000
+_ANSWER_FILE = "answer.md"
 # Most letters go out at once, and are spared a second look at the outbox.
 _FRESH_FOR = 0.4
 
-_Line = tuple[Address, str | None]
+_LineKey = tuple[Address, str | None]
 
 
 class _DeletedError(Exception):
-    """The letter went with its session while it waited."""
-
-
-class _Parcel(Struct, frozen=True):
-    letter: Letter
-    buttons: tuple[Button, ...] = ()
-    unsure: bool = False
+    """The letter was taken out of the outbox while it waited."""
 
 
 class Delivery:
@@ -52,12 +48,16 @@ class Delivery:
         self._outlets = outlets
         self._tasks = tasks
         self._worker = worker
-        self._lines: dict[_Line, deque[_Parcel]] = {}
+        self._lines: dict[_LineKey, Line] = {}
         self._in_hand: set[str] = set()
+        self.on_unshown: Callable[[Tx, Letter, str], None] = lambda *_: None
+        """Hears of each question that is given up, and why."""
+        self.on_scheduled_answer: Callable[[Tx, Turn, str | None], None] = lambda *_: None
+        """Hears when a schedule's answer is first refused, and why, and when it has gone out."""
 
     def post(self, tx: Tx, letter: Letter, buttons: tuple[Button, ...] = ()) -> None:
         """Store a letter with the rest of the transaction, and send it once that is durable."""
-        tx.after(self._enqueue, _Parcel(outbox.add(tx, letter, self._worker), buttons))
+        tx.after(self._enqueue, Parcel(outbox.add(tx, letter, self._worker), buttons))
 
     def tell(
         self, tx: Tx, turn: Turn, text: str, kind: PostKind = "notice", signed: bool = True
@@ -101,91 +101,127 @@ class Delivery:
         for letter in letters:
             tx.after(self._drop, letter)
 
+    def call_off(self, tx: Tx, letters: Iterable[Letter]) -> None:
+        """Send no more of these. Another worker that has one finds out before its next post."""
+        for letter in letters:
+            outbox.remove(tx, letter)
+            tx.after(self._drop, letter)
+
     def close(self, tx: Tx, letter: Letter, text: str) -> None:
         """Give an open letter its last text, whether or not it has gone out yet."""
         self._edit_if_due(tx, outbox.amend(tx, letter, closing=text))
 
     def resume(self, tx: Tx, letters: Iterable[Letter], *, own: bool = False) -> None:
         """Send what an earlier process stored, or those of our `own` that we lost track of."""
-        begun: set[_Line] = set()
+        begun: set[tuple[_LineKey, bool]] = set()
         for letter in letters:
             if letter.posted_as or (own and letter.kind == "question"):
                 continue
-            # Only the first in each line can have been on its way.
-            unsure = _line_of(letter) not in begun
-            begun.add(_line_of(letter))
+            # Only a line's first answer, or its first other letter, can have been on its way.
+            first = (_line_of(letter), letter.kind == "answer")
+            unsure = first not in begun
+            begun.add(first)
             # Nobody waits for this question any more. If it may have gone out, it is sent again
             # only to learn the id of its post, which is needed to take its buttons away.
             if letter.kind == "question" and not (unsure and letter.role):
                 outbox.remove(tx, letter)
             else:
-                tx.after(self._enqueue, _Parcel(letter, unsure=unsure))
+                tx.after(self._enqueue, Parcel(letter, unsure=unsure))
 
-    def _enqueue(self, parcel: _Parcel) -> None:
-        address = parcel.letter.address
-        if parcel.letter.key in self._in_hand:
+    def _enqueue(self, parcel: Parcel) -> None:
+        letter = parcel.letter
+        if letter.key in self._in_hand:
             return
-        if address.account not in self._outlets:
-            log.warning("a post to %s stays in the outbox: its account isn't configured", address)
+        if letter.address.account not in self._outlets:
+            log.warning(
+                "a post to %s stays in the outbox: its account isn't configured", letter.address
+            )
             return
-        line = _line_of(parcel.letter)
-        if line not in self._lines:
-            self._lines[line] = deque()
-            self._tasks.spawn(self._work_through(line), at=address)
-        self._in_hand.add(parcel.letter.key)
-        self._lines[line].append(parcel)
+        key = _line_of(letter)
+        line = self._lines.get(key)
+        # A new letter usually means that someone has reached the bot, so a rest ends early.
+        if line is None or line.rest:
+            line = self._start(key)
+        self._in_hand.add(letter.key)
+        line.add(parcel)
+
+    def _start(self, key: _LineKey) -> Line:
+        line = self._lines.setdefault(key, Line())
+        if line.rest:
+            line.rest.cancel()
+            line.rest = None
+        self._tasks.spawn(self._work_through(key, line), at=key[0])
+        return line
 
     def _drop(self, letter: Letter) -> None:
-        line: deque[_Parcel] = self._lines.get(_line_of(letter), deque())
-        for parcel in [parcel for parcel in line if parcel.letter.key == letter.key]:
-            line.remove(parcel)
+        line = self._lines.get(_line_of(letter))
+        if line and (parcel := line.find(letter.key)):
+            line.parcels.remove(parcel)
             self._in_hand.discard(letter.key)
 
-    async def _work_through(self, line: _Line) -> None:
-        parcels = self._lines[line]
+    async def _work_through(self, key: _LineKey, line: Line) -> None:
+        """It ends while the line rests, so that no stop or reload waits for a closed chat."""
         try:
-            while parcels:
-                parcel = parcels.popleft()
-                if why := await self._try_to_deliver(parcel):
-                    # With a broken database it stays pending, and the next letter gets its chance.
-                    with suppress(StoreError):
-                        await self._db.insist(self._give_up, parcel.letter, why)
-                self._in_hand.discard(parcel.letter.key)
+            while parcel := line.overdue(self._db.clock()):
+                await self._give_up(line, parcel, parcel.letter.held_because or "")
+            # A reload may have removed the account during a rest.
+            while line.parcels and key[0].account in self._outlets:
+                try:
+                    await self._try_to_deliver(line, line.parcels[0])
+                except ShutOutError as error:
+                    await self._hold(line, str(error))
+                    if line.parcels:
+                        seconds = line.seconds_to_rest(self._db.clock())
+                        line.rest = asyncio.get_running_loop().call_later(seconds, self._start, key)
+                        return
         finally:
-            del self._lines[line]
+            if not line.rest:
+                self._in_hand.difference_update(parcel.letter.key for parcel in line.parcels)
+                del self._lines[key]
 
-    async def _try_to_deliver(self, parcel: _Parcel) -> str | None:
-        """Gives the reason if it can never be sent."""
+    async def _try_to_deliver(self, line: Line, parcel: Parcel) -> None:
+        """The parcel leaves the line, unless it is overtaken or has to be held."""
         address = parcel.letter.address
         try:
-            await self._deliver(parcel)
+            if not await self._deliver(line, parcel):
+                return
         except _DeletedError:
             log.info("a post to %s was deleted before it was sent", address)
         except RefusedError as error:
-            log.error("%s refused a post, which stays stored: %s", address, error)
-            return str(error) or "the platform refused it"
+            # Nobody wants to learn later that a turn had begun.
+            is_news = parcel.letter.kind == "progress" and not parcel.letter.replaces
+            if isinstance(error, ShutOutError) and not is_news:
+                parcel.unsure |= error.unsure
+                raise
+            await self._give_up(line, parcel, str(error) or "the platform refused it")
         except BrokenStoreError as error:
             # It may well have gone out, so nobody is told otherwise.
             log.error("a post to %s stays in the outbox: %s", address, error)
         except Exception:
-            log.exception("a post to %s can't be sent, and stays stored", address)
-            return "a fault inside laneway"
-        return None
+            log.exception("a post to %s can't be sent", address)
+            await self._give_up(line, parcel, "a fault inside laneway")
+        self._drop(parcel.letter)
 
-    async def _deliver(self, parcel: _Parcel) -> None:
+    async def _deliver(self, line: Line, parcel: Parcel) -> bool:
+        """False if it stopped between two parts, because it is no longer first in its line."""
         letter = parcel.letter
         outlet = self._outlets[letter.address.account]
         check = partial(self._require_stored, letter)
         if letter.file_id is not None:
             await check()
             await self._upload(outlet, letter, letter.file_id, check)
-            return
-        parts = await outlet.split(letter.text)
+            return True
+        parts = parcel.parts = parcel.parts or await outlet.split(letter.text)
         if letter.kind == "progress":
             parts = parts[:1]
-        message_id = None
+        if letter.parts_sent >= len(parts):
+            await self._db.insist(outbox.remove, letter)
         for number in range(letter.parts_sent, len(parts)):
-            first, last = number == letter.parts_sent, number == len(parts) - 1
+            if not line.is_next(parcel):
+                return False
+            if number == 1 and await self._attach_if_long(outlet, letter, check):
+                break
+            last = number == len(parts) - 1
             post = Post(
                 letter.address,
                 parts[number],
@@ -193,7 +229,7 @@ class Delivery:
                 kind=letter.kind,
                 reply_to=letter.reply_to if number == 0 else None,
                 buttons=parcel.buttons if last else (),
-                unsure_since=letter.created_at if parcel.unsure and first else None,
+                unsure_since=letter.created_at if parcel.unsure else None,
             )
             message_id = await outlet.put(
                 post, letter.replaces if number == 0 else None, letter.asked_by, check
@@ -201,11 +237,11 @@ class Delivery:
             if letter.role == "open" and last:
                 await self._db.insist(self._note_open, letter, message_id)
             elif last:
-                await self._db.insist_soon(_note_sent, letter, message_id, None)
+                await self._db.insist_soon(self._note_sent, letter, message_id)
             else:
-                await self._db.insist(_note_sent, letter, message_id, number + 1)
-        if message_id is None:
-            await self._db.insist(outbox.remove, letter)
+                await self._db.insist(_note_part, letter, message_id, number + 1)
+                parcel.letter, parcel.unsure = replace(parcel.letter, parts_sent=number + 1), False
+        return True
 
     async def _require_stored(self, letter: Letter) -> None:
         waited = self._db.clock() - letter.created_at > _FRESH_FOR
@@ -216,18 +252,93 @@ class Delivery:
         try:
             content = await self._db.insist(files.content, file_id)
             await outlet.upload(letter.address, content, letter.text, letter.key, check)
+        except ShutOutError:
+            raise
         except LanewayError as error:
             why = "a fault inside laneway" if isinstance(error, StoreError) else str(error)
             text = f"I couldn't send {literal(letter.text)}: {literal(why, 300)}"
             await self._db.insist(self.post, Letter(letter.address, text, "failure"))
         await self._db.insist(outbox.remove, letter)
 
-    def _give_up(self, tx: Tx, letter: Letter, why: str) -> None:
-        outbox.mark_refused(tx, letter, why)
+    async def _attach_if_long(self, outlet: Outlet, letter: Letter, check: Check) -> bool:
+        """Follow a long answer's opening with the whole as a file. False if it goes on in posts."""
+        if letter.kind != "answer" or len(letter.text) <= _LONGEST_IN_POSTS:
+            return False
+        try:
+            await outlet.upload(letter.address, letter.text, _ANSWER_FILE, letter.key, check)
+        except ShutOutError:
+            raise
+        except RefusedError as error:
+            log.warning(
+                "a long answer goes to %s in posts, not as a file: %s", letter.address, error
+            )
+            return False
+
+        def note_attached(tx: Tx) -> None:
+            self._note_sent(tx, letter, None)
+            size = f"{len(letter.text):,} characters"
+            text = f"That is only the opening. The whole answer, {size}, is in `{_ANSWER_FILE}`."
+            self.post(tx, Letter(letter.address, text, turn_id=letter.turn_id))
+
+        await self._db.insist(note_attached)
+        return True
+
+    async def _hold(self, line: Line, why: str) -> None:
+        """Store why the line waits, with each letter that doesn't say so yet."""
+
+        def hold(tx: Tx, letters: list[Letter]) -> None:
+            for letter in letters:
+                if outbox.hold(tx, letter, why):
+                    self._report_if_scheduled(tx, letter, why)
+
+        # More may join the line during the write.
+        while new := [parcel for parcel in line.parcels if not parcel.letter.held_because]:
+            address = new[0].letter.address
+            log.warning("posts to %s are held until it takes them again: %s", address, why)
+            for parcel in new:
+                parcel.letter = replace(parcel.letter, held_because=why)
+            with suppress(StoreError):
+                await self._db.insist(hold, [parcel.letter for parcel in new])
+
+    async def _give_up(self, line: Line, parcel: Parcel, why: str) -> None:
+        log.error("%s refused a post, which is given up: %s", parcel.letter.address, why)
+        # A card must not be shown without the detail that it asks about.
+        is_detail = parcel.letter.kind == "question" and not parcel.letter.role
+        for letter in [one.letter for one in (is_detail and line.card_after(parcel)) or [parcel]]:
+            self._drop(letter)
+            # With a broken database it stays pending, and the next letter gets its chance.
+            with suppress(StoreError):
+                await self._db.insist(self._note_refused, letter, why)
+
+    def _note_refused(self, tx: Tx, letter: Letter, why: str) -> None:
+        if not outbox.mark_refused(tx, letter, why):
+            return
+        if not letter.held_because:
+            self._report_if_scheduled(tx, letter, why)
         # What was refused may be the words rather than the chat, and then a notice still passes.
         if letter.kind == "answer":
             text = f"I have an answer, but couldn't post it here: {literal(why, 300)}"
             self.post(tx, Letter(letter.address, text, "failure", letter.reply_to))
+        elif letter.kind == "question" and letter.role:
+            outbox.remove(tx, letter)
+            text = f"I had a question, but couldn't post it here: {literal(why, 300)}"
+            self.post(tx, Letter(letter.address, text, "failure", letter.reply_to))
+            self.on_unshown(tx, letter, why)
+
+    def _note_sent(self, tx: Tx, letter: Letter, message_id: str | None) -> None:
+        outbox.remove(tx, letter)
+        if letter.turn_id and letter.kind in ("answer", "failure"):
+            outbox.note_delivered(tx, letter.turn_id)
+        if message_id:
+            _note_root(tx, letter, message_id)
+        self._report_if_scheduled(tx, letter, None)
+
+    def _report_if_scheduled(self, tx: Tx, letter: Letter, refusal: str | None) -> None:
+        # A schedule's answer replies to no message, which spares all others the look-up.
+        if letter.kind == "answer" and letter.turn_id and not (letter.reply_to or letter.file_id):
+            record = turns.find(tx, letter.turn_id)
+            if record and record.turn.options.schedule and record.state == "answered":
+                self.on_scheduled_answer(tx, record.turn, refusal)
 
     def _note_open(self, tx: Tx, letter: Letter, message_id: str) -> None:
         self._edit_if_due(tx, outbox.amend(tx, letter, posted_as=message_id))
@@ -244,19 +355,18 @@ def letter_from(turn: Turn, text: str, kind: PostKind) -> Letter:
     return Letter(turn.address, text, kind, turn.message_id, turn_id=turn.id, asked_by=turn.sender)
 
 
-def _line_of(letter: Letter) -> _Line:
+def _line_of(letter: Letter) -> _LineKey:
     """Edits, progress and fallbacks each have a line to themselves: no answer waits for them."""
     alone = letter.kind == "progress" or letter.role == "fallback"
     return letter.address, letter.replaces or (letter.key if alone else None)
 
 
-def _note_sent(tx: Tx, letter: Letter, message_id: str, next_part: int | None) -> None:
-    if next_part is None:
-        outbox.remove(tx, letter)
-        if letter.turn_id and letter.kind in ("answer", "failure"):
-            outbox.note_delivered(tx, letter.turn_id)
-    else:
-        outbox.advance(tx, letter, next_part)
+def _note_part(tx: Tx, letter: Letter, message_id: str, next_part: int) -> None:
+    outbox.advance(tx, letter, next_part)
+    _note_root(tx, letter, message_id)
+
+
+def _note_root(tx: Tx, letter: Letter, message_id: str) -> None:
     # A post that answers no message can become a thread's root, whose lane must know of it.
     unprompted = letter.kind == "answer" and not (letter.reply_to or letter.address.thread)
     if unprompted and letter.turn_id and (record := turns.find(tx, letter.turn_id)):

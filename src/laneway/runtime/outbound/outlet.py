@@ -20,7 +20,7 @@ from laneway.domain.errors import (
     RefusedError,
 )
 from laneway.domain.masking import Mask
-from laneway.domain.posts import Action, Part, Post
+from laneway.domain.posts import Action, Part, Post, PostKind
 from laneway.ports import Acknowledges, CarriesFiles, Locates, Platform
 from laneway.runtime.outbound.pacing import Pacer
 
@@ -34,6 +34,14 @@ Check = Callable[[], Awaitable[None]]
 _RENDER_INLINE_CHARS = 10_000
 # An adapter that raises anything but a `PlatformError` is at fault, and likely to be so again.
 _MOST_SURPRISES = 3
+
+
+class ShutOutError(RefusedError):
+    """The chat keeps the bot out for now. With `unsure`, an earlier attempt may have worked."""
+
+    def __init__(self, refusal: RefusedError, *, unsure: bool) -> None:
+        super().__init__(refusal.fault, refusal.fix, shut_out=True)
+        self.unsure = unsure
 
 
 class Outlet:
@@ -76,19 +84,20 @@ class Outlet:
 
         action: Action = "edit" if replaces else "send"
         try:
-            return await self._persist(
-                post.address, action, attempt, post.kind == "progress", check, asked_by
-            )
+            return await self._persist(post.address, action, attempt, post.kind, check, asked_by)
         except BadFormatError as error:
             if post.plain:
                 raise RefusedError(str(error)) from error
             return await self.put(replace(post, plain=True), replaces, asked_by, check)
 
     async def upload(
-        self, address: Address, content: bytes, name: str, key: str, check: Check
+        self, address: Address, content: bytes | str, name: str, key: str, check: Check
     ) -> None:
+        """Markdown is masked as it would be in a post."""
         mask = self._mask()
-        content, name = await asyncio.to_thread(mask.file, content), mask.markdown(name)
+        if isinstance(content, str):
+            content = (await asyncio.to_thread(mask.markdown, content)).encode(errors="replace")
+        masked, name = await asyncio.to_thread(mask.file, content), mask.markdown(name)
 
         async def attempt(_: float | None) -> None:
             if not isinstance(self.platform, CarriesFiles):
@@ -97,12 +106,12 @@ class Outlet:
             try:
                 with TemporaryDirectory(prefix="laneway-") as folder:
                     path = Path(folder, "upload")
-                    await asyncio.to_thread(path.write_bytes, content)
+                    await asyncio.to_thread(path.write_bytes, masked)
                     await self.platform.upload(address, path, name, key)
             except OSError as error:
                 raise RefusedError(error.strerror or str(error)) from error
 
-        await self._persist(address, "send", attempt, False, check)
+        await self._persist(address, "send", attempt, "answer", check)
 
     async def direct_chats(self, people: Iterable[str]) -> list[str]:
         """The bot's chats with those of them whom it can write to."""
@@ -132,16 +141,16 @@ class Outlet:
         address: Address,
         action: Action,
         attempt: Callable[[float | None], Awaitable[T]],
-        yielding: bool,
+        kind: PostKind,
         check: Check | None,
         asked_by: str = "",
     ) -> T:
         """Each attempt is told since when an earlier one may have taken effect."""
         pauses, unsure_since, surprises = backoff(), None, 0
         while True:
-            if yielding:
+            if kind == "progress":
                 await self.pacer.wait_for_spare(address, action)
-            await self.pacer.take(address, action, asked_by)
+            await self.pacer.take(address, action, asked_by, urgent=kind != "answer")
             if check:
                 await check()
             await self._require_lease()
@@ -150,7 +159,11 @@ class Outlet:
                 return await attempt(unsure_since)
             except RateLimitedError as error:
                 self.pacer.pause(address, action, error.retry_after)
-            except (BadFormatError, RefusedError):
+            except RefusedError as error:
+                if error.shut_out:
+                    raise ShutOutError(error, unsure=unsure_since is not None) from error
+                raise
+            except BadFormatError:
                 raise
             except Exception as error:
                 surprise = not isinstance(error, PlatformError)

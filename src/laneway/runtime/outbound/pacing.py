@@ -1,7 +1,8 @@
 """Keeping one account within its platform's limits."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 from time import monotonic
 from typing import get_args
 from weakref import WeakValueDictionary
@@ -18,17 +19,20 @@ class Pacer:
         # A token bucket in one number: the time at which it will be full again.
         self._full_at: dict[str, float] = {}
         self._paused_until: dict[tuple[str, Action], float] = {}
-        self._turnstiles: WeakValueDictionary[tuple[str, Action, str], asyncio.Lock] = (
-            WeakValueDictionary()
-        )
+        self._turnstiles: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
-    async def take(self, address: Address, action: Action, asked_by: str = "") -> None:
-        """Wait until the rate allows this call. Each person has one call in line at a time."""
+    async def take(
+        self, address: Address, action: Action, asked_by: str = "", *, urgent: bool = True
+    ) -> None:
+        """Wait until the rate allows this call.
+
+        Each person has one urgent call in line at a time. Their other calls take turns with
+        everyone's for a single place, so an urgent call waits for at most one of those.
+        """
         await self._sit_out_pause(address, action)
         if rates := self._rates(address, action):
-            async with self._turnstiles.setdefault(
-                (address.chat, action, asked_by), asyncio.Lock()
-            ):
+            shared = nullcontext() if urgent else self._turnstile(address.chat, action)
+            async with self._turnstile(address.chat, action, asked_by, urgent), shared:
                 for rate in rates:
                     wait = self._wait_for(rate, tokens=1)
                     self._spend(rate)
@@ -62,6 +66,9 @@ class Pacer:
         now = monotonic()
         self._full_at = {key: at for key, at in self._full_at.items() if at > now}
         self._paused_until = {key: at for key, at in self._paused_until.items() if at > now}
+
+    def _turnstile(self, *key: Hashable) -> asyncio.Lock:
+        return self._turnstiles.setdefault(key, asyncio.Lock())
 
     def _rates(self, address: Address, action: Action) -> Sequence[Rate]:
         return self._platform.rates(address, action) if self.enabled else ()

@@ -35,6 +35,8 @@ class Letter(Struct, frozen=True):
     """
     posted_as: str | None = None
     closing: str | None = None
+    held_because: str | None = None
+    """Why its chat kept the bot out, when it first had to wait for that."""
     asked_by: str = ""
     """Whose share of the chat's rate it uses. Not stored: after a restart all share alike."""
     key: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -113,8 +115,27 @@ def amend(tx: Tx, letter: Letter, **news: str) -> Letter | None:
     return _letter(row) if row else None
 
 
-def mark_refused(tx: Tx, letter: Letter, refusal: str) -> None:
-    tx.run(_CHANGE, letter=letter.id, refusal=refusal)
+def hold(tx: Tx, letter: Letter, why: str) -> bool:
+    """It stays pending. False if it is no longer stored."""
+    return tx.run(_CHANGE, letter=letter.id, held_because=why).rowcount == 1
+
+
+def mark_refused(tx: Tx, letter: Letter, refusal: str) -> bool:
+    """It is never tried again. False if it is no longer stored."""
+    return tx.run(_CHANGE, letter=letter.id, refusal=refusal).rowcount == 1
+
+
+def unsent_answers(tx: Tx, at: Address, owner: str | None, *, threads: bool) -> list[Letter]:
+    """Those of one person's turns, or of everyone's. With `threads`, in all of a chat."""
+    query = (
+        select(outbox)
+        .join(turns, turns.c.id == outbox.c.turn_id)
+        .where(_PENDING, outbox.c.kind == "answer")
+        .where(outbox.c.address.startswith(str(at), autoescape=True))
+    )
+    rows = tx.run(query if owner is None else query.where(turns.c.owner == owner))
+    found = map(_letter, rows)
+    return [one for one in found if at == (one.address.whole_chat if threads else one.address)]
 
 
 def pending(tx: Tx, worker: str) -> list[Letter]:
@@ -152,6 +173,7 @@ def _letter(row: AnyRow) -> Letter:
         role=row.role,
         posted_as=row.posted_as,
         closing=row.closing,
+        held_because=row.held_because,
         key=row.key,
         id=row.id,
         parts_sent=row.parts_sent,

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, bindparam, delete, exists, func, or_, sele
 from laneway.domain.conversation import Address
 from laneway.domain.timetable import Timetable, moment
 from laneway.store.sql.prepared import Upsert
-from laneway.store.tables import is_open, schedules, turns
+from laneway.store.tables import is_open, outbox, schedules, turns
 from laneway.store.transaction import AnyRow, Tx
 
 Source = Literal["config", "cli", "tool"]
@@ -125,6 +125,18 @@ def advance(tx: Tx, schedule: Schedule, next_at: float | None) -> bool:
 
 def is_running(tx: Tx, name: str) -> bool:
     return bool(tx.run(_IS_RUNNING, schedule=name).scalar())
+
+
+def held_answer(tx: Tx, name: str) -> str | None:
+    """Why the answer of its last run is still held, if it is."""
+    last = select(_c.last_turn).where(_THIS).scalar_subquery()
+    query = (
+        select(outbox.c.held_because)
+        .join(turns, turns.c.id == outbox.c.turn_id)
+        .where(outbox.c.refusal.is_(None), outbox.c.held_because.is_not(None))
+        .where(outbox.c.kind == "answer", or_(turns.c.id == last, turns.c.chain == last))
+    )
+    return tx.run(query.limit(1), schedule=name).scalar()
 
 
 def set_last_turn(tx: Tx, name: str, turn_id: int) -> None:

@@ -31,6 +31,7 @@ class Unsent(Struct, frozen=True):
     kind: str
     parts_sent: int
     refusal: str | None
+    held_because: str | None
 
 
 def linked(tx: Tx, link: Link) -> list[Admission]:
@@ -72,7 +73,7 @@ def turns_of(tx: Tx, admission: Admission) -> list[int]:
 
 
 def unsent(tx: Tx, turn: Turn) -> list[Unsent]:
-    posts = select(*outbox.c["kind", "parts_sent", "refusal"]).order_by(outbox.c.id).limit(_MOST)
+    posts = select(*outbox.c[Unsent.__struct_fields__]).order_by(outbox.c.id).limit(_MOST)
     mine = (outbox.c.turn_id == turn.id, outbox.c.replaces.is_(None), outbox.c.role.is_(None))
     return [Unsent(*row) for row in tx.run(posts.where(*mine))]
 
