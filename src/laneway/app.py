@@ -65,6 +65,10 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
         gateway.schedules.wake()
         return {}
 
+    async def look_at_pairings() -> dict[str, Any]:
+        await gateway.db.write(gateway.revoker.review_everywhere)
+        return {}
+
     folder = prepare_state(config.state_dir)
     # Listening comes first, so that a terminal that starts meanwhile waits for this gateway.
     advice = "Stop it first, or give this one its own state_dir."
@@ -76,7 +80,10 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
         platforms[TERMINAL_ACCOUNT] = Terminals(listener)
         async with (
             running(config, platforms, spare=config.pool.spare) as gateway,
-            taking_requests(config.state_dir, {"reload": reload, "schedules": look_for_schedules}),
+            taking_requests(
+                config.state_dir,
+                {"reload": reload, "schedules": look_for_schedules, "pairings": look_at_pairings},
+            ),
         ):
             # One may have been stored just before the socket was there.
             gateway.schedules.wake()

@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
-from laneway.domain.conversation import Address, Attachment, Conversation, Message, Press
+from laneway.domain.conversation import Address, Attachment, Conversation, Deletion, Message, Press
 from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
 from laneway.domain.questions import Answer, Question
@@ -25,6 +25,9 @@ class Inbox(Protocol):
         Repeats are harmless. Messages are admitted in the order in which the calls start, so
         start them in wire order and let them overlap: overlapping calls share one commit.
         """
+
+    async def deleted(self, deletion: Deletion) -> None:
+        """Return once it is stored. It may come again, and even before its message."""
 
     async def press(self, press: Press) -> str | None:
         """Act on a button. Any text returned is for the presser's eyes alone."""
@@ -214,6 +217,9 @@ class Workspaces(Protocol):
 
     def files(self, seat: Seat) -> Path:
         """Where the files sent to this lane go. It may not exist yet."""
+
+    async def remove_files(self, seat: Seat, prefix: str) -> None:
+        """Remove what `files` holds under names that start like this."""
 
     async def clone(self, seat: Seat) -> Path | None:
         """The lane's own clone, if it has one now."""

@@ -14,6 +14,7 @@ class RecordingInbox:
         self.messages = []
         """In the order in which the calls started, repeats included."""
         self.presses = []
+        self.deletions = []
         self.moves = []
         self.strangers = set()
         self.connections = 0
@@ -27,6 +28,10 @@ class RecordingInbox:
         self.messages.append(message)
         self._changed()
         await self.storing.wait()
+
+    async def deleted(self, deletion):
+        self.deletions.append(deletion)
+        self._changed()
 
     async def press(self, press):
         self.presses.append(press)

@@ -8,7 +8,7 @@ from laneway.app import Parts
 from laneway.config.problems import ConfigError, Problem
 from laneway.config.schema import Config
 from laneway.domain.errors import BadCredentialsError
-from laneway.store.chats import outbox
+from laneway.store.chats import outbox, pairing
 from laneway.store.work import schedules
 from tests.runtime.rig import Room, until
 from tests.runtime.team import C1, calm
@@ -223,3 +223,44 @@ async def test_a_webhook_is_added_changed_and_removed(rig, reload):
     first, second = rig.prompts()
     assert f"Under {old}." in first
     assert f"Under {new}." in second
+
+
+@pytest.mark.parametrize("how", ["allow", "pairing", "restart"])
+async def test_who_loses_access_loses_their_open_turns_and_grants(rig, reload, how):
+    def accounts(*allow):
+        return {"accounts": {"work": account("work", allow), "home": account("home")}}
+
+    async def let_in():
+        if how != "pairing":
+            return await reload(**accounts("ann", "bob"))
+        code = await rig.db.write(pairing.request, "work", "bob", "Bob")
+        return await rig.db.write(pairing.accept, code)
+
+    await rig.start(**accounts("ann"))
+    await let_in()
+    touch = "do: ask execute touch x"
+    chat = await rig.say(touch, by="bob", chat="dm")
+    await until(lambda: rig.posts(chat, "question"))
+    await rig.ask("!allow thread", chat, by="bob")
+    assert await rig.reply_to(touch, chat, by="bob") == "allowed"
+    await rig.hold("never", chat, by="bob")
+    await rig.say("queued", chat, by="bob")
+
+    if how == "restart":
+        await rig.restart(crash=True, **accounts("ann"))
+    else:
+        other = await rig.hold("ann's")
+        if how == "allow":
+            await reload(**accounts("ann"))
+        else:
+            await rig.db.write(rig.gateway.revoker.unpair, "work", "bob")
+        rig.release("ann's")
+        await rig.settle(other)
+        assert rig.texts(other) == ["ann's"]
+    await rig.settle(chat)
+    assert rig.texts(chat)[-1] == "Stopped, because bob may no longer use this bot here."
+    assert rig.prompts("queued") == []
+
+    await let_in()
+    await rig.say(touch, chat, by="bob")
+    await until(lambda: len(rig.posts(chat, "question")) == 2)

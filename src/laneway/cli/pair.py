@@ -29,13 +29,15 @@ def pair(
     as_json: AsJson = False,
 ) -> None:
     """Let in someone who wrote to a bot. With no code, list requests and paired people."""
+    from laneway.platforms.local.control import announce
     from laneway.store.chats import pairing
 
     account, _, sender = (revoke or "").partition(":")
     if revoke and (code or not account or not sender):
         raise output.UsageError("--revoke takes ACCOUNT:SENDER, as `laneway pair` lists it, alone.")
     result: object
-    with existing_state(read_config_offline(config_path), writing=bool(code or revoke)) as tx:
+    config = read_config_offline(config_path)
+    with existing_state(config, writing=bool(code or revoke)) as tx:
         if code:
             if not (accepted := tx and pairing.accept(tx, code)):
                 raise LanewayError(
@@ -52,6 +54,9 @@ def pair(
         else:
             _list(pairing.listing(tx) if tx else [], as_json)
             return
+    if revoke:
+        # So that their turns end at once. A gateway also looks by itself, every minute.
+        announce(config.state_dir, "pairings")
     output.report(as_json, result, text)
 
 

@@ -68,7 +68,7 @@ def add(
     """Add a schedule, with one of --cron, --every, --at and --in."""
     from laneway.app import prepare_state
     from laneway.domain.timetable import Timetable
-    from laneway.platforms.local.control import announce_schedule
+    from laneway.platforms.local.control import announce
     from laneway.runtime.automation.schedule_edits import from_operator
     from laneway.store.database import Database
     from laneway.store.work import schedules
@@ -86,7 +86,7 @@ def add(
         in_config = any(entry.name == name for entry in config.schedules)
         if in_config or not (added := schedules.add(tx, wanted)):
             raise LanewayError(f"There is a schedule named {name} already. Choose another --name.")
-    heard = announce_schedule(config.state_dir)
+    heard = announce(config.state_dir, "schedules")
     if as_json:
         output.say_json(_as_json(added))
         return

@@ -22,6 +22,7 @@ COMMANDS = {
     "deny": "Refuse the open request",
     "answer": "Answer the open question, by number or in words",
     "grants": "Show the tools and hosts allowed here; `grants end NUMBER` withdraws one",
+    "forget": "Erase the message that you reply to, or link to, from all that I keep",
     "why": "Explain what became of the last message here, a link or a turn",
     "whoami": "Show your id and what you may do",
 }

@@ -90,6 +90,8 @@ class Quote(Struct, frozen=True):
     author: str | None
     """None for one of the bot's own posts."""
     author_name: str = ""
+    id: str | None = None
+    """The message that holds them, if it is someone's in the same chat."""
 
 
 class Message(Struct, frozen=True):
@@ -112,6 +114,8 @@ class Message(Struct, frozen=True):
     """The sender id is a placeholder that several people share, so it authorises nothing."""
     edited: bool = False
     """A new text for an earlier message with this id."""
+    edited_at: float = 0
+    """When it got this wording, by the platform's clock, if it has ever been edited."""
     unreadable: str | None = None
     """Why its content can't be read, in Markdown for its sender. It may come again, readable."""
     attachments: tuple[Attachment, ...] = ()
@@ -120,6 +124,13 @@ class Message(Struct, frozen=True):
     """The terminal only: the agent that the operator asked for."""
     session: keys.SessionKey | None = None
     """The terminal only: another chat's session to continue."""
+
+
+class Deletion(Struct, frozen=True):
+    """The platform's word that a message is gone. It may be anyone's, the bot's own too."""
+
+    chat: str
+    id: str
 
 
 class Press(Struct, frozen=True):

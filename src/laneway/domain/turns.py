@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from laneway.domain import keys
-from laneway.domain.conversation import Address, Attachment
+from laneway.domain.conversation import Address, Attachment, Conversation
 from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.posts import PostKind
 from laneway.domain.text import literal
@@ -73,6 +73,9 @@ class Options(Struct, frozen=True, omit_defaults=True):
     """For a turn on a lane of its own: the place of the conversation's usual lane."""
     usual_chapter: int = field(default=1, name="home_chapter")
     schedule: str | None = None
+    asked_in: Conversation | None = None
+    """Where its owner was found to be allowed, so that this can be checked again."""
+    by_bot: bool = False
 
 
 class Turn(Struct, frozen=True):
@@ -152,6 +155,8 @@ class Turn(Struct, frozen=True):
             private=inherited.private,
             usual_place=inherited.usual_place,
             usual_chapter=inherited.usual_chapter,
+            asked_in=inherited.asked_in,
+            by_bot=inherited.by_bot,
             signed=True,
             caller=self.agent,
         )
@@ -179,6 +184,12 @@ class Turn(Struct, frozen=True):
 
     def with_more(self, texts: Sequence[str]) -> "Turn":
         return replace(self, text="\n\n".join([self.text, *texts])) if texts else self
+
+    def taking_in(self, other: "Turn") -> "Turn":
+        """This request, with a later one collected or steered into it."""
+        quotes = dict.fromkeys(filter(None, (self.quote, other.quote)))
+        files = self.attachments + other.attachments
+        return replace(self.with_more([other.text]), attachments=files, quote="\n".join(quotes))
 
     def sign(self, text: str) -> str:
         """Say which agent is speaking, and for whom, where several work in one thread."""
@@ -217,6 +228,11 @@ INTERRUPTED = Outcome(
     "interrupted",
     "I was restarted while working on this. Part of it may be done, so I haven't run it again.",
     "restart",
+)
+ERASED = Outcome("cancelled", "", "stop")
+"""Its message was deleted, so there is nothing to reply to."""
+LEFT_OVER = Outcome(
+    "cancelled", "This was to join a message that has been deleted. `!retry` runs it alone.", "stop"
 )
 OUR_FAULT = Outcome("failed", "Something went wrong inside laneway. Its log has more.", "laneway")
 

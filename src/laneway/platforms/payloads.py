@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from laneway.domain.conversation import Message, Press
+from laneway.domain.conversation import Deletion, Message, Press
 
 log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
-T = TypeVar("T", Message, Press)
+T = TypeVar("T", Message, Deletion, Press)
 
 
 @contextmanager
@@ -25,6 +25,9 @@ def skipping_unreadable(where: str) -> Iterator[None]:
 
 def checked(item: T) -> T:
     """JSON can hold anything where an id or a text belongs, and the runtime relies on both."""
+    if isinstance(item, Deletion):
+        _check_ids([item.chat, item.id])
+        return item
     at = item.conversation
     ids = [at.chat, at.sender]
     ids += [id_ for id_ in (at.thread, at.opens, at.category) if id_ is not None]
@@ -35,16 +38,21 @@ def checked(item: T) -> T:
         ids += [item.id, *item.mentioned]
         texts.append(item.text)
         if quote := item.quote:
+            ids += [quote.id] if quote.id is not None else []
             texts += [quote.text, quote.author or "", quote.author_name]
         if not isinstance(item.from_bot, bool):
             raise TypeError("not a flag")
         for file in item.attachments:
             texts += [file.name, file.media_type, file.ref]
         sizes: list[int] = [file.size for file in item.attachments if file.size is not None]
-        if not all(0 <= number < 2**63 for number in (item.sent_at, *sizes)):
+        if not all(0 <= number < 2**63 for number in (item.sent_at, item.edited_at, *sizes)):
             raise ValueError("a time or a size is out of range")
     if not all(isinstance(text, str) for text in texts):
         raise TypeError("not a text")
+    _check_ids(ids)
+    return item
+
+
+def _check_ids(ids: list[str]) -> None:
     if not all(isinstance(id_, str) and id_ and id_.isprintable() for id_ in ids):
         raise TypeError("not an id")
-    return item

@@ -68,6 +68,16 @@ def standing_of(
     return Standing.MEMBER if paired else found
 
 
+def is_still_allowed(tx: Tx, rules: Rules, where: Conversation, *, bot: bool = False) -> bool:
+    """For someone who was. An account that has been removed still finishes what it owes."""
+    if where.account not in rules.accounts:
+        return True
+    found = standing(rules, where, bot=bot)
+    if found is Standing.STRANGER:
+        return pairing.is_paired(tx, where.account, where.sender)
+    return found >= Standing.MEMBER
+
+
 def split_if_due(tx: Tx, found: Resolution) -> Resolution:
     """Apply a binding's rule for starting afresh, as a turn is admitted."""
     rule, session = found.base.split, found.session_chapters

@@ -25,11 +25,13 @@ from laneway.runtime.outbound.outlet import Outlet
 from laneway.runtime.questions import Questions
 from laneway.runtime.registry import Registry
 from laneway.runtime.reloading import Parts, Reloader
-from laneway.runtime.tasks import Tasks, at_most
+from laneway.runtime.tasks import Tasks, at_most, wait_for
 from laneway.runtime.tools.toolbox import Toolbox
+from laneway.runtime.turns.erasing import Eraser
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.runtime.turns.nudges import Nudges
 from laneway.runtime.turns.prompting import Prompter
+from laneway.runtime.turns.revoking import Revoker
 from laneway.runtime.turns.tokens import Tokens
 from laneway.runtime.upkeep import Upkeep
 from laneway.store.cluster import signals
@@ -40,6 +42,7 @@ log = logging.getLogger(__name__)
 
 _SECONDS_TO_STOP_AGENTS = 10
 _SECONDS_TO_SEND = 3
+_SECONDS_BETWEEN_REVIEWS = 60
 
 
 class Gateway:
@@ -63,6 +66,7 @@ class Gateway:
         self.tokens = Tokens(tools_url)
         self._is_standalone = standalone is not None
         self._hurry = asyncio.Event()
+        self._taken_back = asyncio.Event()
 
         worker = standalone or (secrets.token_hex(8) if config.database else THE_GATEWAY)
         self.delivery = delivery = Delivery(db, registry.outlets, tasks, worker)
@@ -82,19 +86,33 @@ class Gateway:
             db, registry, coordination, delivery, prompter, tasks, changes, health.note_outcome
         )
         self._nudges = Nudges(db, lifecycle, tasks, worker)
+        self._eraser = eraser = Eraser(db, registry, coordination, lifecycle, delivery)
+        self.revoker = Revoker(registry, coordination, lifecycle)
 
         self.schedules = Schedules(db, registry, lifecycle, health, tasks)
         self.webhooks = Webhooks(db, registry, lifecycle)
         self.toolbox = Toolbox(db, registry, lifecycle, delivery, tasks, self.schedules.wake)
-        self._commands = Commands(db, registry, coordination, lifecycle, questions, delivery, tasks)
-        self.intake = Intake(registry, lifecycle, self._commands, questions, delivery, changes)
+        self._commands = Commands(
+            db, registry, coordination, lifecycle, questions, delivery, tasks, eraser
+        )
+        self.intake = Intake(
+            registry, lifecycle, self._commands, questions, delivery, changes, eraser
+        )
         inbox = partial(
             AccountInbox, db, registry, coordination, self.intake, lifecycle, tasks, changes
         )
         self.connections = Connections(registry, tasks, inbox)
         self.upkeep = Upkeep(db, registry, coordination.node, lifecycle, self.tokens)
         self.reloader = Reloader(
-            db, registry, coordination, parts, self.connections, lifecycle.queue, delivery, tasks
+            db,
+            registry,
+            coordination,
+            parts,
+            self.connections,
+            lifecycle.queue,
+            delivery,
+            tasks,
+            self.revoker,
         )
 
     def _coordinate(self, worker: str) -> Coordination:
@@ -122,6 +140,7 @@ class Gateway:
         if not self._is_standalone:
             for duty in (self.schedules.keep_time, *self.connections.duties, *self.upkeep.duties):
                 self.tasks.keep(duty)
+            self.tasks.keep(self._keep_taking_back)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -153,7 +172,10 @@ class Gateway:
             case signals.RosterChanged():
                 # The node that knew of the next schedule may be the one that has gone.
                 self.schedules.wake()
+            case signals.TakenBack():
+                self._taken_back.set()
             case signals.MissedSome():
+                self._taken_back.set()
                 self._nudges.look_at(None)
                 self.tasks.spawn(self.questions.look_for_answers())
                 self.schedules.wake()
@@ -164,6 +186,14 @@ class Gateway:
     def store_schedules(self, tx: Tx) -> None:
         self.schedules.follow_config(tx)
         tx.after(self.changes.note)
+
+    async def _keep_taking_back(self) -> None:
+        """Also now and then with no signal, in case a command's word never got here."""
+        while True:
+            self._taken_back.clear()
+            await self.db.insist(self.revoker.review)
+            await self._eraser.remove_files()
+            await wait_for(self._taken_back, _SECONDS_BETWEEN_REVIEWS)
 
     async def _drain(self) -> None:
         """Messages still arrive meanwhile: commands work, and turns wait for the restart."""

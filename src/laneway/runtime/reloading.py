@@ -19,6 +19,7 @@ from laneway.runtime.outbound.outlet import Outlet
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
 from laneway.runtime.turns.open_turn import Queue
+from laneway.runtime.turns.revoking import Revoker
 from laneway.store.chats import outbox
 from laneway.store.database import Database
 from laneway.store.transaction import Tx
@@ -76,6 +77,7 @@ class Reloader:
     queue: Queue
     delivery: Delivery
     tasks: Tasks
+    revoker: Revoker
 
     def __post_init__(self) -> None:
         self.stopping = False
@@ -135,6 +137,7 @@ class Reloader:
         for name in removed:
             self.tasks.spawn(self._retire_outlet(name))
         parts.follow(new)
+        await self.db.insist(self.revoker.follow_config)
         self.queue.set_slots(new.slots_here)
         await self.connections.drop(self.connections.inboxes.keys() & {*removed, *platforms})
         await self.coordination.follow_config()

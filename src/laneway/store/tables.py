@@ -36,7 +36,24 @@ messages = Table(
     required("reason"),
     required("sent_at", Double),
     required("received_at", Double),
+    # A checksum of its latest text, which tells an edit from a repeat.
+    Column("wording", BigInteger),
+    Column("edited_at", Double),
     Index("messages_by_age", "received_at"),
+    sqlite_with_rowid=False,
+)
+
+# One message's words in another's request, in the same chat. It holds ids alone.
+reuses = Table(
+    "reuses",
+    metadata,
+    key("account"),
+    key("chat"),
+    key("source"),
+    key("used_by"),
+    key("how"),
+    required("at", Double),
+    Index("reuses_by_user", "used_by"),
     sqlite_with_rowid=False,
 )
 
@@ -74,6 +91,8 @@ turns = Table(
     Column("steering_into", BigInteger),
     Column("joined", BigInteger),
     Column("retried_as", BigInteger),
+    Column("erased", Boolean),
+    Column("outdated", Boolean),
     required("created_at", Double),
     Column("started_at", Double),
     Column("ended_at", Double),
@@ -119,10 +138,12 @@ history = Table(
     Column("turn_id", BigInteger),
     Column("outcome", Text),
     Column("returned_to", Text),
+    Column("message_id", Text),
     required("text", Prose),
     required("answer", Prose),
     Index("history_by_audience", "audience", "id"),
     Index("history_by_place", "place", "chapter", "id"),
+    Index("history_by_message", "message_id"),
     sqlite_autoincrement=True,
 )
 # Only the terminal has no platform to keep its threads, so only its entries pay for this index.
@@ -264,6 +285,17 @@ files = Table(
     sqlite_autoincrement=True,
 )
 
+# The turns whose files each node is to remove from its lanes' folders.
+erased_files = Table(
+    "erased_files",
+    metadata,
+    Column("turn_id", BigInteger, primary_key=True, autoincrement=False),
+    required("agent"),
+    required("session"),
+    required("lane"),
+    required("at", Double),
+)
+
 schedules = Table(
     "schedules",
     metadata,
@@ -291,6 +323,7 @@ grants = Table(
     key("kind"),
     key("subject"),
     required("granted_at", Double),
+    Column("asked_in", JSON),
 )
 
 # The network hosts that people have opened for an agent: in one lane, or with no place in all.
@@ -301,6 +334,7 @@ opened_hosts = Table(
     key("place"),
     key("host"),
     required("opened_at", Double),
+    Column("asked_in", JSON),
     sqlite_with_rowid=False,
 )
 

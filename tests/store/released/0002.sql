@@ -53,6 +53,14 @@ CREATE TABLE chapters (
 
 ;
 INSERT INTO "chapters" VALUES('session:discord:work:direct:ann',2,2,1.79889232874893474582e+09);
+CREATE TABLE erased_files (
+	turn_id BIGINT NOT NULL, 
+	agent TEXT NOT NULL, 
+	session TEXT NOT NULL, 
+	lane TEXT NOT NULL, 
+	at DOUBLE NOT NULL, 
+	PRIMARY KEY (turn_id)
+);
 CREATE TABLE files (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	created_at DOUBLE NOT NULL, 
@@ -79,6 +87,7 @@ CREATE TABLE grants (
 	kind TEXT NOT NULL, 
 	subject TEXT NOT NULL, 
 	granted_at DOUBLE NOT NULL, 
+	asked_in JSON, 
 	PRIMARY KEY (place, chapter, agent, owner, kind, subject)
 );
 CREATE TABLE history (
@@ -97,13 +106,13 @@ CREATE TABLE history (
 	returned_to TEXT, 
 	text TEXT NOT NULL, 
 	answer TEXT NOT NULL
-);
-INSERT INTO "history" VALUES(1,1.79889232857730436325e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','ann',1,0,'coder',1,'answered',NULL,'do: usage 100 20 0.5 ; say We indent with tabs.','We indent with tabs.');
-INSERT INTO "history" VALUES(2,1.7988923286921141148e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','bob',1,0,NULL,NULL,NULL,NULL,'a remark','');
-INSERT INTO "history" VALUES(3,1.79889232869998073579e+09,'discord:work:direct:ann','discord:work:direct:ann',1,'discord:work:dm-ann','ann',1,0,'coder',2,'answered',NULL,'배포는 금요일에 합니다','echo: 배포는 금요일에 합니다');
-INSERT INTO "history" VALUES(4,1.79889232876358294488e+09,'discord:work:direct:ann:new:2','discord:work:direct:ann',2,'discord:work:dm-ann','ann',1,0,'coder',3,'answered',NULL,'a second session','echo: a second session');
-INSERT INTO "history" VALUES(5,1.79889232884162926671e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m8',1,'discord:work:C1:m8','ann',1,0,'coder',4,'failed',NULL,'do: error broken','');
-INSERT INTO "history" VALUES(6,1.79889232888017678258e+09,'discord:work:chat:C2','discord:work:chat:C2:thread:m11',1,'discord:work:C2:m11','ann',1,0,'coder',7,'answered',NULL,'not yet sent','echo: not yet sent');
+, message_id TEXT);
+INSERT INTO "history" VALUES(1,1.79889232857730436325e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','ann',1,0,'coder',1,'answered',NULL,'do: usage 100 20 0.5 ; say We indent with tabs.','We indent with tabs.','m1');
+INSERT INTO "history" VALUES(2,1.7988923286921141148e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','bob',1,0,NULL,NULL,NULL,NULL,'a remark','','m2');
+INSERT INTO "history" VALUES(3,1.79889232869998073579e+09,'discord:work:direct:ann','discord:work:direct:ann',1,'discord:work:dm-ann','ann',1,0,'coder',2,'answered',NULL,'배포는 금요일에 합니다','echo: 배포는 금요일에 합니다','m4');
+INSERT INTO "history" VALUES(4,1.79889232876358294488e+09,'discord:work:direct:ann:new:2','discord:work:direct:ann',2,'discord:work:dm-ann','ann',1,0,'coder',3,'answered',NULL,'a second session','echo: a second session','m6');
+INSERT INTO "history" VALUES(5,1.79889232884162926671e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m8',1,'discord:work:C1:m8','ann',1,0,'coder',4,'failed',NULL,'do: error broken','','m8');
+INSERT INTO "history" VALUES(6,1.79889232888017678258e+09,'discord:work:chat:C2','discord:work:chat:C2:thread:m11',1,'discord:work:C2:m11','ann',1,0,'coder',7,'answered',NULL,'not yet sent','echo: not yet sent','m11');
 CREATE TABLE "lane_nodes" (
 	place TEXT NOT NULL, 
 	agent TEXT NOT NULL, 
@@ -138,23 +147,23 @@ CREATE TABLE messages (
 	verdict TEXT NOT NULL, 
 	reason TEXT NOT NULL, 
 	sent_at DOUBLE NOT NULL, 
-	received_at DOUBLE NOT NULL, 
+	received_at DOUBLE NOT NULL, wording BIGINT, edited_at DOUBLE, 
 	PRIMARY KEY (account, chat, id)
 )
  WITHOUT ROWID
 
 ;
-INSERT INTO "messages" VALUES('work','C1','m1','discord:work:C1:m1','ann','turn','the sender is allowed by account work',1.79889232857714581482e+09,1.79889232857730436325e+09);
-INSERT INTO "messages" VALUES('work','C1','m10','discord:work:C1:m9','ann','turn','the sender is allowed by account work',1.79889232887811541554e+09,1.79889232887850117684e+09);
-INSERT INTO "messages" VALUES('work','C1','m2','discord:work:C1:m1','bob','not_addressed','the sender is allowed by account work',1.7988923286921141148e+09,1.79889232869221210478e+09);
-INSERT INTO "messages" VALUES('work','C1','m3','discord:work:C1:m1','ann','command','the sender is allowed by account work',1.79889232869339275354e+09,1.79889232869345784193e+09);
-INSERT INTO "messages" VALUES('work','C1','m8','discord:work:C1:m8','ann','turn','the sender is allowed by account work',1.79889232884084630014e+09,1.79889232884162926671e+09);
-INSERT INTO "messages" VALUES('work','C1','m9','discord:work:C1:m9','ann','turn','the sender is allowed by account work',1.79889232886429047586e+09,1.79889232886480760573e+09);
-INSERT INTO "messages" VALUES('work','C2','m11','discord:work:C2:m11','ann','turn','the sender is allowed by account work',1.79889232888004326816e+09,1.79889232888017678258e+09);
-INSERT INTO "messages" VALUES('work','dm-ann','m4','discord:work:dm-ann','ann','turn','the sender is allowed by account work',1.79889232869989562036e+09,1.79889232869998073579e+09);
-INSERT INTO "messages" VALUES('work','dm-ann','m5','discord:work:dm-ann','ann','command','the sender is allowed by account work',1.79889232874877285956e+09,1.79889232874893474582e+09);
-INSERT INTO "messages" VALUES('work','dm-ann','m6','discord:work:dm-ann','ann','turn','the sender is allowed by account work',1.7988923287629921436e+09,1.79889232876358294488e+09);
-INSERT INTO "messages" VALUES('work','dm-eve','m7','discord:work:dm-eve','eve','denied','the sender is not allowed by account work',1.79889232881478285793e+09,1.79889232881629180906e+09);
+INSERT INTO "messages" VALUES('work','C1','m1','discord:work:C1:m1','ann','turn','the sender is allowed by account work',1.79889232857714581482e+09,1.79889232857730436325e+09,NULL,NULL);
+INSERT INTO "messages" VALUES('work','C1','m10','discord:work:C1:m9','ann','turn','the sender is allowed by account work',1.79889232887811541554e+09,1.79889232887850117684e+09,NULL,NULL);
+INSERT INTO "messages" VALUES('work','C1','m2','discord:work:C1:m1','bob','not_addressed','the sender is allowed by account work',1.7988923286921141148e+09,1.79889232869221210478e+09,NULL,NULL);
+INSERT INTO "messages" VALUES('work','C1','m3','discord:work:C1:m1','ann','command','the sender is allowed by account work',1.79889232869339275354e+09,1.79889232869345784193e+09,NULL,NULL);
+INSERT INTO "messages" VALUES('work','C1','m8','discord:work:C1:m8','ann','turn','the sender is allowed by account work',1.79889232884084630014e+09,1.79889232884162926671e+09,NULL,NULL);
+INSERT INTO "messages" VALUES('work','C1','m9','discord:work:C1:m9','ann','turn','the sender is allowed by account work',1.79889232886429047586e+09,1.79889232886480760573e+09,NULL,NULL);
+INSERT INTO "messages" VALUES('work','C2','m11','discord:work:C2:m11','ann','turn','the sender is allowed by account work',1.79889232888004326816e+09,1.79889232888017678258e+09,NULL,NULL);
+INSERT INTO "messages" VALUES('work','dm-ann','m4','discord:work:dm-ann','ann','turn','the sender is allowed by account work',1.79889232869989562036e+09,1.79889232869998073579e+09,NULL,NULL);
+INSERT INTO "messages" VALUES('work','dm-ann','m5','discord:work:dm-ann','ann','command','the sender is allowed by account work',1.79889232874877285956e+09,1.79889232874893474582e+09,NULL,NULL);
+INSERT INTO "messages" VALUES('work','dm-ann','m6','discord:work:dm-ann','ann','turn','the sender is allowed by account work',1.7988923287629921436e+09,1.79889232876358294488e+09,NULL,NULL);
+INSERT INTO "messages" VALUES('work','dm-eve','m7','discord:work:dm-eve','eve','denied','the sender is not allowed by account work',1.79889232881478285793e+09,1.79889232881629180906e+09,NULL,NULL);
 CREATE TABLE nodes (
 	worker TEXT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -174,6 +183,7 @@ CREATE TABLE opened_hosts (
 	place TEXT NOT NULL, 
 	host TEXT NOT NULL, 
 	opened_at DOUBLE NOT NULL, 
+	asked_in JSON, 
 	PRIMARY KEY (agent, place, host)
 )
  WITHOUT ROWID
@@ -223,6 +233,18 @@ CREATE TABLE receipts (
 	PRIMARY KEY (worker), 
 	FOREIGN KEY(worker) REFERENCES nodes (worker) ON DELETE CASCADE
 );
+CREATE TABLE reuses (
+	account TEXT NOT NULL, 
+	chat TEXT NOT NULL, 
+	source TEXT NOT NULL, 
+	used_by TEXT NOT NULL, 
+	how TEXT NOT NULL, 
+	at DOUBLE NOT NULL, 
+	PRIMARY KEY (account, chat, source, used_by, how)
+)
+ WITHOUT ROWID
+
+;
 CREATE TABLE schedules (
 	name TEXT NOT NULL, 
 	source TEXT NOT NULL, 
@@ -326,14 +348,14 @@ CREATE TABLE turns (
 	input_tokens BIGINT, 
 	output_tokens BIGINT, 
 	cost DOUBLE
-, stop_id TEXT, cause TEXT, steering_into BIGINT, joined BIGINT);
-INSERT INTO "turns" VALUES(1,'answered','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','discord:ann','ann','ann','m1','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 65}}',NULL,1.79889232857730436325e+09,1.79889232858362746242e+09,1.79889232868313145635e+09,1.7988923286899428368e+09,100,20,0.5,NULL,NULL,NULL,NULL);
-INSERT INTO "turns" VALUES(2,'answered','gateway','coder','discord:work:direct:ann','per-account-channel-peer','discord:work:direct:ann',1,'discord:work:dm-ann','discord:ann','ann','ann','m4','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "dm_scope = \"per-account-channel-peer\", from [sessions]", "lane": "a direct message runs in its session''s one lane", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 30}}',NULL,1.79889232869998073579e+09,1.79889232870087456702e+09,1.79889232873405218119e+09,1.79889232874032711979e+09,0,0,0.0,NULL,NULL,NULL,NULL);
-INSERT INTO "turns" VALUES(3,'answered','gateway','coder','discord:work:direct:ann:new:2','per-account-channel-peer','discord:work:direct:ann',2,'discord:work:dm-ann','discord:ann','ann','ann','m6','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "dm_scope = \"per-account-channel-peer\", from [sessions]", "lane": "a direct message runs in its session''s one lane", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 34}}',NULL,1.79889232876358294488e+09,1.79889232877238416669e+09,1798892328.80336,1.79889232881018900876e+09,0,0,0.0,NULL,NULL,NULL,NULL);
-INSERT INTO "turns" VALUES(4,'failed','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m8',1,'discord:work:C1:m8','discord:ann','ann','ann','m8','do: error broken','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,'Agent coder failed: broken',NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens", "briefed": {"context": "new", "here": [], "elsewhere": [1], "chars": 241}}',NULL,1.79889232884162926671e+09,1.79889232884673213957e+09,1.79889232885316181177e+09,1.79889232886349344255e+09,0,0,0.0,NULL,NULL,NULL,NULL);
-INSERT INTO "turns" VALUES(5,'running','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m9',1,'discord:work:C1:m9','discord:ann','ann','ann','m9','do: sleep 600','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens"}',NULL,1.79889232886480760573e+09,1.79889232886769223217e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "turns" VALUES(6,'queued','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m9',1,'discord:work:C1:m9','discord:ann','ann','ann','m10','still queued','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "each thread has its own lane"}',NULL,1.79889232887850117684e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "turns" VALUES(7,'answered','gateway','coder','discord:work:chat:C2','shared','discord:work:chat:C2:thread:m11',1,'discord:work:C2:m11','discord:ann','ann','ann','m11','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 30}}',NULL,1.79889232888017678258e+09,1.79889232888433504104e+09,1.79889232891800427433e+09,NULL,0,0,0.0,NULL,NULL,NULL,NULL);
+, stop_id TEXT, cause TEXT, steering_into BIGINT, joined BIGINT, erased BOOLEAN, outdated BOOLEAN);
+INSERT INTO "turns" VALUES(1,'answered','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','discord:ann','ann','ann','m1','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 65}}',NULL,1.79889232857730436325e+09,1.79889232858362746242e+09,1.79889232868313145635e+09,1.7988923286899428368e+09,100,20,0.5,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "turns" VALUES(2,'answered','gateway','coder','discord:work:direct:ann','per-account-channel-peer','discord:work:direct:ann',1,'discord:work:dm-ann','discord:ann','ann','ann','m4','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "dm_scope = \"per-account-channel-peer\", from [sessions]", "lane": "a direct message runs in its session''s one lane", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 30}}',NULL,1.79889232869998073579e+09,1.79889232870087456702e+09,1.79889232873405218119e+09,1.79889232874032711979e+09,0,0,0.0,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "turns" VALUES(3,'answered','gateway','coder','discord:work:direct:ann:new:2','per-account-channel-peer','discord:work:direct:ann',2,'discord:work:dm-ann','discord:ann','ann','ann','m6','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "dm_scope = \"per-account-channel-peer\", from [sessions]", "lane": "a direct message runs in its session''s one lane", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 34}}',NULL,1.79889232876358294488e+09,1.79889232877238416669e+09,1798892328.80336,1.79889232881018900876e+09,0,0,0.0,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "turns" VALUES(4,'failed','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m8',1,'discord:work:C1:m8','discord:ann','ann','ann','m8','do: error broken','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,'Agent coder failed: broken',NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens", "briefed": {"context": "new", "here": [], "elsewhere": [1], "chars": 241}}',NULL,1.79889232884162926671e+09,1.79889232884673213957e+09,1.79889232885316181177e+09,1.79889232886349344255e+09,0,0,0.0,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "turns" VALUES(5,'running','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m9',1,'discord:work:C1:m9','discord:ann','ann','ann','m9','do: sleep 600','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens"}',NULL,1.79889232886480760573e+09,1.79889232886769223217e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "turns" VALUES(6,'queued','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m9',1,'discord:work:C1:m9','discord:ann','ann','ann','m10','still queued','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "each thread has its own lane"}',NULL,1.79889232887850117684e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "turns" VALUES(7,'answered','gateway','coder','discord:work:chat:C2','shared','discord:work:chat:C2:thread:m11',1,'discord:work:C2:m11','discord:ann','ann','ann','m11','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 30}}',NULL,1.79889232888017678258e+09,1.79889232888433504104e+09,1.79889232891800427433e+09,NULL,0,0,0.0,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE usage (
 	day TEXT NOT NULL, 
 	agent TEXT NOT NULL, 
@@ -361,6 +383,8 @@ CREATE INDEX open_turns_by_owner ON turns (owner, origin) WHERE ended_at IS NULL
 CREATE INDEX turns_by_address ON turns (address, id);
 CREATE INDEX turns_by_chain ON turns (chain) WHERE chain IS NOT NULL;
 CREATE INDEX terminal_threads ON addresses (last_turn_at) WHERE account = 'terminal';
+CREATE INDEX history_by_message ON history (message_id);
+CREATE INDEX reuses_by_user ON reuses (used_by);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turns',7);
 INSERT INTO "sqlite_sequence" VALUES('history',6);

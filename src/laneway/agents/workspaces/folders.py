@@ -82,6 +82,12 @@ class Folders:
             disk.refuse_links(files)
         return files
 
+    async def remove_files(self, seat: Seat, prefix: str) -> None:
+        if layout.has_folder(self._state_dir, seat.lane):
+            with self._as_agent_error():
+                for path in self.files(seat).glob(f"{prefix}*"):
+                    await asyncio.to_thread(disk.remove, path)
+
     def view(self, seat: Seat) -> View:
         """Call `prepare` first, which makes these folders."""
         lane = self._lane(seat)

@@ -8,7 +8,7 @@ from typing import Any
 
 from laneway.app import platform_for, prepare_state
 from laneway.config.schema import Config
-from laneway.domain.conversation import Address, Conversation, Message, Press
+from laneway.domain.conversation import Address, Conversation, Deletion, Message, Press
 from laneway.domain.errors import LanewayError, PlatformError
 from laneway.domain.posts import Post
 from laneway.domain.text import one_line
@@ -95,6 +95,9 @@ class _CodeInbox:
         # The whole message must be the code, so that none can try many at once.
         if from_person and message.text.strip() == self._code and not self.arrived.done():
             self.arrived.set_result(message)
+
+    async def deleted(self, deletion: Deletion) -> None:
+        pass
 
     async def press(self, press: Press) -> None:
         pass

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from laneway.domain.conversation import Message
+from laneway.domain.conversation import Deletion, Message
 from laneway.domain.errors import LanewayError, PlatformError
 from laneway.platforms.discord import interactions
 from laneway.platforms.discord.api import Api
@@ -65,6 +65,10 @@ class Events:
                 self._start(self._receive(inbox, data, edited=False), "store a message")
             case "MESSAGE_UPDATE" if self._is_new_edit(data):
                 self._start(self._receive(inbox, data, edited=True), "store an edit")
+            case "MESSAGE_DELETE":
+                self._start(self._delete(inbox, data, [data["id"]]), "store a deletion")
+            case "MESSAGE_DELETE_BULK":
+                self._start(self._delete(inbox, data, data["ids"]), "store deletions")
             case "INTERACTION_CREATE" if data["type"] in (interactions.COMMAND, interactions.PRESS):
                 outcome = self._start(self._interact(inbox, data), "act on an interaction")
                 self._start(interactions.answer(self._api, data, outcome), "answer an interaction")
@@ -84,6 +88,11 @@ class Events:
         message = self._translator.message(data, await self._location(data), edited=edited)
         self._on_message(checked(message))
         await with_retries(partial(inbox.receive, message), RETRIES)
+
+    async def _delete(self, inbox: Inbox, data: Json, ids: list[str]) -> None:
+        chat = (await self._location(data)).chat.id
+        for message_id in ids:
+            await inbox.deleted(checked(Deletion(chat, message_id)))
 
     async def _interact(self, inbox: Inbox, data: Json) -> str | None:
         try:

@@ -94,6 +94,7 @@ class Translator:
         if data.get("mention_everyone"):
             addressed.append("everyone")
         others = (who for who in addressed if who != author["id"] and not self._is_us(who))
+        edited_at = data.get("edited_timestamp")
         return Message(
             self.conversation(location, author["id"], opens=data["id"] if threadable else None),
             id=data["id"],
@@ -104,6 +105,7 @@ class Translator:
             mentioned=tuple(dict.fromkeys(others)),
             from_bot=author.get("bot", False) or "webhook_id" in data,
             edited=edited,
+            edited_at=datetime.fromisoformat(edited_at).timestamp() if edited_at else 0,
             attachments=attachments(data),
             quote=self._quote(replied_to) if replied_to else None,
         )
@@ -158,7 +160,7 @@ class Translator:
         author = original["author"]
         if author["id"] == self.bot:
             return Quote(self._text(original), None)
-        return Quote(self._text(original), author["id"], _name(author, None))
+        return Quote(self._text(original), author["id"], _name(author, None), original["id"])
 
     def _body(self, data: Json) -> str:
         # Alerts from other programs often say everything in a card. Link previews aren't "rich".

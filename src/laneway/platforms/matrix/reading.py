@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from laneway.domain.conversation import Address, Conversation, Message, Press, Quote
+from laneway.domain.conversation import Address, Conversation, Deletion, Message, Press, Quote
 from laneway.platforms.matrix import content
 from laneway.platforms.matrix.content import CARD, SPOKEN, is_redacted, related, sent_at
 from laneway.platforms.matrix.encryption import ENCRYPTED, Encryption
@@ -15,6 +15,9 @@ NO_KEY = (
     "I can't decrypt that message, because its key hasn't reached me. If it was for me, send it "
     "again after `/discardsession`, and check that your client shares keys with unverified devices."
 )
+
+# Where `Reader.current` leaves the time of the edit that it has applied.
+_EDITED_AT = "laneway.edited_at"
 
 
 class Reader:
@@ -33,6 +36,19 @@ class Reader:
             if original := related(event, "m.replace"):
                 return await self._edited(room, event, original)
         return await self.message(room, event)
+
+    async def deletions(self, room: Room, event: Json) -> list[Deletion]:
+        """One for each chat that the room has been, if the event redacts another."""
+        with skipping_unreadable(f"{self._account}, room {room.id}"):
+            if event["type"] != "m.room.redaction" or event["sender"] == room.bot:
+                return []
+            # Rooms from version 11 on name it in the content.
+            target = event.get("redacts") or event["content"]["redacts"]
+            # Anyone can send a redaction. The homeserver's copy shows whether it had the right.
+            if (found := await self._timeline.event(room.id, target)) and is_redacted(found):
+                chats = dict.fromkeys([room.id, room.group_chat])
+                return [checked(Deletion(chat, target)) for chat in chats]
+        return []
 
     async def message(self, room: Room, event: Json, edit: Json | None = None) -> Message | None:
         """What someone said, in its latest wording. Edits and reactions are not messages."""
@@ -58,7 +74,7 @@ class Reader:
             match await self._clear(room, edit):
                 case {"content": {"m.new_content": dict(new)}} if edit["type"] == event["type"]:
                     relation = {"m.relates_to": said["content"].get("m.relates_to", {})}
-                    return said | {"content": new | relation}
+                    return said | {"content": new | relation, _EDITED_AT: sent_at(edit)}
         return said
 
     async def earlier(
@@ -108,6 +124,7 @@ class Reader:
             mentioned=tuple(user for user in mentioned if user != room.bot),
             from_bot=content.is_from_bot(body),
             edited=edited,
+            edited_at=event.get(_EDITED_AT, 0),
             attachments=content.attachments_of(body),
             quote=await self._quote(room, answered, where.direct) if answered else None,
         )
@@ -132,7 +149,7 @@ class Reader:
             if said and (text := content.text_of(said["content"]).strip()):
                 if author == room.bot:
                     return Quote(text, None)
-                return Quote(text, author, room.name_of(author))
+                return Quote(text, author, room.name_of(author), event["event_id"])
         return None
 
     async def _edited(self, room: Room, edit: Json, original_id: str) -> Message | None:

@@ -94,6 +94,7 @@ class Connection:
             with suppress(ForbiddenError):
                 room = await self._enter(room_id)
                 for event in await self._timeline.since(room, since):
+                    await self._tell_deletions(room, event)
                     if message := await self._reader.message(room, event):
                         if message.unreadable:
                             self._locked[message.id] = _Locked(room_id, event, None)
@@ -143,6 +144,7 @@ class Connection:
         """Runs of messages overlap, so that they share a commit. A press keeps its place."""
         messages: list[Message] = []
         for event in events:
+            await self._tell_deletions(room, event)
             heard = await self._reader.hear(room, event)
             if isinstance(heard, Press):
                 await asyncio.gather(*map(self._inbox.receive, messages))
@@ -154,6 +156,10 @@ class Connection:
             elif heard:
                 messages.append(heard)
         await asyncio.gather(*map(self._inbox.receive, messages))
+
+    async def _tell_deletions(self, room: Room, event: Json) -> None:
+        for deletion in await self._reader.deletions(room, event):
+            await self._inbox.deleted(deletion)
 
     async def _look_at_locked(self, got_keys: bool) -> None:
         for event_id, locked in list(self._locked.items()):

@@ -8,7 +8,14 @@ from laneway.platforms.matrix.content import SPOKEN, sent_at
 from laneway.platforms.matrix.rooms import PRESENT, Room
 from laneway.platforms.payloads import Json
 
-OF_INTEREST = [*SPOKEN, "m.room.encrypted", "m.reaction", "m.room.member", "m.room.tombstone"]
+OF_INTEREST = [
+    *SPOKEN,
+    "m.room.encrypted",
+    "m.reaction",
+    "m.room.member",
+    "m.room.redaction",
+    "m.room.tombstone",
+]
 _PAGE = 100
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import aiohttp
 from msgspec.structs import replace
 
-from laneway.domain.conversation import Message, Press
+from laneway.domain.conversation import Deletion, Message, Press
 from laneway.domain.errors import BadCredentialsError, PlatformError, UnreachableError
 from laneway.platforms.connecting import reaching
 from laneway.platforms.payloads import Json, skipping_unreadable
@@ -82,13 +82,16 @@ class Connection:
                 if isinstance(item, Message):
                     tasks.create_task(self._receive(item, envelope))
                     continue
+                if isinstance(item, Deletion):
+                    tasks.create_task(self._delete(item, envelope))
+                    continue
                 # Slack never retries a press, so there is nothing to gain by holding its ack.
                 await self._ack(envelope)
                 if item:
                     tasks.create_task(self._press(item))
         return "lost"
 
-    def _translate(self, frame: Json) -> Message | Press | None:
+    def _translate(self, frame: Json) -> Message | Deletion | Press | None:
         with skipping_unreadable(self._reader.account):
             if frame["type"] == "events_api":
                 return self._reader.event(frame["payload"].get("event", {}))
@@ -107,6 +110,10 @@ class Connection:
         if self._latest[chat] is handed_on:
             del self._latest[chat]
         await self._inbox.receive(message)
+        await self._ack(envelope)
+
+    async def _delete(self, deletion: Deletion, envelope: str) -> None:
+        await self._inbox.deleted(deletion)
         await self._ack(envelope)
 
     async def _press(self, press: Press) -> None:

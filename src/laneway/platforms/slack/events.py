@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from laneway.domain.conversation import Attachment, Conversation, Message, Press
+from laneway.domain.conversation import Attachment, Conversation, Deletion, Message, Press
 from laneway.domain.text import quoted
 from laneway.platforms.forwarding import forwarded
 from laneway.platforms.payloads import Json, checked
@@ -22,17 +22,22 @@ class Reader(Struct, frozen=True):
     bot_user: str
     bot_id: str
 
-    def event(self, event: Json) -> Message | None:
+    def event(self, event: Json) -> Message | Deletion | None:
         """A mention comes as `message` and as `app_mention`, and both give the same result."""
         if event.get("type") not in ("message", "app_mention"):
             return None
         # Only `message` says what kind of chat it is in, but `app_mention` never comes from a DM.
         chat, direct = event["channel"], event.get("channel_type") == "im"
+        if event.get("subtype") == "message_deleted":
+            return checked(Deletion(chat, event["deleted_ts"]))
         if event.get("subtype") != "message_changed":
             edited = event["type"] == "app_mention" and "edited" in event
             return self.message(event, chat, direct=direct, edited=edited)
 
         new, old = event["message"], event.get("previous_message")
+        # A deleted root leaves a placeholder, for as long as it has replies.
+        if new.get("subtype") == "tombstone":
+            return checked(Deletion(chat, new["ts"]))
         # An unfurl, or a new reply under a root, changes the message and leaves its text.
         if not old or new.get("text") == old.get("text"):
             return None
@@ -70,6 +75,7 @@ class Reader(Struct, frozen=True):
             mentioned=tuple(mentioned),
             from_bot=from_bot,
             edited=edited,
+            edited_at=float((raw.get("edited") or {}).get("ts", 0)),
             attachments=tuple(map(attachment, raw.get("files") or ())),
         )
         return checked(message)

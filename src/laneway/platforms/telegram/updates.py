@@ -106,6 +106,7 @@ class Translator(Struct, frozen=True):
             from_bot=sender.get("is_bot", False),
             anonymous="sender_chat" in raw,
             edited=edited,
+            edited_at=raw.get("edit_date", 0),
             attachments=attachments,
             quote=quote,
         )
@@ -119,7 +120,7 @@ class Translator(Struct, frozen=True):
             words = forwarded(words, _origin_name(origin))
         if author["id"] == self.bot.id:
             return Quote(words, None)
-        return Quote(words, str(author["id"]), _name(author))
+        return Quote(words, str(author["id"]), _name(author), str(original["message_id"]))
 
     def _conversation(self, raw: Json, sender: Json) -> Conversation:
         return Conversation(

@@ -50,4 +50,5 @@ def draft(
 
 
 def owned(turn: Turn, rules: Rules, conversation: Conversation) -> Turn:
-    return replace(turn, owner=rules.person_of(conversation), sender=conversation.sender)
+    owner, options = rules.person_of(conversation), replace(turn.options, asked_in=conversation)
+    return replace(turn, owner=owner, sender=conversation.sender, options=options)

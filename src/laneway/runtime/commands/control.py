@@ -69,6 +69,8 @@ def retry(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
         or may_use(call.config.rules, call.found.conversation, turn.agent)
     ):
         raise CommandError(f"That turn's agent, {literal(turn.agent)}, is no longer yours to use.")
+    if not lifecycle.is_welcome(tx, turn):
+        raise CommandError(f"Its owner, {literal(turn.speaker)}, is no longer allowed here.")
     again = replace(
         turn,
         origin="retry",

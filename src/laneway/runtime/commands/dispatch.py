@@ -14,7 +14,7 @@ from laneway.domain.posts import PostKind
 from laneway.domain.text import clip
 from laneway.domain.turns import OUR_FAULT
 from laneway.runtime import directory
-from laneway.runtime.commands import choices, control, reports, sessions, standing
+from laneway.runtime.commands import choices, control, forgetting, reports, sessions, standing
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.directory import Resolution
@@ -22,6 +22,7 @@ from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.questions import Questions
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
+from laneway.runtime.turns.erasing import Eraser
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.chats import outbox
 from laneway.store.chats.outbox import Letter
@@ -45,6 +46,7 @@ class Commands:
     questions: Questions
     delivery: Delivery
     tasks: Tasks
+    eraser: Eraser
 
     def __post_init__(self) -> None:
         # These run in the transaction that admits them, so the very next message sees their effect.
@@ -59,6 +61,7 @@ class Commands:
             "allow": partial(control.allow, self.questions),
             "deny": partial(control.deny, self.questions),
             "answer": partial(control.answer, self.questions),
+            "forget": partial(forgetting.forget, self.eraser),
             "new": sessions.new,
             "switch": sessions.switch,
             "agent": sessions.agent,

@@ -10,7 +10,7 @@ from time import monotonic
 from msgspec.structs import replace
 
 from laneway.domain.backoff import backoff
-from laneway.domain.conversation import Address, Conversation, Message, Press
+from laneway.domain.conversation import Address, Conversation, Deletion, Message, Press
 from laneway.domain.errors import (
     BadCredentialsError,
     BrokenStoreError,
@@ -102,6 +102,11 @@ class AccountInbox:
             raise
         if self._caught_up:
             self._heard_until = self.db.clock()
+
+    async def deleted(self, deletion: Deletion) -> None:
+        at = Address(self._account.platform, self.name, deletion.chat)
+        # Insisting, since no catching up would bring it again.
+        await self.db.insist(self.intake.eraser.erase, at, deletion.id, "deleted")
 
     async def press(self, press: Press) -> str | None:
         return await self.db.write(self.intake.press, press)

@@ -45,6 +45,8 @@ def draft(config: Config, message: Message, found: Resolution, agent: str, origi
             quiet=origin == "overheard",
             private=where.private and where.thread is not None,
             signed=len(route.agents) > 1,
+            asked_in=where,
+            by_bot=message.from_bot,
         ),
     )
 
@@ -60,12 +62,15 @@ def draft_overheard(
 
 
 def draft_watch(tx: Tx, rules: Rules, message: Message, found: Resolution, watch: Watch) -> Turn:
-    speaker = speaker_label(message.sender_name, message.conversation.sender)
-    text = f"{watch.prompt}\n\nThe message, from {speaker}:\n{quoted(message.text)}"
-    turn = unprompted.draft(tx, found, "watch", "", watch.agent, text)
-    options = replace(turn.options, unread=found.is_unread)
+    turn = unprompted.draft(tx, found, "watch", "", watch.agent, watch_request(watch, message))
+    options = replace(turn.options, unread=found.is_unread, by_bot=message.from_bot)
     turn = replace(turn, message_id=message.id, attachments=message.attachments, options=options)
     return unprompted.owned(replace(turn, quote=quote_lines(message)), rules, found.conversation)
+
+
+def watch_request(watch: Watch, message: Message) -> str:
+    speaker = speaker_label(message.sender_name, message.conversation.sender)
+    return f"{watch.prompt}\n\nThe message, from {speaker}:\n{quoted(message.text)}"
 
 
 def visiting(turn: Turn, session: keys.SessionKey) -> Turn:

@@ -19,14 +19,16 @@ from laneway.runtime import directory
 from laneway.runtime.changes import Changes
 from laneway.runtime.commands.dispatch import Commands
 from laneway.runtime.directory import Resolution
+from laneway.runtime.inbound import edits
 from laneway.runtime.inbound.drafting import draft, draft_overheard, draft_watch, visiting
 from laneway.runtime.inbound.watching import Watcher
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.questions import Answerer, Questions
 from laneway.runtime.registry import Registry
 from laneway.runtime.turns import budget
+from laneway.runtime.turns.erasing import Eraser
 from laneway.runtime.turns.lifecycle import Lifecycle
-from laneway.store.chats import addresses, messages, pairing
+from laneway.store.chats import addresses, messages, pairing, reuses
 from laneway.store.chats.messages import Verdict
 from laneway.store.chats.outbox import Letter
 from laneway.store.talk import history, sessions
@@ -35,6 +37,7 @@ from laneway.store.transaction import Tx
 log = logging.getLogger(__name__)
 
 _HOUR = 3600
+_EDITABLE: tuple[Verdict, ...] = ("turn", "not_addressed", "denied")
 
 
 @dataclass
@@ -45,6 +48,7 @@ class Intake:
     questions: Questions
     delivery: Delivery
     changes: Changes
+    eraser: Eraser
 
     def __post_init__(self) -> None:
         self._watcher = Watcher(self.registry, self.delivery)
@@ -54,13 +58,28 @@ class Intake:
         # An edit may add the mention that its sender forgot. It never runs anything twice.
         mended = earlier == "not_addressed" and message.edited and message.mentions_bot
         first_sight = earlier is None or (earlier == "unreadable" and not message.unreadable)
+        # Catching up brings a known message again, in whatever wording it has by now.
+        is_edit = message.edited or message.edited_at > 0
         if mended or (first_sight and not message.edited):
-            rules = self.registry.config.rules
-            found = directory.resolve(tx, rules, message.conversation)
-            standing = directory.standing_of(tx, rules, found.conversation, message)
-            verdict = self._decide(tx, message, found, standing)
-            reason = _reason(rules, message, found, standing)
-            messages.record(tx, message, verdict, reason, earlier)
+            if not mended or messages.is_senders_own(tx, message):
+                self._take(tx, _minding_quote(tx, message), earlier)
+        elif is_edit and earlier in _EDITABLE and messages.note_edit(tx, message):
+            found, standing = self._look_up(tx, message)
+            trusted = standing >= Standing.MEMBER
+            edits.apply(self.lifecycle, tx, message, found.base.watch, trusted=trusted)
+
+    def _take(self, tx: Tx, message: Message, earlier: Verdict | None) -> None:
+        found, standing = self._look_up(tx, message)
+        verdict = self._decide(tx, message, found, standing)
+        reason = _reason(self.registry.config.rules, message, found, standing)
+        messages.record(tx, message, verdict, reason, earlier)
+        if verdict == "turn" and message.quote and message.quote.id:
+            reuses.add(tx, message.conversation.address, message.quote.id, message.id, "quoted")
+
+    def _look_up(self, tx: Tx, message: Message) -> tuple[Resolution, Standing]:
+        rules = self.registry.config.rules
+        found = directory.resolve(tx, rules, message.conversation)
+        return found, directory.standing_of(tx, rules, found.conversation, message)
 
     def give_up_on(self, tx: Tx, message: Message) -> None:
         """For a message on which `admit` fails, and would fail again."""
@@ -218,6 +237,14 @@ class Intake:
         where = message.conversation
         letter = Letter(where.address, text, kind, message.id, asked_by=where.sender)
         self.delivery.post(tx, letter)
+
+
+def _minding_quote(tx: Tx, message: Message) -> Message:
+    """Without the words that it replies to, if those have been taken back."""
+    quote = message.quote
+    if quote and quote.id and messages.taken_back(tx, message.conversation.address, [quote.id]):
+        return replace(message, quote=replace(quote, text=""))
+    return message
 
 
 def _reason(rules: Rules, message: Message, found: Resolution, standing: Standing) -> str:

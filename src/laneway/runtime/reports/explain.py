@@ -23,6 +23,8 @@ _VERDICTS = {
     "not_addressed": "it wasn't addressed to the bot, so it made no turn",
     "failed": "a fault inside laneway kept it from making a turn",
     "unreadable": "its content couldn't be read, so it made no turn",
+    "deleted": "it was deleted, so nothing of it is kept",
+    "forgotten": "it was taken back with `!forget`, so nothing of it is kept",
     "too_large": "it was too large, so it made no turn",
     "too_many": "too many turns were waiting, so it made none",
 }
@@ -131,6 +133,8 @@ def _outcome(record: Record, in_chat: bool) -> Iterator[str | None]:
         yield record.outcome.note
     if record.outcome and record.outcome.joined:
         yield f"taken in by turn {record.outcome.joined}"
+    if record.erased:
+        yield "its message was taken back"
     if record.retried_as:
         yield f"retried as turn {record.retried_as}"
 

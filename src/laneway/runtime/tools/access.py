@@ -38,7 +38,9 @@ class Access:
             if not answer.allows:
                 why = "Nobody answered" if answer.missing else "That was denied"
                 raise ToolError(f"{why}. Go on without these hosts, or say what you lack.")
-            where = hosts.EVERYWHERE if _ALWAYS.id in answer.chosen else place
-            await self.db.insist(hosts.add, turn.agent, where, new)
+            if _ALWAYS.id in answer.chosen:
+                await self.db.insist(hosts.add, turn.agent, hosts.EVERYWHERE, new, None)
+            else:
+                await self.db.insist(hosts.add, turn.agent, place, new, turn.options.asked_in)
             context.open_hosts(new)
         return f"Open now: {', '.join(names)}."

@@ -41,6 +41,11 @@ class Received:
     """For the sender."""
 
 
+def files_prefix(turn_id: int) -> str:
+    """How the names start of the folders that hold a turn's files."""
+    return f"{turn_id}-"
+
+
 async def receive_files(db: Database, registry: Registry, turn: Turn) -> Received:
     received, settings = Received(), registry.config.files
     for attachment in turn.attachments:
@@ -48,7 +53,8 @@ async def receive_files(db: Database, registry: Registry, turn: Turn) -> Receive
             if attachment.voice and not settings.transcribe:
                 raise LanewayError("voice notes need `files.transcribe` in my config")
             # A folder for each file, so that equal names never overwrite each other.
-            folder = registry.workspaces[turn.agent].files(turn.seat) / secrets.token_hex(4)
+            name = f"{files_prefix(turn.id)}{secrets.token_hex(4)}"
+            folder = registry.workspaces[turn.agent].files(turn.seat) / name
             path = folder / safe_name(attachment.name)
             await _fetch(db, registry, turn, attachment, path)
             if attachment.voice and settings.transcribe:

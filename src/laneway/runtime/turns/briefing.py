@@ -19,7 +19,7 @@ from laneway.domain.work import Seat
 from laneway.ports import ReadsThreads
 from laneway.runtime import directory
 from laneway.runtime.registry import Registry
-from laneway.store.chats import addresses
+from laneway.store.chats import addresses, messages
 from laneway.store.database import Database
 from laneway.store.talk import history, lanes
 from laneway.store.transaction import Tx
@@ -44,6 +44,8 @@ class Briefing(Struct, frozen=True):
 
 
 def brief(tx: Tx, settings: Sessions, node: str, turn: Turn) -> Briefing:
+    # Before the lane is read, or its context could be dropped between that and the start.
+    tx.lock(turn.audience, shared=True)
     lane = lanes.find(tx, turn.lane)
     if (
         lane is None
@@ -155,7 +157,9 @@ def _keep_thread(tx: Tx, rules: Rules, turn: Turn, earlier: Sequence[Message]) -
     if not addresses.mark_read(tx, turn.address):
         return
     place, chapter = turn.usual_lane
-    for message in earlier:
+    tx.lock(turn.audience)
+    gone = messages.taken_back(tx, turn.address, [message.id for message in earlier])
+    for message in (message for message in earlier if message.id not in gone):
         # The thread's first message was top-level when it was written.
         where = replace(message.conversation, thread=turn.address.thread)
         trusted = directory.standing_of(tx, rules, where, message) >= Standing.MEMBER

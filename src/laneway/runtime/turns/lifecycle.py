@@ -18,7 +18,7 @@ miss a turn that is being started for its chain, and no two nodes wait for each 
 import asyncio
 import logging
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -29,12 +29,14 @@ from msgspec.structs import replace
 from laneway.domain.backoff import backoff
 from laneway.domain.conversation import Address
 from laneway.domain.errors import AgentError, BrokenStoreError
-from laneway.domain.text import clip
+from laneway.domain.text import clip, literal
 from laneway.domain.trace import MOST_TRACED
 from laneway.domain.turns import (
+    ERASED,
     FINISHED,
     HOLDS_LANE,
     INTERRUPTED,
+    LEFT_OVER,
     OUR_FAULT,
     Facts,
     Outcome,
@@ -44,6 +46,7 @@ from laneway.domain.turns import (
     what_follows,
 )
 from laneway.domain.work import Usage
+from laneway.runtime import directory
 from laneway.runtime.changes import Changes
 from laneway.runtime.coordination import Assign, Coordination
 from laneway.runtime.outbound.delivery import Delivery
@@ -57,10 +60,10 @@ from laneway.runtime.turns.progress import Progress
 from laneway.runtime.turns.prompting import Prompter
 from laneway.runtime.turns.scheduler import Scheduler
 from laneway.runtime.turns.tally import Tally
-from laneway.store.chats import outbox
-from laneway.store.cluster.signals import TurnChanged
+from laneway.store.chats import outbox, reuses
+from laneway.store.cluster.signals import TakenBack, TurnChanged
 from laneway.store.database import Database
-from laneway.store.talk import history, lanes, sessions
+from laneway.store.talk import erasing, history, lanes, sessions
 from laneway.store.transaction import Tx
 from laneway.store.work import hosts, moves, questions, turns, usage
 from laneway.store.work.turns import Record
@@ -103,6 +106,7 @@ class Lifecycle:
         sessions.count_turn(tx, turn)
         if retry_of:
             moves.mark_retried(tx, retry_of, turn)
+            reuses.add_turn(tx, retry_of, turn, "retried")
         self._dispatch(tx, turn, worker)
         return turn
 
@@ -138,7 +142,7 @@ class Lifecycle:
         """From the queue to an outcome, which `OpenTurn.stop` can bring about at any point."""
         try:
             async with live.stoppable():
-                mark_steering = partial(self._mark_steering, live.turn)
+                mark_steering = partial(self._store_steering, live.turn)
                 await midrun.cut_in(live, self._scheduler.lane(live.lane), mark_steering)
                 await live.has_slot.wait()
                 while (begun := await self._try_to_start(live)) is None:
@@ -160,8 +164,17 @@ class Lifecycle:
         assert live.outcome
         return live.outcome
 
-    async def _mark_steering(self, turn: Turn, into: int | None) -> None:
-        await self.db.insist(moves.mark_steering, turn, into)
+    async def _store_steering(self, turn: Turn, into: Turn, going: bool) -> Turn | None:
+        return await self.db.insist(self._mark_steering, turn, into, going)
+
+    def _mark_steering(self, tx: Tx, turn: Turn, into: Turn, going: bool) -> Turn | None:
+        tx.lock(turn.audience)
+        if going and (stored := moves.mark_steering(tx, turn, into)):
+            reuses.add_turn(tx, turn, into, "joined")
+            return stored
+        moves.unmark_steering(tx, turn)
+        reuses.undo_joining(tx, turn, into)
+        return None
 
     async def _try_to_start(self, live: OpenTurn) -> Briefing | Outcome | None:
         """The briefing if it starts, an outcome if it never will, and None if the cap is full."""
@@ -171,17 +184,19 @@ class Lifecycle:
         if (waited := monotonic() - live.first_in_lane_at) > 0.05:
             live.trace["slot_wait"] = round(waited, 2)
         merged = midrun.collect(live, self._scheduler.lane(live.lane))
-        if (begun := await self.db.insist(self._start, live.turn, merged)) is None:
+        begun = await self.db.insist(self._start, live.turn, merged)
+        if isinstance(begun, tuple):
+            # Only the stored request is sure to have every edit, and all that has joined it.
+            live.turn, briefing = begun
+            return briefing
+        if begun is None:
             live.enter("queued")
         return begun
 
     def _start(
         self, tx: Tx, turn: Turn, merged: list[tuple[Turn, Outcome]]
-    ) -> Briefing | Outcome | None:
+    ) -> tuple[Turn, Briefing] | Outcome | None:
         config = self.registry.config
-        if merged:
-            tx.lock(turn.audience)
-            moves.rewrite(tx, turn)
         for other, outcome in merged:
             self._end(tx, other, outcome)
         if refusal := budget.exhausted(tx, config, turn):
@@ -192,11 +207,11 @@ class Lifecycle:
             briefing = replace(briefing, hosts=tuple(host for host, _ in opened))
         if not self.coordination.try_slot(tx, turn):
             return None
-        if not moves.start(tx, turn):
+        if not (started := moves.start(tx, turn)):
             record = turns.find(tx, turn.id)
             return record.stop.outcome if record and record.stop else Outcome("cancelled")
         tx.after(self.changes.note)
-        return briefing
+        return started, briefing
 
     # Wait.
 
@@ -311,15 +326,47 @@ class Lifecycle:
         if live := self._scheduler.find(turn.id):
             live.stop(order.outcome)
 
+    # Take back.
+
+    def reword(self, tx: Tx, turn: Turn, text: str) -> bool:
+        """Change a queued request. False if that is too late."""
+        tx.lock(turn.audience)
+        return not reuses.has_taken_in(tx, turn) and moves.reword(tx, turn, text)
+
+    def erase(self, tx: Tx, records: Sequence[Record]) -> None:
+        """Stop these turns, and blank their rows. One that is open stores nothing as it ends."""
+        self.stop(tx, lambda: [record for record in records if not record.outcome], ERASED.note)
+        moves.erase(tx, [record.turn.id for record in records])
+
+    def drop_quotes(self, tx: Tx, records: Iterable[Record]) -> None:
+        moves.drop_quotes(tx, [record.turn.id for record in records])
+
+    def outdate(self, tx: Tx, records: Iterable[Record]) -> None:
+        """These running turns go on, but their lanes start with a new context afterwards."""
+        moves.mark_outdated(tx, [record.turn.id for record in records])
+
+    def stop_unwelcome(self, tx: Tx, records: Iterable[Record]) -> None:
+        """Stop those whose owners are no longer allowed where they asked."""
+        unwelcome: dict[str, list[Record]] = {}
+        for record in records:
+            if not record.stop and not self.is_welcome(tx, record.turn):
+                unwelcome.setdefault(record.turn.speaker, []).append(record)
+        _lock_all(tx, [record for theirs in unwelcome.values() for record in theirs])
+        for theirs in unwelcome.values():
+            # Found again, with whatever they have started while we waited for the locks.
+            self.stop(tx, partial(_open_chains, tx, theirs), _unwelcome(theirs[0].turn).note)
+
+    def is_welcome(self, tx: Tx, turn: Turn) -> bool:
+        rules, where = self.registry.config.rules, turn.options.asked_in
+        return not where or directory.is_still_allowed(tx, rules, where, bot=turn.options.by_bot)
+
     # End.
 
     async def _store_end(self, live: OpenTurn, outcome: Outcome) -> Outcome:
         """Gives the outcome that was stored, which is a failure if the true one couldn't be."""
         turn = live.turn
-        other = self._scheduler.find(outcome.joined) if outcome.joined else None
-        joined = other.turn.with_more(other.corrections) if other else None
         try:
-            await self.db.insist(self._end_with_work, live, outcome, joined)
+            await self.db.insist(self._end_with_work, live, outcome)
             return outcome
         except Exception:
             log.exception("the end of turn %d can't be stored", turn.id)
@@ -339,15 +386,14 @@ class Lifecycle:
                 await self.db.insist(self._end, turn, replace(OUR_FAULT, note=""))
                 return
 
-    def _end_with_work(self, tx: Tx, live: OpenTurn, outcome: Outcome, joined: Turn | None) -> None:
+    def _end_with_work(self, tx: Tx, live: OpenTurn, outcome: Outcome) -> None:
         """As `_end`, and with what the agent has said, done and been told."""
-        if joined:
-            # This turn's words now belong to the one that it joined, and to any retry of that.
-            tx.lock(joined.audience)
-            moves.rewrite(tx, joined)
         activity, briefing = live.activity, live.briefing
         turn = replace(live.turn.with_more(live.corrections), trace=live.trace | activity.trace())
         if briefing:
+            tx.lock(turn.audience)
+            if outcome.state not in FINISHED:
+                moves.keep_text(tx, turn)
             # Some agents forget a prompt that didn't finish, and its background with it.
             seen = briefing.seen_after if outcome.state in FINISHED else briefing.seen_before
             lanes.save(tx, turn, self.coordination.node, briefing.saved, seen)
@@ -358,8 +404,20 @@ class Lifecycle:
     ) -> None:
         """Store the outcome, its history and all that follows from it, unless it has one."""
         tx.lock(turn.audience)
+        if outcome.joined:
+            outcome = self._join(tx, turn, outcome.joined) or outcome
         if not (ended := moves.end(tx, turn, outcome, used)):
             return
+        if outcome.state not in FINISHED:
+            turn = replace(turn, text=ended.text)
+        if ended.outdated:
+            lanes.drop_contexts(tx, [turn.lane])
+        if ended.erased:
+            outcome, answer = ERASED, ""
+            # It may have stored a trace, a post or a file since it was erased.
+            moves.erase(tx, [turn.id])
+            erasing.erase_remains(tx, turn)
+            self.coordination.signal(tx, self.coordination.worker, TakenBack())
         caller = turns.awaiting_worker(tx, turn) if turn.options.awaited else None
         facts = Facts(
             answer=answer,
@@ -374,7 +432,7 @@ class Lifecycle:
         sequel = what_follows(turn, outcome, facts)
 
         usage.add(tx, turn, used)
-        if outcome.joined is None:
+        if outcome.joined is None and not ended.erased:
             returned_to = turn.options.caller if sequel.hands_back else None
             history.add_turn(tx, turn, outcome.state, answer, returned_to)
         self.delivery.announce(tx, turn, sequel.remarks)
@@ -389,6 +447,18 @@ class Lifecycle:
         self.coordination.free_slot(tx, turn)
         tx.after(self.tally.add, turn, outcome.state, used, tx.now)
         tx.after(self.changes.note)
+
+    def _join(self, tx: Tx, turn: Turn, into: int) -> Outcome | None:
+        """Add a turn's words to the one that took it in. Gives its outcome if that is too late."""
+        found = {record.turn.id: record for record in turns.find_all(tx, [turn.id, into])}
+        joining, taker = found.get(turn.id), found.get(into)
+        if not (joining and taker) or joining.outcome or joining.erased:
+            return None
+        if taker.erased:
+            return LEFT_OVER
+        moves.rewrite(tx, taker.turn.taking_in(joining.turn))
+        reuses.add_turn(tx, turn, taker.turn, "joined")
+        return None
 
     def _hand_back(self, turn: Turn, outcome: Outcome, answer: str) -> None:
         if waiter := self.awaited.pop(turn.id, None):
@@ -467,6 +537,8 @@ class Lifecycle:
                 self._end(tx, turn, record.stop.outcome)
             elif may_have_run:
                 self._end(tx, turn, INTERRUPTED)
+            elif not self.is_welcome(tx, turn):
+                self._end(tx, turn, _unwelcome(turn))
             else:
                 if turn.options.awaited and not turns.awaiting_worker(tx, turn):
                     moves.stop_awaiting(tx, turn)
@@ -485,6 +557,8 @@ class Lifecycle:
         tx.lock(turn.audience)
         if not moves.requeue(tx, turn):
             return False
+        if (record := turns.find(tx, turn.id)) and record.outdated:
+            lanes.drop_contexts(tx, [turn.lane])
         if not turn.options.quiet:
             self.delivery.tell(tx, turn, _WILL_RESUME)
         self.coordination.free_slot(tx, turn)
@@ -492,6 +566,17 @@ class Lifecycle:
 
     def _here(self, tx: Tx, turn: Turn) -> str:
         return self.coordination.worker
+
+
+def _unwelcome(turn: Turn) -> Outcome:
+    note = f"Stopped, because {literal(turn.speaker)} may no longer use this bot here."
+    return Outcome("cancelled", note, "stop")
+
+
+def _open_chains(tx: Tx, records: Sequence[Record]) -> list[Record]:
+    chains = {record.turn.chain or record.turn.id for record in records}
+    near = (r for at in {r.turn.address for r in records} for r in turns.open_at(tx, at))
+    return [record for record in near if (record.turn.chain or record.turn.id) in chains]
 
 
 def _lock_all(tx: Tx, records: Iterable[Record]) -> None:

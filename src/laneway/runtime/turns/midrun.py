@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from itertools import islice, takewhile
 
-from msgspec.structs import replace
-
 from laneway.domain.errors import AgentError
 from laneway.domain.history import compose_correction
 from laneway.domain.turns import Outcome, Turn
@@ -13,8 +11,8 @@ from laneway.domain.work import Prompt
 from laneway.ports import AgentContext
 from laneway.runtime.turns.open_turn import OpenTurn
 
-MarkSteering = Callable[[int | None], Awaitable[None]]
-"""Stores which running turn this one's words are going to, or that they went to none."""
+MarkSteering = Callable[[Turn, bool], Awaitable[Turn | None]]
+"""Stores whether this turn's words are going to a running one. Gives them, if they may."""
 
 
 async def cut_in(live: OpenTurn, lane: Sequence[OpenTurn], mark: MarkSteering) -> None:
@@ -28,19 +26,19 @@ async def cut_in(live: OpenTurn, lane: Sequence[OpenTurn], mark: MarkSteering) -
     if mode == "interrupt":
         note = "I stopped that, and moved on to your new message."
         head.stop(Outcome("cancelled", note, "newer_message"))
-    elif not live.turn.attachments and await _steer(head, live.turn, mark):
+    elif not live.turn.attachments and await _steer(head, mark):
         live.stop(Outcome("steered", "I passed that to the running turn.", joined=head.turn.id))
 
 
-async def _steer(head: OpenTurn, turn: Turn, mark: MarkSteering) -> bool:
+async def _steer(head: OpenTurn, mark: MarkSteering) -> bool:
     prompted = await asyncio.shield(head.prompted)
     if prompted is None or head.outcome:
         return False
     # Stored first, or after a crash it would run as if the agent had never seen it.
-    await mark(head.turn.id)
-    if not head.outcome and await _correct(head, prompted.context, turn):
+    turn = await mark(head.turn, True)
+    if turn and not head.outcome and await _correct(head, prompted.context, turn):
         return True
-    await mark(None)
+    await mark(head.turn, False)
     return False
 
 
@@ -65,12 +63,4 @@ def collect(live: OpenTurn, lane: Sequence[OpenTurn]) -> list[tuple[Turn, Outcom
     note = "I'll answer this together with your last message."
     merged = Outcome("merged", note, joined=live.turn.id)
     taken = [other for other in takewhile(belongs, islice(lane, 1, None)) if other.stop(merged)]
-    if taken:
-        parts = [live.turn, *(other.turn for other in taken)]
-        live.turn = replace(
-            live.turn,
-            text="\n\n".join(part.text for part in parts),
-            attachments=tuple(file for part in parts for file in part.attachments),
-            quote="\n".join(dict.fromkeys(part.quote for part in parts if part.quote)),
-        )
     return [(other.turn, merged) for other in taken]

@@ -1,8 +1,10 @@
 """What became of each recent message."""
 
-from typing import Literal, cast
+from collections.abc import Collection
+from typing import Literal, NamedTuple, cast
+from zlib import crc32
 
-from sqlalchemy import ColumnElement, bindparam, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select, update
 
 from laneway.domain.conversation import Address, Message
 from laneway.store.sql.prepared import Prepared, Upsert
@@ -10,8 +12,28 @@ from laneway.store.tables import messages
 from laneway.store.transaction import PassingError, Tx
 
 Verdict = Literal[
-    "turn", "command", "denied", "not_addressed", "too_large", "too_many", "unreadable", "failed"
+    "turn",
+    "command",
+    "denied",
+    "not_addressed",
+    "too_large",
+    "too_many",
+    "unreadable",
+    "failed",
+    "deleted",
+    "forgotten",
 ]
+TAKEN_BACK: tuple[Verdict, ...] = ("deleted", "forgotten")
+"""The platform has reported its deletion, or someone has used `!forget`."""
+# The time of a message that was taken back without ever having been received.
+_UNKNOWN = -1
+
+
+class Known(NamedTuple):
+    address: str
+    sender: str
+    verdict: Verdict
+    received_at: float
 
 
 def _sent_at(moment: ColumnElement[float]) -> ColumnElement[bool]:
@@ -24,7 +46,7 @@ _VERDICT = Prepared(
         messages.c.account == bindparam("account"),
         messages.c.chat == bindparam("chat"),
         messages.c.id == bindparam("id"),
-        _sent_at(bindparam("sent_at")),
+        _sent_at(bindparam("sent_at")) | (messages.c.sent_at == _UNKNOWN),
     )
 )
 _RECORD = Upsert(
@@ -60,10 +82,57 @@ def record(
         verdict=verdict,
         reason=reason,
         sent_at=message.sent_at,
+        wording=_wording(message),
+        edited_at=message.edited_at,
         received_at=tx.now,
     )
     if not recorded.rowcount:
         raise PassingError("another node has just taken the same message")
+
+
+def find(tx: Tx, chat: Address, message_id: str) -> Known | None:
+    query = select(*messages.c[Known._fields]).where(*_in(chat), messages.c.id == message_id)
+    row = tx.run(query).first()
+    return Known(*row) if row else None
+
+
+def is_senders_own(tx: Tx, edit: Message) -> bool:
+    known = find(tx, edit.conversation.address, edit.id)
+    return known is not None and known.sender == edit.conversation.sender
+
+
+def note_edit(tx: Tx, message: Message) -> bool:
+    """False for a repeat, for an edit that a later one has overtaken, and for anyone else's."""
+    c, where = messages.c, message.conversation
+    this = (*_in(where.address), c.id == message.id, c.sender == where.sender)
+    is_news = (
+        c.wording.is_distinct_from(_wording(message)),
+        func.coalesce(c.edited_at, 0) <= message.edited_at,
+    )
+    noted = {"wording": _wording(message), "edited_at": message.edited_at}
+    return tx.run(update(messages).where(*this, *is_news).values(noted)).rowcount == 1
+
+
+def note_taken_back(tx: Tx, chat: Address, message_id: str, verdict: Verdict) -> None:
+    """From here on the message is refused, whoever delivers or quotes it."""
+    this = (*_in(chat), messages.c.id == message_id)
+    if not tx.run(update(messages).where(*this).values(verdict=verdict, wording=None)).rowcount:
+        key = {"account": chat.account, "chat": chat.chat, "id": message_id}
+        unseen = {"address": str(chat), "sender": "", "reason": "", "sent_at": _UNKNOWN}
+        tx.run(_RECORD, key | unseen, earlier=None, verdict=verdict, received_at=tx.now)
+
+
+def taken_back(tx: Tx, chat: Address, ids: Collection[str]) -> set[str]:
+    gone = (messages.c.id.in_(ids), messages.c.verdict.in_(TAKEN_BACK))
+    return set(tx.run(select(messages.c.id).where(*_in(chat), *gone)).scalars())
+
+
+def _in(chat: Address) -> tuple[ColumnElement[bool], ...]:
+    return messages.c.account == chat.account, messages.c.chat == chat.chat
+
+
+def _wording(message: Message) -> int:
+    return crc32(message.text.encode(errors="replace"))
 
 
 def claim_delivery(tx: Tx, webhook: str, delivery: str, address: Address) -> bool:

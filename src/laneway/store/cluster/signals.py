@@ -49,11 +49,24 @@ class News(Struct, frozen=True, tag=True):
     """Another node has done something that a console shows."""
 
 
+class TakenBack(Struct, frozen=True, tag=True):
+    """A pairing has been revoked, or there are files to erase."""
+
+
 class MissedSome(Struct, frozen=True, tag=True):
     """Signals may have been lost, so everything needs a look."""
 
 
-Signal = TurnChanged | Answered | RunCommand | SlotGranted | RosterChanged | News | MissedSome
+Signal = (
+    TurnChanged
+    | Answered
+    | RunCommand
+    | SlotGranted
+    | RosterChanged
+    | News
+    | TakenBack
+    | MissedSome
+)
 
 _SECONDS_TO_ANSWER = 3
 _NOTIFY = Prepared(select(func.pg_notify(bindparam("channel"), bindparam("payload"))))

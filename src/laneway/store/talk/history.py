@@ -121,6 +121,7 @@ def add_turn(
         visiting=turn.options.visiting,
         agent=turn.agent,
         turn_id=turn.id,
+        message_id=turn.message_id,
         outcome=outcome,
         returned_to=returned_to,
         text=turn.text,
@@ -142,6 +143,7 @@ def add_post(tx: Tx, turn: Turn, place: str, chapter: int, text: str) -> None:
         trusted=True,
         visiting=False,
         turn_id=turn.id,
+        message_id=turn.message_id,
         text=text,
         answer="",
     )
@@ -162,6 +164,7 @@ def add_message(
         speaker=speaker_label(message.sender_name, message.conversation.sender),
         trusted=trusted,
         visiting=False,
+        message_id=message.id,
         text="\n".join([message.text, *files]),
         answer="",
     )

@@ -11,6 +11,7 @@ from laneway.store import tables
 from laneway.store.cluster import nodes
 from laneway.store.tables import (
     addresses,
+    erased_files,
     files,
     followers,
     grants,
@@ -20,6 +21,7 @@ from laneway.store.tables import (
     opened_hosts,
     outbox,
     questions,
+    reuses,
     turns,
     usage,
 )
@@ -59,8 +61,13 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
     # The terminal's addresses are its list of threads, so they last as long as their history.
     has_history = exists().where(history.c.address == known.address, tables.said_at_terminal)
     unlisted = ~tables.is_terminal_thread | ~has_history
+    # A forgotten message could be quoted, or fetched with its thread, at any time.
+    still_in_chat = messages.c.verdict == "forgotten"
+    leads_to_history = exists().where(history.c.message_id == reuses.c.used_by)
     found = [
-        Expiry(messages, messages.c.received_at < ago(EXPLAINED_FOR)),
+        Expiry(messages, (messages.c.received_at < ago(EXPLAINED_FOR)) & ~still_in_chat),
+        Expiry(reuses, (reuses.c.at < ago(EXPLAINED_FOR)) & ~leads_to_history),
+        Expiry(erased_files, erased_files.c.at < ago(EXPLAINED_FOR)),
         Expiry(turns, old_turns & (turns.c.ended_at < explained), "turn record"),
         Expiry(
             outbox,

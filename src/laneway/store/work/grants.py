@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from sqlalchemy import delete, select
 
 from laneway.domain.scopes import Scope
@@ -23,8 +23,9 @@ class Grant(Struct, frozen=True):
 
 
 def add(tx: Tx, turn: Turn, scopes: Iterable[Scope]) -> None:
+    granting = {"granted_at": tx.now, "asked_in": to_builtins(turn.options.asked_in)}
     for scope in scopes:
-        tx.run(_ADD, _whose(turn), kind=scope.kind, subject=scope.subject, granted_at=tx.now)
+        tx.run(_ADD, _whose(turn) | granting, kind=scope.kind, subject=scope.subject)
 
 
 def covers(tx: Tx, turn: Turn, scopes: Iterable[Scope]) -> bool:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from msgspec import to_builtins
 from sqlalchemy import bindparam, delete, select
 
+from laneway.domain.conversation import Conversation
 from laneway.store.sql.prepared import Prepared, Upsert
 from laneway.store.tables import opened_hosts
 from laneway.store.transaction import Tx
@@ -11,7 +13,7 @@ from laneway.store.transaction import Tx
 EVERYWHERE = ""
 
 _c = opened_hosts.c
-_ADD = Upsert.updating(opened_hosts, "opened_at")
+_ADD = Upsert.updating(opened_hosts, "opened_at", "asked_in")
 _OPENED = Prepared(
     select(_c.host, _c.place).where(
         _c.agent == bindparam("agent"), (_c.place == bindparam("place")) | (_c.place == EVERYWHERE)
@@ -19,9 +21,13 @@ _OPENED = Prepared(
 )
 
 
-def add(tx: Tx, agent: str, place: str, hosts: Iterable[str]) -> None:
+def add(
+    tx: Tx, agent: str, place: str, hosts: Iterable[str], asked_in: Conversation | None = None
+) -> None:
+    """With `asked_in`, they close when its sender is no longer allowed there."""
+    opening = {"opened_at": tx.now, "asked_in": to_builtins(asked_in)}
     for host in hosts:
-        tx.run(_ADD, agent=agent, place=place, host=host, opened_at=tx.now)
+        tx.run(_ADD, opening, agent=agent, place=place, host=host)
 
 
 def opened(tx: Tx, agent: str, place: str) -> list[tuple[str, str]]:

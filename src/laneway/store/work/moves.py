@@ -1,11 +1,13 @@
 """The statements that change a turn's row. Only `runtime/turns/lifecycle.py` may use them."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
-from msgspec import to_builtins
+from msgspec import convert, to_builtins
 from msgspec.structs import replace
 from sqlalchemy import Update, bindparam, update
 
+from laneway.domain.conversation import Attachment
 from laneway.domain.turns import FINISHED, MOVES, Outcome, State, StopOrder, Turn, states_before
 from laneway.domain.work import Usage
 from laneway.store.sql.columns import among
@@ -24,9 +26,12 @@ _MOVE: dict[State, Update] = {
     for targets in MOVES.values()
     for state in targets
 }
-_ENDED = turns.c["stop_id", "stop_note", "awaited_by"]
+_NOT_ERASED = turns.c.erased.is_(None)
+_ENDED = turns.c["stop_id", "stop_note", "awaited_by", "text", "erased", "outdated"]
 _END = {state: Prepared(move.returning(*_ENDED)) for state, move in _MOVE.items()}
-_START = Prepared(_CHANGE.where(has_not_ended, _NOT_STOPPED).values(state="running"))
+_FREE_TO_RUN = _CHANGE.where(has_not_ended, _NOT_STOPPED)
+_REQUEST = turns.c["text", "attachments", "quote"]
+_START = Prepared(_FREE_TO_RUN.values(state="running").returning(*_REQUEST))
 
 
 class Ended(NamedTuple):
@@ -34,6 +39,10 @@ class Ended(NamedTuple):
     """An order that had been stored by then."""
     was_awaited: bool
     """Its caller waited for it to the last, though the caller's own turn may have ended first."""
+    text: str
+    """The request as it is stored, unless the turn has finished."""
+    erased: bool
+    outdated: bool
 
 
 def add(tx: Tx, turn: Turn, worker: str) -> Turn:
@@ -68,9 +77,18 @@ def add(tx: Tx, turn: Turn, worker: str) -> Turn:
     return replace(turn, id=new_id, created_at=tx.now, resumes=0)
 
 
-def start(tx: Tx, turn: Turn) -> bool:
-    """False if it has ended or been told to stop. The database refuses a second in its lane."""
-    return tx.run(_START, turn=turn.id, started_at=tx.now).rowcount == 1
+def start(tx: Tx, turn: Turn) -> Turn | None:
+    """The turn as it reads now, or None if it has ended or been told to stop.
+
+    The database refuses a second in its lane.
+    """
+    row = tx.run(_START, turn=turn.id, started_at=tx.now).first()
+    return _reading(turn, *row) if row else None
+
+
+def _reading(turn: Turn, text: str, attachments: object, quote: str) -> Turn:
+    files = convert(attachments, tuple[Attachment, ...])
+    return replace(turn, text=text, attachments=files, quote=quote)
 
 
 def set_waiting(tx: Tx, turn: Turn, waiting: bool) -> None:
@@ -97,6 +115,8 @@ def end(tx: Tx, turn: Turn, outcome: Outcome, usage: Usage) -> Ended | None:
     """None if the turn has already ended: each has exactly one outcome."""
     row = tx.run(
         _END[outcome.state],
+        # History holds the words from here on. Only a turn that can be retried needs its own.
+        {"text": "", "quote": ""} if outcome.state in FINISHED else None,
         turn=turn.id,
         note=outcome.note or None,
         cause=outcome.cause,
@@ -106,29 +126,56 @@ def end(tx: Tx, turn: Turn, outcome: Outcome, usage: Usage) -> Ended | None:
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
         cost=usage.cost,
-        # History holds the words from here on. Only a turn that can be retried needs its own.
-        text="" if outcome.state in FINISHED else turn.text,
-        quote="" if outcome.state in FINISHED else turn.quote,
     ).first()
     if row is None:
         return None
-    stop_id, stop_note, awaited_by = row
-    return Ended(StopOrder(stop_id, stop_note) if stop_id else None, awaited_by is not None)
+    stop_id, stop_note, awaited_by, text, erased, outdated = row
+    stop = StopOrder(stop_id, stop_note) if stop_id else None
+    return Ended(stop, awaited_by is not None, text, bool(erased), bool(outdated))
 
 
 def rewrite(tx: Tx, turn: Turn) -> None:
     """Store a request that has taken in later messages."""
     words = {"text": turn.text, "attachments": to_builtins(turn.attachments), "quote": turn.quote}
-    tx.run(_CHANGE.where(has_not_ended), words, turn=turn.id)
+    tx.run(_CHANGE.where(has_not_ended, _NOT_ERASED), words, turn=turn.id)
+
+
+def keep_text(tx: Tx, turn: Turn) -> None:
+    """Store the request as its agent was given it, with corrections and transcripts."""
+    tx.run(_CHANGE.where(has_not_ended, _NOT_ERASED), turn=turn.id, text=turn.text)
+
+
+def reword(tx: Tx, turn: Turn, text: str) -> bool:
+    """False if the old wording may have reached an agent."""
+    untouched = (has_not_ended, turns.c.started_at.is_(None), turns.c.steering_into.is_(None))
+    return tx.run(_CHANGE.where(*untouched, _NOT_ERASED), turn=turn.id, text=text).rowcount == 1
+
+
+def erase(tx: Tx, ids: Collection[int]) -> None:
+    these = update(turns).where(turns.c.id.in_(ids))
+    tx.run(these, text="", quote="", attachments=[], trace={}, note=None, erased=True)
+
+
+def drop_quotes(tx: Tx, ids: Collection[int]) -> None:
+    tx.run(update(turns).where(turns.c.id.in_(ids)), quote="")
+
+
+def mark_outdated(tx: Tx, ids: Collection[int]) -> None:
+    tx.run(update(turns).where(turns.c.id.in_(ids)), outdated=True)
 
 
 def reassign(tx: Tx, turn: Turn, worker: str) -> None:
     tx.run(_CHANGE, turn=turn.id, worker=worker)
 
 
-def mark_steering(tx: Tx, turn: Turn, into: int | None) -> None:
-    """Note that a queued turn's words may have reached a running one, or with None did not."""
-    tx.run(_CHANGE, turn=turn.id, steering_into=into)
+def mark_steering(tx: Tx, turn: Turn, into: Turn) -> Turn | None:
+    """Note that a queued turn's words may reach a running one. It gives the same as `start`."""
+    row = tx.run(_FREE_TO_RUN.returning(*_REQUEST), turn=turn.id, steering_into=into.id).first()
+    return _reading(turn, *row) if row else None
+
+
+def unmark_steering(tx: Tx, turn: Turn) -> None:
+    tx.run(_CHANGE, turn=turn.id, steering_into=None)
 
 
 def mark_retried(tx: Tx, turn: Turn, retry: Turn) -> None:

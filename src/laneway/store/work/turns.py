@@ -60,6 +60,10 @@ class Record(Struct, frozen=True):
     steering_into: int | None
     """The running turn that its words were being passed to, and may have reached."""
     retried_as: int | None
+    erased: bool
+    """Its words have been taken back."""
+    outdated: bool
+    """Its agent's context may hold words that were taken back while it ran."""
 
 
 def another_will_report(tx: Tx, turn: Turn, order: StopOrder) -> bool:
@@ -100,6 +104,14 @@ def find(tx: Tx, turn_id: int) -> Record | None:
 
 def find_all(tx: Tx, ids: Collection[int]) -> list[Record]:
     return list(map(_record, tx.run(_FIND, ids=list(ids))))
+
+
+def made_from(tx: Tx, address: str, message_id: str, since: float) -> list[Record]:
+    """The turns of a message, with all that their agents started."""
+    made = (turns.c.address == address, turns.c.message_id == message_id)
+    # An earlier bot on this account may have had a message with the same id.
+    rows = tx.run(select(turns).where(*made, turns.c.created_at >= since).order_by(turns.c.id))
+    return list(map(_record, rows))
 
 
 def open_at(tx: Tx, address: Address) -> list[Record]:
@@ -150,7 +162,7 @@ def retryable(tx: Tx, address: Address, since: float, limit: int) -> list[Record
     """The latest turns at an address that didn't finish and weren't retried, oldest first."""
     # Not a turn whose caller was still waiting for it: `!retry` runs the caller again instead.
     recent = (is_retryable, turns.c.ended_at > since, turns.c.awaited_by.is_(None))
-    return _latest(tx, address, limit, *recent)[::-1]
+    return _latest(tx, address, limit, *recent, turns.c.erased.is_(None))[::-1]
 
 
 def _latest(tx: Tx, address: Address, limit: int, *where: ColumnElement[bool]) -> list[Record]:
@@ -196,4 +208,6 @@ def _record(row: AnyRow) -> Record:
         row.delivered_at,
         row.steering_into,
         row.retried_as,
+        bool(row.erased),
+        bool(row.outdated),
     )

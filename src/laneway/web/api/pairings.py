@@ -31,6 +31,6 @@ async def accept_pairing(here: Here, acceptance: Acceptance) -> Pairing:
 @router.delete("/{account}/{sender:path}", status_code=204)
 async def revoke_pairing(here: Here, account: Id, sender: Id) -> None:
     """Undo a pairing, or drop a request."""
-    if not await here.gateway.db.write(pairing.revoke, account, sender):
+    if not await here.gateway.db.write(here.gateway.revoker.unpair, account, sender):
         raise HTTPException(404, "That person is neither paired nor waiting.")
     here.gateway.changes.note()

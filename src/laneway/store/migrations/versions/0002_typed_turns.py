@@ -19,8 +19,10 @@ def upgrade() -> None:
         "opened_hosts",
         *(sa.Column(name, sa.Text(), primary_key=True) for name in ("agent", "place", "host")),
         sa.Column("opened_at", sa.Double(), nullable=False),
+        sa.Column("asked_in", sa.JSON()),
         sqlite_with_rowid=False,
     )
+    _trace_messages()
 
 
 def _rename() -> None:
@@ -96,4 +98,50 @@ def _narrow_grants() -> None:
         sa.Column("chapter", sa.Integer(), primary_key=True),
         *(sa.Column(n, sa.Text(), primary_key=True) for n in ("agent", "owner", "kind", "subject")),
         sa.Column("granted_at", sa.Double(), nullable=False),
+        sa.Column("asked_in", sa.JSON()),
+    )
+
+
+def _trace_messages() -> None:
+    """Old entries get their message's id where the last 30 days' records still tell it."""
+    op.add_column("messages", sa.Column("wording", sa.BigInteger()))
+    op.add_column("messages", sa.Column("edited_at", sa.Double()))
+    op.add_column("turns", sa.Column("erased", sa.Boolean()))
+    op.add_column("turns", sa.Column("outdated", sa.Boolean()))
+    op.add_column("history", sa.Column("message_id", sa.Text()))
+    op.execute(
+        "UPDATE history SET message_id = turns.message_id FROM turns"
+        " WHERE turns.id = history.turn_id AND turns.message_id IS NOT NULL"
+    )
+    # A speaker is "NAME (ID)" or "ID". Telegram's times are whole seconds, so two can be equal.
+    op.execute(
+        "UPDATE history SET message_id = said.id FROM ("
+        " SELECT address, sent_at, sender, min(id) AS id FROM messages"
+        " GROUP BY address, sent_at, sender HAVING count(*) = 1) AS said"
+        " WHERE history.turn_id IS NULL"
+        " AND said.address = history.address AND said.sent_at = history.at"
+        " AND (history.speaker = said.sender OR history.speaker LIKE '% (' || said.sender || ')')"
+    )
+    op.create_index("history_by_message", "history", ["message_id"])
+
+    ids = ("account", "chat", "source", "used_by", "how")
+    op.create_table(
+        "reuses",
+        *(sa.Column(name, sa.Text(), primary_key=True) for name in ids),
+        sa.Column("at", sa.Double(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("reuses_by_user", "reuses", ["used_by"])
+    for column, how in (("joined", "joined"), ("retried_as", "retried")):
+        op.execute(
+            f"INSERT INTO reuses SELECT m.account, m.chat, m.id, b.message_id, '{how}',"
+            f" max(b.created_at) FROM turns a JOIN turns b ON b.id = a.{column}"
+            " JOIN messages m ON m.address = a.address AND m.id = a.message_id"
+            " WHERE b.message_id IS NOT NULL GROUP BY m.account, m.chat, m.id, b.message_id"
+        )
+    op.create_table(
+        "erased_files",
+        sa.Column("turn_id", sa.BigInteger(), primary_key=True, autoincrement=False),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("agent", "session", "lane")),
+        sa.Column("at", sa.Double(), nullable=False),
     )

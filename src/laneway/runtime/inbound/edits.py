@@ -1,0 +1,48 @@
+"""What an edit does: it changes a request that has yet to start, and otherwise only the history."""
+
+from msgspec.structs import replace
+
+from laneway.domain.conversation import LONGEST_MESSAGE, Message
+from laneway.domain.keys import Audience
+from laneway.domain.rules import Watch
+from laneway.domain.turns import Turn
+from laneway.runtime.inbound.drafting import watch_request
+from laneway.runtime.turns.erasing import turns_of
+from laneway.runtime.turns.lifecycle import Lifecycle
+from laneway.store.talk import erasing, history
+from laneway.store.transaction import Tx
+
+_EDITED = "[Edited]"
+_TOO_LATE = "[Edited after its turn had started. This wording was not run.]"
+_TOO_LARGE = f"I won't run that, because its edit has over {LONGEST_MESSAGE:,} characters."
+
+
+def apply(
+    lifecycle: Lifecycle, tx: Tx, message: Message, watch: Watch | None, *, trusted: bool
+) -> None:
+    chat = message.conversation.address
+    records = [r for r in turns_of(tx, chat, [message.id]) if not (r.turn.parent or r.erased)]
+    if len(message.text) > LONGEST_MESSAGE:
+        lifecycle.stop(tx, lambda: [r for r in records if r.state == "queued"], _TOO_LARGE)
+        return
+    kept = [copy for copy in erasing.copies(tx, chat, [message.id]) if not copy.turn_id]
+    audiences = {record.turn.audience for record in records} | {copy.audience for copy in kept}
+    for audience in sorted(audiences):
+        tx.lock(audience)
+
+    labels: dict[tuple[Audience, str, int], str]
+    labels = {(copy.audience, copy.place, copy.chapter): _EDITED for copy in kept}
+    for turn in (record.turn for record in records):
+        if not (trusted and lifecycle.reword(tx, turn, _request(turn, message, watch))):
+            labels[turn.audience, *turn.usual_lane] = _TOO_LATE
+    # A new entry, so that it is indexed, and reaches the contexts that know the old one.
+    erasing.remove(tx, kept)
+    for spot, label in labels.items():
+        labelled = replace(message, text=f"{label}\n{message.text}")
+        history.add_message(tx, labelled, *spot, trusted=trusted)
+
+
+def _request(turn: Turn, message: Message, watch: Watch | None) -> str:
+    if turn.origin != "watch":
+        return message.text
+    return watch_request(watch, message) if watch else turn.text

@@ -1,0 +1,150 @@
+"""Taking a message back: out of its turns, the history, the agents' contexts and their folders.
+
+A turn that was given its words as a request goes whole, because the answer may repeat them. A turn
+that only had them as background stays, and its lane gets a new context.
+"""
+
+import logging
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from laneway.domain import keys
+from laneway.domain.conversation import Address
+from laneway.domain.errors import AgentError
+from laneway.domain.turns import HOLDS_LANE
+from laneway.domain.work import Seat
+from laneway.runtime.coordination import Coordination
+from laneway.runtime.outbound.delivery import Delivery
+from laneway.runtime.registry import Registry
+from laneway.runtime.turns.attachments import files_prefix
+from laneway.runtime.turns.lifecycle import Lifecycle
+from laneway.store.chats import messages, reuses
+from laneway.store.chats.messages import TAKEN_BACK, Verdict
+from laneway.store.chats.outbox import Letter
+from laneway.store.cluster.signals import TakenBack
+from laneway.store.database import Database
+from laneway.store.talk import erasing, lanes
+from laneway.store.talk.erasing import Copy, ErasedFiles
+from laneway.store.transaction import Tx
+from laneway.store.work import turns
+from laneway.store.work.turns import Record
+
+log = logging.getLogger(__name__)
+
+_STOPPED_TOGETHER = (
+    "I was working on several messages together, and stopped because one was taken back. "
+    "Send again whatever you still want."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Spread:
+    """Where a message's words have gone."""
+
+    requests: list[Record]
+    quoting: list[Record]
+    copies: list[Copy]
+
+    @property
+    def audiences(self) -> set[str]:
+        of_turns = (record.turn.audience for record in self.requests + self.quoting)
+        return {*of_turns, *(copy.audience for copy in self.copies)}
+
+
+@dataclass
+class Eraser:
+    db: Database
+    registry: Registry
+    coordination: Coordination
+    lifecycle: Lifecycle
+    delivery: Delivery
+    _removed: set[ErasedFiles] = field(default_factory=set)
+
+    def erase(self, tx: Tx, chat: Address, message_id: str, why: Verdict) -> None:
+        """Repeats are harmless."""
+        known = messages.find(tx, chat, message_id)
+        if known and known.verdict in TAKEN_BACK:
+            return
+        messages.note_taken_back(tx, chat, message_id, why)
+        # The turn of a `!retry` has that message's id, but none of its words.
+        if known and known.verdict == "command":
+            return
+        if not (audiences := _spread(tx, chat, message_id).audiences):
+            return
+        for audience in sorted(audiences):
+            tx.lock(audience)
+        # Found again, because a turn may have started or ended while we waited for the locks.
+        spread = _spread(tx, chat, message_id)
+        self._drop_contexts(tx, spread)
+        erasing.remove(tx, spread.copies)
+        self.lifecycle.drop_quotes(tx, spread.quoting)
+        self._erase_requests(tx, spread)
+
+    async def remove_files(self) -> None:
+        """Remove from this node's folders the files of the turns that have been erased."""
+        wanted = set(await self.db.read(erasing.files_to_remove))
+        self._removed &= wanted
+        for files in wanted - self._removed:
+            try:
+                if workspaces := self.registry.workspaces.get(files.agent):
+                    await workspaces.remove_files(files.seat, files_prefix(files.turn_id))
+            except AgentError as error:
+                log.error("the files of erased turn %d are still there: %s", files.turn_id, error)
+            else:
+                self._removed.add(files)
+
+    def _drop_contexts(self, tx: Tx, spread: _Spread) -> None:
+        given = [
+            record
+            for record in spread.requests + spread.quoting
+            if record.started_at or record.steering_into
+        ]
+        told = {record.turn.lane for record in given} | erasing.lanes_told(tx, spread.copies)
+        told |= {keys.lane_key(copy.agent, copy.place) for copy in spread.copies if copy.agent}
+        lanes.drop_contexts(tx, told)
+        # A running turn stores its context as it ends, and only then says what it has been told.
+        running = [record for record in turns.all_open(tx) if record.state in HOLDS_LANE]
+        self.lifecycle.outdate(
+            tx,
+            (
+                record
+                for record in running
+                if record.turn.lane in told
+                or any(c.may_reach(record.turn.session, record.turn.place) for c in spread.copies)
+            ),
+        )
+
+    def _erase_requests(self, tx: Tx, spread: _Spread) -> None:
+        self.lifecycle.erase(tx, spread.requests)
+        for record in spread.requests:
+            erasing.erase_remains(tx, record.turn)
+        # The history outlasts the turns' rows.
+        for copy in spread.copies:
+            if copy.agent and copy.turn_id:
+                session = keys.session_key(copy.agent, copy.audience)
+                seat = Seat(session, keys.lane_key(copy.agent, copy.place))
+                erasing.note_files(tx, copy.turn_id, copy.agent, seat)
+        for worker in self.coordination.live_workers(tx):
+            self.coordination.signal(tx, worker, TakenBack())
+        stopped = (record.turn for record in spread.requests if not record.outcome)
+        for address in {turn.address for turn in stopped if reuses.has_taken_in(tx, turn)}:
+            self.delivery.post(tx, Letter(address, _STOPPED_TOGETHER))
+
+
+def _spread(tx: Tx, chat: Address, message_id: str) -> _Spread:
+    carriers = reuses.carrying(tx, chat, [message_id])
+    replies = reuses.carrying(tx, chat, reuses.quoting(tx, chat, message_id))
+    copies = erasing.copies(tx, chat, carriers)
+    return _Spread(
+        requests=turns_of(tx, chat, carriers),
+        quoting=turns_of(tx, chat, replies - carriers),
+        copies=[copy for copy in copies if copy.turn_id or copy.message_id == message_id],
+    )
+
+
+def turns_of(tx: Tx, chat: Address, message_ids: Collection[str]) -> list[Record]:
+    def of(message_id: str) -> Iterable[Record]:
+        known = messages.find(tx, chat, message_id)
+        return turns.made_from(tx, known.address, message_id, known.received_at) if known else ()
+
+    return [record for message_id in sorted(message_ids) for record in of(message_id)]

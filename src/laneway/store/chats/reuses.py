@@ -1,0 +1,56 @@
+"""Which messages' words went into the requests of which others, so that they can be traced."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from sqlalchemy import delete, select
+
+from laneway.domain.conversation import Address
+from laneway.domain.turns import Turn
+from laneway.store.sql.prepared import Upsert
+from laneway.store.tables import reuses
+from laneway.store.transaction import Tx
+
+How = Literal["joined", "retried", "quoted"]
+
+_c = reuses.c
+_ADD = Upsert.ignoring(reuses)
+
+
+def add(tx: Tx, at: Address, source: str, user: str, how: How) -> None:
+    tx.run(_ADD, _in(at), source=source, used_by=user, how=how, at=tx.now)
+
+
+def add_turn(tx: Tx, source: Turn, user: Turn, how: How) -> None:
+    if source.message_id and user.message_id:
+        add(tx, source.address, source.message_id, user.message_id, how)
+
+
+def undo_joining(tx: Tx, source: Turn, user: Turn) -> None:
+    pair = {"source": source.message_id, "used_by": user.message_id, "how": "joined"}
+    tx.run(delete(reuses).filter_by(**_in(source.address), **pair))
+
+
+def has_taken_in(tx: Tx, turn: Turn) -> bool:
+    query = select(_c.source).filter_by(**_in(turn.address), used_by=turn.message_id, how="joined")
+    return tx.run(query.limit(1)).first() is not None
+
+
+def quoting(tx: Tx, chat: Address, message_id: str) -> list[str]:
+    query = select(_c.used_by).filter_by(**_in(chat), source=message_id, how="quoted")
+    return list(tx.run(query).scalars())
+
+
+def carrying(tx: Tx, chat: Address, ids: Iterable[str]) -> set[str]:
+    """These messages, and all whose requests took them in or retried them, at any remove."""
+    query = select(_c.used_by).filter_by(**_in(chat)).where(_c.how != "quoted")
+    found: set[str] = set()
+    latest = set(ids)
+    while latest:
+        found |= latest
+        latest = set(tx.run(query.where(_c.source.in_(latest))).scalars()) - found
+    return found
+
+
+def _in(at: Address) -> dict[str, str]:
+    return {"account": at.account, "chat": at.chat}

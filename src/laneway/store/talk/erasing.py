@@ -1,0 +1,97 @@
+"""Finding and removing what is stored of a message, apart from its turns' own rows."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import delete, select
+
+from laneway.domain import keys
+from laneway.domain.conversation import Address
+from laneway.domain.keys import Audience, LaneKey, SessionKey
+from laneway.domain.turns import FINISHED, Turn
+from laneway.domain.work import Seat
+from laneway.store.sql.prepared import Upsert
+from laneway.store.tables import erased_files, files, history, lanes, outbox
+from laneway.store.talk import search_index
+from laneway.store.transaction import Tx
+
+_h = history.c
+_NOTE_FILES = Upsert.updating(erased_files, "at")
+
+
+class Copy(NamedTuple):
+    """An entry of the history that holds a message's words, or an answer to them."""
+
+    id: int
+    audience: Audience
+    place: str
+    chapter: int
+    agent: str | None
+    turn_id: int | None
+    outcome: str | None
+    message_id: str
+    address: str
+
+    def may_reach(self, session: SessionKey, place: str) -> bool:
+        """Whether a briefing could bring it to a lane. Only finished turns leave their place."""
+        if f"{place}:".startswith(f"{self.place}:"):
+            return True
+        return self.outcome in FINISHED and keys.parse_session_key(session)[1] == self.audience
+
+
+class ErasedFiles(NamedTuple):
+    turn_id: int
+    agent: str
+    seat: Seat
+    at: float
+
+
+def copies(tx: Tx, chat: Address, message_ids: Collection[str]) -> list[Copy]:
+    query = select(*_h[Copy._fields]).where(_h.message_id.in_(message_ids)).order_by(_h.id)
+    found = map(Copy._make, tx.run(query))
+    return [copy for copy in found if Address.parse(copy.address).whole_chat == chat.whole_chat]
+
+
+def remove(tx: Tx, gone: Sequence[Copy]) -> None:
+    if ids := [copy.id for copy in gone]:
+        tx.run(delete(history).where(_h.id.in_(ids)))
+        search_index.remove(tx, ids)
+
+
+def lanes_told(tx: Tx, told: Sequence[Copy]) -> set[LaneKey]:
+    """The lanes that have had a turn since one of these entries could reach them."""
+    if not told:
+        return set()
+    since = lanes.c.seen.is_(None) | (lanes.c.seen >= min(copy.id for copy in told))
+    query = select(*lanes.c["key", "session", "seen"]).where(lanes.c.saved.is_not(None), since)
+    return {
+        key
+        for key, session, seen in tx.run(query)
+        for copy in told
+        if (seen is None or seen >= copy.id) and copy.may_reach(session, key.split(":", 2)[2])
+    }
+
+
+def erase_remains(tx: Tx, turn: Turn) -> None:
+    """A turn's unsent posts, its stored files, and any entries that it has left so far.
+
+    Its progress message and its questions stay, so that they can be closed.
+    """
+    unsent = (outbox.c.turn_id == turn.id, outbox.c.role.is_(None), outbox.c.replaces.is_(None))
+    uploads = tx.run(delete(outbox).where(*unsent).returning(outbox.c.file_id)).scalars()
+    stored = {*uploads, *(file.stored for file in turn.attachments)} - {None}
+    tx.run(delete(files).where(files.c.id.in_(stored)))
+    entries = copies(tx, turn.address, [turn.message_id or ""])
+    remove(tx, [copy for copy in entries if copy.turn_id == turn.id])
+    note_files(tx, turn.id, turn.agent, turn.seat)
+
+
+def note_files(tx: Tx, turn_id: int, agent: str, seat: Seat) -> None:
+    """Ask every node to remove a turn's files, since a lane may have been on any of them."""
+    where = {"agent": agent, "session": seat.session, "lane": seat.lane}
+    tx.run(_NOTE_FILES, where, turn_id=turn_id, at=tx.now)
+
+
+def files_to_remove(tx: Tx) -> Iterable[ErasedFiles]:
+    rows = tx.run(select(erased_files))
+    return [ErasedFiles(r.turn_id, r.agent, Seat(r.session, r.lane), r.at) for r in rows]
