@@ -15,6 +15,10 @@ other line is answered with `echo: ` and that line.
     mcp TOOL JSON    Call the tool whose name ends in TOOL, then say `result: ` likewise.
     wait NAME        Hold the answer back until `release(NAME)`.
     error TEXT       Fail with HTTP 400 and this message.
+    cached N         Claim to have read N more tokens, from the cache.
+    trouble KIND     Fail as the provider does: `rate`, `login`, `quota`, `overflow` or `poison`.
+
+While `trouble` holds a function, it may name a kind for any request, side jobs included.
 
 A request that offers no tools is a side job, such as a title, and gets a fixed answer.
 """
@@ -73,6 +77,7 @@ class ModelStub:
         self.requests = []
         """In order of arrival, without side jobs."""
         self.side_jobs = 0
+        self.trouble = None
         self._released = defaultdict(asyncio.Event)
         self._changed = asyncio.Event()
 
@@ -112,6 +117,8 @@ class ModelStub:
             raise web.HTTPNotFound
         body = await http.json()
         request = Request(arrived, body, list(form.entries(body)), form.tools(body))
+        if self.trouble and (kind := self.trouble(request)):
+            raise _refusal(*form.trouble[kind])
         if not request.tools:
             self.side_jobs += 1
             return stream(form.events("A title", None))
@@ -119,31 +126,35 @@ class ModelStub:
         self.requests.append(request)
         self._changed.set()
         try:
-            return stream(form.events(*await self._answer(request)))
+            return stream(form.events(*await self._answer(request, form)))
         except asyncio.CancelledError:
             request.aborted = True
             self._changed.set()
             raise
 
-    async def _answer(self, request):
-        """The text to say, and the tool to call after it."""
+    async def _answer(self, request, form):
+        """The text to say, the tool to call after it, and the tokens read from the cache."""
         script = SCRIPT.search(request.line)
         if script is None:
             return f"echo: {request.line}", None
-        said, results = "", list(request.results)
+        said, results, cached = "", list(request.results), 0
         for step in script[1].split(" ; "):
             name, _, rest = step.strip().partition(" ")
             if name in TOOL_STEPS:
                 if not results:
-                    return said, _call(name, rest, request.tools)
+                    return said, _call(name, rest, request.tools), cached
                 said = f"result: {results.pop(0)}"
             elif name == "say":
                 said += rest
+            elif name == "cached":
+                cached = int(rest)
+            elif name == "trouble":
+                raise _refusal(*form.trouble[rest])
             elif name == "wait":
                 await self._released[rest].wait()
             else:
                 raise _bad_request(rest if name == "error" else f"unknown step {name!r}")
-        return said, None
+        return said, None, cached
 
 
 def _call(step, rest, tools):
@@ -161,9 +172,16 @@ def _call(step, rest, tools):
 
 
 def _bad_request(message):
-    error = {"message": message, "type": "invalid_request_error", "code": 400}
+    return _refusal(400, "invalid_request_error", message)
+
+
+def _refusal(status, kind, message):
+    # Google's errors name their kind as `status`, and OpenAI's as `code`.
+    error = {"message": message, "type": kind, "status": kind}
+    error["code"] = status if kind.isupper() else kind
+    refusal = {400: web.HTTPBadRequest, 401: web.HTTPUnauthorized, 429: web.HTTPTooManyRequests}
     body = json.dumps({"type": "error", "error": error})
-    return web.HTTPBadRequest(text=body, content_type="application/json")
+    return refusal[status](text=body, content_type="application/json")
 
 
 def stream(events):

@@ -37,7 +37,7 @@ class ChatCompletions:
     def tools(self, body):
         return {tool["function"]["name"]: None for tool in body.get("tools", ())}
 
-    def events(self, text, call):
+    def events(self, text, call, cached=0):
         head = {"id": new_id(), "object": "chat.completion.chunk", "created": 0, "model": "m"}
         delta = {"role": "assistant", "content": text}
         if call:
@@ -46,8 +46,10 @@ class ChatCompletions:
             delta["tool_calls"] = [request]
         yield {**head, "choices": [{"index": 0, "delta": delta}]}
         end = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if call else "stop"}
-        usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
-        yield {**head, "choices": [end], "usage": {**usage, "total_tokens": sum(usage.values())}}
+        usage = {"prompt_tokens": INPUT_TOKENS + cached, "completion_tokens": OUTPUT_TOKENS}
+        usage["total_tokens"] = sum(usage.values())
+        usage["prompt_tokens_details"] = {"cached_tokens": cached}
+        yield {**head, "choices": [end], "usage": usage}
         yield "[DONE]"
 
 
@@ -68,7 +70,7 @@ class Responses:
                 found[tool["name"]] = None
         return found
 
-    def events(self, text, call):
+    def events(self, text, call, cached=0):
         response = {"id": f"resp_{new_id()}"}
         yield {"type": "response.created", "response": response}
         if text:
@@ -85,8 +87,9 @@ class Responses:
             item = {"type": "function_call", "call_id": call.id, "name": call.name}
             item |= {"arguments": json.dumps(call.arguments), "namespace": call.namespace}
             yield {"type": "response.output_item.done", "item": item}
-        usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+        usage = {"input_tokens": INPUT_TOKENS + cached, "output_tokens": OUTPUT_TOKENS}
         usage["total_tokens"] = sum(usage.values())
+        usage["input_tokens_details"] = {"cached_tokens": cached}
         yield {"type": "response.completed", "response": {**response, "usage": usage}}
 
 
@@ -103,9 +106,13 @@ class AnthropicMessages:
     def tools(self, body):
         return {tool["name"]: None for tool in body.get("tools", ())}
 
-    def events(self, text, call):
+    def events(self, text, call, cached=0):
         message = {"id": f"msg_{new_id()}", "type": "message", "role": "assistant", "content": []}
-        usage = {"input_tokens": INPUT_TOKENS, "output_tokens": 0}
+        usage = {
+            "input_tokens": INPUT_TOKENS,
+            "output_tokens": 0,
+            "cache_read_input_tokens": cached,
+        }
         yield {"type": "message_start", "message": {**message, "model": "stub", "usage": usage}}
         blocks = []
         if text:
@@ -137,15 +144,40 @@ class GenerateContent:
         groups = (tool.get("functionDeclarations", ()) for tool in body.get("tools", ()))
         return {function["name"]: None for group in groups for function in group}
 
-    def events(self, text, call):
+    def events(self, text, call, cached=0):
         parts = [{"text": text}] if text else []
         if call:
             parts.append({"functionCall": {"name": call.name, "args": call.arguments}})
-        usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
+        usage = {"promptTokenCount": INPUT_TOKENS + cached, "candidatesTokenCount": OUTPUT_TOKENS}
         usage["totalTokenCount"] = sum(usage.values())
+        usage["cachedContentTokenCount"] = cached
         candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
         yield {"candidates": [candidate], "usageMetadata": usage}
 
+
+# What each provider answers in trouble: the status, the error's type or code, and its message.
+_OPENAI_TROUBLE = {
+    "rate": (429, "rate_limit_exceeded", "Rate limit reached for requests"),
+    "login": (401, "invalid_api_key", "Incorrect API key provided"),
+    "quota": (429, "insufficient_quota", "You exceeded your current quota"),
+    "overflow": (400, "context_length_exceeded", "Your input exceeds the context window"),
+    "poison": (400, "invalid_request_error", "No tool output found for function call call_1."),
+}
+ChatCompletions.trouble = Responses.trouble = _OPENAI_TROUBLE
+AnthropicMessages.trouble = {
+    "rate": (429, "rate_limit_error", "This request would exceed your rate limit"),
+    "login": (401, "authentication_error", "OAuth token has expired"),
+    "quota": (400, "invalid_request_error", "Your credit balance is too low to access the API"),
+    "overflow": (400, "invalid_request_error", "prompt is too long: 210000 tokens > 200000"),
+    "poison": (400, "invalid_request_error", "messages.1.content.0: Could not process the block"),
+}
+GenerateContent.trouble = {
+    "rate": (429, "RESOURCE_EXHAUSTED", "Resource has been exhausted"),
+    "login": (401, "UNAUTHENTICATED", "Request had invalid authentication credentials"),
+    "quota": (429, "RESOURCE_EXHAUSTED", "You have exhausted your daily quota on this model"),
+    "overflow": (400, "INVALID_ARGUMENT", "The input token count exceeds the maximum allowed"),
+    "poison": (400, "INVALID_ARGUMENT", "Function response turn must follow a function call"),
+}
 
 FORMATS = {
     "/chat/completions": ChatCompletions(),
