@@ -36,7 +36,7 @@ def test_every_key_is_documented_with_its_default(table):
         for model in TABLES[table]
         for name, field in model.model_fields.items()
         if not any(f"{other}.".startswith(f"{table}.{name}.".lstrip(".")) for other in TABLES)
-        and name != "people"
+        and name not in ("people", "authors")
     }
     rows = documented(table)
     assert rows.keys() == fields.keys()

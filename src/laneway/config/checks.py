@@ -23,6 +23,7 @@ _SELECTORS: dict[str, IdKind] = {"chat": "chat", "thread": "thread", "peer": "se
 def cross_check(config: Config) -> Iterator[Problem]:
     yield from _names(config)
     yield from _agents(config)
+    yield from _projects(config)
     yield from _tokens(config)
     if config.node.model_fields_set and not config.database:
         yield Problem(("node",), "is only for machines that share PostgreSQL. Set `database` first")
@@ -55,6 +56,7 @@ def _names(config: Config) -> Iterator[Problem]:
         "agents": (),
         "accounts": ("direct", TERMINAL_ACCOUNT),
         "people": {account.platform for account in config.rules.accounts.values()},
+        "projects": ("default",),
         "webhooks": (),
     }
     for table, reserved in reserved_in.items():
@@ -77,6 +79,15 @@ def _agents(config: Config) -> Iterator[Problem]:
         for variable in agent.env:
             if not variable or "=" in variable or "\0" in variable:
                 yield Problem((*key, "env", variable), "this can't be a variable's name")
+
+
+def _projects(config: Config) -> Iterator[Problem]:
+    for name, project in config.projects.items():
+        yield from (Problem(("projects", name), fault) for fault in project.faults())
+    for name in config.authors:
+        if name not in config.people:
+            fix = did_you_mean(name, config.people) or "Add them there, with their ids"
+            yield Problem(("authors", name), f"is nobody in [people]. {fix}")
 
 
 def _tokens(config: Config) -> Iterator[Problem]:
@@ -110,6 +121,11 @@ def _binding_faults(config: Config, binding: Binding) -> Iterator[tuple[str, str
                 yield field, unknown("agent", agent, list(config.agents))
             elif agents.count(agent) > 1:
                 yield field, f"names {agent} twice. Remove one"
+    if binding.projects == ():
+        yield "projects", "is empty. Name a project, or remove this key"
+    for project in binding.projects or ():
+        if project not in config.projects:
+            yield "projects", unknown("project", project, list(config.projects))
     if binding.timezone and binding.split != "daily":
         yield "timezone", 'has no effect without split = "daily". Add that, or remove this key'
     if binding.threads == "serial" and (

@@ -6,7 +6,7 @@ from typing import Any
 from laneway.config.problems import InputError, Key, dotted, quoted, unknown
 
 _STEP = re.compile(r"""\[(\d{1,9})\]|\.(?:"([^"]*)"|'([^']*)'|([^.\[\]"'\s]+))""")
-_NAMED_ENTRIES = ("agents", "accounts", "people", "webhooks")
+_NAMED_ENTRIES = ("agents", "accounts", "people", "authors", "projects", "webhooks")
 _OPENCLAW_NAMES: dict[Key, Key] = {
     ("conversationRuntime", "dmScope"): ("sessions", "dm_scope"),
     ("session", "dmScope"): ("sessions", "dm_scope"),

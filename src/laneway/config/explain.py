@@ -55,7 +55,7 @@ def explain(error: ErrorDetails) -> Problem:
         text = _suggest_value(context["tag"], context["expected_tags"])
     elif key == ("bindings",):
         text = "must be a list. Start each binding with [[bindings]], in double brackets"
-    elif key[0] in ("agents", "accounts") and len(key) == 2:
+    elif key[0] in ("agents", "accounts", "projects") and len(key) == 2:
         text = f"belongs under a heading with a name, such as [{key[0]}.NAME]"
     elif kind in _TEXTS:
         text = _TEXTS[kind].format(**context)

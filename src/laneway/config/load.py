@@ -143,14 +143,14 @@ def _kind_of_secret(key: Key) -> Secrets | None:
             return "accounts"
         case ("webhooks", _, "secret"):
             return "accounts"
-        case ("agents", _, "env", _):
+        case ("agents", _, "env", _) | ("projects", _, "token"):
             return "agents"
     return None
 
 
 def _remove(document: dict[str, Any], key: Key) -> None:
     """Drop a faulty key. A whole entry stays, because other entries may refer to it."""
-    if key[0] in ("agents", "accounts", "bindings", "people") and len(key) < 3:
+    if key[0] in ("agents", "accounts", "bindings", "people", "projects") and len(key) < 3:
         return
     while isinstance(key[-1], int):
         key = key[:-1]

@@ -97,6 +97,7 @@ def _binding(number: int, binding: sections.Binding) -> Binding:
         peer=binding.peer,
         agents=binding.agents,
         on_call=binding.on_call,
+        projects=binding.projects,
         threads=binding.threads,
         listen=binding.listen,
         split=split,

@@ -11,6 +11,7 @@ from pydantic_core import CoreSchema
 
 from laneway import values
 from laneway.config.platforms import DESCRIPTORS, PLATFORMS, parse_address
+from laneway.config.projects import Author, Project
 from laneway.config.rules import build_rules
 from laneway.config.sections import Binding, Sessions
 from laneway.config.variables import secrets_file
@@ -86,7 +87,7 @@ class Agent(Section):
         description='"plain": the prompt on standard input, the answer on standard output.',
     )
     cwd: values.Folder | None = Field(
-        default=None, description="Where it works. Unset, each session has a private folder."
+        default=None, description="Where it works. Unset, in a project or a private folder."
     )
     workspace: Literal["worktree", "shared"] = Field(
         default="worktree",
@@ -216,11 +217,17 @@ class Config(Section):
     pool: Pool = Field(default_factory=Pool)
     files: Files = Field(default_factory=Files)
     limits: Limits = Field(default_factory=Limits)
+    projects: dict[str, Project] = Field(
+        default={}, description="The first is the default for agents with no cwd."
+    )
     agents: dict[str, Agent] = Field(default={}, description="The first is the default.")
     accounts: dict[str, AnyAccount] = Field(default={}, description="One bot login each.")
     bindings: tuple[Binding, ...] = Field(default=(), description="The most specific one wins.")
     people: dict[str, values.Ids] = Field(
         default={}, description="Each person's ids, as PLATFORM:ID."
+    )
+    authors: dict[str, Author] = Field(
+        default={}, description="Each person's name and address in git, by their name in [people]."
     )
     schedules: tuple[Schedule, ...] = Field(
         default=(), description="Turns that start by the clock."

@@ -53,6 +53,9 @@ class Binding(Section):
     on_call: values.Ids | None = Field(
         default=None, description="More agents that may be asked for."
     )
+    projects: values.Ids | None = Field(
+        default=None, description="The projects on offer. The first is the default here."
+    )
     threads: Threads | None = Field(default=None, description="Replaces the account's threads.")
     listen: Listen | None = Field(
         default=None, description='"all" also hears unaddressed messages.'

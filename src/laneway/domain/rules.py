@@ -75,6 +75,7 @@ class Binding(Struct, frozen=True):
 
     agents: tuple[str, ...] | None = None
     on_call: tuple[str, ...] | None = None
+    projects: tuple[str, ...] | None = None
     threads: Threads | None = None
     listen: Listen | None = None
     split: Split | None = None

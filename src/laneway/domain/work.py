@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from laneway.domain.keys import LaneKey, SessionKey
+from laneway.domain.projects import USUAL_TOPIC, Topic
 
 Permissions = Literal["ask", "auto", "allow", "deny"]
 Status = Literal["pending", "in_progress", "completed", "failed"]
@@ -25,6 +26,7 @@ class Seat(Struct, frozen=True):
     session: SessionKey
     lane: LaneKey
     tools: ToolServer | None = None
+    topic: Topic = USUAL_TOPIC
 
 
 class Image(Struct, frozen=True):

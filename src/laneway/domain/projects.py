@@ -1,0 +1,51 @@
+"""What a thread works on."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+ForgeKind = Literal["github", "gitea", "forgejo"]
+
+# git-check-ref-format(1), and no dash at the start, which git would read as an option.
+_NOT_IN_A_BRANCH = re.compile(
+    r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/.]|/\.|[/.]$|\.lock(/|$)|^(@|HEAD)?$"
+)
+
+
+class Project(Struct, frozen=True):
+    """A repository, as the config describes it. It has either a `url` or a `path`."""
+
+    name: str
+    """Empty for an agent's `cwd`."""
+    url: str | None = None
+    path: Path | None = None
+    token: str | None = None
+    forge: ForgeKind | None = None
+    api_url: str | None = None
+    base: str | None = None
+    setup: str | None = None
+    copy: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        """Without the token."""
+        return f"Project({self.name!r})"
+
+
+class Topic(Struct, frozen=True, omit_defaults=True):
+    """What a lane works on. It has a clone for each topic that it has had."""
+
+    project: str | None = None
+    """None for the agent's own default: its `cwd`, or else the first project."""
+    branch: str | None = None
+    """An existing branch to go on with, in place of a new one from the base."""
+    chapter: int = 1
+    """In a chat that is one lane, `!new` starts another branch."""
+
+
+USUAL_TOPIC = Topic()
+
+
+def is_branch_name(text: str) -> bool:
+    return not _NOT_IN_A_BRANCH.search(text)
