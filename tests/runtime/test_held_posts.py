@@ -106,3 +106,22 @@ async def test_a_question_is_shown_if_the_chat_opens_soon(rig):
     (question,) = await until(lambda: rig.posts(thread, "question"))
     await rig.press(question, "Allow")
     assert await until(lambda: rig.texts(thread, "answer")) == ["allowed"]
+
+
+async def test_a_question_that_stays_held_blocks_nothing_and_allows_nothing(rig):
+    await shut_out(rig)
+    thread = await rig.say(do("ask execute make"))
+    await until(lambda: rig.room.attempts)
+    rig.skip(31)
+    await rig.settle(thread)
+    await rig.ask("two", thread)
+    rig.room.closed.clear()
+    await until(lambda: len(rig.posts(thread)) == 3)
+    notice = "I had a question, but couldn't post it here: the bot was removed"
+    assert rig.texts(thread) == [notice, "refused", "echo: two"]
+
+
+async def test_a_question_that_is_refused_for_good_blocks_nothing(rig):
+    await rig.start(turns=QUIET)
+    rig.room.faults.append(RefusedError("no buttons here"))
+    assert rig.texts(await rig.ask(do("ask execute make")), "answer") == ["refused"]

@@ -27,8 +27,8 @@ def with_nothing_hidden(question: Question) -> Question:
     return replace(question, detail=re.sub(r"[^\t\n -~]", spell, question.detail))
 
 
-def posts(agent: str, question: Question) -> list[str]:
-    """The card, after a post with the detail if that is long. Its last paragraph is a hint."""
+def posts(agent: str, question: Question, verdict: str | None = None) -> list[str]:
+    """The card, after a post with the detail if that is long. Until its verdict, it has a hint."""
     subject = f"**{literal(agent)}** asks"
     if question.form != "permission":
         subject += f": {literal(question.title, 500)}"
@@ -37,7 +37,7 @@ def posts(agent: str, question: Question) -> list[str]:
         # A command's title only repeats the command.
         if question.language != "sh":
             subject += f": {literal(question.title, 200)}"
-    rest = [how_to_type(question)]
+    rest = [verdict or how_to_type(question)]
     if question.form in ("one", "several"):
         numbered = enumerate(question.options, 1)
         rest.insert(0, "\n".join(f"{n}. {literal(option.label)}" for n, option in numbered))

@@ -51,6 +51,9 @@ class Questions:
     changes: Changes
     _waiting: dict[str, asyncio.Event] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.delivery.on_unshown = self.unshown
+
     async def is_granted(self, turn: Turn, question: Question) -> bool:
         """Whether the owner has allowed every scope of the request in this lane."""
         return bool(question.scopes) and await self.db.write(grants.covers, turn, question.scopes)

@@ -55,7 +55,6 @@ class OpenThread:
         self._thread = thread
         self._messages: deque[ChatMessage] = deque(maxlen=_MOST_MESSAGES)
         self._count = 0
-        self._asked: dict[str, str] = {}
         self._followers: set[asyncio.Event] = set()
         self._last_change = time.monotonic()
         self._over = False
@@ -110,7 +109,7 @@ class OpenThread:
 
     async def _listen(self) -> None:
         with suppress(GatewayGoneError):
-            await self._client.listen(self._show)
+            await self._client.listen(self._show, whole=True)
 
     async def _relay(self) -> None:
         while True:
@@ -118,12 +117,9 @@ class OpenThread:
             self._note_change()
 
     async def _show(self, _: Thread, post: Posted) -> None:
-        if post.kind == "question":
-            # An open question is among the approvals. Its verdict will come without it.
-            self._asked[post.id] = post.text.rpartition("\n\n")[0]
-        elif post.kind != "progress":
-            asked = self._asked.pop(post.id, None)
-            self._add(post.kind, f"{asked}\n\n{post.text}" if asked else post.text)
+        # An open question is among the approvals. It comes here once it has its verdict.
+        if post.kind not in ("question", "progress"):
+            self._add(post.kind, post.text)
 
     def _add(self, kind: Kind, text: str, speaker: str | None = None) -> None:
         self._count += 1

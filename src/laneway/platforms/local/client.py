@@ -60,18 +60,17 @@ class Thread:
         if not self.busy:
             self.progress, self.questions, self.answered = {}, {}, 0
 
-    def take(self, post: Posted) -> Posted:
-        """Note a post, and give as much of it as is news."""
+    def take(self, post: Posted) -> str:
+        """Note a post, and give as much of its text as is news."""
         if post.asks:
             self.questions[post.id] = post.text
         elif post.id in self.questions:
-            # A screen can't be edited, and the request is on it already.
-            shown = self.questions.pop(post.id).rpartition("\n\n")[0]
+            shown = self.questions.pop(post.id).splitlines()
             self.answered = max(0, self.answered - 1)
-            return replace(post, text=post.text.removeprefix(shown).strip())
+            return "\n".join(line for line in post.text.splitlines() if line not in shown)
         elif post.kind == "failure":
             self.answered = 0
-        return post
+        return post.text
 
 
 class Client:
@@ -130,8 +129,13 @@ class Client:
         """Wait for the next news from the gateway."""
         await self._changed.wait()
 
-    async def listen(self, show: Callable[[Thread, Posted], Awaitable[None]]) -> NoReturn:
-        """Follow the threads, and `show` each post that isn't progress."""
+    async def listen(
+        self, show: Callable[[Thread, Posted], Awaitable[None]], *, whole: bool = False
+    ) -> NoReturn:
+        """Follow the threads, and `show` each post that isn't progress.
+
+        A screen can't be edited, so it gets only the new lines of an edit, unless `whole` is set.
+        """
         async for frame in self._link.frames():
             match frame:
                 case Settled():
@@ -140,7 +144,8 @@ class Client:
                     self.threads[frame.thread].progress[frame.id] = frame.text
                 case Posted():
                     thread = self.threads[frame.thread]
-                    await show(thread, thread.take(frame))
+                    news = thread.take(frame)
+                    await show(thread, frame if whole else replace(frame, text=news))
                     self._link.send(Shown(frame.serial))
             self._changed.set()
             self._changed = asyncio.Event()

@@ -23,7 +23,7 @@ from laneway.store.chats.outbox import Letter
 from laneway.store.database import Database
 from laneway.store.talk import history
 from laneway.store.transaction import Tx
-from laneway.store.work import turns
+from laneway.store.work import questions, turns
 
 log = logging.getLogger(__name__)
 
@@ -341,6 +341,8 @@ class Delivery:
                 self.on_scheduled_answer(tx, record.turn, refusal)
 
     def _note_open(self, tx: Tx, letter: Letter, message_id: str) -> None:
+        if letter.kind == "question":
+            questions.note_shown(tx, letter.key)
         self._edit_if_due(tx, outbox.amend(tx, letter, posted_as=message_id))
 
     def _edit_if_due(self, tx: Tx, letter: Letter | None) -> None:

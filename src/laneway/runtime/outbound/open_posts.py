@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
+from laneway.domain import cards
 from laneway.domain.turns import OPEN, State, Turn
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.store.chats import outbox
 from laneway.store.transaction import Tx
-from laneway.store.work import turns
+from laneway.store.work import questions, turns
 
 _ENDINGS: dict[State, str] = {
     "answered": "✓ Done",
@@ -29,11 +30,14 @@ def close_progress(
 def close_question(
     tx: Tx, delivery: Delivery, turn: Turn, verdict: str, token: str | None = None
 ) -> None:
-    """One question of a turn, or all of them. The verdict replaces the last paragraph."""
+    """One question of a turn, or all of them."""
     for letter in outbox.open_for(tx, turn.id, "question"):
         if token in (None, letter.key):
-            card, _, _ = letter.text.rpartition("\n\n")
-            delivery.close(tx, letter, f"{card}\n\n{verdict}")
+            if question := questions.as_asked(tx, letter.key):
+                *_, card = cards.posts(turn.agent, question, verdict)
+            else:
+                card = f"{letter.text}\n\n{verdict}"
+            delivery.close(tx, letter, card)
 
 
 def close_abandoned(tx: Tx, delivery: Delivery, worker: str, recovered: Collection[int]) -> None:

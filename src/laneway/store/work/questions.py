@@ -67,6 +67,12 @@ def withdraw_all(tx: Tx, turn_id: int) -> None:
     _answer(tx, Answer(missing="withdrawn"), _c.turn_id == turn_id)
 
 
+def as_asked(tx: Tx, token: str) -> Question | None:
+    """Whether or not it is still open. It may be deleted once its turn has ended."""
+    stored = tx.run(select(_c.question).where(_c.token == token)).scalar()
+    return None if stored is None else convert(stored, Question)
+
+
 def answer_to(tx: Tx, token: str) -> Answer | None:
     stored = tx.run(select(_c.answer).where(_c.token == token)).scalar()
     return None if stored is None else convert(stored, Answer)
