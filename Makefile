@@ -1,5 +1,5 @@
-# Everything is installed inside this folder: Python's packages in .venv, the agents and Synapse
-# in .tools.
+# Everything is installed inside this folder: Python's packages in .venv, the agents, Synapse
+# and Gitea in .tools.
 
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
@@ -18,7 +18,7 @@ run: .venv/.runtime
 test: .venv/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
 
-test-agents: .venv/.dev tools
+test-agents: .venv/.dev .tools/.installed .tools/synapse/.installed
 	$(BIN)/pytest -m real_agent $(ARGS)
 
 lint: .venv/.dev .tools/biome/.installed
@@ -37,7 +37,7 @@ chaos: .venv/.dev .tools/synapse/.installed
 soak: .venv/.dev
 	$(BIN)/python -m bench.soak $(ARGS)
 
-tools: .tools/.installed .tools/synapse/.installed
+tools: .tools/.installed .tools/synapse/.installed .tools/gitea/.installed
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "laneway needs Python 3.11 or later." >&2; exit 1; }
@@ -66,6 +66,12 @@ NPM := npm install --prefix .tools --save-exact --no-audit --no-fund
 	$(PYTHON) -m venv .tools/synapse
 	.tools/synapse/bin/pip install --quiet --disable-pip-version-check --only-binary :all: \
 		matrix-synapse==1.163.2
+	@touch $@
+
+# One program, which uses the machine's own git.
+.tools/gitea/.installed: Makefile
+	@command -v micromamba >/dev/null || { echo "Gitea comes from conda-forge: install micromamba." >&2; exit 1; }
+	micromamba create --yes --quiet --no-deps --prefix "$(CURDIR)/.tools/gitea" --channel conda-forge gitea=1.25.5
 	@touch $@
 
 .tools/biome/.installed: Makefile

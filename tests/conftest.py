@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["tests.support.postgres", "tests.support.synapse"]
+pytest_plugins = ["tests.support.postgres", "tests.support.gitea", "tests.support.synapse"]
 
 # Recorded payloads and schemas lie beside the checkout, and no script can install them.
 SHARED = Path(__file__).resolve().parents[2] / "shared"

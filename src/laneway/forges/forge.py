@@ -1,0 +1,208 @@
+"""What laneway asks of a forge. Gitea's API follows GitHub's, so most calls serve both."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Literal, Self
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from laneway.domain.pulls import Check, Comment, PullRequest, Review
+from laneway.domain.text import literal
+from laneway.forges.api import Api, ForgeError
+from laneway.forges.site import Site
+
+FAILED = ("failure", "error", "timed_out")
+
+_LOG_BYTES_READ = 2**18
+_LOG_NOISE = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]|\r", re.MULTILINE)
+_VERDICTS: Mapping[str, Literal["approved", "changes", "commented"]] = {
+    "APPROVED": "approved",
+    "CHANGES_REQUESTED": "changes",
+    "REQUEST_CHANGES": "changes",
+    "COMMENTED": "commented",
+    "COMMENT": "commented",
+}
+
+
+class _User(Struct):
+    login: str
+
+
+class _Repository(Struct):
+    id: int
+
+
+class _Side(Struct):
+    ref: str
+    sha: str
+    repo: _Repository | None = None
+
+
+class _Pull(Struct):
+    number: int
+    html_url: str
+    title: str
+    state: str
+    head: _Side
+    base: _Side
+    merged_at: str | None = None
+
+    def read(self) -> PullRequest:
+        head, base = self.head, self.base
+        state: Literal["open", "merged", "closed"] = "merged" if self.merged_at else "closed"
+        state = "open" if self.state == "open" else state
+        about = (self.number, self.html_url, self.title, state)
+        return PullRequest(*about, head.ref, base.ref, head.sha, from_fork=head.repo != base.repo)
+
+
+class _Review(Struct):
+    id: int
+    state: str
+    user: _User | None = None
+    body: str | None = None
+    html_url: str = ""
+    official: bool = False
+    dismissed: bool = False
+
+
+class _Permission(Struct):
+    permission: str
+
+
+class _Status(Struct):
+    id: int
+    context: str
+    description: str | None = None
+    target_url: str | None = None
+    state: str = ""
+    status: str = ""
+    """Gitea's name for `state`."""
+
+
+class _Statuses(Struct):
+    statuses: list[_Status] | None = None
+
+
+class _Run(Struct):
+    id: int
+    conclusion: str | None = None
+
+
+class _Runs(Struct):
+    workflow_runs: list[_Run]
+
+
+class _Job(Struct):
+    id: int
+    name: str
+    html_url: str | None = None
+    conclusion: str | None = None
+
+
+class _Jobs(Struct):
+    jobs: list[_Job]
+
+
+class Forge(ABC):
+    """One repository on a forge. Calls fail with a `ForgeError`."""
+
+    def __init__(self, site: Site, api: Api) -> None:
+        self.site = site
+        self._api = api
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def pull_request(self, number: int) -> PullRequest:
+        try:
+            return (await self._api.get(_Pull, f"pulls/{number}")).read()
+        except ForgeError as error:
+            if error.status != 404:
+                raise
+            raise ForgeError(
+                f"{self.site.label} shows no pull request {number} in "
+                f"{literal(self.site.repository)}. Check the number, and the project's `token`.",
+                error.status,
+            ) from None
+
+    async def open_from(self, branch: str) -> PullRequest | None:
+        """The branch's open pull request."""
+        head = f"{self.site.repository.partition('/')[0]}:{branch}"
+        # Gitea ignores `head`.
+        pulls = await self._api.get_all(list[_Pull], list, "pulls", state="open", head=head)
+        found = (pull.read() for pull in pulls)
+        return next((pull for pull in found if pull.branch == branch and not pull.from_fork), None)
+
+    async def propose(self, branch: str, base: str, title: str, body: str) -> PullRequest:
+        """Open a pull request. Every forge refuses a second one between the same branches."""
+        wish = {"head": branch, "base": base, "title": title, "body": body}
+        try:
+            return (await self._api.send(_Pull, "POST", "pulls", wish)).read()
+        except ForgeError as error:
+            if error.status in (409, 422) and (pull := await self.open_from(branch)):
+                return pull
+            raise
+
+    async def reword(self, number: int, title: str, body: str) -> PullRequest:
+        """With no `body`, the description stays."""
+        wish = {"title": title} | ({"body": body} if body else {})
+        return (await self._api.send(_Pull, "PATCH", f"pulls/{number}", wish)).read()
+
+    async def reviews(self, number: int) -> list[Review]:
+        """Those that are submitted and still stand, without their `comments`."""
+        found = await self._api.get_all(list[_Review], list, f"pulls/{number}/reviews")
+        return [
+            Review(one.id, one.user.login, verdict, one.body or "", one.html_url, one.official)
+            for one in found
+            if one.user and not one.dismissed and (verdict := _VERDICTS.get(one.state))
+        ]
+
+    async def is_by_writer(self, review: Review) -> bool:
+        """Whether its author may write to the repository."""
+        path = f"collaborators/{quote(review.reviewer, safe='')}/permission"
+        try:
+            found = await self._api.get(_Permission, path)
+        except ForgeError as error:
+            if error.status != 404:
+                raise
+            return False
+        return found.permission in ("write", "admin", "owner")
+
+    @abstractmethod
+    async def comments(self, number: int, review: Review) -> list[Comment]: ...
+
+    async def failed_checks(self, commit: str) -> list[Check]:
+        """Those whose latest run on this commit has failed, without their `log`."""
+        path = f"commits/{commit}/status"
+        statuses = await self._api.get_all(_Statuses, lambda page: page.statuses or (), path)
+        return [
+            Check(f"status {one.id}", one.context, one.target_url or "", one.description or "")
+            for one in statuses
+            if (one.state or one.status) in FAILED
+        ]
+
+    async def log(self, commit: str, check: Check) -> str:
+        """The end of the check's log. Only the forge's own jobs have one."""
+        if check.job is None:
+            return ""
+        end = await self._api.tail(f"actions/jobs/{check.job}/logs", _LOG_BYTES_READ)
+        # After the last error comes only the runner's cleaning up.
+        before, error, after = _LOG_NOISE.sub("", end).rpartition("##[error]")
+        return before + error + after.partition("\n")[0] if error else after
+
+    async def _failed_jobs(self, commit: str) -> list[Check]:
+        get_all, failed = self._api.get_all, []
+        runs = await get_all(_Runs, lambda on: on.workflow_runs, "actions/runs", head_sha=commit)
+        for run in runs:
+            if run.conclusion not in ("success", "skipped"):
+                jobs = await get_all(_Jobs, lambda on: on.jobs, f"actions/runs/{run.id}/jobs")
+                failed += [job for job in jobs if job.conclusion in FAILED]
+        return [Check(f"run {job.id}", job.name, job.html_url or "", job=job.id) for job in failed]
