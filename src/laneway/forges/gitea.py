@@ -41,7 +41,7 @@ class Gitea(Forge):
             return review.official
 
     async def log(self, commit: str, check: Check) -> str:
-        """A job reports as a commit status, which links to its page. Only an owner may list jobs."""
+        """A job's commit status links to its page. Gitea lists jobs only for an owner."""
         if "/actions/runs/" not in check.url:
             return ""
         jobs = await self._failed_jobs(commit)
