@@ -1,7 +1,6 @@
 """Which agents a message is meant for."""
 
 import re
-from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -20,9 +19,9 @@ def may_be_follow_up(message: Message) -> bool:
     return message.conversation.thread is not None and not message.mentioned
 
 
-def addressees(message: Message, route: Route, followed: Sequence[str]) -> tuple[str, ...]:
-    """The agents that should answer. `followed` are those that the sender last addressed here."""
-    if not (is_to_bot(message) or (followed and may_be_follow_up(message))):
+def addressees(message: Message, route: Route, *, follows: bool) -> tuple[str, ...]:
+    """The agents that should answer. `follows`: its sender has addressed the bot in this thread."""
+    if not (is_to_bot(message) or (follows and may_be_follow_up(message))):
         return ()
     if message.agent:
         return (message.agent,)
@@ -30,9 +29,7 @@ def addressees(message: Message, route: Route, followed: Sequence[str]) -> tuple
         name = (match[1] or match[2]).casefold()
         if named := tuple(agent for agent in route.offered if agent.casefold() == name):
             return named
-    if is_to_bot(message):
-        return route.agents
-    return tuple(agent for agent in followed if agent in route.offered) or route.agents
+    return route.agents
 
 
 def is_watched(rules: Rules, watch: Watch, message: Message) -> bool:

@@ -34,7 +34,7 @@ class Route(Struct, frozen=True):
     offered: tuple[str, ...]
     """Those that a sender may ask for by name."""
     handed_over: bool
-    """The agent was chosen in the chat, not by the config."""
+    """The agent has taken over in the chat, so it may read the other agents' lanes there."""
     listens: bool
     split: Split | None
     watch: Watch | None
@@ -68,7 +68,7 @@ def route(
     *,
     overheard: bool = False,
 ) -> Route:
-    """Route a conversation. `stored` holds the agents chosen in chats with the `agent` command.
+    """Route a conversation. `stored` holds the agents chosen in chats by command or by name.
 
     `overheard` is for a message that doesn't address the bot, under `listen = "all"`.
     """
@@ -83,9 +83,9 @@ def route(
 
     # A thread that the config binds is more specific than a choice made for its whole chat.
     chosen_for = [address] if naming and naming.thread else [address, address.whole_chat]
-    chosen = next((stored[at] for at in chosen_for if stored.get(at) in offered), None)
-    if chosen:
-        agents, why_agent = (chosen,), "chosen here with the agent command"
+    chosen_at = next((at for at in chosen_for if stored.get(at) in offered), None)
+    if chosen_at:
+        agents, why_agent = (stored[chosen_at],), "chosen here, by name or with the agent command"
 
     if conversation.direct:
         placement = _place_direct(rules, conversation)
@@ -95,7 +95,8 @@ def route(
     return Route(
         agents=agents,
         offered=offered,
-        handed_over=chosen is not None,
+        # A thread's own turns reach its new agent as background in any case.
+        handed_over=chosen_at == address.whole_chat,
         listens=next((binding.listen for binding in bindings if binding.listen), None) == "all",
         split=next((binding.split for binding in bindings if binding.split), None),
         watch=next((binding.watch for binding in bindings if binding.watch), None),

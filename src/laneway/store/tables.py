@@ -99,6 +99,7 @@ turns = Table(
     Column("delivered_at", Double),
     Column("input_tokens", BigInteger),
     Column("output_tokens", BigInteger),
+    Column("cached_tokens", BigInteger),
     Column("cost", Double),
     Index("turns_by_address", "address", "id"),
     sqlite_autoincrement=True,
@@ -141,6 +142,8 @@ history = Table(
     Column("message_id", Text),
     required("text", Prose),
     required("answer", Prose),
+    # What the agent said between its tool calls. People can read it, and no agent is told it.
+    Column("narration", Prose),
     Index("history_by_audience", "audience", "id"),
     Index("history_by_place", "place", "chapter", "id"),
     Index("history_by_message", "message_id"),
@@ -227,13 +230,12 @@ addresses = Table(
 is_terminal_thread = addresses.c.account == literal_column(f"'{TERMINAL_ACCOUNT}'")
 partial_index("terminal_threads", addresses.c.last_turn_at, where=is_terminal_thread)
 
-# The agents that each person last addressed in a thread.
+# Those who have addressed the bot in a thread, and whose plain replies there are for it.
 followers = Table(
     "followers",
     metadata,
     key("address"),
     key("sender"),
-    required("agents", JSON),
     sqlite_with_rowid=False,
 )
 
@@ -357,6 +359,9 @@ usage = Table(
     key("owner"),
     required("tokens", BigInteger),
     required("cost", Double),
+    # Both are parts of `tokens`. An agent gave no cost for those that are unpriced.
+    Column("cached", BigInteger, nullable=False, server_default="0"),
+    Column("unpriced", BigInteger, nullable=False, server_default="0"),
     sqlite_with_rowid=False,
 )
 

@@ -32,10 +32,10 @@ CREATE TABLE "addresses" (
  WITHOUT ROWID
 
 ;
-INSERT INTO "addresses" VALUES('discord:work:C1:m1','work',NULL,'{"mid_run": "collect"}',NULL,1.79889232857730436325e+09,NULL);
-INSERT INTO "addresses" VALUES('discord:work:C1:m8','work',NULL,NULL,NULL,1.79889232884162926671e+09,NULL);
-INSERT INTO "addresses" VALUES('discord:work:C1:m9','work',NULL,NULL,NULL,1.79889232886480760573e+09,NULL);
-INSERT INTO "addresses" VALUES('discord:work:C2:m11','work',NULL,NULL,NULL,1.79889232888017678258e+09,NULL);
+INSERT INTO "addresses" VALUES('discord:work:C1:m1','work','coder','{"mid_run": "collect"}',NULL,1.79889232857730436325e+09,NULL);
+INSERT INTO "addresses" VALUES('discord:work:C1:m8','work','coder',NULL,NULL,1.79889232884162926671e+09,NULL);
+INSERT INTO "addresses" VALUES('discord:work:C1:m9','work','coder',NULL,NULL,1.79889232886480760573e+09,NULL);
+INSERT INTO "addresses" VALUES('discord:work:C2:m11','work','coder',NULL,NULL,1.79889232888017678258e+09,NULL);
 INSERT INTO "addresses" VALUES('discord:work:dm-ann','work',NULL,NULL,NULL,1.79889232869998073579e+09,NULL);
 CREATE TABLE alembic_version (
 	version_num VARCHAR(32) NOT NULL, 
@@ -69,16 +69,15 @@ CREATE TABLE files (
 CREATE TABLE followers (
 	address TEXT NOT NULL, 
 	sender TEXT NOT NULL, 
-	agents JSON NOT NULL, 
 	PRIMARY KEY (address, sender)
 )
  WITHOUT ROWID
 
 ;
-INSERT INTO "followers" VALUES('discord:work:C1:m1','ann','["coder"]');
-INSERT INTO "followers" VALUES('discord:work:C1:m8','ann','["coder"]');
-INSERT INTO "followers" VALUES('discord:work:C1:m9','ann','["coder"]');
-INSERT INTO "followers" VALUES('discord:work:C2:m11','ann','["coder"]');
+INSERT INTO "followers" VALUES('discord:work:C1:m1','ann');
+INSERT INTO "followers" VALUES('discord:work:C1:m8','ann');
+INSERT INTO "followers" VALUES('discord:work:C1:m9','ann');
+INSERT INTO "followers" VALUES('discord:work:C2:m11','ann');
 CREATE TABLE grants (
 	place TEXT NOT NULL, 
 	chapter INTEGER NOT NULL, 
@@ -106,13 +105,13 @@ CREATE TABLE history (
 	returned_to TEXT, 
 	text TEXT NOT NULL, 
 	answer TEXT NOT NULL
-, message_id TEXT);
-INSERT INTO "history" VALUES(1,1.79889232857730436325e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','ann',1,0,'coder',1,'answered',NULL,'do: usage 100 20 0.5 ; say We indent with tabs.','We indent with tabs.','m1');
-INSERT INTO "history" VALUES(2,1.7988923286921141148e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','bob',1,0,NULL,NULL,NULL,NULL,'a remark','','m2');
-INSERT INTO "history" VALUES(3,1.79889232869998073579e+09,'discord:work:direct:ann','discord:work:direct:ann',1,'discord:work:dm-ann','ann',1,0,'coder',2,'answered',NULL,'배포는 금요일에 합니다','echo: 배포는 금요일에 합니다','m4');
-INSERT INTO "history" VALUES(4,1.79889232876358294488e+09,'discord:work:direct:ann:new:2','discord:work:direct:ann',2,'discord:work:dm-ann','ann',1,0,'coder',3,'answered',NULL,'a second session','echo: a second session','m6');
-INSERT INTO "history" VALUES(5,1.79889232884162926671e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m8',1,'discord:work:C1:m8','ann',1,0,'coder',4,'failed',NULL,'do: error broken','','m8');
-INSERT INTO "history" VALUES(6,1.79889232888017678258e+09,'discord:work:chat:C2','discord:work:chat:C2:thread:m11',1,'discord:work:C2:m11','ann',1,0,'coder',7,'answered',NULL,'not yet sent','echo: not yet sent','m11');
+, narration TEXT, message_id TEXT);
+INSERT INTO "history" VALUES(1,1.79889232857730436325e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','ann',1,0,'coder',1,'answered',NULL,'do: usage 100 20 0.5 ; say We indent with tabs.','We indent with tabs.',NULL,'m1');
+INSERT INTO "history" VALUES(2,1.7988923286921141148e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','bob',1,0,NULL,NULL,NULL,NULL,'a remark','',NULL,'m2');
+INSERT INTO "history" VALUES(3,1.79889232869998073579e+09,'discord:work:direct:ann','discord:work:direct:ann',1,'discord:work:dm-ann','ann',1,0,'coder',2,'answered',NULL,'배포는 금요일에 합니다','echo: 배포는 금요일에 합니다',NULL,'m4');
+INSERT INTO "history" VALUES(4,1.79889232876358294488e+09,'discord:work:direct:ann:new:2','discord:work:direct:ann',2,'discord:work:dm-ann','ann',1,0,'coder',3,'answered',NULL,'a second session','echo: a second session',NULL,'m6');
+INSERT INTO "history" VALUES(5,1.79889232884162926671e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m8',1,'discord:work:C1:m8','ann',1,0,'coder',4,'failed',NULL,'do: error broken','',NULL,'m8');
+INSERT INTO "history" VALUES(6,1.79889232888017678258e+09,'discord:work:chat:C2','discord:work:chat:C2:thread:m11',1,'discord:work:C2:m11','ann',1,0,'coder',7,'answered',NULL,'not yet sent','echo: not yet sent',NULL,'m11');
 CREATE TABLE "lane_nodes" (
 	place TEXT NOT NULL, 
 	agent TEXT NOT NULL, 
@@ -348,26 +347,26 @@ CREATE TABLE turns (
 	input_tokens BIGINT, 
 	output_tokens BIGINT, 
 	cost DOUBLE
-, stop_id TEXT, cause TEXT, steering_into BIGINT, joined BIGINT, erased BOOLEAN, outdated BOOLEAN);
-INSERT INTO "turns" VALUES(1,'answered','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','discord:ann','ann','ann','m1','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 65}}',NULL,1.79889232857730436325e+09,1.79889232858362746242e+09,1.79889232868313145635e+09,1.7988923286899428368e+09,100,20,0.5,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "turns" VALUES(2,'answered','gateway','coder','discord:work:direct:ann','per-account-channel-peer','discord:work:direct:ann',1,'discord:work:dm-ann','discord:ann','ann','ann','m4','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "dm_scope = \"per-account-channel-peer\", from [sessions]", "lane": "a direct message runs in its session''s one lane", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 30}}',NULL,1.79889232869998073579e+09,1.79889232870087456702e+09,1.79889232873405218119e+09,1.79889232874032711979e+09,0,0,0.0,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "turns" VALUES(3,'answered','gateway','coder','discord:work:direct:ann:new:2','per-account-channel-peer','discord:work:direct:ann',2,'discord:work:dm-ann','discord:ann','ann','ann','m6','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "dm_scope = \"per-account-channel-peer\", from [sessions]", "lane": "a direct message runs in its session''s one lane", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 34}}',NULL,1.79889232876358294488e+09,1.79889232877238416669e+09,1798892328.80336,1.79889232881018900876e+09,0,0,0.0,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "turns" VALUES(4,'failed','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m8',1,'discord:work:C1:m8','discord:ann','ann','ann','m8','do: error broken','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,'Agent coder failed: broken',NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens", "briefed": {"context": "new", "here": [], "elsewhere": [1], "chars": 241}}',NULL,1.79889232884162926671e+09,1.79889232884673213957e+09,1.79889232885316181177e+09,1.79889232886349344255e+09,0,0,0.0,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "turns" VALUES(5,'running','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m9',1,'discord:work:C1:m9','discord:ann','ann','ann','m9','do: sleep 600','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens"}',NULL,1.79889232886480760573e+09,1.79889232886769223217e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "turns" VALUES(6,'queued','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m9',1,'discord:work:C1:m9','discord:ann','ann','ann','m10','still queued','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "each thread has its own lane"}',NULL,1.79889232887850117684e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "turns" VALUES(7,'answered','gateway','coder','discord:work:chat:C2','shared','discord:work:chat:C2:thread:m11',1,'discord:work:C2:m11','discord:ann','ann','ann','m11','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 30}}',NULL,1.79889232888017678258e+09,1.79889232888433504104e+09,1.79889232891800427433e+09,NULL,0,0,0.0,NULL,NULL,NULL,NULL,NULL,NULL);
+, stop_id TEXT, cause TEXT, steering_into BIGINT, joined BIGINT, cached_tokens BIGINT, erased BOOLEAN, outdated BOOLEAN);
+INSERT INTO "turns" VALUES(1,'answered','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','discord:ann','ann','ann','m1','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 65}}',NULL,1.79889232857730436325e+09,1.79889232858362746242e+09,1.79889232868313145635e+09,1.7988923286899428368e+09,100,20,0.5,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "turns" VALUES(2,'answered','gateway','coder','discord:work:direct:ann','per-account-channel-peer','discord:work:direct:ann',1,'discord:work:dm-ann','discord:ann','ann','ann','m4','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "dm_scope = \"per-account-channel-peer\", from [sessions]", "lane": "a direct message runs in its session''s one lane", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 30}}',NULL,1.79889232869998073579e+09,1.79889232870087456702e+09,1.79889232873405218119e+09,1.79889232874032711979e+09,0,0,0.0,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "turns" VALUES(3,'answered','gateway','coder','discord:work:direct:ann:new:2','per-account-channel-peer','discord:work:direct:ann',2,'discord:work:dm-ann','discord:ann','ann','ann','m6','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "dm_scope = \"per-account-channel-peer\", from [sessions]", "lane": "a direct message runs in its session''s one lane", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 34}}',NULL,1.79889232876358294488e+09,1.79889232877238416669e+09,1798892328.80336,1.79889232881018900876e+09,0,0,0.0,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "turns" VALUES(4,'failed','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m8',1,'discord:work:C1:m8','discord:ann','ann','ann','m8','do: error broken','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,'Agent coder failed: broken',NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens", "briefed": {"context": "new", "here": [], "elsewhere": [1], "chars": 241}}',NULL,1.79889232884162926671e+09,1.79889232884673213957e+09,1.79889232885316181177e+09,1.79889232886349344255e+09,0,0,0.0,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "turns" VALUES(5,'running','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m9',1,'discord:work:C1:m9','discord:ann','ann','ann','m9','do: sleep 600','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens"}',NULL,1.79889232886480760573e+09,1.79889232886769223217e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "turns" VALUES(6,'queued','gateway','coder','discord:work:chat:C1','shared','discord:work:chat:C1:thread:m9',1,'discord:work:C1:m9','discord:ann','ann','ann','m10','still queued','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "each thread has its own lane"}',NULL,1.79889232887850117684e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "turns" VALUES(7,'answered','gateway','coder','discord:work:chat:C2','shared','discord:work:chat:C2:thread:m11',1,'discord:work:C2:m11','discord:ann','ann','ann','m11','','[]','','message','{"progress": "quiet"}',NULL,NULL,0,0,NULL,NULL,NULL,'{"agent": "the default: the first agent in the config", "session": "threads = \"shared\", from [sessions]", "lane": "a top-level message runs in the thread that its answer opens", "briefed": {"context": "new", "here": [], "elsewhere": [], "chars": 30}}',NULL,1.79889232888017678258e+09,1.79889232888433504104e+09,1.79889232891800427433e+09,NULL,0,0,0.0,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE usage (
 	day TEXT NOT NULL, 
 	agent TEXT NOT NULL, 
 	owner TEXT NOT NULL, 
 	tokens BIGINT NOT NULL, 
-	cost DOUBLE NOT NULL, 
+	cost DOUBLE NOT NULL, cached BIGINT DEFAULT '0' NOT NULL, unpriced BIGINT DEFAULT '0' NOT NULL, 
 	PRIMARY KEY (day, agent, owner)
 )
  WITHOUT ROWID
 
 ;
-INSERT INTO "usage" VALUES('2027-01-02','coder','discord:ann',120,0.5);
+INSERT INTO "usage" VALUES('2027-01-02','coder','discord:ann',120,0.5,0,0);
 CREATE INDEX history_by_audience ON history (audience, id);
 CREATE INDEX history_by_place ON history (place, chapter, id);
 CREATE INDEX terminal_history ON history (address, id) WHERE substr(address, 1, 6) = 'local:';

@@ -58,7 +58,7 @@ def agent(tx: Tx, call: Call) -> str:
     if name is None:
         return "The usual agents answer here again."
     if call.in_thread:
-        addresses.follow(tx, call.address, call.message.conversation.sender, [name])
+        addresses.follow(tx, call.address, call.message.conversation.sender)
     return f"**{literal(name)}** answers here from now on, and gets our recent turns."
 
 

@@ -119,10 +119,12 @@ class Intake:
             self._reply(tx, message, message.unreadable, "failure")
             return "unreadable"
 
-        followed: Sequence[str] = ()
-        if not is_to_bot(message) and may_be_follow_up(message):
-            followed = addresses.followed(tx, where.address, where.sender)
-        agents = addressees(message, found.base, followed)
+        follows = (
+            not is_to_bot(message)
+            and may_be_follow_up(message)
+            and addresses.follows(tx, where.address, where.sender)
+        )
+        agents = addressees(message, found.base, follows=follows)
 
         command = parse_command(message.text)
         if agents and not command:
@@ -136,7 +138,8 @@ class Intake:
             self._reply(tx, message, f"That message has {size}. Send it as a file.", "failure")
             return "too_large"
         if agents:
-            self._note_addressed(tx, message, found, agents, followed)
+            self._note_turn(tx, message, found)
+            self._note_addressees(tx, message, found, agents)
             return self._submit(tx, message, self._addressed_turns(tx, message, found, agents))
         self._keep_as_background(tx, message, found, trusted=True)
         unasked = self._unasked_turns(tx, message, found)
@@ -168,22 +171,25 @@ class Intake:
         at, chapter = found.route.placement, found.chapters.current
         history.add_message(tx, message, at.audience, at.place, chapter, trusted=trusted)
 
-    def _note_addressed(
-        self,
-        tx: Tx,
-        message: Message,
-        found: Resolution,
-        agents: Sequence[str],
-        followed: Sequence[str],
-    ) -> None:
+    def _note_turn(self, tx: Tx, message: Message, found: Resolution) -> None:
         where, here = found.conversation, found.here
         address = where.address
         if here.last_turn_at is None:
             addresses.note_turn(tx, address, unread_before=message.id if where.thread else None)
         elif here.last_turn_at < tx.now - _HOUR:
             addresses.note_turn(tx, address, here.unread_before)
-        if address.thread and not where.direct and list(agents) != list(followed):
-            addresses.follow(tx, address, where.sender, agents)
+
+    def _note_addressees(
+        self, tx: Tx, message: Message, found: Resolution, agents: Sequence[str]
+    ) -> None:
+        """A thread keeps the agent that was named in it, for everyone and for every command."""
+        where = found.conversation
+        if where.address.thread is None:
+            return
+        if message.mentions_bot and not where.direct:
+            addresses.follow(tx, where.address, where.sender)
+        if agents != found.base.agents and not message.agent:
+            addresses.set_agent(tx, where.address, agents[0])
 
     def _addressed_turns(
         self, tx: Tx, message: Message, found: Resolution, agents: Sequence[str]
@@ -212,7 +218,7 @@ class Intake:
         if (watch := found.base.watch) and self._watcher.sees(tx, watch, message):
             if found.here.last_turn_at is None:
                 # The agent is now in the thread, whose own lane should know this message too.
-                self._note_addressed(tx, message, found, (), ())
+                self._note_turn(tx, message, found)
                 self._keep(tx, message, found, trusted=True)
             turns.append(draft_watch(tx, rules, message, found, watch))
         if found.base.listens:

@@ -1,6 +1,6 @@
 """What is known of a chat or a thread, and what people have chosen there."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from msgspec import Struct
 from sqlalchemy import bindparam, select, update
@@ -34,12 +34,12 @@ _NOTE_TURN = Upsert.updating(addresses, "last_turn_at", "unread_before")
 _SET_AGENT = Upsert.updating(addresses, "agent")
 _SET_CHOICES = Upsert.updating(addresses, "choices")
 _SET_FORMER = Upsert.updating(addresses, "former_chat", "agent", "choices")
-_FOLLOWED = Prepared(
-    select(followers.c.agents).where(
+_FOLLOWS = Prepared(
+    select(followers.c.sender).where(
         followers.c.address == bindparam("address"), followers.c.sender == bindparam("sender")
     )
 )
-_FOLLOW = Upsert.updating(followers, "agents")
+_FOLLOW = Upsert.ignoring(followers)
 
 
 def find(tx: Tx, address: Address) -> tuple[Known, Known]:
@@ -61,11 +61,6 @@ def mark_read(tx: Tx, address: Address) -> bool:
 
 def set_agent(tx: Tx, address: Address, agent: str | None) -> None:
     tx.run(_SET_AGENT, _key(address), agent=agent)
-    # Otherwise people's plain replies would still go to the agent that they last addressed.
-    concerned = followers.c.address == str(address)
-    if address.thread is None:
-        concerned = followers.c.address.startswith(f"{address}:", autoescape=True)
-    tx.run(update(followers).where(concerned).values(agents=[None]))
 
 
 def choose(tx: Tx, address: Address, name: str, value: str | None) -> None:
@@ -93,13 +88,13 @@ def lately_active(tx: Tx, account: str, since: float, limit: int) -> list[Addres
     return [Address.parse(address) for address in tx.run(query).scalars()]
 
 
-def followed(tx: Tx, address: Address, sender: str) -> Sequence[str]:
-    """The agents that a person last addressed in a thread."""
-    return tx.run(_FOLLOWED, address=str(address), sender=sender).scalar() or ()
+def follows(tx: Tx, address: Address, sender: str) -> bool:
+    """Whether a person has addressed the bot in a thread."""
+    return tx.run(_FOLLOWS, address=str(address), sender=sender).first() is not None
 
 
-def follow(tx: Tx, address: Address, sender: str, agents: Sequence[str]) -> None:
-    tx.run(_FOLLOW, address=str(address), sender=sender, agents=list(agents))
+def follow(tx: Tx, address: Address, sender: str) -> None:
+    tx.run(_FOLLOW, address=str(address), sender=sender)
 
 
 def _key(address: Address) -> dict[str, str]:

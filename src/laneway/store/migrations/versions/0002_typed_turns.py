@@ -14,6 +14,9 @@ def upgrade() -> None:
     _mark_private_threads()
     _replace_questions()
     _narrow_grants()
+    _give_threads_their_agents()
+    _split_usage()
+    op.add_column("history", sa.Column("narration", sa.Text()))
     op.add_column("outbox", sa.Column("held_because", sa.Text()))
     op.create_table(
         "opened_hosts",
@@ -145,3 +148,26 @@ def _trace_messages() -> None:
         *(sa.Column(name, sa.Text(), nullable=False) for name in ("agent", "session", "lane")),
         sa.Column("at", sa.Double(), nullable=False),
     )
+
+
+def _give_threads_their_agents() -> None:
+    """Each person had their own agents in a thread. Where all had the same one, it stays."""
+    followers = sa.table("followers", sa.column("address"), sa.column("agents", sa.JSON()))
+    addresses = sa.table("addresses", sa.column("address"), sa.column("agent"))
+    connection = op.get_bind()
+    followed: dict[str, set[str | None]] = {}
+    for address, agents in connection.execute(sa.select(followers)):
+        followed.setdefault(address, set()).update(agents)
+    kept = [{"at": at, "name": names.pop()} for at, names in followed.items() if len(names) == 1]
+    if kept:
+        unchosen = (addresses.c.address == sa.bindparam("at"), addresses.c.agent.is_(None))
+        choice = addresses.update().where(*unchosen).values(agent=sa.bindparam("name"))
+        connection.execute(choice, kept)
+    op.drop_column("followers", "agents")
+
+
+def _split_usage() -> None:
+    op.add_column("turns", sa.Column("cached_tokens", sa.BigInteger()))
+    for name in ("cached", "unpriced"):
+        op.add_column("usage", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0"))
+    op.execute("UPDATE usage SET unpriced = tokens WHERE cost = 0")
