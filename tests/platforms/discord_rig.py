@@ -24,6 +24,7 @@ class Rig:
         self.listening = None
         self.messages = []
         self.presses = []
+        self.deletions = []
         self.connections = 0
         self.whisper = None
         self.before_storing = None
@@ -32,6 +33,10 @@ class Rig:
         if self.before_storing:
             await self.before_storing()
         self.messages.append(message)
+        self.discord.changed()
+
+    async def deleted(self, deletion):
+        self.deletions.append(deletion)
         self.discord.changed()
 
     async def press(self, press):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from laneway.domain.commands import COMMANDS
-from laneway.domain.conversation import Conversation, Quote
+from laneway.domain.conversation import Conversation, Deletion, Quote
 from laneway.domain.errors import RefusedError, StoreError
 from laneway.domain.posts import Button
 from laneway.domain.routing import route
@@ -139,15 +139,23 @@ async def test_only_the_bots_own_role_addresses_it(rig):
 
 async def test_a_reply_addresses_and_quotes_whoever_wrote_the_original(rig):
     async def reply_to(author):
-        original = author and {"author": author, "content": "Ship it?"}
+        original = author and {"id": "9", "author": author, "content": "Ship it?"}
         message = await rig.hear("yes", mention=False, type=19, referenced_message=original)
         assert message.text == "yes"
         return message.mentions_bot, message.mentioned, message.quote
 
     assert await reply_to(rig.app.user) == (True, (), Quote("Ship it?", None))
-    assert await reply_to(BOB) == (False, ("42",), Quote("Ship it?", "42", "Bob"))
+    assert await reply_to(BOB) == (False, ("42",), Quote("Ship it?", "42", "Bob", "9"))
     assert (await reply_to({"id": rig.alice, "username": "alice"}))[:2] == (False, ())
     assert await reply_to(None) == (False, (), None)
+
+
+async def test_deletions_come_singly_and_in_bulk(rig):
+    where = {"channel_id": rig.chat, "guild_id": rig.discord.guild.id}
+    rig.discord.gateway.dispatch(rig.app, "MESSAGE_DELETE", {"id": "7", **where})
+    rig.discord.gateway.dispatch(rig.app, "MESSAGE_DELETE_BULK", {"ids": ["8", "9"], **where})
+    await rig.until(lambda: len(rig.deletions) == 3)
+    assert set(rig.deletions) == {Deletion(rig.chat, id_) for id_ in "789"}
 
 
 async def test_tags_become_names_except_in_code(rig):
@@ -162,9 +170,9 @@ async def test_a_forwarded_message_is_labelled_and_is_no_command(rig):
     message = await rig.hear("", mention=False, message_snapshots=snapshots)
     assert message.text == f"{LABEL}\n> /stop\n> now"
 
-    original = {"author": BOB, "content": "", "message_snapshots": snapshots}
+    original = {"id": "9", "author": BOB, "content": "", "message_snapshots": snapshots}
     reply = await rig.hear("why?", type=19, referenced_message=original)
-    assert reply.quote == Quote(message.text, "42", "Bob")
+    assert reply.quote == Quote(message.text, "42", "Bob", "9")
 
 
 async def test_bots_and_webhooks_are_marked_and_their_cards_are_read(rig):

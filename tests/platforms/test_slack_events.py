@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from laneway.domain.conversation import Attachment, Conversation, Message, Press
+from laneway.domain.conversation import Attachment, Conversation, Deletion, Message, Press
 from laneway.platforms.forwarding import LABEL
 from laneway.platforms.slack.events import Reader
 from tests.standins.slack_rules import FIXTURES
@@ -71,9 +71,18 @@ RECORDED = {
     ),
     "bolt-message-changed": (
         "UBOT",
-        {0: said("1665102338.901939", "updated message", chat="C111", sender="U111", edited=True)},
+        {
+            0: said(
+                "1665102338.901939",
+                "updated message",
+                chat="C111",
+                sender="U111",
+                edited=True,
+                edited_at=1665102362,
+            )
+        },
     ),
-    "bolt-message-deleted": ("UBOT", ignored(0)),
+    "bolt-message-deleted": ("UBOT", {0: Deletion("C111", "1665368619.804829")}),
     "bolt-message-file-share": (
         "U222",
         {
@@ -316,7 +325,7 @@ def test_a_reply_under_the_bots_post_addresses_it_unless_it_names_someone_else(r
 
 def test_both_events_of_an_edit_give_the_same_message_with_the_original_id():
     old, new = event("<@UBOT> tpyo"), event("<@UBOT> typo", edited={"ts": "1800.0000"})
-    expected = asked("1700.0002", "typo", chat="C1", sender="U1", edited=True)
+    expected = asked("1700.0002", "typo", chat="C1", sender="U1", edited=True, edited_at=1800)
     assert READER.event(change(new, old)) == expected
     assert READER.event({**new, "type": "app_mention"}) == expected
 
@@ -330,16 +339,20 @@ def test_a_message_edited_before_it_was_read_from_history_counts_as_new():
     [
         change(event(attachments=[{"from_url": "https://example.com"}]), event()),
         change(event(edited={}, reply_count=2), event(edited={})),
-        change(event("This message was deleted.", subtype="tombstone"), event()),
         change(event("new", user="UBOT"), event("old", user="UBOT")),
         event(user=None, subtype="bot_message", bot_id="BBOT"),
         event(user="USLACKBOT"),
         event("<@UBOT> has joined the channel", subtype="channel_join"),
     ],
-    ids=["unfurl", "new reply", "deleted root", "own update", "own post", "slackbot", "join"],
+    ids=["unfurl", "new reply", "own update", "own post", "slackbot", "join"],
 )
 def test_what_nobody_said_is_dropped(payload):
     assert READER.event(payload) is None
+
+
+def test_a_deleted_root_is_gone_though_it_leaves_a_placeholder():
+    placeholder = event("This message was deleted.", subtype="tombstone", user="USLACKBOT")
+    assert READER.event(change(placeholder, event())) == Deletion("C1", "1700.0002")
 
 
 def test_a_slack_connect_guest_is_known_by_their_own_id():

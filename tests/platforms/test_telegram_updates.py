@@ -80,7 +80,7 @@ EXPECTED = {
     "update.issue_1107_": group(
         *(-1001293752024, 5964236329, 134546, "/report", 1721592580),
         mentioned=("6962620676",),
-        quote=Quote(STORY, "6962620676", "Test"),
+        quote=Quote(STORY, "6962620676", "Test", "134545"),
     ),
     "update.de_private_chat_text_message": direct(408258968, 154, "4", 1581448857),
     "update.pinned_message_works": None,
@@ -180,7 +180,7 @@ def test_a_reply_to_the_bot_addresses_it_and_quotes_it():
 
 def test_a_reply_to_a_person_names_them_and_quotes_the_chosen_passage():
     message = read("no", reply_to_message=raw("a b c", sender=BOB), quote={"text": "b"})
-    assert (message.text, message.quote) == ("no", Quote("b", "2", "bob"))
+    assert (message.text, message.quote) == ("no", Quote("b", "2", "bob", "9"))
     assert (message.mentions_bot, message.mentioned) == (False, ("2",))
 
 
@@ -206,7 +206,7 @@ def test_a_forwarded_voice_note_is_labelled_though_it_has_no_text():
 
 def test_a_reply_to_ones_own_forward_keeps_the_label():
     message = read("is it?", reply_to_message=raw("it is down", forward_origin=FROM_BOB))
-    assert message.quote == Quote(f"{LABEL}\n> From bob:\n> it is down", "1", "alice")
+    assert message.quote == Quote(f"{LABEL}\n> From bob:\n> it is down", "1", "alice", "9")
 
 
 def test_a_passage_quoted_from_another_chat_is_not_the_senders():
@@ -239,4 +239,4 @@ def test_an_album_that_replies_quotes_once():
     reply = {"reply_to_message": raw("look", sender=BOB), "document": {"file_id": "f"}}
     album = merge_album([read("", **reply), read("these", **reply), read("", **reply)])
     assert (album.text, len(album.attachments)) == ("these", 3)
-    assert album.quote == Quote("look", "2", "bob")
+    assert album.quote == Quote("look", "2", "bob", "9")
