@@ -120,6 +120,22 @@ class Machine(RuleBasedStateMachine):
         self.world.deliver(replace(message, edited=True, mentions_bot=True) if edited else message)
         self.go(pace)
 
+    @rule(back=RECENT, pace=PACES)
+    def edit(self, back, pace):
+        self.world.edit(recent(self.world.requests, back))
+        self.go(pace)
+
+    @rule(back=RECENT, pace=PACES)
+    def delete(self, back, pace):
+        self.world.deliver(recent(self.world.requests, back), deleted=True)
+        self.go(pace)
+
+    @precondition(lambda self: len(self.world.said) > 6 and not self.world.is_anyone_revoked)
+    @rule(person=st.sampled_from(MEMBERS), pace=PACES)
+    def revoke(self, person, pace):
+        self.world.revoke(person)
+        self.go(pace)
+
     @precondition(under_way)
     @rule(back=RECENT, pages=weighted((1, 3), (3, 1)), times=weighted((1, 3), (4, 1)), pace=PACES)
     def agent_answers(self, back, pages, times, pace):

@@ -1,6 +1,7 @@
 """What the gateway promises, worked out from the messages alone. It shares no code with routing.
 
 Each message carries a mark such as `{m7}`, so any prompt or post shows whose words it holds.
+An edit adds its number, as in `{m7}v2`.
 Each failed check starts with the name of the promise that was broken.
 """
 
@@ -10,7 +11,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import astuple
 
-MEMBERS, ADMIN, STRANGER = ("ann", "bob"), "root", "eve"
+LISTED, PAIRED, ADMIN, STRANGER = "ann", "bob", "root", "eve"
+MEMBERS = (LISTED, PAIRED)
 _RETRY_NOTE = "An earlier attempt"
 
 
@@ -18,14 +20,31 @@ def marks(text):
     return list(dict.fromkeys(re.findall(r"\{(m\d+)\}", text)))
 
 
+def wording(text, id_):
+    return int(re.search(rf"\{{{id_}\}}(?:v(\d+))?", text)[1] or 0)
+
+
+@dataclass
+class _TakenBack:
+    deleted: set = field(default_factory=set)
+    unwelcome: set = field(default_factory=set)
+    wordings: dict = field(default_factory=dict)
+
+
 @dataclass
 class Promises:
     cap: int
     threads: str
     dm_scope: str
+    mid_run: str
     admitted: dict = field(default_factory=dict)
     owed: dict = field(default_factory=dict)
     """The messages that are owed an outcome, in the order in which they came to be."""
+    unwelcome: set = field(default_factory=lambda: {STRANGER})
+    _turned_away: set = field(default_factory=set)
+    _deleted: set = field(default_factory=set)
+    _wordings: dict = field(default_factory=dict)
+    _in_force: _TakenBack = field(default_factory=_TakenBack)
     _followed: set = field(default_factory=set)
     _delivered: set = field(default_factory=set)
     _latest: dict = field(default_factory=dict)
@@ -64,7 +83,7 @@ class Promises:
 
     def may_see(self, reader, other):
         at = self.admitted[other].conversation
-        if at.direct and at.sender == STRANGER:
+        if at.direct and other in self._turned_away:
             return False
         if self.lane(reader) == self.lane(other):
             return True
@@ -75,13 +94,22 @@ class Promises:
 
     def admit(self, message):
         known, at = message.id in self.admitted, message.conversation
-        # Only an edit that adds a missing mention counts for anything.
+        if message.id in self._deleted:
+            return
+        if known and message.edited_at and at.sender not in self.unwelcome:
+            self._wordings[message.id] = max(message.edited_at, self._wordings.get(message.id, 0))
+        # Only an edit that adds a missing mention can start anything.
         if message.id in self.owed or known != message.edited:
             return
+        if known and not message.mentions_bot:
+            return
         self.admitted[message.id] = message
+        if at.sender in self.unwelcome:
+            self._turned_away.add(message.id)
+            return
         here = (at.sender, self.address(message.id))
         follows = at.thread and here in self._followed
-        if at.sender == STRANGER or not (at.direct or message.mentions_bot or follows):
+        if not (at.direct or message.mentions_bot or follows):
             return
         self.owed[message.id] = message
         if not message.text.startswith("!"):
@@ -90,6 +118,20 @@ class Promises:
             self._retries[here] += 1
         elif message.text == "!allow":
             self.consent(*here)
+
+    def deleted(self, id_):
+        self._deleted.add(id_)
+        self.queue_reshuffled()
+
+    def revoked(self, person):
+        self.unwelcome.add(person)
+        self.queue_reshuffled()
+
+    def at_rest(self, running):
+        """Whatever was on its way to an agent has arrived, so all that was taken back now binds."""
+        self._in_force = _TakenBack({*self._deleted}, {*self.unwelcome}, {**self._wordings})
+        for run in running:
+            self._still_wanted(marks(run.request))
 
     def consent(self, person, address):
         self._consents[person, address] += 1
@@ -101,6 +143,9 @@ class Promises:
         assert all(self.lane(marks(o.request)[0]) != lane for o in others), "order: an overlap"
         self._same_origin(first, merged)
         self._isolated(first, run)
+        self._still_wanted(asked)
+        known = self._in_force.deleted.intersection(marks(run.context.memory))
+        assert not known, f"deletion: the context of {first} knows {known}"
         for (person, sessions), counts in list(self._passed_over.items()):
             counts[self.session(first)] += 1
             if person == self.sender(first) or self.session(first) in sessions:
@@ -109,7 +154,7 @@ class Promises:
         if _RETRY_NOTE in run.prompt:
             self._spend(self._retries, first, "once: a retry that nobody asked for")
             return
-        self._deliver(asked)
+        self._deliver(run.request)
         order = list(self.owed)
         assert order.index(first) > self._latest.get(lane, -1), f"order: {first} was overtaken"
         self._latest[lane] = order.index(first)
@@ -117,7 +162,7 @@ class Promises:
 
     def steered(self, run, text):
         self._same_origin(marks(run.request)[0], marks(text))
-        self._deliver(marks(text))
+        self._deliver(text)
 
     def allowed(self, run):
         self._spend(self._consents, marks(run.request)[0], "ownership: allowed by the wrong person")
@@ -174,6 +219,8 @@ class Promises:
                 outcomes = [each.text for each in shown if self._speaks_for(each, id_)][:1]
             elif id_ in self.owed and not outcomes:
                 outcomes = [each.text for each in shown if self._stopped_along(each, id_)][:1]
+            if id_ in self.owed and not outcomes and self._may_vanish(id_):
+                continue
             if id_ in self.owed:
                 assert len(outcomes) == 1, f"outcome: {message.text} ({id_}) has {outcomes}"
             elif not message.conversation.direct:
@@ -183,8 +230,30 @@ class Promises:
         """Once all that can be retried has been."""
         answers = " ".join(each.text for each in shown if "answer: " in each.text)
         asked = [id_ for id_, message in self.owed.items() if marks(message.text)]
-        lost = set(asked) - set(marks(answers))
+        wanted = (id_ for id_ in asked if self.sender(id_) not in self.unwelcome)
+        lost = {id_ for id_ in wanted if not self._may_vanish(id_)} - set(marks(answers))
         assert not lost, f"outcome: no retry brings back {lost}"
+
+    def check_stored(self, everything):
+        kept = self._deleted.intersection(marks(everything))
+        assert not kept, f"deletion: {kept} is still stored"
+
+    def _may_vanish(self, id_):
+        """A deleted request ends in silence, with what had joined it and the commands about it."""
+        near = {
+            self.sender(gone)
+            for gone in self._deleted & self.owed.keys()
+            if self.address(gone) == self.address(id_)
+        }
+        if self.admitted[id_].text in ("!retry", "!stop"):
+            return bool(near)
+        joins = self.mid_run in ("collect", "steer")
+        return id_ in self._deleted or (joins and self.sender(id_) in near)
+
+    def _still_wanted(self, ids):
+        for id_ in ids:
+            assert id_ not in self._in_force.deleted, f"deletion: {id_} runs"
+            assert self.sender(id_) not in self._in_force.unwelcome, f"revocation: {id_} runs"
 
     def _speaks_for(self, shown, id_):
         if f"by-{id_} " in shown.text:
@@ -207,8 +276,10 @@ class Promises:
         retried = sender == ADMIN and self.admitted[shown.post.reply_to].text == "!retry"
         return self.sender(re.search(r"by-(m\d+)", shown.text)[1]) if retried else sender
 
-    def _deliver(self, ids):
-        for id_ in ids:
+    def _deliver(self, text):
+        for id_ in marks(text):
+            latest = self._in_force.wordings.get(id_, 0)
+            assert wording(text, id_) >= latest, f"edit: {id_} ran in an old wording"
             assert id_ in self.owed, f"ownership: {id_} should have started nothing"
             assert id_ not in self._delivered, f"once: {id_} reached the agent twice"
             self._delivered.add(id_)

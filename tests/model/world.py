@@ -7,24 +7,28 @@ from functools import cache
 from types import SimpleNamespace
 
 from msgspec.structs import astuple, replace
+from sqlalchemy import select
 
 from laneway.config.schema import Config
-from laneway.domain.conversation import Conversation, Message, Press
+from laneway.domain.conversation import Conversation, Deletion, Message, Press
 from laneway.domain.errors import StoreError
 from laneway.runtime.gateway import Gateway
+from laneway.store import tables
+from laneway.store.chats import pairing
 from laneway.store.work import turns
 from tests.model.outside import Agent, Chat
 from tests.model.process import EPOCH, Database, Process, empty_disk
-from tests.model.promises import ADMIN, MEMBERS, Promises, marks
+from tests.model.promises import ADMIN, LISTED, PAIRED, Promises, marks, wording
 
 # Equal ids on the two accounts are the same people, and different chats.
 ACCOUNTS = ("work", "home")
 _LONGEST_BACKOFF = 70
+_UNPAIRING = object()
 
 
 @cache
-def _config(cap, threads, dm_scope, mid_run):
-    access = {"platform": "discord", "allow": MEMBERS, "admins": [ADMIN]}
+def _config(cap, threads, dm_scope, mid_run, allow=(LISTED,)):
+    access = {"platform": "discord", "allow": allow, "admins": [ADMIN]}
     return Config.model_validate(
         {
             "state_dir": "/nowhere",
@@ -50,15 +54,20 @@ class Surprises(logging.Handler):
 
 class World:
     def __init__(self, cap, threads, dm_scope, mid_run):
-        self.promises = Promises(cap, threads, dm_scope)
+        self.promises = Promises(cap, threads, dm_scope, mid_run)
         self.chat, self.agent = {name: Chat() for name in ACCOUNTS}, Agent()
         self.said = []
-        self._config = _config(cap, threads, dm_scope, mid_run)
+        self.is_anyone_revoked = False
+        self._settings = (cap, threads, dm_scope, mid_run)
+        self._config = _config(*self._settings)
         self.disk, self._ids = empty_disk(), itertools.count(1)
         self._unacknowledged = []
         self._surprises = Surprises()
         logging.getLogger("laneway").addHandler(self._surprises)
         self._boot(now=0)
+        with self.db.transaction() as tx:
+            for account in ACCOUNTS:
+                pairing.accept(tx, pairing.request(tx, account, PAIRED, PAIRED))
 
     @property
     def shown(self):
@@ -67,6 +76,10 @@ class World:
     @property
     def working(self):
         return [run for run in self.agent.running if not (run.asking or run.ending.done())]
+
+    @property
+    def requests(self):
+        return [message for message in self.said if marks(message.text)]
 
     # People.
 
@@ -78,10 +91,37 @@ class World:
         self.said.append(Message(where, id_, text, now, f"by-{id_}", mentions_bot=mention))
         self.deliver(self.said[-1])
 
-    def deliver(self, message):
-        """The platform offers a message again and again, until it is acknowledged."""
-        self._unacknowledged.append(message)
-        self.process.create_task(self._offer(message))
+    def edit(self, message):
+        version = wording(message.text, message.id) + 1
+        new = replace(message, text=f"{{{message.id}}}v{version}", edited_at=version)
+        self.said[self.said.index(message)] = new
+        self.deliver(replace(new, edited=True))
+
+    def deliver(self, message, *, deleted=False):
+        """The platform offers an event again and again, until it is acknowledged."""
+        at = message.conversation
+        event = (at.account, Deletion(at.chat, message.id) if deleted else message)
+        self._unacknowledged.append(event)
+        self.process.create_task(self._offer(*event))
+
+    def revoke(self, person):
+        """A pairing is revoked while the gateway runs, and `allow` is edited while it is down."""
+        self.is_anyone_revoked = True
+        if person == LISTED:
+            self._config = _config(*self._settings, allow=())
+            self.promises.revoked(person)
+            self.crash()
+            return
+
+        def unpair(tx, _):
+            for account in ACCOUNTS:
+                self._gateway.revoker.unpair(tx, account, person)
+
+        async def revoke():
+            await self._connected.wait()
+            await self.db.insist(unpair, _UNPAIRING)
+
+        self.process.create_task(revoke())
 
     def press(self, shown, person, label):
         at = shown.post.address
@@ -122,6 +162,7 @@ class World:
         self.run(steps, order)
         if not process.steps and self._is_calm():
             self._check_queue()
+            self.promises.at_rest(self.agent.running)
 
     def fill_disk(self, transactions):
         # On a full disk the gateway refuses to start, which leaves nothing to check.
@@ -150,6 +191,9 @@ class World:
             self._run_out()
         self.promises.check_posts(self.shown)
         self.promises.check_all_answered(self.shown)
+        with self.db.transaction(writing=False) as tx:
+            rows = [tx.run(select(table)).all() for table in tables.metadata.sorted_tables]
+        self.promises.check_stored(str(rows))
 
     def close(self):
         self._kill()
@@ -164,12 +208,13 @@ class World:
 
         async def serve():
             parts = SimpleNamespace(agent=lambda *_: (self.agent, None))
-            await Gateway(self._config, self.db, platforms=self.chat, parts=parts).__aenter__()
+            self._gateway = Gateway(self._config, self.db, platforms=self.chat, parts=parts)
+            await self._gateway.__aenter__()
             self._connected.set()
 
         self._starting = self.process.create_task(serve())
-        for message in self._unacknowledged:
-            self.process.create_task(self._offer(message))
+        for event in self._unacknowledged:
+            self.process.create_task(self._offer(*event))
 
     def _kill(self):
         self.process.kill()
@@ -180,21 +225,25 @@ class World:
         await self._connected.wait()
         return self.chat[account].inbox
 
-    async def _offer(self, message):
-        inbox = await self._inbox(message.conversation.account)
+    async def _offer(self, account, event):
+        inbox = await self._inbox(account)
         while True:
             try:
-                await inbox.receive(message)
+                await (inbox.deleted if isinstance(event, Deletion) else inbox.receive)(event)
             except StoreError:
                 await asyncio.sleep(1)
             else:
-                return self._unacknowledged.remove(message)
+                return self._unacknowledged.remove((account, event))
 
     def _committed(self, *args):
         if args and isinstance(args[0], Message):
             self.promises.admit(args[0])
             if args[0].text in ("!stop", "!new"):
                 self.promises.queue_reshuffled()
+        elif args and args[-1] == "deleted":
+            self.promises.deleted(args[1])
+        elif args and args[0] is _UNPAIRING:
+            self.promises.revoked(PAIRED)
 
     def _observe(self):
         if self._starting.done():
@@ -224,7 +273,8 @@ class World:
     def _unfinished(self):
         addresses = {message.conversation.address: None for message in self.promises.owed.values()}
         with self.db.transaction(writing=False) as tx:
-            return [found.turn for at in addresses for found in turns.retryable(tx, at, 0, 20)]
+            found = [record.turn for at in addresses for record in turns.retryable(tx, at, 0, 20)]
+        return [turn for turn in found if turn.sender not in self.promises.unwelcome]
 
     def _run_out(self):
         for pause in (0, 3, _LONGEST_BACKOFF):

@@ -146,9 +146,13 @@ def keep_text(tx: Tx, turn: Turn) -> None:
 
 
 def reword(tx: Tx, turn: Turn, text: str) -> bool:
-    """False if the old wording may have reached an agent."""
-    untouched = (has_not_ended, turns.c.started_at.is_(None), turns.c.steering_into.is_(None))
-    return tx.run(_CHANGE.where(*untouched, _NOT_ERASED), turn=turn.id, text=text).rowcount == 1
+    """False if the old wording may have reached an agent.
+
+    One that is being steered changes all the same, since it runs by itself if the agent declines.
+    """
+    queued = _CHANGE.where(has_not_ended, turns.c.started_at.is_(None), _NOT_ERASED)
+    row = tx.run(queued.returning(turns.c.steering_into), turn=turn.id, text=text).first()
+    return row is not None and row[0] is None
 
 
 def erase(tx: Tx, ids: Collection[int]) -> None:
