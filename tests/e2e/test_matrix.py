@@ -150,3 +150,34 @@ async def test_a_node_with_its_own_token_takes_over_an_encrypted_room(matrix, po
         meanwhile = await first.say("who is there?")
         second.thaw()
         assert place(await first.answer("echo: who is there?")) == answer_place(meanwhile)
+
+
+async def test_what_is_edited_redacted_forgotten_or_revoked_stays_so(matrix, tmp_path):
+    office, carol = Office(matrix, tmp_path), matrix.user(3)
+    alice = matrix.person(office.alice)
+    async with office.open():
+        first = await office.say("the password is hunter2")
+        await office.answer("hunter2")
+        thread = {"thread": first.answer_thread}
+        pin = await office.say("and the PIN is swordfish", **thread)
+        await office.answer("swordfish")
+        running = await office.say(f"do: wait {office.gate} ; say too late", **thread)
+        await matrix.post_with("Working")
+        queued = await office.say("drop the table users", **thread)
+        await matrix.edit(office.bot, queued, "drop the table users_tmp")
+        alice.redact(first.chat, first.id)
+        await office.say(f"!forget https://matrix.to/#/{pin.chat}/{pin.id}", **thread)
+        await office.answer("Forgotten")
+        alice.redact(running.chat, running.id)
+        await office.answer("users_tmp")
+        for secret in "hunter2", "swordfish":
+            assert secret not in office.prompts()[-1]["text"]
+            assert secret not in str(await office.served.run("sessions", "search", "the"))
+
+        chat = matrix.create_room(carol, is_direct=True, invite=[office.bot.user_id])
+        await office.say("hello", chat=chat, user=carol)
+        await office.served.run("pair", (await office.answer("laneway pair")).text.split()[-1])
+        await office.say(f"do: wait {office.gate} ; say revoked", chat=chat, user=carol)
+        await eventually(lambda: office.prompts()[-1]["text"].endswith("revoked"))
+        await office.served.run("pair", "--revoke", f"{office.bot.name}:{carol}")
+        await office.answer("may no longer use this bot")
