@@ -4,8 +4,8 @@ Each has one small required protocol. The others are capabilities: the runtime c
 them, and decides what their absence means.
 """
 
-from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
@@ -13,7 +13,7 @@ from laneway.domain.conversation import Address, Attachment, Conversation, Delet
 from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
 from laneway.domain.questions import Answer, Question
-from laneway.domain.work import Choices, Ending, Prompt, Seat, Update
+from laneway.domain.work import Choices, Closing, Ending, Prompt, Seat, Update
 
 
 class Inbox(Protocol):
@@ -187,6 +187,37 @@ class AgentContext(Protocol):
 
         It raises an `AgentError` where other audiences would get them too.
         """
+
+
+class BackgroundWork(Protocol):
+    """What one turn's commands have left running."""
+
+    @property
+    def commands(self) -> Sequence[str]:
+        """Those that still run, or else those that the `closing` has ended."""
+
+    @property
+    def closing(self) -> Closing | None:
+        """Set once it has been ended along with its lane's context."""
+
+    async def pause(self) -> None:
+        """Return when it is worth looking again."""
+
+    async def end(self) -> None: ...
+
+
+@runtime_checkable
+class KeepsProcess(Protocol):
+    """A context that lives in a process, which goes on between prompts."""
+
+    def resting(self, on_closing: Callable[[], None]) -> AbstractContextManager[None]:
+        """While its prompt waits for a person, it counts as idle, and may be closed.
+
+        `on_closing` is called first, and has to cancel the prompt.
+        """
+
+    async def left_running(self) -> BackgroundWork | None:
+        """After a prompt: the background work that has begun since this was last called."""
 
 
 class Agent(Protocol):

@@ -43,10 +43,6 @@ class Idle(Generic[T]):
     def discard(self, item: T) -> None:
         self._deadlines.pop(item, None)
 
-    def expire_oldest(self) -> None:
-        item, _ = self._deadlines.popitem(last=False)
-        self._expire(item)
-
     def clear(self) -> None:
         self._deadlines.clear()
         if self._timer is not None:
@@ -61,4 +57,4 @@ class Idle(Generic[T]):
             if left > 0:
                 self._timer = loop.call_later(left, self._expire_due)
                 return
-            self.expire_oldest()
+            self._expire(self._deadlines.popitem(last=False)[0])

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import ExitStack
+from enum import IntEnum
 from pathlib import Path
 from typing import Protocol
 
@@ -13,20 +14,34 @@ from laneway.agents.program import Program
 from laneway.agents.sandbox.cell import Cell
 from laneway.agents.unconfined import Unconfined
 from laneway.domain.errors import AgentError
+from laneway.domain.work import Closing
+
+
+class Worth(IntEnum):
+    """What closing an idle lane would cost. The cheapest goes first."""
+
+    NOTHING = 0
+    A_PROMPT = 1
+    """It waits for a person, and would have to be prompted again."""
+    BACKGROUND_WORK = 2
 
 
 class Member(Protocol):
     """Something that keeps a process between turns."""
 
-    def close(self) -> None:
+    @property
+    def worth(self) -> Worth: ...
+
+    def close(self, why: Closing = "closed") -> None:
         """Start ending the process, and `leave` the pool."""
 
 
 class Pool:
-    """Above `size` processes, the least recently used idle ones are closed.
+    """Above `size` processes, idle ones are closed: of the least worth, the least recently used.
 
     The pool never refuses a process and never makes anyone wait: the runtime's cap on turns is
-    what bounds the busy ones. Spares don't count, since each agent has at most one.
+    what bounds the busy ones, and one that waits for a person is idle. Spares don't count, since
+    each agent has at most one.
     """
 
     def __init__(self, state_dir: Path, *, size: int, close_after: float, spare: bool) -> None:
@@ -38,7 +53,7 @@ class Pool:
         self.lobby = self._records / "lobby"
         self._processes: set[Process] = set()
         self._members: set[Member] = set()
-        self._idle = Idle[Member](close_after, lambda member: member.close())
+        self._idle = Idle[Member](close_after, lambda member: member.close("idle"))
         self._spares = Idle[Member](close_after, lambda member: member.close())
         self._closed = False
 
@@ -102,7 +117,9 @@ class Pool:
 
     def _trim(self) -> None:
         while len(self._members) > self._size and self._idle:
-            self._idle.expire_oldest()
+            cheapest = min(self._idle, key=lambda member: member.worth)
+            self.leave(cheapest)
+            cheapest.close("room")
 
     def _spawn(self, program: Program, cell: Cell | None, cwd: Path | None) -> Process:
         self.lobby.mkdir(parents=True, exist_ok=True)

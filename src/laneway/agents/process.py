@@ -17,6 +17,7 @@ _STDERR_SHOWN = 800
 class Process:
     def __init__(self, program: Program, tree: Tree, record: Record) -> None:
         self.program = program
+        self.pid = tree.leader.pid
         self.stdout = asyncio.StreamReader(limit=LONGEST_LINE)
         self._tree = tree
         self._record = record

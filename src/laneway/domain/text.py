@@ -26,6 +26,13 @@ def literal(text: str, limit: int = 80) -> str:
     return _MARKUP.sub(r"\\\1", one_line(text, limit))
 
 
+def code(text: str, limit: int = 80) -> str:
+    """One line of code that nothing in the text can close."""
+    line = one_line(text, limit)
+    fence = "`" * max([1, *(len(run) + 1 for run in re.findall("`+", line))])
+    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+
+
 def fenced(text: str, language: str = "") -> str:
     """A code block that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

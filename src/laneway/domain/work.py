@@ -97,3 +97,7 @@ class Ending(Struct, frozen=True):
     reason: Literal["done", "cancelled", "limit", "refusal"]
     """`limit`: the agent ran out of tokens or steps. `refusal`: the model declined."""
     usage: Usage = Usage()
+
+
+Closing = Literal["idle", "room", "closed"]
+"""Why a lane's context is let go of: its time is up, others need its room, or any other reason."""

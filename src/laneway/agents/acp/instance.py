@@ -1,20 +1,23 @@
 """One running process of an ACP agent: who fits, who is idle, and when it closes."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from laneway.agents import jobs
 from laneway.agents.acp.connection import Connection
 from laneway.agents.acp.rpc import RpcError, text_of
 from laneway.agents.acp.saved import Saved
 from laneway.agents.acp.session import Session
 from laneway.agents.idle import Idle
+from laneway.agents.jobs import Job, Jobs
+from laneway.agents.pool import Worth
 from laneway.agents.sandbox.cell import Cell
 from laneway.agents.starter import Starter
 from laneway.domain.errors import AgentError
 from laneway.domain.keys import LaneKey, SessionKey
-from laneway.domain.work import Seat
+from laneway.domain.work import Closing, Seat
 
 CLOSE_TIMEOUT = 2.0
 _LANES_PER_PROCESS = 32
@@ -39,18 +42,26 @@ class Instance:
         self._first_session: SessionKey | None = None
         self._sessions: set[Session] = set()
         self._busy: set[Session] = set()
-        self._idle = Idle[Session](pool.close_after, self._expire)
+        self._idle = Idle[Session](pool.close_after, lambda one: self._expire(one, "idle"))
+        self._resting: dict[Session, Callable[[], None]] = {}
+        """Those whose prompts wait for a person, each with what to call before it is dropped."""
+        self._jobs: dict[Session, list[Jobs]] = {}
         self._leaving: dict[Session, asyncio.Task[None]] = {}
         self._unclosed: list[str | None] = []
         """Sessions that laneway is done with, but that the agent may still hold."""
         self._stuck: set[Session] = set()
         """Those that would not stop. The process ends as soon as no other lane needs it."""
         process = starter.start(cell)
+        self._pid = process.pid
         self.connection = Connection(process, preset.login, self._tokens, self.close)
 
     @property
     def store(self) -> str | None:
         return self.cell.store_name if self.cell else None
+
+    @property
+    def worth(self) -> Worth:
+        return max(map(self._worth_of, self._sessions), default=Worth.NOTHING)
 
     def has_lost(self, session_folder: Path) -> bool:
         return self.cell is not None and self.cell.has_lost(session_folder)
@@ -76,9 +87,7 @@ class Instance:
         self.serves = self.serves or session_folder
         self._first_session = self._first_session or seat.session
         self.connection.mixed |= self._first_session != seat.session
-        session = Session(
-            self.connection, self.cell, seat, cwd, self._spec, self._preset, self.remove
-        )
+        session = Session(self.connection, self.cell, seat, cwd, self._spec, self._preset, self)
         self._served.add(seat.lane)
         self._sessions.add(session)
         self.hold(session)
@@ -108,7 +117,7 @@ class Instance:
         return session in self._sessions
 
     def is_busy(self, session: Session) -> bool:
-        return session in self._busy
+        return session in self._busy or session in self._resting
 
     def is_stuck(self, session: Session) -> bool:
         return session in self._stuck and not self.closed
@@ -121,23 +130,52 @@ class Instance:
     def rest(self, session: Session) -> None:
         self._busy.discard(session)
         if session in self._sessions:
-            if self._stuck or session.prompting or not session.opened:
+            is_at_work = session.prompting and session not in self._resting
+            if self._stuck or is_at_work or not session.opened:
                 self.drop(session)
             else:
                 self._idle.add(session)
                 if len(self._idle) > self._preset.idle_lanes:
-                    self._idle.expire_oldest()
+                    self._expire(self._cheapest(), "room")
         if not self._busy and not self.closed:
             self._pool.rest(self)
 
-    def drop(self, session: Session) -> None:
+    @contextmanager
+    def resting(self, session: Session, on_closing: Callable[[], None]) -> Iterator[None]:
+        if self.has(session):
+            self._resting[session] = on_closing
+            self.rest(session)
+        try:
+            yield
+        finally:
+            # Unless its prompt has ended meanwhile, and its turn has let go of it.
+            if self._resting.pop(session, None) and session.prompting:
+                self.hold(session)
+
+    async def left_running(self, session: Session) -> Jobs | None:
+        found = await asyncio.to_thread(jobs.below, self._pid)
+        known = {job.id for turns in self._jobs.values() for one in turns for job in one.jobs}
+        new = [job for job in found if job.id not in known and self._is_from(session, job)]
+        if not (new and self.has(session)):
+            return None
+        earlier = [one for one in self._jobs.get(session, ()) if one.commands]
+        self._jobs[session] = [*earlier, left := Jobs(new)]
+        return left
+
+    def drop(self, session: Session, why: Closing = "closed") -> None:
         """Start getting rid of a session, and of the process too if no other needs it."""
         if session not in self._sessions:
             return
+        if on_closing := self._resting.pop(session, None):
+            on_closing()
+        left = self._jobs.pop(session, [])
+        for one in left:
+            one.note_closing(why)
         session.mute()
         self._sessions.remove(session)
         self._idle.discard(session)
-        task = self._leaving[session] = asyncio.create_task(self._close_session(session))
+        closing = self._close_session(session, left, was_resting=on_closing is not None)
+        task = self._leaving[session] = asyncio.create_task(closing)
         task.add_done_callback(lambda _: self._leaving.pop(session))
         if not self._sessions:
             self.close()
@@ -148,7 +186,7 @@ class Instance:
         if task := self._leaving.get(session):
             await asyncio.shield(task)
 
-    def close(self) -> None:
+    def close(self, why: Closing = "closed") -> None:
         if self.closed:
             return
         self.closed = True
@@ -156,7 +194,7 @@ class Instance:
         self._idle.clear()
         self.connection.end(f"Agent {self._spec.name} was shut down.")
         for session in list(self._sessions):
-            self.drop(session)
+            self.drop(session, why)
 
     async def ended(self) -> None:
         await self.connection.ended()
@@ -172,15 +210,35 @@ class Instance:
             return []
         if self._capacity == 1 or not self.connection.can.close or not self._idle:
             return None
-        rivals = rivals or [next(iter(self._idle))]
-        return rivals if self._busy.isdisjoint(rivals) else None
+        rivals = rivals or [self._cheapest()]
+        # A new process pushes out whatever is cheapest in the whole pool.
+        return None if any(one in self._busy or self._worth_of(one) for one in rivals) else rivals
 
-    def _expire(self, session: Session) -> None:
+    def _worth_of(self, session: Session) -> Worth:
+        if any(one.commands for one in self._jobs.get(session, ())):
+            return Worth.BACKGROUND_WORK
+        return Worth.A_PROMPT if session in self._resting else Worth.NOTHING
+
+    def _cheapest(self) -> Session:
+        return min(self._idle, key=self._worth_of)
+
+    def _is_from(self, session: Session, job: Job) -> bool:
+        """A command that another lane may be waiting for is left to whichever ends last."""
+        there = [one for one in self._sessions if job.cwd.is_relative_to(one.cwd)]
+        possible = there or self._sessions
+        return session in possible and not any(one.prompting for one in possible)
+
+    def _expire(self, session: Session, why: Closing) -> None:
+        self._idle.discard(session)
         # Dropping what the agent can't close frees nothing, and its lane would have to move.
         if self.connection.can.close:
-            self.drop(session)
+            self.drop(session, why)
 
-    async def _close_session(self, session: Session) -> None:
+    async def _close_session(
+        self, session: Session, left: list[Jobs], *, was_resting: bool
+    ) -> None:
+        if was_resting and not self.closed:
+            await session.stopped()
         if not self.closed and not await self._ask_to_close(session):
             self._unclosed.append(session.id)
         if session.prompting and not self.closed:
@@ -189,6 +247,8 @@ class Instance:
                 self.drop(other)
         if self.closed:
             await self.connection.ended()
+        for one in left:
+            await one.end()
         if not self.is_stuck(session):
             self._gone(session)
 

@@ -1,9 +1,9 @@
 """One lane's ACP session: opening it, and running its prompts."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Literal
+from typing import Literal, Protocol
 
 from laneway.agents.acp import failures
 from laneway.agents.acp.connection import Connection
@@ -28,7 +28,7 @@ from laneway.agents.sandbox.network import Guest
 from laneway.agents.spec import AgentSpec
 from laneway.domain.errors import AgentError
 from laneway.domain.work import Choices, Ending, Prompt, Seat
-from laneway.ports import Listener
+from laneway.ports import BackgroundWork, Listener
 
 CANCEL_TIMEOUT = 3.0
 
@@ -40,6 +40,19 @@ _REASONS: dict[str, Literal["cancelled", "limit", "refusal"]] = {
 }
 
 
+class Keeper(Protocol):
+    """The process that a session lives in. The port `KeepsProcess` explains the last two."""
+
+    async def remove(self, session: "Session") -> None:
+        """Get rid of a session that won't stop."""
+
+    def resting(
+        self, session: "Session", on_closing: Callable[[], None]
+    ) -> AbstractContextManager[None]: ...
+
+    async def left_running(self, session: "Session") -> BackgroundWork | None: ...
+
+
 class Session:
     def __init__(
         self,
@@ -49,9 +62,8 @@ class Session:
         cwd: str,
         spec: AgentSpec,
         preset: Preset,
-        force: "Callable[[Session], Awaitable[None]]",
+        keeper: Keeper,
     ) -> None:
-        """`force` gets rid of a session that won't stop."""
         self.seat = seat
         self.cwd = cwd
         self.origin: Literal["new", "kept", "lost"] = "new"
@@ -64,7 +76,7 @@ class Session:
         self._permissions = spec.permissions
         self._cell = cell
         self._guest = Guest()
-        self._force = force
+        self._keeper = keeper
         self._facts = Saved("", cwd)
         self._meter = Meter()
         self._model, self._mode = Setting("model"), Setting("mode")
@@ -155,6 +167,17 @@ class Session:
         except (RpcError, AgentError):
             return False
         return result.get("outcome") in ("injected", "startedNewTurn")
+
+    def resting(self, on_closing: Callable[[], None]) -> AbstractContextManager[None]:
+        return self._keeper.resting(self, on_closing)
+
+    async def left_running(self) -> BackgroundWork | None:
+        return await self._keeper.left_running(self)
+
+    async def stopped(self) -> None:
+        """Wait a little for a prompt that has been cancelled to end."""
+        if self._reply:
+            await asyncio.wait([self._reply], timeout=CANCEL_TIMEOUT)
 
     def open_hosts(self, hosts: Sequence[str]) -> None:
         if self._is_shared:
@@ -261,9 +284,9 @@ class Session:
             return
         self._connection.rpc.notify("session/cancel", {"sessionId": self.id})
         self._gate.lock()
-        await asyncio.wait([reply], timeout=CANCEL_TIMEOUT)
+        await self.stopped()
         if not reply.done() or self._preset.cancel_leaves_commands:
-            await self._force(self)
+            await self._keeper.remove(self)
 
     def _ending(self, result: Json) -> Ending:
         if (failure := self._translator.failure) is not None:

@@ -26,6 +26,12 @@ class Answered(Struct, frozen=True, tag=True):
     token: str
 
 
+class EndBackground(Struct, frozen=True, tag=True):
+    """Someone wants what this turn has left running to end."""
+
+    turn: int
+
+
 class RunCommand(Struct, frozen=True, tag=True):
     """A chat command, for the worker that has its lane."""
 
@@ -60,6 +66,7 @@ class MissedSome(Struct, frozen=True, tag=True):
 Signal = (
     TurnChanged
     | Answered
+    | EndBackground
     | RunCommand
     | SlotGranted
     | RosterChanged
