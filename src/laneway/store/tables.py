@@ -340,6 +340,25 @@ opened_hosts = Table(
     sqlite_with_rowid=False,
 )
 
+# `store/work/branches.py` explains each column.
+pushed_branches = Table(
+    "pushed_branches",
+    metadata,
+    key("id", Serial),
+    *map(required, ("agent", "place", "name", "local", "project", "source", "remote", "head")),
+    *(required(name, JSON) for name in ("topic", "maker", "told", "handled")),
+    required("pushed_at", Double),
+    Column("number", Integer),
+    required("state"),
+    required("rounds", Integer),
+    Column("last_turn", BigInteger),
+    required("failures", Integer),
+    Column("next_at", Double),
+    Index("pushed_branches_by_place", "place"),
+    Index("pushed_branches_by_time", "next_at"),
+    sqlite_autoincrement=True,
+)
+
 pairings = Table(
     "pairings",
     metadata,

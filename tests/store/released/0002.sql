@@ -217,6 +217,28 @@ CREATE TABLE pairings (
 	PRIMARY KEY (account, sender)
 );
 INSERT INTO "pairings" VALUES('work','eve','','PSF42TV7',1.79889232881629180906e+09,1.79889232883577418324e+09);
+CREATE TABLE pushed_branches (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	agent TEXT NOT NULL, 
+	place TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	local TEXT NOT NULL, 
+	project TEXT NOT NULL, 
+	source TEXT NOT NULL, 
+	remote TEXT NOT NULL, 
+	head TEXT NOT NULL, 
+	topic JSON NOT NULL, 
+	maker JSON NOT NULL, 
+	told JSON NOT NULL, 
+	handled JSON NOT NULL, 
+	pushed_at DOUBLE NOT NULL, 
+	number INTEGER, 
+	state TEXT NOT NULL, 
+	rounds INTEGER NOT NULL, 
+	last_turn BIGINT, 
+	failures INTEGER NOT NULL, 
+	next_at DOUBLE
+);
 CREATE TABLE questions (
 	token TEXT NOT NULL, 
 	turn_id BIGINT NOT NULL, 
@@ -384,6 +406,8 @@ CREATE INDEX turns_by_chain ON turns (chain) WHERE chain IS NOT NULL;
 CREATE INDEX terminal_threads ON addresses (last_turn_at) WHERE account = 'terminal';
 CREATE INDEX history_by_message ON history (message_id);
 CREATE INDEX reuses_by_user ON reuses (used_by);
+CREATE INDEX pushed_branches_by_place ON pushed_branches (place);
+CREATE INDEX pushed_branches_by_time ON pushed_branches (next_at);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turns',7);
 INSERT INTO "sqlite_sequence" VALUES('history',6);

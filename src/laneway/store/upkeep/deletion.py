@@ -18,6 +18,7 @@ from laneway.store.tables import (
     lanes,
     opened_hosts,
     outbox,
+    pushed_branches,
     questions,
     seats,
     sessions,
@@ -149,7 +150,7 @@ def unused_since(tx: Tx, old: Sequence[OldSeat]) -> list[OldSeat]:
 def delete_seats(tx: Tx, old: Sequence[OldSeat]) -> None:
     """A session goes with its last seat. A seat that has had a turn in the meantime stays."""
     for seat in unused_since(tx, old):
-        for table in (lane_nodes, opened_hosts):
+        for table in (lane_nodes, opened_hosts, pushed_branches):
             tx.run(delete(table).filter_by(place=seat.place, agent=seat.agent))
     for seat in old:
         unchanged = {"session": seat.session, "lane": seat.lane, "last_active": seat.last_active}

@@ -26,6 +26,7 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     _trace_messages()
+    _add_pushed_branches()
 
 
 def _rename() -> None:
@@ -171,3 +172,24 @@ def _split_usage() -> None:
     for name in ("cached", "unpriced"):
         op.add_column("usage", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0"))
     op.execute("UPDATE usage SET unpriced = tokens WHERE cost = 0")
+
+
+def _add_pushed_branches() -> None:
+    texts = ("agent", "place", "name", "local", "project", "source", "remote", "head")
+    documents = ("topic", "maker", "told", "handled")
+    op.create_table(
+        "pushed_branches",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in texts),
+        *(sa.Column(name, sa.JSON(), nullable=False) for name in documents),
+        sa.Column("pushed_at", sa.Double(), nullable=False),
+        sa.Column("number", sa.Integer()),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("rounds", sa.Integer(), nullable=False),
+        sa.Column("last_turn", sa.BigInteger()),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("next_at", sa.Double()),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("pushed_branches_by_place", "pushed_branches", ["place"])
+    op.create_index("pushed_branches_by_time", "pushed_branches", ["next_at"])
