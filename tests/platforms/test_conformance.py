@@ -25,7 +25,7 @@ from laneway.domain.errors import (
     RefusedError,
     UnreachableError,
 )
-from laneway.domain.posts import Button
+from laneway.domain.posts import Button, Mention
 from laneway.platforms.discord.adapter import Discord
 from laneway.platforms.matrix.adapter import Matrix
 from laneway.platforms.slack.adapter import Slack
@@ -231,6 +231,15 @@ class TestSending:
         await rig.adapter.edit(await rig.adapter.send(post), replace(post, buttons=BUTTONS))
         assert standin.posts[0].text.count("everyone") == 3
         assert standin.violations == []
+
+    @pytest.mark.parametrize("plain", [False, True])
+    async def test_a_mention_goes_before_the_text(self, standin, rig, plain):
+        who = Mention(rig.user, "<b>Ann</b> @room")
+        await rig.adapter.send(rig.post("may I", buttons=BUTTONS, mention=who, plain=plain))
+        *before, text = standin.posts[0].text.split("\n\n")[0].splitlines()
+        assert (text, standin.violations) == ("may I", [])
+        # Telegram's mention is markup, and goes with the rest of that.
+        assert (plain and not before) or rig.user in before[0] or "<b>Ann</b>" in before[0]
 
     async def test_an_edit_replaces_text_and_buttons_and_may_be_repeated(self, standin, rig, asked):
         sent = await rig.adapter.send(answer(rig, asked, "may I", buttons=BUTTONS))

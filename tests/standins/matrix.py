@@ -330,7 +330,7 @@ class MatrixStandIn(StandIn):
 
     def _judge(self, room, event_id, chat, content):
         for shown in content, content.get("m.new_content", content):
-            if shown.get("m.mentions") != {} or "@room" in shown["body"]:
+            if set(shown.get("m.mentions", ["room"])) - {"user_ids"} or "@room" in shown["body"]:
                 self.violations.append(f"{event_id} could ping the room")
         if room.encrypted:
             stored = room.owner.call("GET", "rooms", chat, "event", event_id)

@@ -115,7 +115,7 @@ def _read_blocks(blocks):
             case {"type": "markdown", "text": str(text)}:
                 texts.append(unescape(ESCAPE_OR_CODE.sub(lambda m: m["escaped"] or m[0], text)))
             case {"type": "rich_text", "elements": [{"type": "rich_text_section"} as section]}:
-                texts.extend(element["text"] for element in section["elements"])
+                texts.extend(e.get("text") or f"<@{e['user_id']}>" for e in section["elements"])
             case {"type": "actions", "elements": [_, *_] as elements}:
                 buttons |= _read_buttons(elements)
             case _:

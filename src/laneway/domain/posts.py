@@ -25,6 +25,13 @@ class Button(Struct, frozen=True):
     """The reaction that stands for it where there are no buttons. Unset, it gets a number."""
 
 
+class Mention(Struct, frozen=True):
+    """One person, whom a post is to notify. Nothing in a post's own text notifies anyone."""
+
+    id: str
+    name: str
+
+
 class Post(Struct, frozen=True):
     """One platform message."""
 
@@ -40,6 +47,8 @@ class Post(Struct, frozen=True):
     buttons: tuple[Button, ...] = ()
     unsure_since: float | None = None
     """An attempt made after this time may have taken effect: check before sending again."""
+    mention: Mention | None = None
+    """It goes before the text, if there is room."""
 
 
 class Uploaded(Struct, frozen=True):

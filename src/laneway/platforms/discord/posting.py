@@ -13,6 +13,7 @@ from laneway.domain.posts import Post
 from laneway.platforms.discord.api import Api, Code, DiscordRefusedError
 from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.history import History
+from laneway.platforms.discord.markup import MAX_CHARACTERS
 from laneway.platforms.discord.threads import Threads
 from laneway.platforms.payloads import Json
 
@@ -92,7 +93,9 @@ def channel_of(address: Address) -> str:
 
 
 def _content(post: Post) -> str:
-    return post.part.plain if post.plain else post.part.rich
+    text = post.part.plain if post.plain else post.part.rich
+    addressed = f"<@{post.mention.id}>\n{text}" if post.mention else text
+    return addressed if len(addressed) <= MAX_CHARACTERS else text
 
 
 def _body(post: Post) -> Json:
@@ -101,7 +104,8 @@ def _body(post: Post) -> Json:
         for button in post.buttons
     ]
     rows = [{"type": _ROW, "components": buttons[at : at + 5]} for at in range(0, len(buttons), 5)]
-    return {"content": _content(post), "components": rows, "allowed_mentions": NO_PINGS}
+    pings = NO_PINGS | {"users": [post.mention.id]} if post.mention else NO_PINGS
+    return {"content": _content(post), "components": rows, "allowed_mentions": pings}
 
 
 @contextmanager

@@ -3,8 +3,9 @@
 import html
 import json
 import re
+from urllib.parse import quote
 
-from laneway.domain.posts import Part
+from laneway.domain.posts import Mention, Part
 from laneway.platforms.markdown import splitting
 from laneway.platforms.markdown.blocks import BULLET, Block, Code, Link, Prose, Spans, Table
 from laneway.platforms.markdown.dialect import Dialect, Load
@@ -117,3 +118,10 @@ def split(markdown: str) -> list[Part]:
 def literal(text: str) -> Part:
     """One paragraph, in which nothing is markup."""
     return Part(f"<p>{_DIALECT.escape(text)}</p>", without_ping(text))
+
+
+def pill(who: Mention) -> Part:
+    link = (
+        f'<a href="https://matrix.to/#/{quote(who.id, safe="@:")}">{_DIALECT.escape(who.name)}</a>'
+    )
+    return Part(f"<p>{link}</p>", without_ping(who.name))

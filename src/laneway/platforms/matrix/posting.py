@@ -151,7 +151,8 @@ def room_and_event(address: Address, message_id: str) -> tuple[str, str]:
 
 
 def _content(room: Room, post: Post) -> Json:
-    part, extra = Part("" if post.plain else post.part.rich, post.part.plain), {}
+    part = Part("" if post.plain else post.part.rich, post.part.plain)
+    extra: Json = {}
     if post.buttons:
         choices = dict(zip(_emoji_of(post), post.buttons, strict=True))
         labels = ", ".join(f"{emoji} {button.label}" for emoji, button in choices.items())
@@ -160,6 +161,10 @@ def _content(room: Room, post: Post) -> Json:
         data = {bare_emoji(emoji): button.data for emoji, button in choices.items()}
         where = {"chat": post.address.chat, "thread": post.address.thread, "direct": room.is_direct}
         extra = {CARD: where | {"choices": data}}
+    if who := post.mention:
+        pill = markup.pill(who)
+        part = Part(part.rich and pill.rich + part.rich, f"{pill.plain}\n{part.plain}")
+        extra["m.mentions"] = {"user_ids": [who.id]}
     # A notice makes no sound on people's phones.
     return text_content(part, "m.notice" if post.kind == "progress" else "m.text") | extra
 

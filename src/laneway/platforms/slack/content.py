@@ -11,7 +11,8 @@ _TEXT_LIMIT = 4000
 
 
 def new_message(post: Post) -> Json:
-    if post.buttons or (post.plain and len(post.part.plain.encode()) > _TEXT_LIMIT):
+    is_long = post.plain and len(post.part.plain.encode()) > _TEXT_LIMIT
+    if post.buttons or post.mention or is_long:
         content = _blocks(post)
     elif post.plain:
         content = {"text": post.part.plain, "mrkdwn": False}
@@ -43,15 +44,21 @@ def _destination(address: Address) -> Json:
 def _blocks(post: Post) -> Json:
     blocks: list[Json]
     if post.plain:
-        literal = {"type": "text", "text": unescape(post.part.plain)}
-        section = {"type": "rich_text_section", "elements": [literal]}
-        blocks = [{"type": "rich_text", "elements": [section]}]
+        blocks = [_rich_text({"type": "text", "text": unescape(post.part.plain)})]
     else:
         blocks = [{"type": "markdown", "text": post.part.rich}]
+    text = _notification(post.part.plain)
+    if post.mention:
+        blocks.insert(0, _rich_text({"type": "user", "user_id": post.mention.id}))
+        text = f"<@{post.mention.id}> {text}"
     if post.buttons:
         buttons = [_button(number, button) for number, button in enumerate(post.buttons)]
         blocks.append({"type": "actions", "elements": buttons})
-    return {"blocks": blocks, "text": _notification(post.part.plain)}
+    return {"blocks": blocks, "text": text}
+
+
+def _rich_text(element: Json) -> Json:
+    return {"type": "rich_text", "elements": [{"type": "rich_text_section", "elements": [element]}]}
 
 
 def _button(number: int, button: Button) -> Json:

@@ -1,5 +1,6 @@
 """One Telegram bot."""
 
+import html
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from laneway.platforms.telegram.api import (
     ChatMovedError,
     NotModifiedError,
 )
+from laneway.platforms.telegram.markup import MAX_CHARACTERS
 from laneway.platforms.telegram.polling import Poller
 from laneway.ports import Inbox
 
@@ -149,6 +151,12 @@ def _content(post: Post) -> Json:
     content: Json = {"text": post.part.plain, "link_preview_options": {"is_disabled": True}}
     if not post.plain:
         content |= {"text": post.part.rich, "parse_mode": "HTML"}
+        # A link works for everyone, while only some people have a handle.
+        if (who := post.mention) and len(post.part.plain) + len(who.name) < MAX_CHARACTERS:
+            name = html.escape(who.name.replace("@", "") or who.id)
+            content["text"] = (
+                f'<a href="tg://user?id={html.escape(who.id)}">{name}</a>\n{post.part.rich}'
+            )
     if post.buttons:
         rows = [[{"text": button.label, "callback_data": button.data}] for button in post.buttons]
         content["reply_markup"] = {"inline_keyboard": rows}

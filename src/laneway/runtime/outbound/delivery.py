@@ -229,6 +229,7 @@ class Delivery:
                 kind=letter.kind,
                 reply_to=letter.reply_to if number == 0 else None,
                 buttons=parcel.buttons if last else (),
+                mention=letter.mention if last else None,
                 unsure_since=letter.created_at if parcel.unsure else None,
             )
             message_id = await outlet.put(

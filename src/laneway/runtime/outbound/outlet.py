@@ -82,6 +82,9 @@ class Outlet:
                 post = replace(post, unsure_since=unsure_since)
             return await self.platform.send(post)
 
+        if post.buttons:
+            masked = (replace(one, label=self._mask().markdown(one.label)) for one in post.buttons)
+            post = replace(post, buttons=tuple(masked))
         action: Action = "edit" if replaces else "send"
         try:
             return await self._persist(post.address, action, attempt, post.kind, check, asked_by)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, bindparam, delete, select, update
 
 from laneway.domain.conversation import Address
-from laneway.domain.posts import PostKind
+from laneway.domain.posts import Mention, PostKind
 from laneway.store.chats import files
 from laneway.store.sql.prepared import Addition, Prepared
 from laneway.store.tables import outbox, stays_open, turns
@@ -39,6 +39,8 @@ class Letter(Struct, frozen=True):
     """Why its chat kept the bot out, when it first had to wait for that."""
     asked_by: str = ""
     """Whose share of the chat's rate it uses. Not stored: after a restart all share alike."""
+    mention: Mention | None = None
+    """Whom its last post notifies. Not stored either."""
     key: str = field(default_factory=lambda: secrets.token_hex(8))
     id: int = 0
     parts_sent: int = 0
