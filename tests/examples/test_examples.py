@@ -86,7 +86,7 @@ async def test_the_pipeline_passes_a_file_from_stage_to_stage(tmp_path):
 
 async def test_the_reviewer_sees_the_coders_uncommitted_diff(tmp_path):
     repository = make_repository(tmp_path / "app")
-    review = "shell git -C \"$(sed -n 's/^Agent coder.s worktree.*: //p')\" diff | grep '^+[^+]'"
+    review = "shell git -C \"$(sed -n 's/^Agent coder.s clone.*: //p')\" diff | grep '^+[^+]'"
     async with DiscordStandIn() as discord:
         alice, chat = discord.user(1), discord.channel()
         ids = {"100000000000000001": alice, "~/src/app": repository}

@@ -48,7 +48,7 @@ class Room:
         self.sent, self.acknowledged, self.said, self.uploads = [], [], [], []
         self.attempts, self.faults = [], deque()
         self.files, self.limit, self.rate = {}, 100_000, Rate("chat", 1000, 1000)
-        self.inbox, self.lost_chats = None, {}
+        self.inbox, self.lost_chats, self.caught_up = None, {}, False
         self.closed = set()
         """The chats that keep the bot out."""
 
@@ -98,6 +98,7 @@ class Room:
         for message in list(self.said):
             if message.sent_at >= since:
                 yield message
+        self.caught_up = True
 
     async def locate(self, address):
         if address.chat in self.lost_chats:

@@ -6,6 +6,7 @@ import pytest
 from laneway.domain.errors import DamagedStoreError
 from laneway.store.sql import direct
 from laneway.store.upkeep import integrity
+from tests.runtime.rig import until
 from tests.support.damage import damage
 
 sqlite_only = pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
@@ -20,6 +21,8 @@ async def health(rig):
 @pytest.mark.parametrize("table", ["messages", "turns", "history", "outbox"])
 async def test_each_turn_fails_in_its_thread_and_the_gateway_is_unhealthy(rig, table, caplog):
     await rig.start()
+    # A message that can't be stored would be told twice, if catching up brought it too.
+    await until(lambda: rig.room.caught_up)
     damage(rig.folder / "state", table)
     for _ in range(2):
         assert len(rig.texts(await rig.ask("do: say hi"), "failure")) == 1

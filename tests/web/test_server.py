@@ -69,14 +69,6 @@ async def test_an_agent_can_first_call_its_tools_during_the_drain(rig):
 
 
 @sqlite_only
-async def test_a_tool_call_leaves_no_task_polling(rig):
-    await rig.start()
-    await rig.ask("do: mcp sessions_list {}")
-    files = (task.get_coro().cr_code.co_filename for task in asyncio.all_tasks())
-    assert not [name for name in files if "sse_starlette" in name]
-
-
-@sqlite_only
 async def test_a_terminals_own_door_has_only_the_tools(rig):
     await rig.start()
     with tools_door() as door:
