@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict
 from functools import partial
@@ -19,6 +19,8 @@ from laneway.domain.errors import LanewayError
 
 # A terminal beside a running gateway needs none of the heavy parts, so each is imported late.
 if TYPE_CHECKING:
+    from pydantic import SecretStr
+
     from laneway.agents.pool import Pool
     from laneway.agents.spec import AgentSpec
     from laneway.agents.workspaces import Folders
@@ -115,14 +117,17 @@ def workspaces_of(config: schema.Config, name: str) -> Folders:
 
 
 def agent_spec(name: str, agent: schema.Agent, tools_host: str | None = None) -> AgentSpec:
-    from laneway.agents.spec import AgentSpec
+    from laneway.agents.spec import AgentSpec, McpServer
+
+    def revealed(secrets: Mapping[str, SecretStr]) -> dict[str, str]:
+        return {key: value.get_secret_value() for key, value in secrets.items()}
 
     return AgentSpec(
         name=name,
         preset=agent.preset,
         command=agent.command,
         protocol=agent.protocol,
-        env={variable: value.get_secret_value() for variable, value in agent.env.items()},
+        env=revealed(agent.env),
         permissions=agent.permissions,
         lanes_per_process=agent.lanes_per_process,
         cwd=agent.cwd,
@@ -131,7 +136,32 @@ def agent_spec(name: str, agent: schema.Agent, tools_host: str | None = None) ->
         write=tuple(Path(os.path.normpath(path)) for path in agent.write),
         max_processes=agent.max_processes,
         tools_host=tools_host,
+        model=agent.model,
+        effort=agent.effort,
+        instructions=agent.instructions,
+        mcp=tuple(
+            McpServer(key, one.url, revealed(one.headers), one.command or (), revealed(one.env))
+            for key, one in agent.mcp.items()
+        ),
     )
+
+
+def with_filed_keys(config: schema.Config) -> schema.Config:
+    """A variable that a preset takes from the environment may also be in the secrets file."""
+    from laneway.config.variables import read_secrets, secrets_file
+
+    if not (filed := read_secrets(secrets_file(config.source)) if config.source else {}):
+        return config
+    from pydantic import SecretStr
+
+    from laneway.agents.presets import preset_for
+
+    agents = {}
+    for name, agent in config.agents.items():
+        unset = {v for v in preset_for(agent_spec(name, agent)).variables if not os.environ.get(v)}
+        keys = {variable: SecretStr(filed[variable]) for variable in unset & filed.keys()}
+        agents[name] = agent.model_copy(update={"env": keys | agent.env})
+    return config.model_copy(update={"agents": agents})
 
 
 @asynccontextmanager
@@ -199,7 +229,7 @@ class Parts(Struct, frozen=True):
             self.source, default_preset=default_preset, only_if_trusted=self.needs_trust
         )
         self.isolation.check(config)
-        return config
+        return with_filed_keys(config)
 
     def platform(self, name: str, account: schema.AnyAccount) -> Platform:
         return platform_for(name, account, self.state_dir)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -164,6 +164,9 @@ class _Guarded:
 
     async def choices(self, seat: Seat) -> Choices:
         return await self.agent.choices(seat)
+
+    async def commands(self, seat: Seat) -> Mapping[str, str]:
+        return await self.agent.commands(seat)
 
     async def release(self, seat: Seat) -> None:
         await self.agent.release(seat)

@@ -4,7 +4,7 @@ Each has one small required protocol. The others are capabilities: the runtime c
 them, and decides what their absence means.
 """
 
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
@@ -177,6 +177,7 @@ class AgentContext(Protocol):
 
         If the calling task is cancelled, the agent is stopped before the cancellation goes on:
         asked first, and ended by force if it doesn't comply within a few seconds.
+        However it ends, `listener` has been told its `Usage` by then.
         """
 
     async def steer(self, prompt: Prompt) -> bool:
@@ -234,7 +235,13 @@ class Agent(Protocol):
         """The keys and the login's tokens that it is given now, which no post may show."""
 
     async def choices(self, seat: Seat) -> Choices:
-        """The models and modes on offer. Safe to call while the lane runs a turn."""
+        """The models, modes and efforts on offer. Safe to call while the lane runs a turn."""
+
+    async def commands(self, seat: Seat) -> Mapping[str, str]:
+        """Its own commands and skills that people may run, each with what it is for.
+
+        They are exact while the lane's context is open, and otherwise may be another lane's.
+        """
 
     async def release(self, seat: Seat) -> None:
         """Let go of an idle lane's context."""

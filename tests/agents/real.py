@@ -9,7 +9,7 @@ from laneway.agents.build import build_agent
 from laneway.agents.pool import Pool
 from laneway.agents.unconfined import Unconfined
 from laneway.domain.questions import Answer
-from laneway.domain.work import Prompt, Text
+from laneway.domain.work import Prompt, Text, Usage
 from tests.support import real_agents, sandboxes
 from tests.support.repositories import Project, seat
 
@@ -37,12 +37,16 @@ class Turn:
         return "".join(update.text for update in self.updates if isinstance(update, Text))
 
     @property
+    def usage(self):
+        return sum((update for update in self.updates if isinstance(update, Usage)), Usage())
+
+    @property
     def tokens(self):
-        return self.ending.usage.input_tokens, self.ending.usage.output_tokens
+        return self.usage.input_tokens, self.usage.output_tokens
 
     @property
     def cost(self):
-        return self.ending.usage.cost
+        return self.usage.cost
 
 
 class Gateway:
@@ -71,12 +75,12 @@ class Gateway:
         await self.agent.close()
         await self.pool.close()
 
-    async def ask(self, text, lane=LANE, turn=None):
+    async def ask(self, text, lane=LANE, turn=None, **fields):
         turn = turn or Turn()
         async with asyncio.timeout(90), self.agent.open(lane, self.saved.get(lane.lane)) as context:
             turn.origin = context.origin
             try:
-                turn.ending = await context.prompt(Prompt(text), turn)
+                turn.ending = await context.prompt(Prompt(text, **fields), turn)
             finally:
                 self.saved[lane.lane] = context.saved
         return turn

@@ -14,7 +14,7 @@ from laneway.agents.spec import AgentSpec
 from laneway.agents.unconfined import Unconfined
 from laneway.agents.workspaces import View
 from laneway.domain.questions import Answer
-from laneway.domain.work import Prompt, Seat, Text
+from laneway.domain.work import Prompt, Seat, Text, Usage
 from tests.support import sandboxes, scripted_agent
 
 
@@ -55,6 +55,10 @@ class Ears:
     @property
     def text(self):
         return "".join(update.text for update in self.updates if isinstance(update, Text))
+
+    @property
+    def usage(self):
+        return sum((update for update in self.updates if isinstance(update, Usage)), Usage())
 
     def update(self, update):
         self.updates.append(update)

@@ -142,7 +142,7 @@ async def test_the_default_model_returns_after_a_resume_that_kept_the_choice(rig
 
 
 async def test_an_unknown_model_fails_before_the_prompt(rig):
-    with pytest.raises(AgentError, match="Unknown model"):
+    with pytest.raises(AgentError, match=r"has no model nope\. On offer: x"):
         await Lane(rig.agent("--models", "x")).run("nothing", model="nope")
     assert not rig.seen("session/prompt")
 

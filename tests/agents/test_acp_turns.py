@@ -242,9 +242,9 @@ async def test_usage_is_for_one_turn(rig):
     lane = Lane(rig.agent())
     await lane.run("usage 100 10 0.5")
     await lane.run("usage 7 3 0.25")
-    assert lane.ending.usage == Usage(7, 3, 0.25)
+    assert lane.ears.usage == Usage(7, 3, 0.25)
     await lane.run("nothing")
-    assert lane.ending.usage == Usage()
+    assert lane.ears.usage == Usage()
 
 
 @pytest.mark.parametrize(
@@ -260,7 +260,7 @@ async def test_cost_across_resumes(rig, lives, costs):
     for totals in lives:
         for total in totals:
             await lane.run(update("usage_update", cost={"amount": total, "currency": "USD"}))
-            billed.append(lane.ending.usage.cost)
+            billed.append(lane.ears.usage.cost)
         await lane.agent.release(lane.seat)
     assert billed == costs
 

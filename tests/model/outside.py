@@ -146,6 +146,9 @@ class Agent:
     def secrets(self):
         return ()
 
+    async def commands(self, seat):
+        return {}
+
     async def choices(self, seat):
         return await remotely(lambda: Choices(models=("small", "large")))
 

@@ -27,6 +27,7 @@ async def test_agents_side_by_side_dont_wait_for_each_other(rig):
     await start(rig, "a", "b", bindings=BOTH)
     message = await rig.say("a: " + do(gate(rig, "go"), "say slow"))
     await reach(rig, a="running")
+    await rig.say("!agent default", message)
     await rig.say(do("say quick"), message)
     assert await until(lambda: rig.texts(message, "answer")) == ["**b**\n\nquick"]
     rig.release("go")
@@ -38,7 +39,7 @@ async def test_a_name_picks_one_agent_and_plain_replies_stay_with_it(rig):
     await start(rig, "a", "b", "c", bindings=BOTH)
     message = await rig.ask("@B " + do("say one"))
     await rig.ask(do("say two"), message, mentions_bot=False)
-    assert rig.texts(message) == ["**b**\n\none", "**b**\n\ntwo"]
+    assert rig.texts(message) == ["**b**\n\none", "two"]
     # An agent that isn't bound here can't be had by name.
     other = await rig.ask("c: " + do("say three"))
     assert sorted(rig.texts(other)) == ["**a**\n\nthree", "**b**\n\nthree"]

@@ -140,7 +140,7 @@ def test_usage_adds_up_by_day(db):
         usage.add(tx, draft(), Usage(10, 5, 0.25))
         usage.add(tx, draft(), Usage(1, 0, 0.25))
         usage.add(tx, draft(owner="U2"), Usage(100))
-        assert usage.by_person(tx, "U1") == usage.Spent(16, 0.5)
-        assert usage.by_agent(tx, "coder") == usage.Spent(116, 0.5)
+        assert usage.by_person(tx, "U1") == usage.Spent(16, 0.5, cached=0, unpriced=0)
+        assert usage.by_agent(tx, "coder") == usage.Spent(116, 0.5, cached=0, unpriced=100)
         tx.now += 2 * 86400
-        assert usage.by_agent(tx, "coder") == usage.Spent(0, 0)
+        assert usage.by_agent(tx, "coder") == usage.Spent(0, 0, 0, 0)

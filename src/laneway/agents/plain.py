@@ -2,7 +2,7 @@
 
 import asyncio
 import codecs
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Literal
 
@@ -11,6 +11,7 @@ from msgspec import Struct
 from laneway.agents.process import Process
 from laneway.agents.sandbox.cell import COMMON_STORE
 from laneway.agents.sandbox.network import Guest
+from laneway.agents.spec import AgentSpec
 from laneway.agents.starter import Starter
 from laneway.agents.workspaces import Folders
 from laneway.domain.errors import AgentError
@@ -41,13 +42,16 @@ class PlainAgent:
             process.finished.add_done_callback(lambda _: self._running.discard(process))
             return process
 
-        yield _Run(launch, guest)
+        yield _Run(self._starter.spec, launch, guest)
 
     def secrets(self) -> Collection[str]:
         return self._starter.secrets()
 
     async def choices(self, seat: Seat) -> Choices:
         return Choices()
+
+    async def commands(self, seat: Seat) -> Mapping[str, str]:
+        return {}
 
     async def release(self, seat: Seat) -> None:
         """An idle lane holds nothing here."""
@@ -60,6 +64,7 @@ class PlainAgent:
 
 
 class _Run(Struct, frozen=True):
+    spec: AgentSpec
     launch: Callable[[], Process]
     guest: Guest
     saved: None = None
@@ -69,7 +74,7 @@ class _Run(Struct, frozen=True):
         process = self.launch()
         try:
             with self.guest.turn(prompt.hosts, listener):
-                process.write(f"{prompt.text}\n".encode(errors="replace"))
+                process.write(f"{self.spec.instructed(prompt.text)}\n".encode(errors="replace"))
                 process.close_input()
                 decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
                 while chunk := await process.stdout.read(2**16):

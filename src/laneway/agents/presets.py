@@ -55,6 +55,12 @@ class Preset(Struct, frozen=True):
     """Its first session is slow to open, so a spare opens and closes an empty one beforehand."""
     cancel_leaves_commands: bool = False
     """A running command survives `session/cancel`, and only closing the session ends it."""
+    session_meta: Mapping[str, object] = {}
+    """Its own options for opening a session."""
+    withheld_commands: tuple[str, ...] = ()
+    """Beyond the usual names: those that loosen it, change its settings or outlive their turn."""
+    unlisted_commands: Mapping[str, str] = {}
+    """Those that it obeys but doesn't announce."""
     belongings: Belongings = Belongings()
     installation: tuple[Path, ...] = ()
     """Folders that it needs, beyond its command's toolchain."""
@@ -114,6 +120,7 @@ _CODEX = Preset(
     shares="always",
     lanes_in_life=100,
     cancel_leaves_commands=True,
+    withheld_commands=("plan",),
     belongings=CODEX,
 )
 _CODEX_PROFILE = "permission-profile:laneway"
@@ -139,6 +146,15 @@ _CODEX_WITHOUT_SANDBOX = replace(
     belongings=replace(CODEX, rewritten=(CODEX_CONFIG, _with_open_profile)),
 )
 
+# Claude's timers live in its process, which laneway closes when it is idle. So they report
+# success and never fire. Without them it reaches for `schedule`.
+_CLAUDE_TIMERS = ("CronCreate", "CronDelete", "CronList", "RemoteTrigger", "ScheduleWakeup")
+_CLAUDE_OPTIONS = {
+    "options": {"disallowedTools": _CLAUDE_TIMERS},
+    # It has no other way to say that it is waiting out a rate limit.
+    "emitRawSDKMessages": [{"type": "system", "subtype": "api_retry"}],
+}
+
 PRESETS = {
     "claude": Preset(
         command=("claude-agent-acp",),
@@ -159,6 +175,12 @@ PRESETS = {
         shares="always",
         # Each open session is a child process of more than 100 MB.
         idle_lanes=4,
+        session_meta={"claudeCode": _CLAUDE_OPTIONS},
+        withheld_commands=(
+            *("auto-mode-setup", "autocompact", "extra-usage", "fast", "fewer-permission-prompts"),
+            *("loop", "output-style", "remote-control", "schedule", "update-config"),
+            "usage-credits",
+        ),
         belongings=CLAUDE,
     ),
     "codex": replace(_CODEX, without_own_sandbox=_CODEX_WITHOUT_SANDBOX),
@@ -184,6 +206,7 @@ PRESETS = {
         settings=_gemini_settings,
         asking_modes=("default", "plan"),
         shares="always",
+        withheld_commands=("restore",),
         belongings=GEMINI,
     ),
     "opencode": Preset(
@@ -219,6 +242,7 @@ PRESETS = {
         # It keeps about 50 MB for each folder that it has worked in.
         lanes_in_life=24,
         rehearses=True,
+        unlisted_commands={"compact": "Summarize the conversation, to free up context"},
         belongings=OPENCODE,
     ),
     "demo": Preset(

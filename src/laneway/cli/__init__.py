@@ -26,6 +26,7 @@ _COMMANDS = {
     "ask": "laneway.cli.talk:ask",
     "pair": "laneway.cli.pair:pair",
     "why": "laneway.cli.why:why",
+    "usage": "laneway.cli.usage:usage",
     "sessions": "laneway.cli.sessions:app",
     "schedule": "laneway.cli.schedule:app",
     "db": "laneway.cli.db:app",

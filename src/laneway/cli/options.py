@@ -41,10 +41,11 @@ def checked_id(value: str | None) -> str | None:
 
 
 def read_config(path: Path | None, *unused_secrets: Secrets) -> Config:
-    from laneway.app import default_preset
+    from laneway.app import default_preset, with_filed_keys
     from laneway.config.load import load_config
 
-    return load_config(path, default_preset=default_preset, unused_secrets=unused_secrets)
+    config = load_config(path, default_preset=default_preset, unused_secrets=unused_secrets)
+    return config if "agents" in unused_secrets else with_filed_keys(config)
 
 
 def read_config_offline(path: Path | None) -> Config:

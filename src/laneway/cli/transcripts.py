@@ -60,6 +60,8 @@ def show(
     for entry in entries:
         output.say(f"\n#{entry.id}  {_time(entry.at)}  {as_typed(entry.address)}")
         output.say(_indented(entry.speaker + ("" if entry.agent else ", background"), entry.text))
+        if entry.narration:
+            output.say(_indented(f"{entry.agent}, on the way", entry.narration))
         if entry.agent:
             output.say(
                 _indented(f"{entry.agent}, {entry.outcome} turn {entry.turn_id}", entry.answer)

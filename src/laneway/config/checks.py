@@ -10,13 +10,14 @@ from laneway.config.automation import check_automation
 from laneway.config.platforms import DESCRIPTORS, LABELS, PLATFORMS, IdKind, either, id_fault
 from laneway.config.problems import Key, Problem, dotted, quoted, unknown
 from laneway.config.rules import parse_identity
-from laneway.config.schema import Config
+from laneway.config.schema import Agent, Config
 from laneway.config.sections import Binding
 from laneway.domain.access import EVERYONE
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM
 from laneway.domain.spelling import did_you_mean
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
+_SERVER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}")
 _SELECTORS: dict[str, IdKind] = {"chat": "chat", "thread": "thread", "peer": "sender"}
 
 
@@ -68,9 +69,26 @@ def _names(config: Config) -> Iterator[Problem]:
                 yield Problem((table, name), f"this can't be a name. {fix}")
 
 
+def _agent_options(key: Key, agent: Agent) -> Iterator[Problem]:
+    if agent.protocol == "plain":
+        for option in (one for one in ("model", "effort", "mcp") if getattr(agent, one)):
+            yield Problem((*key, option), "can't reach a plain agent. Put it in the command")
+    for name, server in agent.mcp.items():
+        at = (*key, "mcp", name)
+        # Some agents name a tool SERVER_TOOL, and laneway's own tools need no approval.
+        if name.lower().startswith("laneway") or not _SERVER_NAME.fullmatch(name):
+            fix = 'Use letters, digits, dashes and underscores, and don\'t begin with "laneway"'
+            yield Problem(at, f"this can't be a server's name. {fix}")
+        elif bool(server.url) == bool(server.command):
+            yield Problem(at, "needs either a url or a command")
+        elif server.env if server.url else server.headers:
+            yield Problem(at, "takes headers with a url, and env with a command")
+
+
 def _agents(config: Config) -> Iterator[Problem]:
     for name, agent in config.agents.items():
         key = ("agents", name)
+        yield from _agent_options(key, agent)
         if agent.protocol == "plain" and (agent.preset or not agent.command):
             yield Problem(key, 'protocol = "plain" takes a command, and no preset')
         elif not agent.preset and not agent.command:

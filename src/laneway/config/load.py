@@ -143,7 +143,11 @@ def _kind_of_secret(key: Key) -> Secrets | None:
             return "accounts"
         case ("webhooks", _, "secret"):
             return "accounts"
-        case ("agents", _, "env", _) | ("projects", _, "token"):
+        case (
+            ("agents", _, "env", _)
+            | ("agents", _, "mcp", _, "env" | "headers", _)
+            | ("projects", _, "token")
+        ):
             return "agents"
     return None
 

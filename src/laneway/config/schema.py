@@ -67,7 +67,9 @@ class Files(Section):
 
 
 class DailyLimit(Section):
-    tokens: values.Positive | None = Field(default=None, description="Tokens a day, in and out.")
+    tokens: values.Positive | None = Field(
+        default=None, description="Tokens a day, cached ones too."
+    )
     cost: values.Dollars | None = Field(default=None, description="US dollars a day.")
 
 
@@ -75,6 +77,15 @@ class Limits(Section):
     person_daily: DailyLimit = Field(default_factory=DailyLimit, description="For each person.")
     person_queue: values.Positive = Field(default=1000, description="Open turns of one person.")
     lane_queue: values.Positive = Field(default=500, description="Open turns in one lane.")
+
+
+class McpServer(Section):
+    url: values.WebUrl | None = Field(default=None, description="Of a server that speaks HTTP.")
+    headers: dict[str, values.Secret] = Field(default={}, description="Sent to the url.")
+    command: values.Command | None = Field(
+        default=None, description="In place of url: a server that the agent starts."
+    )
+    env: dict[str, values.Secret] = Field(default={}, description="For the command.")
 
 
 class Agent(Section):
@@ -112,8 +123,11 @@ class Agent(Section):
         default=None, description="Let this many lanes share a process, across sessions."
     )
     daily: DailyLimit = Field(default_factory=DailyLimit, description="For this agent.")
+    model: values.Id | None = Field(default=None, description="Unset, the agent's own default.")
+    effort: values.Id | None = Field(default=None, description="How hard its model thinks.")
+    mcp: dict[str, McpServer] = Field(default={}, description="More servers of tools, by name.")
     instructions: values.Id | None = Field(
-        default=None, description="Its role, which it is told with every request."
+        default=None, description="Its role. It goes in the system prompt, where there is one."
     )
     description: values.Id | None = Field(
         default=None, description="What other agents are told that this one is for."

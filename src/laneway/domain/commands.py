@@ -1,11 +1,13 @@
 """The chat commands, and how one is told from an ordinary message."""
 
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 from msgspec import Struct
 
 COMMANDS = {
-    "help": "List these commands",
+    "help": "List these commands and the agent's own, or explain one",
     "status": "Show what is running and allowed here, and today's usage",
     "stop": "Stop your turns here; an admin's `stop all` stops everyone's",
     "retry": "Continue the last turn that was interrupted, stopped or failed",
@@ -15,6 +17,7 @@ COMMANDS = {
     "agent": "Show the agents on offer, or hand over to one",
     "model": "Show the agent's models, or pick one",
     "mode": "Show the agent's modes, or pick one",
+    "effort": "Show how hard the agent can think, or pick a level",
     "queue": "Show the queue, or pick followup, collect, steer or interrupt",
     "progress": "Pick quiet, normal or verbose progress",
     "diff": "Show what the agent has changed here",
@@ -27,18 +30,30 @@ COMMANDS = {
     "whoami": "Show your id and what you may do",
 }
 
-_COMMAND = re.compile(r"\s*[/!]([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+COMMAND_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_:-]{0,63}")
+_COMMAND = re.compile(rf"\s*([/!])({COMMAND_NAME.pattern})(?:\s+(.*))?", re.DOTALL)
 
 
 class Command(Struct, frozen=True):
     name: str
     argument: str
+    sign: str = "!"
+    """With a slash it may as well be a path, which is a message for the agent."""
+
+
+def parse_any_command(text: str) -> Command | None:
+    match = _COMMAND.fullmatch(text)
+    # Phones capitalise the first word.
+    return match and Command(match[2].lower(), (match[3] or "").strip(), match[1])
 
 
 def parse_command(text: str) -> Command | None:
-    """Anything else that starts with a slash, such as a path, is a message for the agent."""
-    match = _COMMAND.fullmatch(text)
-    # Phones capitalise the first word.
-    if match is None or match[1].lower() not in COMMANDS:
-        return None
-    return Command(match[1].lower(), (match[2] or "").strip())
+    """Only laneway's own."""
+    command = parse_any_command(text)
+    return Command(command.name, command.argument) if command and command.name in COMMANDS else None
+
+
+def hint_for(unknown: str, agents_own: Iterable[str]) -> str:
+    close = get_close_matches(unknown, [*COMMANDS, *agents_own], n=1)
+    advice = f"Did you mean `!{close[0]}`?" if close else "`!help` lists those there are."
+    return f"There is no command `!{unknown}` here. {advice}"

@@ -1,5 +1,7 @@
 """Expected failures. Each one's text is fit to show to a person."""
 
+from laneway.domain.trouble import Trouble
+
 
 class LanewayError(Exception):
     """Something that the operator or the sender can fix. It is shown without a traceback."""
@@ -34,6 +36,10 @@ class LeaseLostError(StoreError):
 
 class AgentError(LanewayError):
     """The agent could not start, died, or reported that it failed. The text is Markdown."""
+
+    def __init__(self, text: str, trouble: Trouble | None = None) -> None:
+        super().__init__(text)
+        self.trouble = trouble
 
 
 class PlatformError(LanewayError):

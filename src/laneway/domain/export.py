@@ -34,6 +34,8 @@ def as_markdown(key: str, entries: Iterable[Entry], shown: Callable[[str], str])
             yield f"\n## {literal(shown(address), 1000)}\n"
         at = f"{datetime.fromtimestamp(entry.at, UTC):%Y-%m-%d %H:%M:%S} UTC"
         yield _said(entry.speaker, at if entry.agent else f"{at}, background", entry.text)
+        if entry.agent and entry.narration:
+            yield _said(entry.agent, "on the way", entry.narration)
         if entry.agent:
             yield _said(entry.agent, entry.outcome or "", entry.answer)
 

@@ -32,6 +32,8 @@ class Entry(NamedTuple):
     returned_to: str | None = None
     """The agent that was handed this answer as a tool's result."""
     turn_id: int | None = None
+    narration: str | None = None
+    """What the agent said on the way to its answer. Only transcripts have it."""
 
 
 class Background(Struct, frozen=True):

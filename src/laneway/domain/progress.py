@@ -1,14 +1,29 @@
 """What an agent has reported during one turn, and how its progress message shows that."""
 
+from laneway.domain.silence import is_no_reply, may_become_no_reply
 from laneway.domain.text import clip, literal, one_line
 from laneway.domain.trace import MOST_TRACED, Trace
-from laneway.domain.turns import NO_REPLY
-from laneway.domain.work import Plan, RefusedHost, Text, Thought, ToolCall, Update, Usage
+from laneway.domain.trouble import Trouble
+from laneway.domain.work import (
+    Fill,
+    Picture,
+    Plan,
+    RefusedHost,
+    Retraction,
+    Retrying,
+    Text,
+    Thought,
+    ToolCall,
+    Update,
+    Usage,
+)
 
 LONGEST_ANSWER = 4_000_000
 # Posting all of a runaway answer would hold its thread up for most of an hour.
 _KEPT_OF_RUNAWAY = 3000
 _MOST_TOOLS_KEPT = 200
+_MOST_PICTURES = 10
+_LONGEST_NARRATION = 100_000
 _TEXT_TAIL = 700
 _MOST_HOSTS_NAMED = 3
 _MARKS = {"pending": "○", "in_progress": "◐", "completed": "●", "failed": "✗"}
@@ -24,18 +39,39 @@ class Activity:
         self.tool_count = 0
         self.refused_hosts: list[str] = []
         self.usage = Usage()
+        self.fill: Fill | None = None
+        self.retrying: Trouble | None = None
+        self.pictures: list[Picture] = []
+        """The latest few."""
+        self._earlier: list[str] = []
         self._pieces: list[str] = []
+        """Of the latest message."""
+        self._is_message_over = False
 
     def add(self, update: Update) -> None:
-        if self.size > LONGEST_ANSWER:
-            return
+        self.retrying = None
         match update:
+            case Usage():
+                self.usage += update
+            case Fill():
+                self.fill = update
+            case _ if self.size > LONGEST_ANSWER:
+                pass
             case Text(text):
+                if self._is_message_over and text.strip():
+                    self.set_aside()
                 self._pieces.append(text)
                 self.size += len(text)
                 self.thought = ""
                 if self.size > LONGEST_ANSWER:
                     self._pieces = [clip(self.text, _KEPT_OF_RUNAWAY)]
+            case Retraction(text):
+                self._pieces = [self.text.rstrip().removesuffix(text)]
+            case Picture():
+                self.pictures = [*(one for one in self.pictures if one != update), update]
+                del self.pictures[:-_MOST_PICTURES]
+            case Retrying(trouble):
+                self.retrying = trouble
             case Thought(text):
                 self.thought = (self.thought + text)[-300:]
             case Plan():
@@ -43,20 +79,35 @@ class Activity:
             case RefusedHost(host):
                 self.refused_hosts.append(host)
             case ToolCall():
-                self.tool_count += update.id not in self.tools
+                if update.id not in self.tools:
+                    self.tool_count += 1
+                    self._is_message_over = True
                 self.tools[update.id] = update
                 if len(self.tools) > _MOST_TOOLS_KEPT:
                     del self.tools[next(iter(self.tools))]
 
+    def set_aside(self) -> None:
+        """What has been said so far is not the answer."""
+        if said := self.text.strip():
+            self._earlier.append(said)
+        self._pieces, self._is_message_over = [], False
+
     @property
     def text(self) -> str:
+        """The latest message: all that was said since the last tool call that text followed."""
         self._pieces = ["".join(self._pieces)]
         return self._pieces[0]
 
     @property
     def answer(self) -> str:
         text = self.text.strip()
-        return "" if text == NO_REPLY else text
+        return "" if is_no_reply(text) else text
+
+    @property
+    def narration(self) -> str:
+        """All that was said, other than the answer."""
+        unposted = "" if self.answer else self.text.strip().rpartition("\n")[0].strip("`\n ")
+        return clip("\n\n".join([*self._earlier, unposted]).strip(), _LONGEST_NARRATION)
 
     @property
     def current_tool(self) -> ToolCall | None:
@@ -65,13 +116,17 @@ class Activity:
 
     @property
     def may_be_no_reply(self) -> bool:
-        return NO_REPLY.startswith(self.text.strip())
+        return may_become_no_reply(self.text)
 
     def trace(self) -> Trace:
         calls = list(self.tools.values())[-MOST_TRACED:]
         tools = [(call.kind, one_line(call.title, 120), str(call.status)) for call in calls]
         trace = Trace(tool_count=self.tool_count, tools=tools) if tools else Trace()
-        return trace | Trace(refused_hosts=self.refused_hosts) if self.refused_hosts else trace
+        if self.refused_hosts:
+            trace["refused_hosts"] = self.refused_hosts
+        if self.fill:
+            trace["fill"] = (self.fill.used, self.fill.size)
+        return trace
 
 
 def details(activity: Activity, verbose: bool) -> list[str]:

@@ -58,6 +58,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def dollars(amount: float) -> str:
+    return "under $0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+
+
 def safe_name(name: str) -> str:
     """A name that is one ordinary file everywhere, and harmless in a shell command."""
     last = re.split(r"[/\\]", name)[-1]

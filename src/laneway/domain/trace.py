@@ -32,6 +32,8 @@ class Trace(TypedDict, total=False):
     tools: list[tuple[str, str, str]]
     """The kind, title and status of the last few calls."""
     refused_hosts: list[str]
+    fill: tuple[int, int]
+    """The tokens in its context when it ended, and how many fit."""
     approvals: list[tuple[str, str, str]]
     """The kind, title and verdict of the first few requests."""
 

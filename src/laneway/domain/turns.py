@@ -7,9 +7,11 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from laneway.domain import keys
+from laneway.domain.commands import Command, parse_any_command
 from laneway.domain.conversation import Address, Attachment, Conversation
 from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.posts import PostKind
+from laneway.domain.silence import is_no_reply
 from laneway.domain.text import literal
 from laneway.domain.trace import Trace
 from laneway.domain.work import Ending, Seat
@@ -23,7 +25,7 @@ State = Literal["queued", "running", "waiting"] | EndState
 
 _ENDS_OF_WORK: tuple[State, ...] = ("answered", "silent", "failed", "cancelled", "interrupted")
 MOVES: Mapping[State, tuple[State, ...]] = {
-    "queued": ("running", "merged", "steered", "failed", "cancelled", "interrupted"),
+    "queued": ("running", "merged", "steered", "silent", "failed", "cancelled", "interrupted"),
     "running": ("waiting", "queued", *_ENDS_OF_WORK),
     "waiting": ("running", "queued", *_ENDS_OF_WORK),
 }
@@ -32,8 +34,6 @@ HOLDS_LANE: tuple[State, ...] = ("running", "waiting")
 FINISHED: tuple[State, ...] = ("answered", "silent")
 RETRYABLE: tuple[State, ...] = ("failed", "cancelled", "interrupted")
 RETRY_WITHIN = 7 * 86400
-
-NO_REPLY = "NO_REPLY"
 
 Origin = Literal[
     "message", "overheard", "retry", "forward", "send", "spawn", "schedule", "watch", "webhook"
@@ -51,6 +51,7 @@ class Options(Struct, frozen=True, omit_defaults=True):
     progress: Verbosity = "normal"
     model: str | None = None
     mode: str | None = None
+    effort: str | None = None
     inherits: bool = True
     """It may read the finished turns of the session's other lanes."""
     unread: bool = False
@@ -124,6 +125,15 @@ class Turn(Struct, frozen=True):
     @property
     def is_second_attempt(self) -> bool:
         return self.origin == "retry" or self.resumes > 0
+
+    @property
+    def command(self) -> Command | None:
+        """What a person wrote, if it has the form of a command. It may be one of the agent's."""
+        # Other turns hold words from an agent or a webhook, and those run no command.
+        is_persons = self.origin in ("message", "retry") and self.message_id is not None
+        if not is_persons or self.parent or self.options.usual_place:
+            return None
+        return parse_any_command(self.text)
 
     @property
     def asker(self) -> str:
@@ -208,6 +218,7 @@ class Turn(Struct, frozen=True):
             and earlier.origin in ("message", "retry")
             and (self.owner, self.address) == (earlier.owner, earlier.address)
             and (self.audience, self.chapter) == (earlier.audience, earlier.chapter)
+            and not (self.command or earlier.command)
         )
 
 
@@ -255,7 +266,7 @@ def outcome_of(ending: Ending, answer: str, *, used_tools: bool) -> Outcome:
     if ending.reason == "refusal":
         return Outcome("failed", "The model declined to go on.", "agent")
     if answer:
-        return Outcome("silent" if answer == NO_REPLY else "answered")
+        return Outcome("silent" if is_no_reply(answer) else "answered")
     if ending.reason == "cancelled":
         return Outcome("cancelled", "The agent stopped without an answer.", "agent")
     if used_tools:

@@ -33,7 +33,6 @@ _LIVE_AGENT_KEYS = {
     "daily",
     "description",
     "forward_to",
-    "instructions",
     "reads",
     "send_to",
 }

@@ -58,6 +58,7 @@ def _so_far(by_agent: Mapping[str, Totals]) -> Iterator[Metric]:
     ended = Counter("laneway_turns", "Turns that ended here.", labels=["agent", "outcome"])
     seconds = Histogram("laneway_turn_seconds", "From admission to outcome.", labels=["agent"])
     tokens = Counter("laneway_tokens", "Tokens, in and out.", labels=["agent"])
+    cached = Counter("laneway_cached_tokens", "Of those, the cached ones.", labels=["agent"])
     cost = Counter("laneway_cost_dollars", "As the agents report it.", labels=["agent"])
     for agent, totals in by_agent.items():
         for outcome in get_args(EndState):
@@ -66,5 +67,6 @@ def _so_far(by_agent: Mapping[str, Totals]) -> Iterator[Metric]:
         buckets = list(zip(map(floatToGoString, BUCKET_SECONDS), counts, strict=True))
         seconds.add_metric([agent], buckets, totals.seconds)
         tokens.add_metric([agent], totals.tokens)
+        cached.add_metric([agent], totals.cached)
         cost.add_metric([agent], totals.cost)
-    yield from (ended, seconds, tokens, cost)
+    yield from (ended, seconds, tokens, cached, cost)

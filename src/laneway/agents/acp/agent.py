@@ -1,11 +1,12 @@
 """One configured ACP agent: it finds each lane a process, and keeps a spare one warm."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import replace
 
+from laneway.agents.acp.commands import Commands
 from laneway.agents.acp.instance import Instance
 from laneway.agents.acp.saved import Saved
 from laneway.agents.acp.session import Session
@@ -14,9 +15,11 @@ from laneway.agents.sandbox.cell import Cell
 from laneway.agents.starter import Starter
 from laneway.agents.workspaces import Folders, View
 from laneway.domain.errors import AgentError
-from laneway.domain.keys import LaneKey
+from laneway.domain.keys import LaneKey, SessionKey
 from laneway.domain.work import Choices, Seat
 from laneway.ports import AgentContext
+
+_MOST_SESSIONS_REMEMBERED = 256
 
 
 class AcpAgent:
@@ -29,6 +32,8 @@ class AcpAgent:
         self._lanes: dict[LaneKey, tuple[Instance, Session]] = {}
         self._spare: Instance | None = None
         self._latest_choices: Choices | None = None
+        self._latest_commands: dict[SessionKey, Commands] = {}
+        """By session, because the skills in one audience's folders are no other's to see."""
         self._closed = False
 
     @asynccontextmanager
@@ -50,13 +55,16 @@ class AcpAgent:
             return held[1].choices
         if self._latest_choices is not None:
             return self._latest_choices
-        # Only a session tells, and the lane's own is not ours to open here.
-        cwd = await self._prepare(seat)
-        instance, session, rivals = self._admit(replace(seat, tools=None), cwd, None)
-        await self._start(instance, session, rivals, None)
-        instance.drop(session)
-        instance.rest(session)
-        return session.choices
+        async with self._trial(seat) as session:
+            return session.choices
+
+    async def commands(self, seat: Seat) -> Mapping[str, str]:
+        if (held := self._lanes.get(seat.lane)) and held[1].opened:
+            return await held[1].commands.settled()
+        if (latest := self._latest_commands.get(seat.session)) and latest.is_settled:
+            return latest.offered
+        async with self._trial(seat) as session:
+            return await session.commands.settled()
 
     async def release(self, seat: Seat) -> None:
         if held := self._lanes.get(seat.lane):
@@ -71,6 +79,18 @@ class AcpAgent:
             instance.close()
         await asyncio.gather(*map(asyncio.shield, self._instances.values()))
         await self._starter.close()
+
+    @asynccontextmanager
+    async def _trial(self, seat: Seat) -> AsyncIterator[Session]:
+        """Only a session tells what is on offer, and the lane's own is for its turns to open."""
+        cwd = await self._prepare(seat)
+        instance, session, rivals = self._admit(replace(seat, tools=None), cwd, None)
+        await self._start(instance, session, rivals, None)
+        try:
+            yield session
+        finally:
+            instance.drop(session)
+            instance.rest(session)
 
     async def _prepare(self, seat: Seat) -> str:
         cwd = await self._workspaces.prepare(seat)
@@ -183,6 +203,9 @@ class AcpAgent:
             instance.rest(session)
             raise
         self._latest_choices = session.choices
+        self._latest_commands[session.seat.session] = session.commands
+        if len(self._latest_commands) > _MOST_SESSIONS_REMEMBERED:
+            del self._latest_commands[next(iter(self._latest_commands))]
         if self._pool.keeps_spares and (self._spare is None or self._spare.closed):
             # If it can't start, the lane that needs it will hear why.
             with suppress(AgentError):

@@ -13,6 +13,7 @@ from laneway.agents.acp.permissions import CANCELLED
 from laneway.agents.acp.rpc import Json, RequestId, Rpc, RpcError, table, text_of
 from laneway.agents.process import LONGEST_LINE, Process
 from laneway.domain.errors import AgentError
+from laneway.domain.trouble import WORDS
 
 START_TIMEOUT = 120.0
 """Long enough for `npx` to fetch the agent."""
@@ -40,6 +41,7 @@ class Capabilities(Struct, frozen=True):
     steering: bool = False
     images: bool = False
     http_tools: bool = False
+    system_prompt: bool = False
 
     @classmethod
     def read(cls, hello: Json) -> Self:
@@ -53,6 +55,7 @@ class Capabilities(Struct, frozen=True):
             steering=bool(table(hello, "_meta", "steering").get("supported")),
             images=bool(table(agent, "promptCapabilities").get("image")),
             http_tools=bool(table(agent, "mcpCapabilities").get("http")),
+            system_prompt=session.get("systemPrompt") is not None,
         )
 
 
@@ -123,15 +126,22 @@ class Connection:
     def failure(self, error: RpcError | str) -> AgentError:
         """The agent's own report of a failure, fit to show to a person."""
         cause = error if isinstance(error, str) else failures.cause_of(error)
-        login = isinstance(error, RpcError) and failures.needs_login(error)
-        hint = f"\n{self._login}" if login or failures.sounds_like_login(cause) else ""
         cause = self._process.program.mask(failures.unwrapped(cause), self._tokens())
-        return AgentError(f"Agent {self.name} failed: {cause[:_LONGEST_CAUSE]}{hint}")
+        trouble = failures.trouble_of(error)
+        name, way_out = WORDS[trouble or "rejected"]
+        text = f"Agent {self.name} {name}: {cause[:_LONGEST_CAUSE]}"
+        return AgentError(
+            f"{text}\n{self._login if trouble == 'login' else way_out}".strip(), trouble
+        )
 
     def notified(self, method: str, params: Json) -> None:
         if method == "session/update":
             if receiver := self.receivers.get(params["sessionId"]):
                 receiver.updated(params["update"])
+        elif method == "_claude/sdkMessage":
+            if receiver := self.receivers.get(params["sessionId"]):
+                message = table(params, "message")
+                receiver.updated(message | {"sessionUpdate": message.get("subtype")})
         elif method == "$/cancel_request":
             for receiver in self.receivers.values():
                 receiver.withdrawn(params["requestId"])

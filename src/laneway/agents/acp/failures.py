@@ -1,16 +1,26 @@
-"""Plain words for the errors that agents report."""
+"""Plain words for the errors that agents report, and the kind of trouble behind each."""
 
 import json
 import re
 
 from laneway.agents.acp.rpc import RpcError, table, text_of
+from laneway.domain.trouble import Trouble
 
-_AUTH_CODES = (-32000, 401)
-_AUTH_WORDS = re.compile(r"\b401\b|unauthori[sz]ed|api[ _-]?key|authenticat", re.IGNORECASE)
+_SHORTEST_REPEAT = 10
+_BY_CODE: dict[str, Trouble] = {"-32000": "login", "401": "login", "-32003": "usage_limit"}
+# Most agents pass on only the provider's words. The first that matches decides.
+_BY_WORDS: dict[Trouble, str] = {
+    "overflow": r"prompt is too long|context[ _](window|length)|token count.{0,20} exceeds",
+    "usage_limit": r"usage ?limit|credit balance|billing|(current|daily|insufficient)[ _]quota",
+    "rate_limit": r"\b429\b|rate[ _-]?limit|too many requests|resource_exhausted",
+    "login": r"\b401\b|unauthori[sz]ed|api[ _-]?key|authenticat",
+    "outage": r"overloaded|\b5(00|02|03|04|29)\b|server[ _]error|service unavailable",
+    "rejected": r"\b(400|413)\b|invalid_(request|argument)|APIError",
+}
 
 
 def needs_login(error: RpcError) -> bool:
-    return error.code in _AUTH_CODES
+    return _BY_CODE.get(str(error.code)) == "login"
 
 
 def cause_of(error: RpcError) -> str:
@@ -22,9 +32,20 @@ def cause_of(error: RpcError) -> str:
     return message or f"error {error.code}"
 
 
-def sounds_like_login(cause: str) -> bool:
-    """Some agents pass on a provider's refusal of the key as an ordinary error."""
-    return _AUTH_WORDS.search(cause) is not None
+def trouble_of(error: RpcError | str) -> Trouble | None:
+    if isinstance(error, RpcError):
+        data = table(error.data)
+        words = f"{error.code} {cause_of(error)} {data.get('errorKind')} {data.get('errorName')}"
+        return _BY_CODE.get(str(error.code)) or trouble_of(words)
+    kinds = (kind for kind, words in _BY_WORDS.items() if re.search(words, error, re.IGNORECASE))
+    return next(kinds, None)
+
+
+def repeats(said: str, error: RpcError) -> bool:
+    """Whether something that the agent said is this very error."""
+    if needs_login(error):
+        return "API Error" in said or "/login" in said
+    return len(said) > _SHORTEST_REPEAT and said in cause_of(error)
 
 
 def unwrapped(cause: str) -> str:

@@ -1,7 +1,7 @@
 """What each turn used, from agents that report cost as a running total. No I/O."""
 
 from laneway.agents.acp.rpc import Json, table
-from laneway.domain.work import Usage
+from laneway.domain.work import Fill, Usage
 
 # More than any turn can use, and small enough that a day's sum fits the database.
 _ABSURD = 10**12
@@ -13,9 +13,26 @@ class Meter:
     def __init__(self, billed: float = 0.0, banked: float = 0.0) -> None:
         self.billed = billed
         self.banked = banked
+        self.fill: Fill | None = None
         self._total: float | None = None
+        self._calls = [0]
+        """The context's size at each of this turn's calls to the model."""
 
-    def count(self, cost: Json) -> None:
+    def begin(self) -> None:
+        self._calls = [0]
+
+    def note(self, update: Json) -> None:
+        used, size = _count(update.get("used")), _count(update.get("size"))
+        if used and size:
+            self.fill, self._calls[-1] = Fill(used, size), used
+        self._count_cost(table(update, "cost"))
+
+    def note_tool_result(self) -> None:
+        """The model is called again after each."""
+        if self._calls[-1]:
+            self._calls.append(0)
+
+    def _count_cost(self, cost: Json) -> None:
         total = cost.get("amount")
         if cost.get("currency") != "USD" or not isinstance(total, int | float):
             return
@@ -32,12 +49,24 @@ class Meter:
         self._total = total
 
     def bill(self, result: Json) -> Usage:
-        """A turn that failed or was stopped is never billed, so its cost lands on the next."""
+        """`result` is empty for a turn that failed, or that had to be ended by force."""
         cost = 0.0
         if self._total is not None:
             cost, self.billed = round(self._total - self.billed, 9), self._total
-        tokens = table(result, "usage")
-        return Usage(_count(tokens.get("inputTokens")), _count(tokens.get("outputTokens")), cost)
+        if not (tokens := table(result, "usage")):
+            # Each call to the model takes in the whole context, so this is close.
+            return Usage(sum(self._calls), cost=cost)
+        fresh, out, read, written, thought, total = (
+            _count(tokens.get(f"{kind}Tokens"))
+            for kind in ("input", "output", "cachedRead", "cachedWrite", "thought", "total")
+        )
+        cached = read + written
+        # Agents differ on whether input includes the cached tokens, and output the thoughts.
+        if 0 < total < fresh + out + cached:
+            fresh = max(0, fresh - cached)
+        if fresh + out + cached + thought <= total:
+            out += thought
+        return Usage(fresh, out, cost, cached)
 
 
 def _count(tokens: object) -> int:

@@ -16,6 +16,8 @@ class Saved(NamedTuple):
     """The running cost when the session was last loaded."""
     store: str | None = None
     """Which of the session's folders of transcripts holds it, where a session has several."""
+    effort: str | None = None
+    """As with `model`."""
 
     def __str__(self) -> str:
         return json.dumps(self._asdict(), separators=(",", ":"))

@@ -2,10 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, Protocol
 
-from laneway.agents.acp import failures
+from msgspec.structs import replace
+
+from laneway.agents.acp import failures, opening
+from laneway.agents.acp.commands import Commands
 from laneway.agents.acp.connection import Connection
 from laneway.agents.acp.content import blocks_for
 from laneway.agents.acp.meter import Meter
@@ -27,10 +30,12 @@ from laneway.agents.sandbox.cell import Cell
 from laneway.agents.sandbox.network import Guest
 from laneway.agents.spec import AgentSpec
 from laneway.domain.errors import AgentError
-from laneway.domain.work import Choices, Ending, Prompt, Seat
+from laneway.domain.text import literal
+from laneway.domain.work import Choices, Ending, Prompt, Retraction, Seat, ToolServer
 from laneway.ports import BackgroundWork, Listener
 
 CANCEL_TIMEOUT = 3.0
+_MOST_LISTED = 20
 
 _REASONS: dict[str, Literal["cancelled", "limit", "refusal"]] = {
     "cancelled": "cancelled",
@@ -71,7 +76,9 @@ class Session:
         """Set as soon as the agent may hold a session of this id."""
         self.opened = False
         self.saved: str | None = None
+        self.commands = Commands(preset)
         self._connection = connection
+        self._spec = spec
         self._preset = preset
         self._permissions = spec.permissions
         self._cell = cell
@@ -80,6 +87,7 @@ class Session:
         self._facts = Saved("", cwd)
         self._meter = Meter()
         self._model, self._mode = Setting("model"), Setting("mode")
+        self._effort = Setting("thought_level")
         self._gate = Gate(spec.permissions, seat.tools, connection.rpc.respond)
         self._translator = Translator()
         self._listener: Listener | None = None
@@ -94,13 +102,15 @@ class Session:
         modes = self._mode.offered
         if self._permissions != "allow":
             modes = tuple(mode for mode in modes if mode in self._preset.asking_modes)
-        return Choices(self._model.offered, modes)
+        return Choices(self._model.offered, modes, self._effort.offered)
 
     async def open(self, saved: Saved | None, store: str | None) -> None:
         """Bring the saved session back, or else start one. No listener hears a replay."""
         connection = self._connection
         self.id = saved and saved.id
-        params = {"cwd": self.cwd, "mcpServers": self._tool_servers()}
+        params = {"cwd": self.cwd} | opening.parameters(
+            connection.can, self._spec, self._preset, self._own_tools()
+        )
         try:
             if saved and (state := await self._restore(saved, params)) is not None:
                 self.origin = "kept"
@@ -111,8 +121,10 @@ class Session:
             raise connection.failure(error) from None
 
         self._learn(state)
-        model, mode = self._model.current, self._mode.current
-        new = Saved(text_of(state.get("sessionId")), self.cwd, model, mode, store=store)
+        model, mode, effort = self._model.current, self._mode.current, self._effort.current
+        new = Saved(
+            text_of(state.get("sessionId")), self.cwd, model, mode, store=store, effort=effort
+        )
         self._remember(saved or new)
         if not self._facts.id:
             raise AgentError(f"Agent {connection.name} opened a session without an id.")
@@ -132,11 +144,12 @@ class Session:
             del self._connection.receivers[self._facts.id]
 
     async def prompt(self, prompt: Prompt, listener: Listener) -> Ending:
-        blocks = await blocks_for(prompt, takes_images=self._connection.can.images)
+        blocks = await blocks_for(self._worded(prompt), takes_images=self._connection.can.images)
         try:
             await self._apply(prompt)
             self._translator, self._listener = Translator(), listener
             self._gate.begin(listener, restrained=self._is_restrained())
+            self._meter.begin()
             params = {"sessionId": self.id, "prompt": blocks}
             reply = self._reply = self._connection.rpc.request("session/prompt", params)
             reply.add_done_callback(self._replied)
@@ -148,6 +161,10 @@ class Session:
             except asyncio.CancelledError:
                 await self._stop(reply)
                 raise
+            except RpcError as error:
+                raise self._failure(error, listener) from None
+            finally:
+                self._account(reply, listener)
         except RpcError as error:
             raise self._connection.failure(error) from None
         return self._ending(result)
@@ -190,13 +207,18 @@ class Session:
     def updated(self, update: Json) -> None:
         match update.get("sessionUpdate"):
             case "usage_update":
-                self._meter.count(table(update, "cost"))
+                self._meter.note(update)
+            case "available_commands_update":
+                self.commands.learn(update)
             case "config_option_update":
                 self._learn(update)
             case "current_mode_update":
                 self._mode.current = update.get("currentModeId")
-            case _ if self._listener and (translated := self._translator.translate(update)):
-                self._listener.update(translated)
+            case _ if listener := self._listener:
+                if update.get("status") in ("completed", "failed"):
+                    self._meter.note_tool_result()
+                for translated in self._translator.translate(update):
+                    listener.update(translated)
 
     def asked(self, request_id: RequestId, params: Json) -> None:
         self._translator.end_message()
@@ -218,13 +240,11 @@ class Session:
         """Someone has picked a mode such as `plan`, in which nothing is to change unasked."""
         return self._mode.current in self._preset.asking_modes[1:]
 
-    def _tool_servers(self) -> list[Json]:
-        tools = self.seat.tools
-        if tools is None or not self._connection.can.http_tools:
-            return []
-        bearer = {"name": "Authorization", "value": f"Bearer {tools.token}"}
-        url = self._cell.network.admit_tools(tools.url) if self._cell else tools.url
-        return [{"type": "http", "name": tools.name, "url": url, "headers": [bearer]}]
+    def _own_tools(self) -> ToolServer | None:
+        """At the address where the agent's process reaches them."""
+        if (tools := self.seat.tools) and self._cell:
+            return replace(tools, url=self._cell.network.admit_tools(tools.url))
+        return tools
 
     async def _restore(self, saved: Saved, params: Json) -> Json | None:
         """None if the agent refuses. A timeout or a missing login is no refusal, and raises."""
@@ -240,18 +260,25 @@ class Session:
     def _learn(self, state: Json) -> None:
         self._model.learn(state)
         self._mode.learn(state)
+        self._effort.learn(state)
 
     def _remember(self, facts: Saved) -> None:
         self._facts, self.saved = facts, str(facts)
 
+    def _worded(self, prompt: Prompt) -> Prompt:
+        if prompt.command:
+            return replace(prompt, text=self.commands.line(prompt.command, prompt.text))
+        if self._spec.instructions and not self._connection.can.system_prompt:
+            return replace(prompt, text=self._spec.instructed(prompt.text))
+        return prompt
+
     async def _apply(self, prompt: Prompt) -> None:
         """Checked before every prompt, since a resume or the agent itself can change either."""
-        if prompt.model is not None:
-            await self._set(self._model, prompt.model)
-        elif self._facts.model is not None:
-            # The agent may have dropped the model that this session began with.
-            with suppress(RpcError):
-                await self._set(self._model, self._facts.model)
+        await self._pick(self._model, prompt.model or self._spec.model, self._facts.model, "model")
+        # Some models have no levels of effort.
+        if self._effort.offered:
+            effort = prompt.effort or self._spec.effort
+            await self._pick(self._effort, effort, self._facts.effort, "effort")
 
         if prompt.mode is not None and prompt.mode not in self.choices.modes:
             name = self._connection.name
@@ -264,6 +291,20 @@ class Session:
             except RpcError as error:
                 if self._mode.offered or error.code != METHOD_NOT_FOUND:
                     raise
+
+    async def _pick(self, setting: Setting, wanted: str | None, own: str | None, what: str) -> None:
+        """With nothing wanted, go back to what the session began with, if that is still there."""
+        if (value := wanted or own) is None:
+            return
+        try:
+            await self._set(setting, value)
+        except RpcError as error:
+            if wanted and wanted in setting.offered:
+                raise
+            if wanted:
+                offered = ", ".join(map(literal, setting.offered[:_MOST_LISTED])) or "none"
+                text = f"Agent {self._connection.name} has no {what} {literal(wanted)}."
+                raise AgentError(f"{text} On offer: {offered}.") from error
 
     async def _set(self, setting: Setting, value: str) -> None:
         if setting.current == value:
@@ -288,17 +329,30 @@ class Session:
         if not reply.done() or self._preset.cancel_leaves_commands:
             await self._keeper.remove(self)
 
+    def _account(self, reply: asyncio.Future[Json], listener: Listener) -> None:
+        meter = self._meter
+        if usage := meter.bill(reply.result() if reply.done() and not reply.exception() else {}):
+            listener.update(usage)
+        if meter.fill:
+            listener.update(meter.fill)
+        if meter.billed != self._facts.billed:
+            self._remember(self._facts._replace(billed=meter.billed, banked=meter.banked))
+
+    def _failure(self, error: RpcError, listener: Listener) -> AgentError:
+        said = self._translator.last_message.strip()
+        if failures.repeats(said, error):
+            listener.update(Retraction(said))
+            error.message = max(said, failures.cause_of(error), key=len)
+        elif reported := self._translator.failure:
+            error.message = "".join(reported)
+        return self._connection.failure(error)
+
     def _ending(self, result: Json) -> Ending:
         if (failure := self._translator.failure) is not None:
             self._translator.failure = None
             raise self._connection.failure("".join(failure) or "the model reported an error")
-        meter = self._meter
-        usage = meter.bill(result)
-        if meter.billed != self._facts.billed:
-            self._remember(self._facts._replace(billed=meter.billed, banked=meter.banked))
-
         reason = _REASONS.get(str(result.get("stopReason")))
         # Codex says `cancelled` when it ends a turn because a request was refused.
         if reason is None or (reason == "cancelled" and self._gate.refused):
-            return Ending("done", usage)
-        return Ending(reason, usage)
+            return Ending("done")
+        return Ending(reason)

@@ -1,4 +1,4 @@
-"""A session's model and mode: what is on offer, what is in force, and how to change it."""
+"""A session's model, mode and effort: what is on offer, what is in force, and how to change it."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ class Setting:
     """Agents offer one as a config option, or through an older method of its own."""
 
     name: str
-    """`model` or `mode`."""
+    """Its category in the protocol, such as `model`."""
     offered: tuple[str, ...] = ()
     current: str | None = None
     """None while it is not known."""
@@ -18,6 +18,9 @@ class Setting:
 
     def learn(self, state: Json) -> None:
         """Take in a result or an update that describes the session."""
+        # Each list of options is complete, and a change of model can take one away.
+        if self._option_id and state.get("configOptions"):
+            self.offered = ()
         for option in tables(state.get("configOptions")):
             if option.get("category", option.get("id")) == self.name:
                 groups = tables(option.get("options"))

@@ -1,33 +1,58 @@
 """One turn's `session/update` notifications, as laneway's own updates. No I/O."""
 
+import base64
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, cast, get_args
 
+from laneway.agents.acp import failures
 from laneway.agents.acp.rpc import Json, table, tables, text_of
-from laneway.domain.work import Plan, Status, Text, Thought, ToolCall, Update
+from laneway.domain.work import Picture, Plan, Retrying, Status, Text, Thought, ToolCall, Update
 
 _STATUSES = get_args(Status)
 _MOST_CALLS_KEPT = 1000
 _OVER = ("completed", "failed")
 # All that a finished call still needs. Its input and output can be large.
 _SUMMARY = ("title", "kind", "status")
+_LONGEST_ERROR = 2000
+_GEMINI_RETRY = re.compile(r"\[Retry \d+/\d+\]")
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class Translator:
     def __init__(self) -> None:
         self.failure: list[str] | None = None
         """The text of an error that Codex reports in place of an answer."""
+        self.last_message = ""
+        """Its beginning. Claude says an error as a message, before it reports it."""
         self._calls: dict[str, Json] = {}
         self._message_id: object = None
         self._ending = ""
         """The last two characters of the answer so far."""
         self._new_message = False
 
-    def translate(self, update: Json) -> Update | None:
+    def translate(self, update: Json) -> Iterator[Update]:
+        if translated := self._without_pictures(update):
+            yield translated
+        content = update.get("content")
+        if update.get("sessionUpdate") == "agent_message_chunk":
+            yield from _pictures_in([table(content)])
+        # What a tool reads or fetches is for the agent's own eyes.
+        elif isinstance(translated, ToolCall) and translated.kind not in ("read", "fetch"):
+            yield from _pictures_in([table(item, "content") for item in tables(content)])
+
+    def _without_pictures(self, update: Json) -> Update | None:
         match update.get("sessionUpdate"):
             case "agent_message_chunk":
                 return self._text(update)
             case "agent_thought_chunk":
-                return Thought(_text_in(table(update, "content")))
+                text = _text_in(table(update, "content"))
+                return _retrying(text) if _GEMINI_RETRY.match(text) else Thought(text)
+            case "api_retry":
+                return _retrying(f"{update.get('error_status')} {update.get('error')}")
+            case "session_info_update" if error := table(update, "_meta", "codex", "error"):
+                return _retrying(str(error)) if error.get("willRetry") else None
             case "tool_call":
                 self._new_message = True
                 return self._tool_call(update)
@@ -64,6 +89,8 @@ class Translator:
             return None
         if (message_id := update.get("messageId")) not in (None, self._message_id):
             self._message_id, self._new_message = message_id, True
+        so_far = "" if self._new_message else self.last_message
+        self.last_message = so_far + text[: max(0, _LONGEST_ERROR - len(so_far))]
         if self._new_message and self._ending:
             breaks = len(self._ending) - len(self._ending.rstrip("\n"))
             breaks += len(text) - len(text.lstrip("\n"))
@@ -90,6 +117,19 @@ def kind_of(call: Json) -> str:
     if table(call, "_meta").get("is_mcp_tool_call"):
         return "other"
     return text_of(call.get("kind")) or "other"
+
+
+def _retrying(report: str) -> Retrying:
+    trouble = failures.trouble_of(report)
+    return Retrying(trouble if trouble and trouble != "rejected" else "outage")
+
+
+def _pictures_in(blocks: list[Json]) -> Iterator[Picture]:
+    for block in blocks:
+        if block.get("type") == "image" and block.get("mimeType") in _PICTURES:
+            with suppress(ValueError):
+                if content := base64.b64decode(text_of(block.get("data"))):
+                    yield Picture(block["mimeType"], content)
 
 
 def _status(entry: Json) -> Status:

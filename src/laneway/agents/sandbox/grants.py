@@ -49,9 +49,14 @@ class Grants:
         # Skills are often links to a checkout of them.
         linked = [path for folder in settings for path in toolchains.links_in(folder)]
         writable = [*self.shared, *self.spec.write]
+        # No link is followed from a place where the agent could have put it.
+        words = (word for server in self.spec.mcp for word in server.command)
+        programs = toolchains.named_in(
+            word for word in words if not any(map(Path(word).is_relative_to, writable))
+        )
         needed = [
             path
-            for path in (*files, *settings, *linked, *self.preset.installation)
+            for path in (*files, *settings, *linked, *programs, *self.preset.installation)
             if os.path.exists(path) and not any(map(path.is_relative_to, writable))  # noqa: PTH110
         ]
         return [
@@ -75,6 +80,7 @@ class Grants:
     def hosts(self) -> set[Host]:
         """Its model's, also where a variable or a setting moves the model, and the config's."""
         listed = {Host.parse(text) for text in (*self.preset.hosts, *self.spec.hosts)}
+        listed |= {host for one in self.spec.mcp if (host := documents.host_of(one.url or ""))}
         return listed | documents.model_hosts([self.env, *settings_of(self.preset, self.env)])
 
     def company_proxies(self) -> dict[str, str]:

@@ -25,16 +25,17 @@ def progress(tx: Tx, call: Call) -> str:
 
 
 async def for_agent(
-    db: Database, registry: Registry, what: Literal["model", "mode"], call: Call
+    db: Database, registry: Registry, what: Literal["model", "mode", "effort"], call: Call
 ) -> str:
     if len(call.agents) > 1:
         raise CommandError("Several agents answer here. Pick one first, with `!agent NAME`.")
     (agent,) = call.agents
     choices = await registry.agent(agent).choices(call.seat(agent))
-    offered = choices.models if what == "model" else choices.modes
+    offered = {"model": choices.models, "mode": choices.modes, "effort": choices.efforts}[what]
     if not offered and call.argument != "default":
         raise CommandError(f"{literal(agent)} offers no {what} to pick here.")
-    usual = "the agent's own"
+    settings = call.config.agents[agent]
+    usual = {"model": settings.model, "effort": settings.effort}.get(what) or "the agent's own"
     return await db.write(_pick, call, what, f"{what}:{agent}", offered, usual)
 
 
@@ -45,7 +46,10 @@ def _pick(tx: Tx, call: Call, what: str, name: str, offered: Sequence[str], usua
     if not call.argument:
         current = call.found.choice(name) or usual
         return f"The {what} here is {literal(current)}. On offer: {listed}."
-    value = next((v for v in offered if v.casefold() == call.argument.casefold()), None)
+    # Some agents offer a "default" of their own, but here the word means the config's.
+    value = next(
+        (v for v in offered if v.casefold() == call.argument.casefold() != "default"), None
+    )
     if value is None and call.argument.lower() != "default":
         raise CommandError(f"That isn't on offer. Pick one of: {listed}.")
     call.require_admin_for_channel(f"the {what}", whole=not call.in_thread)

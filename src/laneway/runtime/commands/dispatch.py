@@ -51,7 +51,6 @@ class Commands:
     def __post_init__(self) -> None:
         # These run in the transaction that admits them, so the very next message sees their effect.
         self._stored: dict[str, Callable[[Tx, Call], str | None]] = {
-            "help": reports.help,
             "whoami": reports.whoami,
             "why": reports.why,
             "status": reports.status,
@@ -71,6 +70,8 @@ class Commands:
         # These may take a while, so they follow beside the writer, on the node that has the lane.
         self._slow: dict[str, Callable[[Call], Awaitable[str]]] = {
             "sessions": lambda call: self.db.read(sessions.sessions, call),
+            "help": partial(reports.help, self.registry),
+            "effort": partial(choices.for_agent, self.db, self.registry, "effort"),
             "diff": partial(reports.diff, self.registry),
             "model": partial(choices.for_agent, self.db, self.registry, "model"),
             "mode": partial(choices.for_agent, self.db, self.registry, "mode"),

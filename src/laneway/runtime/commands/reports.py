@@ -1,11 +1,14 @@
 """Commands that report on the chat, its turns and its changes."""
 
+import asyncio
+from collections.abc import Iterator
 from urllib.parse import unquote
 
 from msgspec.structs import replace
 
 from laneway.config.platforms import parse_link
 from laneway.domain.commands import COMMANDS
+from laneway.domain.errors import AgentError
 from laneway.domain.links import parse_turn_id
 from laneway.domain.progress import refusals
 from laneway.domain.text import duration, fenced, literal
@@ -17,11 +20,27 @@ from laneway.store.transaction import Tx
 from laneway.store.work import traces, turns, usage
 
 _MOST_LISTED = 10
+_SECONDS_FOR_COMMANDS = 15
 
 
-def help(tx: Tx, call: Call) -> str:
+async def help(registry: Registry, call: Call) -> str:
+    asked = call.argument.lstrip("!/").lower()
+    if asked in COMMANDS:
+        return f"`!{asked}`: {COMMANDS[asked]}"
     lines = [f"- `!{name}`: {purpose}" for name, purpose in COMMANDS.items()]
-    return "\n".join(["Commands start with `!` or `/`, and never wait in a queue.", "", *lines])
+    blocks = ["These start with `!` or `/`, and never wait in a queue.", "\n".join(lines)]
+    for agent in call.agents:
+        try:
+            async with asyncio.timeout(_SECONDS_FOR_COMMANDS):
+                own = await registry.agent(agent).commands(call.seat(agent))
+        except (AgentError, TimeoutError):
+            blocks.append(f"{literal(agent)} isn't ready, so its own commands are missing here.")
+            continue
+        if asked in own:
+            return f"`!{asked}`: {literal(own[asked], 500)}"
+        if names := ", ".join(f"`!{name}`" for name in sorted(own.keys() - COMMANDS)):
+            blocks.append(f"These are {literal(agent)}'s own, and run as a turn: {names}")
+    return "\n\n".join(blocks)
 
 
 def whoami(tx: Tx, call: Call) -> str:
@@ -40,14 +59,26 @@ def status(tx: Tx, call: Call) -> str:
     lines = [
         f"- Agent: {', '.join(map(literal, call.agents))}",
         *(f"- Session: {literal(session, 200)}" for session in sessions),
+        *_fills(tx, call),
         f"- Slots: {turns.count_running(tx)} of {call.config.turns.max_concurrent} in use",
-        *(f"- Today, {who}: {s.tokens:,} tokens, ${s.cost:,.2f}" for who, s in spent.items()),
+        *(f"- Today, {who}: {s}" for who, s in spent.items()),
     ]
     latest = turns.latest(tx, call.address)
     if latest and (refused := latest.turn.trace.get("refused_hosts")):
         lines.append(f"- {refusals(refused)} in the last turn")
     sections = "\n".join(lines), standing.listing(tx, call), queue(tx, replace(call, argument=""))
     return "\n\n".join(filter(None, sections))
+
+
+def _fills(tx: Tx, call: Call) -> Iterator[str]:
+    """How full each agent's context was after its last turn here."""
+    lane = (call.place, call.found.chapters.current)
+    recent = [record.turn for record in turns.recent(tx, call.address, _MOST_LISTED)]
+    for agent in call.agents:
+        own = (t for t in recent if t.agent == agent and (t.place, t.chapter) == lane)
+        if fill := next(filter(None, (turn.trace.get("fill") for turn in own)), None):
+            (used, size), whose = fill, f" of {literal(agent)}" if len(call.agents) > 1 else ""
+            yield f"- Context{whose}: {used / size:.0%} full ({used:,} of {size:,} tokens)"
 
 
 def queue(tx: Tx, call: Call) -> str:

@@ -39,6 +39,7 @@ def draft(config: Config, message: Message, found: Resolution, agent: str, origi
             progress=cast("Verbosity", found.choice("progress") or config.turns.progress),
             model=found.choice(f"model:{agent}"),
             mode=found.choice(f"mode:{agent}"),
+            effort=found.choice(f"effort:{agent}"),
             inherits=route.placement.inherits,
             unread=origin == "message" and found.is_unread,
             takes_over=route.handed_over,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from laneway.config.platforms import as_typed
-from laneway.domain.text import counted, duration, one_line
+from laneway.domain.text import counted, dollars, duration, one_line
 from laneway.domain.turns import OPEN
 from laneway.store.transaction import Tx
 from laneway.store.work import traces, turns
@@ -175,8 +175,10 @@ def _running(tx: Tx, record: Record) -> Iterator[str]:
     yield ran
     for what, seconds in record.turn.trace.get("waits", ()):
         yield f"{_span(0, seconds)} of it waiting for {what}"
-    if used.input_tokens or used.output_tokens or used.cost:
-        yield f"{used.input_tokens:,} tokens in, {used.output_tokens:,} out, ${used.cost:,.2f}"
+    if used:
+        cached = f"{used.cached_tokens:,} cached, " if used.cached_tokens else ""
+        cost = dollars(used.cost) if used.cost else "cost unknown"
+        yield f"{used.input_tokens:,} tokens in, {cached}{used.output_tokens:,} out, {cost}"
 
 
 def _tools(record: Record, in_chat: bool) -> Iterator[str]:

@@ -14,7 +14,8 @@ from laneway.domain.errors import PlatformError
 from laneway.domain.history import DIGEST_ENTRY_CHARS, Background, choose_background
 from laneway.domain.keys import lane_key, session_key
 from laneway.domain.rules import Rules
-from laneway.domain.turns import NO_REPLY, Turn
+from laneway.domain.silence import NO_REPLY
+from laneway.domain.turns import Turn
 from laneway.domain.work import Seat
 from laneway.ports import ReadsThreads
 from laneway.runtime import directory
@@ -37,7 +38,7 @@ class Briefing(Struct, frozen=True):
     saved: str | None
     """The agent context that this continues. None asks for an empty one."""
     seen_before: int | None
-    seen_after: int
+    seen_after: int | None
     """How much of the history the context knows of, once this turn has finished."""
     hosts: tuple[str, ...] = ()
     """Those that people have opened here."""
@@ -124,8 +125,6 @@ def _role(registry: Registry, turn: Turn) -> Iterator[str]:
             "An earlier attempt at the request below did not finish. "
             "Check what it has already done, and continue from there."
         )
-    if instructions := registry.config.agents[turn.agent].instructions:
-        yield f"Your instructions, from this bot's operator:\n{instructions}"
     if turn.origin == "overheard":
         yield f"This wasn't addressed to you. With nothing to add, answer exactly {NO_REPLY}."
     if next_stage := registry.next_stage(turn):

@@ -144,6 +144,7 @@ class Lifecycle:
             async with live.stoppable():
                 mark_steering = partial(self._store_steering, live.turn)
                 await midrun.cut_in(live, self._scheduler.lane(live.lane), mark_steering)
+                await self.prompter.catch_typo(live, self._scheduler.lane(live.lane)[0])
                 await live.has_slot.wait()
                 while (begun := await self._try_to_start(live)) is None:
                     await self.coordination.take_slot(live.turn, resuming=False)
@@ -397,10 +398,16 @@ class Lifecycle:
             # Some agents forget a prompt that didn't finish, and its background with it.
             seen = briefing.seen_after if outcome.state in FINISHED else briefing.seen_before
             lanes.save(tx, turn, self.coordination.node, briefing.saved, seen)
-        self._end(tx, turn, outcome, activity.answer, activity.usage)
+        self._end(tx, turn, outcome, activity.answer, activity.usage, activity.narration)
 
     def _end(
-        self, tx: Tx, turn: Turn, outcome: Outcome, answer: str = "", used: Usage = _NOTHING_USED
+        self,
+        tx: Tx,
+        turn: Turn,
+        outcome: Outcome,
+        answer: str = "",
+        used: Usage = _NOTHING_USED,
+        narration: str = "",
     ) -> None:
         """Store the outcome, its history and all that follows from it, unless it has one."""
         tx.lock(turn.audience)
@@ -434,7 +441,7 @@ class Lifecycle:
         usage.add(tx, turn, used)
         if outcome.joined is None and not ended.erased:
             returned_to = turn.options.caller if sequel.hands_back else None
-            history.add_turn(tx, turn, outcome.state, answer, returned_to)
+            history.add_turn(tx, turn, outcome.state, answer, returned_to, narration)
         self.delivery.announce(tx, turn, sequel.remarks)
         if caller == self.coordination.worker:
             tx.after(self._hand_back, turn, outcome, answer)

@@ -12,6 +12,7 @@ from laneway.domain.progress import LONGEST_ANSWER, Activity
 from laneway.domain.questions import FOR_THREAD, Answer, Question
 from laneway.domain.text import duration, one_line
 from laneway.domain.trace import MOST_TRACED
+from laneway.domain.trouble import WORDS
 from laneway.domain.turns import Outcome, Remark
 from laneway.domain.work import RefusedHost, Text, Update
 from laneway.runtime.outbound.delivery import Delivery
@@ -108,6 +109,10 @@ class TurnListener:
         silence_left = self._heard_at + limits.silence_timeout - now
         if self._time_left <= 0:
             self._fail(f"it ran for {duration(limits.timeout)} (`turns.timeout`)")
+        elif silence_left <= 0 and (trouble := self.live.activity.retrying):
+            self._fail(
+                f"it {WORDS[trouble].name}, and has waited {duration(limits.silence_timeout)}"
+            )
         elif silence_left <= 0:
             self._fail(f"it was silent for {duration(limits.silence_timeout)}")
         else:

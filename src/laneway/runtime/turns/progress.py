@@ -11,6 +11,7 @@ from laneway.domain.errors import RefusedError
 from laneway.domain.posts import Post
 from laneway.domain.progress import details, refusals, tail
 from laneway.domain.text import counted, duration, literal
+from laneway.domain.trouble import WORDS
 from laneway.domain.turns import State
 from laneway.runtime.outbound.delivery import Delivery, letter_from
 from laneway.runtime.outbound.open_posts import close_progress
@@ -138,6 +139,8 @@ class Progress:
 
 def _describe(queue: Queue, live: OpenTurn) -> str:
     """Where a turn stands, in a few words."""
+    if live.phase == "running" and (trouble := live.activity.retrying):
+        return f"Trying again: the agent {WORDS[trouble].name}"
     if live.phase in ("running", "ending"):
         return "Working"
     if live.phase in ("waiting", "resuming"):

@@ -1,22 +1,28 @@
 """The agent's part of a turn: gathering the prompt, opening the context, and running it."""
 
+import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from laneway.domain.commands import Command, hint_for
 from laneway.domain.errors import AgentError
-from laneway.domain.history import compose_prompt
+from laneway.domain.history import Background, compose_prompt
+from laneway.domain.silence import is_no_reply
 from laneway.domain.trace import Briefed
+from laneway.domain.trouble import MENDED_BY_NEW_CONTEXT
 from laneway.domain.turns import Outcome, Turn, outcome_of
-from laneway.domain.work import Prompt
-from laneway.ports import AgentContext, Workspaces
+from laneway.domain.work import Ending, Image, Prompt, Seat
+from laneway.ports import Agent, AgentContext, Workspaces
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.questions import Questions
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
+from laneway.runtime.turns import pictures
 from laneway.runtime.turns.attachments import Received, receive_files
 from laneway.runtime.turns.briefing import Briefing, brief, notes_for, read_thread, rebuild
 from laneway.runtime.turns.listener import TurnListener, Waiting
@@ -29,6 +35,19 @@ from laneway.store.transaction import Tx
 log = logging.getLogger(__name__)
 
 _CONTEXT_LOST = "The agent couldn't resume its context, so I rebuilt it from our history."
+_CONTEXT_FULL = "The agent's context was full, so I rebuilt it from our history."
+_CONTEXT_REFUSED = "The model refused the agent's context, so I rebuilt it from our history."
+
+
+class _Material(Struct, frozen=True):
+    """What a turn has gathered for its prompt, whichever context takes it."""
+
+    agent: Agent
+    workspaces: Workspaces
+    seat: Seat
+    notes: Sequence[str]
+    images: Sequence[Image]
+    hosts: tuple[str, ...]
 
 
 @dataclass
@@ -72,31 +91,76 @@ class Prompter:
         if live.outcome:
             return
 
-        async with agent.open(seat, briefing.saved) as context:
+        material = _Material(agent, workspaces, seat, notes + files.notes, files.images, hosts)
+        try:
+            await self._attempt(live, briefing, material, listener)
+        except AgentError as error:
+            if not _may_be_the_contexts_fault(live, error):
+                raise
+            await self._attempt_afresh(live, material, listener)
+            if not turn.options.quiet:
+                why = _CONTEXT_FULL if error.trouble == "overflow" else _CONTEXT_REFUSED
+                await db.insist(self.delivery.tell, turn, why)
+
+    async def _attempt(
+        self, live: OpenTurn, briefing: Briefing, material: _Material, listener: TurnListener
+    ) -> None:
+        async with material.agent.open(material.seat, briefing.saved) as context:
             if context.saved != briefing.saved or context.origin == "lost":
-                briefing = await db.insist(self._replace_context, turn, context, briefing)
+                briefing = await self.db.insist(self._replace_context, live.turn, context, briefing)
+            command = await _agents_command(live, material.agent)
+            if live.outcome:
+                return
+            if command:
+                # An agent takes a command only on its own, so the news waits for the next turn.
+                briefing = replace(
+                    briefing, background=Background(), seen_after=briefing.seen_before
+                )
             live.briefing, background = briefing, briefing.background
-            text = compose_prompt(live.turn, background, notes + files.notes)
-            model, mode = turn.options.model, turn.options.mode
-            prompt = Prompt(text, tuple(files.images), model, mode, hosts)
+            prompt = _compose(live.turn, command, background, material)
             live.trace["briefed"] = Briefed(
                 context=context.origin,
                 here=[entry.id for entry in background.here],
                 elsewhere=[entry.id for entry in background.elsewhere],
-                chars=len(text),
+                chars=len(prompt.text),
             )
             # A node that was frozen since the start may have lost this turn to another.
             await self.coordination.require_lease()
-            live.prompted.set_result(Prompted(context, workspaces, listener))
+            live.prompted.set_result(Prompted(context, material.workspaces, listener))
             try:
                 ending = await context.prompt(prompt, listener)
             finally:
                 # What an agent saves includes the cost that has been counted so far.
                 live.briefing = replace(briefing, saved=context.saved)
-            activity = live.activity
-            activity.usage = ending.usage
-            said = activity.text.strip()
-            live.conclude(outcome_of(ending, said, used_tools=activity.tool_count > 0))
+            await self._conclude(live, ending, command)
+
+    async def _attempt_afresh(
+        self, live: OpenTurn, material: _Material, listener: TurnListener
+    ) -> None:
+        """If an empty context does no better, the old one wasn't at fault, and so it stays."""
+        former, live.prompted = live.briefing, asyncio.Future()
+        live.activity.set_aside()
+        briefing = await self.db.insist(rebuild, self.registry.config.sessions, live.turn)
+        try:
+            await self._attempt(live, briefing, material, listener)
+        except AgentError:
+            if not live.activity.tool_count:
+                live.briefing = former
+            raise
+
+    async def _conclude(self, live: OpenTurn, ending: Ending, command: Command | None) -> None:
+        activity = live.activity
+        said = activity.text.strip()
+        outcome = outcome_of(ending, said, used_tools=activity.tool_count > 0)
+        if ending.reason == "done" and not said and (command or activity.pictures):
+            outcome = Outcome("silent", f"`!{command.name}` is done." if command else "")
+        if live.conclude(outcome) and activity.pictures and not is_no_reply(said):
+            await pictures.send(self.db, self.registry, self.delivery, live)
+
+    async def catch_typo(self, live: OpenTurn, head: OpenTurn) -> None:
+        """Someone who meant `!stop` must not wait behind the turn that they meant to stop."""
+        if head is not live and head.prompted.done() and head.prompted.result():
+            await _agents_command(live, self.registry.agent(live.turn.agent))
 
     async def _receive_files(self, live: OpenTurn) -> Received:
         files = await receive_files(self.db, self.registry, live.turn)
@@ -118,6 +182,44 @@ class Prompter:
             self.delivery.tell(tx, turn, _CONTEXT_LOST)
         lanes.save(tx, turn, self.coordination.node, context.saved, briefing.seen_before)
         return replace(briefing, saved=context.saved)
+
+
+async def _agents_command(live: OpenTurn, agent: Agent) -> Command | None:
+    """The one that a turn asks for. A `!word` that the agent doesn't know ends the turn."""
+    if (command := live.turn.command) is None:
+        return None
+    offered = await agent.commands(live.turn.seat)
+    if command.name in offered:
+        return command
+    if command.sign == "!":
+        live.stop(Outcome("silent", hint_for(command.name, offered)))
+    return None
+
+
+def _compose(
+    turn: Turn, command: Command | None, background: Background, material: _Material
+) -> Prompt:
+    options = turn.options
+    return Prompt(
+        command.argument if command else compose_prompt(turn, background, material.notes),
+        tuple(material.images),
+        model=options.model,
+        mode=options.mode,
+        effort=options.effort,
+        hosts=material.hosts,
+        command=command.name if command else None,
+    )
+
+
+def _may_be_the_contexts_fault(live: OpenTurn, error: AgentError) -> bool:
+    """Only while nothing has been done. Otherwise `!retry` comes here, if the fault lasts."""
+    briefed = live.trace.get("briefed")
+    return (
+        error.trouble in MENDED_BY_NEW_CONTEXT
+        and briefed is not None
+        and briefed["context"] == "kept"
+        and not (live.activity.tool_count or live.corrections or live.turn.command)
+    )
 
 
 async def _export(workspaces: Workspaces, turn: Turn) -> None:

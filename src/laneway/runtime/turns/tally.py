@@ -20,6 +20,7 @@ class Totals:
     """By the index of the first bucket that is long enough."""
     seconds: float = 0
     tokens: int = 0
+    cached: int = 0
     cost: float = 0
 
 
@@ -32,7 +33,8 @@ class Tally:
         totals.outcomes[outcome] += 1
         totals.durations[bisect_left(BUCKET_SECONDS, seconds)] += 1
         totals.seconds += seconds
-        totals.tokens += used.input_tokens + used.output_tokens
+        totals.tokens += used.tokens
+        totals.cached += used.cached_tokens
         totals.cost += used.cost
         if log.isEnabledFor(logging.DEBUG):
             facts = {"turn": turn.id, "agent": turn.agent, "outcome": outcome, "seconds": seconds}

@@ -27,6 +27,7 @@ from laneway.store.transaction import Tx
 # However long a conversation grows, a turn looks at this many of its latest entries at most.
 _WINDOW = 300
 _c = history.c
+_TOLD = [name for name in Entry._fields if name != "narration"]
 
 
 def _shortened(column: ColumnElement[str]) -> ColumnElement[Any]:
@@ -38,7 +39,7 @@ def _shortened(column: ColumnElement[str]) -> ColumnElement[Any]:
 
 
 def _newest(*where: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
-    columns = [_shortened(_c[n]) if n in ("text", "answer") else _c[n] for n in Entry._fields]
+    columns = [_shortened(_c[n]) if n in ("text", "answer") else _c[n] for n in _TOLD]
     return select(*columns).where(*where).order_by(_c.id.desc())
 
 
@@ -106,7 +107,12 @@ class Summary(Struct, frozen=True):
 
 
 def add_turn(
-    tx: Tx, turn: Turn, outcome: EndState, answer: str, returned_to: str | None = None
+    tx: Tx,
+    turn: Turn,
+    outcome: EndState,
+    answer: str,
+    returned_to: str | None = None,
+    narration: str = "",
 ) -> None:
     tx.lock(turn.audience)
     tx.run(
@@ -126,6 +132,7 @@ def add_turn(
         returned_to=returned_to,
         text=turn.text,
         answer=answer,
+        narration=narration or None,
     )
 
 
@@ -180,7 +187,7 @@ def news(tx: Tx, turn: Turn, seen: int) -> tuple[int, bool]:
 def own_turns(tx: Tx, turn: Turn, chars: int) -> list[Entry]:
     """The lane's own ended turns. Like the next two: newest first, long texts cut near `chars`."""
     rows = tx.run(_OWN, place=turn.place, chapter=turn.chapter, agent=turn.agent, chars=chars)
-    return list(map(Entry._make, rows))
+    return [Entry(*row) for row in rows]
 
 
 def around(tx: Tx, turn: Turn, seen: int, chars: int) -> list[Entry]:
@@ -188,7 +195,7 @@ def around(tx: Tx, turn: Turn, seen: int, chars: int) -> list[Entry]:
     rows = tx.run(
         _AROUND, place=turn.place, chapter=turn.chapter, agent=turn.agent, seen=seen, chars=chars
     )
-    return list(map(Entry._make, rows))
+    return [Entry(*row) for row in rows]
 
 
 def elsewhere(tx: Tx, turn: Turn, seen: int, chars: int, limit: int) -> list[Entry]:
@@ -204,7 +211,7 @@ def elsewhere(tx: Tx, turn: Turn, seen: int, chars: int, limit: int) -> list[Ent
         chars=chars,
         limit=limit,
     )
-    return list(map(Entry._make, rows))
+    return [Entry(*row) for row in rows]
 
 
 def answer_of(tx: Tx, turn: Turn) -> str | None:

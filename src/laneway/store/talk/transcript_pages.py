@@ -33,6 +33,8 @@ class Entry:
     turn: int | None
     outcome: str | None
     answer: str
+    narration: str | None
+    """What the agent said on the way to its answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,12 +60,14 @@ def transcript(
     ids = sorted((id_ for query in queries for id_ in tx.run(query).scalars()), reverse=True)
 
     columns = _c["id", "place", "at", "address", "speaker", "trusted", "text", "turn_id"]
-    query = select(*columns, _c.outcome, _c.answer).where(_c.id.in_(ids[:limit]))
+    query = select(*columns, _c.outcome, _c.answer, _c.narration).where(_c.id.in_(ids[:limit]))
     entries, chars = [], 0
     with tx.run(query.order_by(_c.id.desc())) as rows:
         for id_, its_place, *rest in rows:
             entries.append(entry := Entry(id_, keys.lane_key(agent, its_place), *rest))
-            if (chars := chars + len(entry.text) + len(entry.answer)) > _MOST_CHARS:
+            if (
+                chars := chars + len(entry.text + entry.answer + (entry.narration or ""))
+            ) > _MOST_CHARS:
                 break
     return Transcript(entries[::-1], entries[-1].id if 0 < len(entries) < len(ids) else None)
 

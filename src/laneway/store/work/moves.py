@@ -125,6 +125,7 @@ def end(tx: Tx, turn: Turn, outcome: Outcome, usage: Usage) -> Ended | None:
         ended_at=tx.now,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
+        cached_tokens=usage.cached_tokens,
         cost=usage.cost,
     ).first()
     if row is None:

@@ -158,6 +158,11 @@ def latest(tx: Tx, address: Address) -> Record | None:
     return next(iter(_latest(tx, address, 1)), None)
 
 
+def recent(tx: Tx, address: Address, limit: int) -> list[Record]:
+    """Newest first."""
+    return _latest(tx, address, limit)
+
+
 def retryable(tx: Tx, address: Address, since: float, limit: int) -> list[Record]:
     """The latest turns at an address that didn't finish and weren't retried, oldest first."""
     # Not a turn whose caller was still waiting for it: `!retry` runs the caller again instead.
@@ -195,7 +200,8 @@ def _record(row: AnyRow) -> Record:
         id=row.id,
         created_at=row.created_at,
     )
-    usage = Usage(row.input_tokens or 0, row.output_tokens or 0, row.cost or 0.0)
+    used = (row.input_tokens, row.output_tokens, row.cost, row.cached_tokens)
+    usage = Usage(*(amount or 0 for amount in used))
     return Record(
         turn,
         row.state,

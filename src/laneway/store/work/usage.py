@@ -1,11 +1,13 @@
 """Tokens and cost, added up for each day in the gateway's time zone."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 from datetime import date, timedelta
+from typing import Literal, Self
 
-from msgspec import Struct
 from sqlalchemy import BigInteger, ColumnElement, cast, func, select
 
+from laneway.domain.text import dollars
 from laneway.domain.turns import Turn
 from laneway.domain.work import Usage
 from laneway.store.sql.prepared import Upsert
@@ -13,36 +15,56 @@ from laneway.store.tables import usage
 from laneway.store.transaction import Tx
 
 _c = usage.c
-_ADD = Upsert.updating(usage, add=("tokens", "cost"))
-_TOKENS, _COST = cast(func.sum(_c.tokens), BigInteger), func.sum(_c.cost)
-
-
-class Spent(Struct, frozen=True):
-    tokens: int
-    cost: float
+_ADD = Upsert.updating(usage, add=("tokens", "cost", "cached", "unpriced"))
+_TOKENS, _CACHED, _UNPRICED = (
+    cast(func.sum(one), BigInteger) for one in _c["tokens", "cached", "unpriced"]
+)
+_SUMS = (_TOKENS, func.sum(_c.cost), _CACHED, _UNPRICED)
 
 
 @dataclass(frozen=True, slots=True)
-class DayUsage:
+class Spent:
+    tokens: int
+    cost: float
+    cached: int
+    """Of the tokens, those that the model's cache held or took."""
+    unpriced: int
+    """Of the tokens, those whose cost is unknown, and so is missing from `cost`."""
+
+    @classmethod
+    def total(cls, parts: Iterable["Spent"]) -> Self:
+        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
+
+    @property
+    def price(self) -> str:
+        if self.unpriced and not self.cost:
+            return "cost unknown"
+        return f"at least ${self.cost:,.2f}" if self.unpriced else dollars(self.cost)
+
+    def __str__(self) -> str:
+        cached = f" ({self.cached:,} cached)" if self.cached else ""
+        return f"{self.tokens:,} tokens{cached}, {self.price}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DayUsage(Spent):
+    """`cached` and `unpriced` are parts of `tokens`. The cost of the unpriced ones is unknown."""
+
     day: str
     agent: str
-    tokens: int
-    cost: float
 
 
-@dataclass(frozen=True, slots=True)
-class PersonUsage:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PersonUsage(Spent):
     person: str
     """Empty for work that nobody asked for, such as the config's schedules."""
-    tokens: int
-    cost: float
 
 
 def add(tx: Tx, turn: Turn, used: Usage) -> None:
-    tokens = used.input_tokens + used.output_tokens
-    if tokens or used.cost:
+    if used:
         key = {"day": _today(tx), "agent": turn.agent, "owner": turn.owner}
-        tx.run(_ADD, key, tokens=tokens, cost=used.cost)
+        parts = {"cached": used.cached_tokens, "unpriced": 0 if used.cost else used.tokens}
+        tx.run(_ADD, key | parts, tokens=used.tokens, cost=used.cost)
 
 
 def by_person(tx: Tx, owner: str) -> Spent:
@@ -59,23 +81,29 @@ def last_days(tx: Tx, count: int) -> list[str]:
 
 
 def by_day(tx: Tx, since: str) -> list[DayUsage]:
-    query = select(_c.day, _c.agent, _TOKENS, _COST).where(_c.day >= since)
-    return [
-        DayUsage(*row)
-        for row in tx.run(query.group_by(_c.day, _c.agent).order_by(_c.day, _c.agent))
-    ]
+    query = select(_c.day, _c.agent, *_SUMS).where(_c.day >= since)
+    rows = tx.run(query.group_by(_c.day, _c.agent).order_by(_c.day, _c.agent))
+    return [DayUsage(*sums, day=day, agent=agent) for day, agent, *sums in rows]
 
 
 def top_people(tx: Tx, since: str, limit: int) -> list[PersonUsage]:
-    """Those who used the most tokens."""
-    query = select(_c.owner, _TOKENS, _COST).where(_c.day >= since).group_by(_c.owner)
-    return [PersonUsage(*row) for row in tx.run(query.order_by(_TOKENS.desc()).limit(limit))]
+    people = grouped(tx, "person", since, limit)
+    return [PersonUsage(*astuple(spent), person=name) for name, spent in people.items()]
+
+
+def grouped(
+    tx: Tx, by: Literal["agent", "person", "day"], since: str, limit: int | None = None
+) -> dict[str, Spent]:
+    """Days come in order, and the others with the most tokens first."""
+    name = _c["owner" if by == "person" else by]
+    query = select(name, *_SUMS).where(_c.day >= since).group_by(name).limit(limit)
+    rows = tx.run(query.order_by(name if by == "day" else _TOKENS.desc()))
+    return {key: Spent(*sums) for key, *sums in rows}
 
 
 def _spent_today(tx: Tx, whose: ColumnElement[bool]) -> Spent:
-    totals = select(_TOKENS, _COST)
-    tokens, cost = tx.run(totals.where(_c.day == _today(tx), whose)).one()
-    return Spent(tokens or 0, cost or 0.0)
+    sums = tx.run(select(*_SUMS).where(_c.day == _today(tx), whose)).one()
+    return Spent(*(amount or 0 for amount in sums))
 
 
 def _today(tx: Tx) -> str:

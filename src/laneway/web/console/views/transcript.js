@@ -5,6 +5,7 @@ import { keepFresh } from "../changes.js";
 import { fill, h } from "../dom.js";
 import { counted, describeSession, moment } from "../format.js";
 import { toSearch, toSession, toTurn } from "../links.js";
+import { markdown } from "../markdown.js";
 import { action, empty, form, heading, pill } from "../parts.js";
 import { keepAtEnd, message } from "./messages.js";
 
@@ -75,6 +76,7 @@ function entryCard(entry, session, agent, linksLane, found) {
     "article.card.exchange",
     { class: found && "found" },
     message("request", entry.speaker, entry.text, notes),
+    entry.narration && h("details.narration", null, h("summary", null, "Said on the way"), markdown(entry.narration)),
     entry.answer && message("answer", agent, entry.answer),
   );
 }

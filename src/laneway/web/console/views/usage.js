@@ -10,6 +10,12 @@ const COLOURS = 6;
 
 const sum = (rows, name) => rows.reduce((total, row) => total + row[name], 0);
 
+function price(rows) {
+  const cost = sum(rows, "cost");
+  if (!sum(rows, "unpriced")) return dollars(cost);
+  return cost ? `at least ${dollars(cost)}` : "cost unknown";
+}
+
 export async function usage(root, { days = "30" }) {
   const [{ days: dates, rows }, people] = await Promise.all(
     ["/api/usage", "/api/usage/people"].map((path) => get(path, { days })),
@@ -24,11 +30,11 @@ export async function usage(root, { days = "30" }) {
   const byAgent = Map.groupBy(rows, (row) => row.agent);
   const agents = [...byAgent.keys()].sort();
   const colour = (agent) => `--tone: var(--series-${agents.indexOf(agent) % COLOURS})`;
-  const totals = (label, its) => [null, label, number(sum(its, "tokens")), dollars(sum(its, "cost"))];
+  const totals = (label, its) => [null, label, number(sum(its, "tokens")), number(sum(its, "cached")), price(its)];
   const agentRow = (agent) => totals([h("span.dot", { style: colour(agent) }), " ", agent], byAgent.get(agent));
   const personRow = (one) => totals(decodeURIComponent(one.person) || "Unattended work", [one]);
-  const card = (name, list) => h("section.card.amounts", null, table([name, "Tokens", "Cost"], list));
-  const total = `${number(sum(rows, "tokens"))} tokens · ${dollars(sum(rows, "cost"))}`;
+  const card = (name, list) => h("section.card.amounts", null, table([name, "Tokens", "Cached", "Cost"], list));
+  const total = `${number(sum(rows, "tokens"))} tokens · ${price(rows)}`;
   root.append(
     h(
       "section.card",
@@ -46,7 +52,7 @@ function chart(dates, rows, colour) {
   const piece = (row) => h("i", { style: `height: ${(100 * row.tokens) / peak}%; ${colour(row.agent)}` });
   function column(day) {
     const its = byDay.get(day) ?? [];
-    const title = `${day}: ${number(sum(its, "tokens"))} tokens, ${dollars(sum(its, "cost"))}`;
+    const title = `${day}: ${number(sum(its, "tokens"))} tokens, ${price(its)}`;
     return h("div", { title, role: "img", "aria-label": title }, its.map(piece));
   }
   return h(
