@@ -45,6 +45,7 @@ SHELL_TOOLS = ("bash", "Bash", "run_shell_command")
 class Request:
     time: float
     """When it arrived, by `time.time()`."""
+    path: str
     body: dict
     entries: list
     """The conversation, as pairs of `user`, `assistant` or `tool`, and a text."""
@@ -78,6 +79,8 @@ class ModelStub:
         """In order of arrival, without side jobs."""
         self.side_jobs = 0
         self.trouble = None
+        self.script = None
+        """Obeyed in place of the request's own, for prompts that an agent writes itself."""
         self._released = defaultdict(asyncio.Event)
         self._changed = asyncio.Event()
 
@@ -116,7 +119,7 @@ class ModelStub:
         if form is None:
             raise web.HTTPNotFound
         body = await http.json()
-        request = Request(arrived, body, list(form.entries(body)), form.tools(body))
+        request = Request(arrived, http.path, body, list(form.entries(body)), form.tools(body))
         if self.trouble and (kind := self.trouble(request)):
             raise _refusal(*form.trouble[kind])
         if not request.tools:
@@ -134,7 +137,7 @@ class ModelStub:
 
     async def _answer(self, request, form):
         """The text to say, the tool to call after it, and the tokens read from the cache."""
-        script = SCRIPT.search(request.line)
+        script = SCRIPT.search(self.script or request.line)
         if script is None:
             return f"echo: {request.line}", None
         said, results, cached = "", list(request.results), 0

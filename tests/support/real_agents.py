@@ -84,12 +84,11 @@ def add_server(name, home, url):
 
 
 def _opencode(url, home):
+    model = {"limit": {"context": 100_000, "output": 4000}, "cost": {"input": 1, "output": 5}}
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{url}/v1", "apiKey": KEY},
-        "models": {
-            "m": {"limit": {"context": 100_000, "output": 4000}, "cost": {"input": 1, "output": 5}}
-        },
+        "models": {"m": model, "other": model},
     }
     config = {
         "model": "stub/m",

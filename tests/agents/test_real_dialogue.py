@@ -1,0 +1,204 @@
+"""What the four real agents offer beyond a prompt and its answer, against the model stub.
+
+Each test is a row of the table in docs/agents.md.
+"""
+
+import asyncio
+import json
+import sys
+from contextlib import asynccontextmanager
+
+import pytest
+from msgspec.structs import replace
+
+from laneway.agents.spec import McpServer
+from laneway.domain.errors import AgentError
+from laneway.domain.work import Fill, Retraction, Retrying
+from tests.agents.real import LANE, Gateway, Turn
+from tests.agents.rig import stop, until
+from tests.agents.test_real import REPORT_COST, tool_server
+from tests.support import real_agents
+from tests.support.model_stub import ModelStub
+from tests.support.model_stub_formats import INPUT_TOKENS, OUTPUT_TOKENS
+from tests.support.repositories import commit
+
+pytestmark = pytest.mark.real_agent
+every_agent = pytest.mark.parametrize("name", real_agents.NAMES)
+
+SKILL = "---\nname: ship\ndescription: Ship it\n---\nHoist the sails $ARGUMENTS\n"
+SKILL_FILES = {
+    "claude": ".claude/skills/ship/SKILL.md",
+    "codex": ".agents/skills/ship/SKILL.md",
+    "opencode": ".opencode/commands/ship.md",
+}
+# A new version's command may change its settings or its login, so each is looked at first.
+BUILT_IN = {
+    "claude": "batch claude-api code-review compact context dataviz debug deep-research effort "
+    "goal init insights list-agents model plugin-authoring recap reload-skills rename run "
+    "run-skill-generator security-review simplify team-onboarding usage verify workflow-authoring",
+    "codex": "compact create-statusline goal imagegen openai-docs rename review review-agent "
+    "review-branch review-commit skill-creator skill-installer skills status",
+    "gemini": "about help init memory",
+    "opencode": "compact customize-opencode init review",
+}
+STDIO_SERVER = """
+import json, os, sys
+for message in map(json.loads, sys.stdin):
+    result = {
+        "protocolVersion": message.get("params", {}).get("protocolVersion"),
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "local", "version": "1"},
+        "tools": [{"name": "motto", "description": "Hi", "inputSchema": {"type": "object"}}],
+        "content": [{"type": "text", "text": os.environ["MOTTO"]}],
+    }
+    if "id" in message:
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
+"""
+
+
+@asynccontextmanager
+async def started(name, folder, files=None, env=None, **spec):
+    async with ModelStub() as stub, Gateway(name, stub, folder, **spec) as gateway:
+        gateway.spec = replace(gateway.spec, env=gateway.spec.env | (env or {}))
+        if files:
+            commit(folder / "app", files)
+        await gateway.start()
+        yield gateway
+
+
+def heard(turn, kind):
+    return [update for update in turn.updates if isinstance(update, kind)]
+
+
+@every_agent
+async def test_commands_and_a_repositorys_skill(name, tmp_path):
+    files = {SKILL_FILES[name]: SKILL} if name in SKILL_FILES else {}
+    async with started(name, tmp_path, files) as gateway:
+        await gateway.ask("the word is heron")
+        await gateway.close()
+        await gateway.start()
+        async with gateway.agent.open(LANE, gateway.saved[LANE.lane]):
+            offered = await gateway.agent.commands(LANE)
+        assert offered.keys() == {*BUILT_IN[name].split(), *(["ship"] if files else [])}
+
+        if name == "gemini":
+            assert "0.72.0" in (await gateway.ask("", command="about")).text
+            return
+        assert "Ship it" in offered["ship"]
+        shipped = await gateway.ask("now !`touch unasked`", command="ship")
+        assert "Hoist the sails" in gateway.stub.requests[-1].text
+        assert not (await gateway.cwd() / "unasked").exists()
+        assert shipped.asked == []
+
+        await gateway.ask("", command="compact")
+        await gateway.ask("what now?")
+        assert "echo: the word is heron" not in gateway.stub.requests[-1].text
+
+
+@pytest.mark.parametrize("name", ["codex", "opencode"])
+async def test_a_review_runs_nothing_unasked(name, tmp_path):
+    async with started(name, tmp_path) as gateway:
+        gateway.stub.script = "do: escalate touch ~/unasked"
+        await gateway.ask("", command="review")
+        assert gateway.stub.requests
+        assert not (gateway.project.folders.home(LANE) / "unasked").exists()
+
+
+@every_agent
+async def test_the_configs_model_effort_instructions_and_servers(name, tmp_path):
+    models = {"claude": "sonnet", "codex": "gpt-6-sol", "gemini": "gemini-2.5-pro"}
+    model = models.get(name, "stub/other")
+    (script := tmp_path / "server.py").write_text(STDIO_SERVER)
+    async with tool_server("track") as url:
+        servers = (
+            McpServer("tracker", url, {"Authorization": "Bearer the-trackers-key"}),
+            McpServer("local", command=(sys.executable, str(script)), env={"MOTTO": "ever on"}),
+        )
+        settings = {"model": model, "effort": "low", "instructions": "Speak like a heron."}
+        async with started(name, tmp_path, mcp=servers, **settings) as gateway:
+            await gateway.ask('do: mcp track {"name": "ann"} ; mcp motto', turn=Turn(allow=True))
+            request = gateway.stub.requests[-1]
+            assert "the-trackers-key greets ann" in request.results[0]
+            assert "ever on" in request.results[1]
+            assert "the-trackers-key" in gateway.agent.secrets()
+            assert model.rpartition("/")[2] in request.path + request.body.get("model", "")
+            assert "Speak like a heron." in json.dumps(request.body)
+            assert ("like a heron" not in request.text) == (name in ("claude", "codex"))
+
+            efforts = (await gateway.agent.choices(LANE)).efforts
+            assert ("high" in efforts) == (name in ("claude", "codex"))
+            if efforts:
+                assert '"effort": "low"' in json.dumps(request.body)
+                await gateway.close()
+                gateway.spec = replace(gateway.spec, instructions="Speak like an owl.")
+                await gateway.start()
+                assert (await gateway.ask("again", effort="high")).origin == "kept"
+                sent = json.dumps(gateway.stub.requests[-1].body)
+                assert '"effort": "high"' in sent
+                assert "Speak like an owl." in sent
+
+
+@every_agent
+async def test_usage_of_cached_failed_and_stopped_turns(name, tmp_path):
+    one_call = INPUT_TOKENS + OUTPUT_TOKENS
+    async with started(name, tmp_path) as gateway:
+        cached = await gateway.ask("do: cached 50000 ; say hello")
+        assert (cached.tokens, cached.usage.cached_tokens) == ((INPUT_TOKENS, OUTPUT_TOKENS), 50000)
+        assert heard(cached, Fill)[-1].used >= 50000 + INPUT_TOKENS
+
+        failed, stopped = Turn(allow=True), Turn(allow=True)
+        with pytest.raises(AgentError, match="unwell"):
+            await gateway.ask("do: run true ; error the model is unwell", turn=failed)
+        before = len(gateway.stub.requests)
+        running = asyncio.create_task(gateway.ask("do: run true ; wait never", turn=stopped))
+        await until(lambda: len(gateway.stub.requests) == before + 2, 60)
+        await stop(running)
+
+        for turn in (failed, stopped):
+            assert turn.usage.tokens == (0 if name == "opencode" else one_call)
+            assert (turn.cost > 0) == (name in REPORT_COST)
+        # Claude says its error before it reports it.
+        assert failed.text == "".join(update.text for update in heard(failed, Retraction))
+
+
+TROUBLES = {
+    "claude": "rate login quota overflow poison",
+    "codex": "rate quota overflow poison",
+    "gemini": "login overflow poison",
+    "opencode": "login poison",
+}
+"""Those that end a turn at once. The others are tried again, or compacted away."""
+NAMES = {"rate": "rate_limit", "quota": "usage_limit", "poison": "rejected"}
+
+
+@every_agent
+async def test_trouble_has_a_name(name, tmp_path):
+    async with started(name, tmp_path) as gateway:
+        for kind in TROUBLES[name].split():
+            turn = Turn()
+            with pytest.raises(AgentError) as failure:
+                await gateway.ask(f"do: trouble {kind}", turn=turn)
+            assert failure.value.trouble == NAMES.get(kind, kind), str(failure.value)
+            assert turn.text == "".join(update.text for update in heard(turn, Retraction))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("claude", "rate"), ("codex", "login"), ("gemini", "rate")]
+)
+async def test_trouble_shows_while_the_agent_tries_again(name, kind, tmp_path):
+    async with started(name, tmp_path, env={"CLAUDE_CODE_MAX_RETRIES": "10"}) as gateway:
+        running = asyncio.create_task(gateway.ask(f"do: trouble {kind}", turn=(turn := Turn())))
+        await until(lambda: heard(turn, Retrying), 60)
+        await stop(running)
+    assert heard(turn, Retrying)[0].trouble == NAMES.get(kind, kind)
+
+
+async def test_claude_has_no_timers_of_its_own(tmp_path):
+    async with started("claude", tmp_path) as gateway:
+        await gateway.ask("hello")
+        await gateway.close()
+        await gateway.start()
+        await gateway.ask("again")
+    for request in gateway.stub.requests:
+        assert "Bash" in request.tools
+        assert not [tool for tool in request.tools if "Cron" in tool or "Schedule" in tool]
