@@ -67,7 +67,9 @@ def conversation(language, turns, seed=0):
         times = {"=+": settled, ">": dice.uniform(settled + 0.1, 0.95), "~": dice.random()}
         for marks, at in times.items():
             if found := list(written(topic, marks)):
-                threads.append((at, routine(dice.randrange(2)) + found + routine(dice.randrange(2))))
+                threads.append(
+                    (at, routine(dice.randrange(2)) + found + routine(dice.randrange(2)))
+                )
     while sum(len(thread) for _, thread in threads) < turns:
         threads.append((dice.random(), routine(dice.randint(1, 5))))
     return [
