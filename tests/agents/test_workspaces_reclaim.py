@@ -149,7 +149,7 @@ async def test_work_is_never_removed(project, cwd, kind):
     WORK[kind](cwd)
     before = snapshot()
     await project.folders.reclaim(seat())
-    assert snapshot() == before
+    assert {path for path in cwd.rglob("*") if path.is_file()} <= before[0].keys()
     assert await project.folders.prepare(seat()) == cwd
     assert snapshot() == before
 

@@ -109,7 +109,7 @@ def convert_until(project, step):
         try:
             folders = project.restarted(sandboxed=False)
             sys.addaudithook(watch)
-            folders._find(folders._lane(seat()))
+            folders._find(folders._lane(seat()), seat())
             status = 0
         finally:
             os._exit(status)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from laneway.agents.launch import Launch, Launcher, Mount
 from laneway.domain.errors import AgentError
@@ -56,6 +57,7 @@ class Git(Struct, frozen=True):
     launcher: Launcher | None = None
     """Set for whatever an agent can write to. Git then sees `mounts`, and no user's config."""
     mounts: tuple[Mount, ...] = ()
+    timeout: float | None = None
 
     def adding(
         self,
@@ -64,7 +66,7 @@ class Git(Struct, frozen=True):
     ) -> "Git":
         variables = {**self.variables, **(variables or {})}
         settings = {**self.settings, **(settings or {})}
-        return Git(self.cwd, variables, settings, self.launcher, self.mounts)
+        return replace(self, variables=variables, settings=settings)
 
     def run(self, *args: str | Path, stdin: Input = (), empty_on: int = 0) -> str:
         """The command's output. The exit status `empty_on` means "no such thing", not failure."""
@@ -105,17 +107,17 @@ class Git(Struct, frozen=True):
     ) -> None:
         """Run any program where this git runs, and write what it prints to `output`."""
         name = f"git {command[1]}" if command[0] == "git" else str(command[0])
-        limit = limit or MAX_OUTPUT
+        limit, timeout = limit or MAX_OUTPUT, self.timeout or TIMEOUT
         try:
             with ExitStack() as stack:
                 process = stack.enter_context(self._start(command, _open(stdin, stack)))
                 try:
-                    errors = _drain(process, output, limit, name)
+                    errors = _drain(process, output, limit, timeout, name)
                 except BaseException:
                     os.killpg(process.pid, signal.SIGKILL)
                     raise
         except subprocess.TimeoutExpired:
-            raise GitError(f"{name} took more than {TIMEOUT} seconds.") from None
+            raise GitError(f"{name} took more than {timeout} seconds.") from None
         except OSError as error:
             raise GitError(f"Can't run {command[0]}: {error}") from None
         if process.returncode not in (0, empty_on):
@@ -162,17 +164,19 @@ def _open(stdin: Input, stack: ExitStack) -> IO[bytes]:
     return file
 
 
-def _drain(process: "subprocess.Popen[bytes]", output: IO[bytes], limit: float, name: str) -> bytes:
+def _drain(
+    process: "subprocess.Popen[bytes]", output: IO[bytes], limit: float, timeout: float, name: str
+) -> bytes:
     """Copy the process's output until it exits. Gives the end of its stderr."""
     assert process.stdout
     assert process.stderr
-    deadline, errors, size = time.monotonic() + TIMEOUT, b"", 0
+    deadline, errors, size = time.monotonic() + timeout, b"", 0
     with selectors.DefaultSelector() as pipes:
         pipes.register(process.stdout, selectors.EVENT_READ)
         pipes.register(process.stderr, selectors.EVENT_READ)
         while pipes.get_map():
             if (left := deadline - time.monotonic()) <= 0:
-                raise subprocess.TimeoutExpired(name, TIMEOUT)
+                raise subprocess.TimeoutExpired(name, timeout)
             for pipe, _ in pipes.select(left):
                 if not (data := os.read(pipe.fd, 2**16)):
                     pipes.unregister(pipe.fileobj)

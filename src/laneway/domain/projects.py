@@ -47,5 +47,31 @@ class Topic(Struct, frozen=True, omit_defaults=True):
 USUAL_TOPIC = Topic()
 
 
+class Readied(Struct, frozen=True):
+    """What became of a lane's checkout before a turn. The texts are Markdown."""
+
+    summary: str
+    """The project, the branch and its base."""
+    is_first: bool
+    remade: bool
+    """The checkout is a new folder, which a process that worked in the old one can't see."""
+    notes: tuple[str, ...] = ()
+    """For the agent."""
+    notices: tuple[str, ...] = ()
+    """For the thread."""
+
+
+class Kept(Struct, frozen=True):
+    """What stays of a clone that was asked to give up its checkout."""
+
+    whole: bool = False
+    """Nothing was removed."""
+    changed: int = 0
+    ignored: int = 0
+    """Like `changed`, it counts files, and folders that git lists as one."""
+    commits: bool = False
+    """Some are not in the base, or are in a stash."""
+
+
 def is_branch_name(text: str) -> bool:
     return not _NOT_IN_A_BRANCH.search(text)

@@ -12,7 +12,7 @@ from laneway import atomic
 
 Json = dict[str, object]
 
-_LINKS = ".laneway-links.json"
+LINKS = ".laneway-links.json"
 _LARGEST_DOCUMENT = 16 * 2**20
 
 
@@ -20,19 +20,24 @@ def link(home: Path, links: Mapping[PurePath, Path]) -> None:
     """Make these links, and remove those of an earlier call that are no longer wanted."""
     home.mkdir(0o700, parents=True, exist_ok=True)
     made: Json = {str(name): str(target) for name, target in links.items()}
-    earlier = _read(home / _LINKS)
+    earlier = _read(home / LINKS)
     for name in map(PurePath, earlier.keys() - made.keys()):
         if not name.is_absolute() and ".." not in name.parts:
             with suppress(OSError, ValueError), _folder(home, name.parent) as folder:
                 if _target(name.name, folder) == earlier[str(name)]:
                     os.unlink(name.name, dir_fd=folder)
     for name, target in links.items():
-        with _folder(home, name.parent) as folder:
-            if _target(name.name, folder) != str(target):
-                _make_room(name.name, folder)
-                with suppress(FileExistsError):
-                    os.symlink(target, name.name, dir_fd=folder)
-    update(home, _LINKS, lambda _: made)
+        add_link(home, name, target)
+    update(home, LINKS, lambda _: made)
+
+
+def add_link(home: Path, name: PurePath, target: Path) -> None:
+    home.mkdir(0o700, parents=True, exist_ok=True)
+    with _folder(home, name.parent) as folder:
+        if _target(name.name, folder) != str(target):
+            _make_room(name.name, folder)
+            with suppress(FileExistsError):
+                os.symlink(target, name.name, dir_fd=folder)
 
 
 def update(home: Path, name: str, change: Callable[[Json], Json]) -> None:

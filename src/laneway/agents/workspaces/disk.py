@@ -1,8 +1,11 @@
 """Writing and removing files in folders that agents use too."""
 
 import os
+import secrets
 import shutil
 import stat
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -58,3 +61,68 @@ def remove(path: Path) -> None:
                 if not folder.is_symlink():
                     folder.chmod(stat.S_IRWXU)
         shutil.rmtree(path)
+
+
+def throw_away(path: Path, trash: Path) -> None:
+    """Deleting a large checkout can take a minute, which nobody should wait for."""
+    if os.path.lexists(path):
+        trash.mkdir(0o700, parents=True, exist_ok=True)
+        path.rename(trash / secrets.token_hex(8))
+
+
+def empty(trash: Path) -> None:
+    if trash.is_dir():
+        with lock(trash.with_suffix(".lock"), timeout=-1):
+            for path in trash.iterdir():
+                remove(path)
+
+
+def is_inside(folder: Path, name: str) -> bool:
+    """Whether there is such a file, with no link on the way to it."""
+    path = folder / name
+    return os.path.lexists(path) and os.path.realpath(path.parent) == str(path.parent)
+
+
+def link_into(target: Path, source: Path, names: Iterable[str]) -> None:
+    """Give `target` these files and folders of `source`, in the place of any that it has.
+
+    An agent may be changing `source`, and may have put links in either. None is followed.
+    """
+    _link(target, str(source), None, set(names))
+
+
+def _link(target: Path, name: str, parent: int | None, inside: set[str]) -> None:
+    """`inside` are the wanted paths below `name`. An empty one stands for all."""
+    mode = os.lstat(name, dir_fd=parent).st_mode
+    if not stat.S_ISDIR(mode):
+        remove(target)
+        os.link(name, target, src_dir_fd=parent, follow_symlinks=False)
+        return
+    if target.is_symlink() or not target.is_dir():
+        remove(target)
+        target.mkdir(stat.S_IMODE(mode) | stat.S_IRWXU)
+    folder = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        wanted = os.listdir(folder) if "" in inside else inside  # noqa: PTH208
+        for child, below in _by_first_name(wanted).items():
+            _link(target / child, child, folder, below)
+    finally:
+        os.close(folder)
+
+
+def _by_first_name(paths: Iterable[str]) -> dict[str, set[str]]:
+    grouped: dict[str, set[str]] = {}
+    for path in paths:
+        first, _, rest = path.partition("/")
+        grouped.setdefault(first, set()).add(rest)
+    return grouped
+
+
+def size_of(*folders: Path) -> int:
+    """In bytes on the disk."""
+    blocks = 0
+    for parent, names, files in (step for folder in folders for step in os.walk(folder)):
+        for name in (*names, *files):
+            with suppress(OSError):
+                blocks += os.lstat(f"{parent}/{name}").st_blocks
+    return blocks * 512

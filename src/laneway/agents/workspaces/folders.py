@@ -1,46 +1,31 @@
 """The `Workspaces` port: a private folder, a shared folder or a clone for each lane."""
 
 import asyncio
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TypeVar
-
-from msgspec import Struct
 
 from laneway.agents.git import GitError, Repository, checkout_around
 from laneway.agents.launch import Launcher
 from laneway.agents.unconfined import Unconfined
-from laneway.agents.workspaces import changes, disk, erasing, layout
+from laneway.agents.workspaces import changes, disk, erasing, layout, notes
 from laneway.agents.workspaces.clone import Clone
+from laneway.agents.workspaces.codebase import Codebase, ProjectError
+from laneway.agents.workspaces.readying import Readying
+from laneway.agents.workspaces.reserve import Reserve
+from laneway.agents.workspaces.running import Report, Shell, View, in_thread
 from laneway.agents.workspaces.source import Source
 from laneway.domain.errors import AgentError
 from laneway.domain.keys import LaneKey
+from laneway.domain.projects import Kept, Project, Readied, Topic
 from laneway.domain.work import Seat
 
-T = TypeVar("T")
-
 _LANES_REMEMBERED = 2048
-# Threads of its own, and enough of them that a few long checkouts hold up no other lane.
-_workers = ThreadPoolExecutor(32, "laneway-git")
-
-
-class View(Struct, frozen=True):
-    """The part of the state folder that a session's process needs.
-
-    No agent can replace one of these folders with a link, since none can write to their parents.
-    """
-
-    session_folder: Path
-    own: tuple[Path, ...]
-    borrowed: tuple[Path, ...] = ()
-    """Only to read: the mirror, without which git doesn't work in a clone."""
-    others: tuple[Path, ...] = ()
-    """Only to read: the work of the other agents with this audience."""
+_REFILL_EVERY = 30
 
 
 @dataclass(slots=True)
@@ -51,8 +36,10 @@ class _Lane:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     cwd: Path | None = None
     needs: tuple[Path, ...] = ()
-    """While all of these exist, `cwd` is still good. A clone's is never noted, since its mirror
-    is brought up to date for every turn."""
+    """While all of these exist, `cwd` is still good. A clone's is never noted, since it is brought
+    up to date for every turn."""
+    readied: tuple[Topic, Path] | None = None
+    """What `ready` has just done, so that the `prepare` which follows needn't do it again."""
 
 
 class Folders:
@@ -63,6 +50,7 @@ class Folders:
         cwd: Path | None,
         clones: bool,
         launcher: Callable[[], Launcher] = Unconfined,
+        projects: Sequence[Project] = (),
     ) -> None:
         """`launcher` gives the agent's sandbox. It is called in a thread, once git needs it."""
         self._state_dir = state_dir.resolve()
@@ -71,6 +59,18 @@ class Folders:
         self._clones = clones
         self._launcher = cache(launcher)
         self._lanes: OrderedDict[LaneKey, _Lane] = OrderedDict()
+        self._projects = {project.name: project for project in projects}
+        self._codebases: dict[str, Codebase] = {}
+        self._reserves: dict[str, Reserve] = {}
+        self._refill_at: dict[str, float] = {}
+        """For each project that a spare is kept of."""
+        self._let_go: dict[LaneKey, tuple[float, Seat]] = {}
+        self.shell: Shell | None = None
+        """Whoever builds the agent sets this. Without it, nothing is set up or kept in reserve."""
+
+    def project(self, seat: Seat) -> Project | None:
+        """None where the lane works in a plain folder, and has no clone."""
+        return self._project(seat.topic.project)
 
     def session_folder(self, seat: Seat) -> Path:
         """That of the lane's first session, since its files lie there."""
@@ -94,11 +94,11 @@ class Folders:
         with self._as_agent_error():
             layout.make_lane_folder(lane.folder)
         lanes, clones = lane.folder.parent, layout.clones_of(lane.session_folder)
+        if project := self.project(seat):
+            mirror = self._codebase(project).mirror_folder
+            return View(lane.session_folder, (lanes, clones), (mirror,), (clones.parent,))
         if self._cwd is None:
             return View(lane.session_folder, (lanes, lane.session_folder / "work"))
-        if self._clones and self._repository:
-            mirror = layout.make_mirror_folder(self._state_dir, self._repository)
-            return View(lane.session_folder, (lanes, clones), (mirror,), (clones.parent,))
         return View(lane.session_folder, (lanes,))
 
     def home(self, seat: Seat) -> Path:
@@ -119,32 +119,117 @@ class Folders:
         if not layout.has_folder(self._state_dir, seat.lane):
             return None
         with self._as_agent_error():
-            return await _in_thread(self._find, self._lane(seat))
+            return await in_thread(self._find, self._lane(seat), seat)
+
+    async def ready(self, seat: Seat, hosts: Sequence[str], report: Report) -> Readied | None:
+        lane, shell = self._lane(seat), self.shell
+        async with lane.lock:
+            with self._as_agent_error():
+                if (clone := await in_thread(self._open, lane, seat)) is None:
+                    return None
+
+                async def set_up(line: str) -> str | None:
+                    assert shell
+                    view, home = self.view(seat), self.home(seat)
+                    return await shell.run(line, clone.cwd, view, home, hosts, report)
+
+                reserve = self._reserve(clone.codebase)
+                readied = await Readying(
+                    clone, reserve, shell, self.home(seat), set_up, report
+                ).run()
+        if reserve and readied.remade:
+            self._refill_at[clone.project.name] = 0
+        lane.readied = seat.topic, clone.cwd
+        return readied
 
     async def prepare(self, seat: Seat) -> Path:
         lane = self._lane(seat)
         async with lane.lock:
+            readied, lane.readied = lane.readied, None
+            if readied and readied[0] == seat.topic and readied[1].exists():
+                return readied[1]
             with self._as_agent_error():
-                if lane.cwd and all(path.exists() for path in lane.needs):
+                if (
+                    lane.cwd
+                    and not seat.topic.project
+                    and all(path.exists() for path in lane.needs)
+                ):
                     return lane.cwd
-                return await _in_thread(self._prepare, lane)
+                return await in_thread(self._prepare, lane, seat)
 
     async def export(self, seat: Seat) -> None:
-        if self._cwd and self._clones and layout.has_folder(self._state_dir, seat.lane):
+        if (self._cwd or self._projects) and layout.has_folder(self._state_dir, seat.lane):
             with self._as_agent_error():
-                await _in_thread(self._export, self._lane(seat))
+                await in_thread(self._export, self._lane(seat), seat)
 
     async def diff(self, seat: Seat) -> str:
         lane = self._lane(seat)
         async with lane.lock:
             with self._as_agent_error():
-                return await _in_thread(self._diff, lane)
+                return await in_thread(self._diff, lane, seat)
 
-    async def reclaim(self, seat: Seat) -> None:
-        lane = self._lane(seat)
+    async def describe(self, seat: Seat) -> str:
+        with self._as_agent_error():
+            if (project := await in_thread(self.project, seat)) is None:
+                raise AgentError("No project is set here. Add `[projects.NAME]` to my config.")
+            return await in_thread(lambda: self._codebase(project).describe(seat.topic.branch))
+
+    async def remote_url(self, seat: Seat) -> str | None:
+        def find() -> str | None:
+            remote = (project := self.project(seat)) and self._codebase(project).remote
+            return remote.url if remote else None
+
+        with self._as_agent_error():
+            return await in_thread(find)
+
+    async def reclaim(
+        self, seat: Seat, *, unless_at_work: bool = False, unused_since: float | None = None
+    ) -> Kept | None:
+        if not layout.has_folder(self._state_dir, seat.lane):
+            return None
+        lane, kept = self._lane(seat), None
         async with lane.lock:
+            lane.readied = None
             with self._as_agent_error():
-                await _in_thread(self._reclaim, lane)
+                for clone in await in_thread(self._all_clones, lane, seat):
+                    one = await in_thread(
+                        partial(
+                            clone.reclaim, unless_at_work=unless_at_work, unused_since=unused_since
+                        )
+                    )
+                    kept = kept or one
+        return kept
+
+    def attend(self, seat: Seat) -> None:
+        self._let_go.pop(seat.lane, None)
+
+    def let_go(self, seat: Seat, after: float = 0) -> None:
+        """The agent says that none of its processes works in the lane's folder any more."""
+        if self._cwd or self._projects:
+            self._let_go[seat.lane] = time.monotonic() + after, seat
+
+    def unattended(self) -> Iterator[Seat]:
+        for lane, entry in list(self._let_go.items()):
+            if entry[0] <= time.monotonic() and self._let_go.get(lane) is entry:
+                yield self._let_go.pop(lane)[1]
+
+    def keep_spare_of(self, project: str) -> None:
+        self._refill_at.setdefault(project, 0)
+
+    async def tend(self) -> None:
+        for name, due in list(self._refill_at.items()):
+            if due <= time.monotonic():
+                self._refill_at[name] = time.monotonic() + _REFILL_EVERY
+                # A lane that needs the project will hear what is wrong with it.
+                with suppress(AgentError), self._as_agent_error():
+                    codebase = await in_thread(self._codebase, self._projects[name])
+                    if reserve := self._reserve(codebase):
+                        await reserve.fill()
+
+    async def empty_trash(self) -> None:
+        if (trash := layout.trash_folder(self._state_dir)).is_dir() and any(trash.iterdir()):
+            with self._as_agent_error():
+                await in_thread(disk.empty, trash)
 
     async def erase(self, seats: Sequence[Seat]) -> list[Path]:
         folders = {}
@@ -154,9 +239,11 @@ class Folders:
                 # A clone that can't be judged stays, like one with unsaved work.
                 async with lane.lock:
                     with suppress(OSError, GitError):
-                        await _in_thread(partial(self._reclaim, for_good=True), lane)
+                        for clone in await in_thread(self._all_clones, lane, seat):
+                            await in_thread(clone.erase)
                 folders[seat.lane] = lane.folder
             self._lanes.pop(seat.lane, None)
+        await self.empty_trash()
         with self._as_agent_error():
             return await asyncio.to_thread(erasing.erase, self._state_dir, self._agent, folders)
 
@@ -170,12 +257,18 @@ class Folders:
         self._lanes.move_to_end(seat.lane)
         return self._lanes[seat.lane]
 
-    def _prepare(self, lane: _Lane) -> Path:
+    def _open(self, lane: _Lane, seat: Seat) -> Clone | None:
+        """Make the lane's own folders."""
         layout.make_lane_folder(lane.folder)
         # Another process may have erased the lane since it was last here.
-        link = layout.link_folder(self._state_dir, lane.key, lane.folder)
+        layout.link_folder(self._state_dir, lane.key, lane.folder)
         layout.note_agent(lane.session_folder, self._agent)
-        if clone := self._clone(lane):
+        return self._clone(lane, seat)
+
+    def _prepare(self, lane: _Lane, seat: Seat) -> Path:
+        if clone := self._open(lane, seat):
+            if clone.project.url and not clone.is_checked_out:
+                clone.fetch()
             clone.restore()
             return clone.cwd
         if self._cwd is None:
@@ -184,34 +277,66 @@ class Folders:
             cwd.mkdir(exist_ok=True)
         else:
             cwd = self._shared_folder()
-        lane.cwd, lane.needs = cwd, (cwd, link)
+        lane.cwd, lane.needs = cwd, (cwd, layout.link_to(self._state_dir, lane.key))
         return cwd
 
-    def _find(self, lane: _Lane) -> Path | None:
-        if clone := self._clone(lane):
+    def _find(self, lane: _Lane, seat: Seat) -> Path | None:
+        if clone := self._clone(lane, seat):
             clone.convert()
-        return clone.cwd if clone and clone.cwd.exists() else None
+        return clone.cwd if clone and clone.is_checked_out and clone.cwd.exists() else None
 
-    def _export(self, lane: _Lane) -> None:
-        if clone := self._clone(lane):
+    def _export(self, lane: _Lane, seat: Seat) -> None:
+        if clone := self._clone(lane, seat):
             clone.export()
 
-    def _diff(self, lane: _Lane) -> str:
-        if clone := self._clone(lane):
+    def _diff(self, lane: _Lane, seat: Seat) -> str:
+        if clone := self._clone(lane, seat):
             return clone.diff()
         if self._cwd and self._repository:
             return changes.of_shared_folder(Source(self._repository), self._cwd, self._launcher())
         return "The working folder is not a git repository, so there is no diff to show."
 
-    def _reclaim(self, lane: _Lane, *, for_good: bool = False) -> None:
-        if clone := self._clone(lane):
-            clone.reclaim(for_good=for_good)
+    def _clone(self, lane: _Lane, seat: Seat) -> Clone | None:
+        if project := self.project(seat):
+            return Clone(self._codebase(project), seat, lane.folder, self._launcher())
+        return None
 
-    def _clone(self, lane: _Lane) -> Clone | None:
-        if not (self._cwd and self._clones and self._repository):
-            return None
-        within = self._cwd.relative_to(self._repository.root)
-        return Clone(self._repository, within, lane.folder, self._launcher())
+    def _all_clones(self, lane: _Lane, seat: Seat) -> list[Clone]:
+        """The seat's own, and then those of the lane's other topics that the config still has."""
+        noted = (
+            notes.read(path).seat for path in layout.notes_of(self._state_dir, lane.folder.name)
+        )
+        known = {*self._projects, *([""] if self._cwd else [])}
+        seats = [seat, *(one for one in noted if one and one.topic.project in known)]
+        clones = filter(None, (self._clone(lane, one) for one in seats))
+        return [*{clone.root: clone for clone in clones}.values()]
+
+    def _project(self, name: str | None) -> Project | None:
+        if name and name not in self._projects:
+            raise AgentError(f"The config has no project named {name} any more.")
+        if name or not self._cwd:
+            return self._projects.get(name or next(iter(self._projects), ""))
+        return Project("", path=self._cwd) if self._clones and self._repository else None
+
+    def _codebase(self, project: Project) -> Codebase:
+        if project.name not in self._codebases:
+            # The first project in a repository has the clones that a `cwd` there would have.
+            roots = {
+                name: checkout_around(one.path.resolve())
+                for name, one in self._projects.items()
+                if one.path
+            }
+            first = next((name for name in roots if roots[name] == roots.get(project.name)), None)
+            variant = "" if first in (None, project.name) else project.name
+            self._codebases[project.name] = Codebase(self._state_dir, project, variant)
+        return self._codebases[project.name]
+
+    def _reserve(self, codebase: Codebase) -> Reserve | None:
+        name = codebase.project.name
+        if name and self.shell and name not in self._reserves:
+            folder = layout.reserve_folder(self._state_dir, self._agent, name)
+            self._reserves[name] = Reserve(folder, codebase, self._launcher(), self.shell)
+        return self._reserves.get(name)
 
     @cached_property
     def _repository(self) -> Repository | None:
@@ -226,9 +351,7 @@ class Folders:
     def _as_agent_error(self) -> Iterator[None]:
         try:
             yield
+        except ProjectError:
+            raise
         except (OSError, GitError) as error:
             raise AgentError(f"Can't use the workspace of agent {self._agent}: {error}") from error
-
-
-async def _in_thread(work: Callable[[_Lane], T], lane: _Lane) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_workers, work, lane)

@@ -25,6 +25,12 @@ def initialise(git_dir: Path, object_format: str, settings: Mapping[str, str]) -
     disk.write(git_dir / "config", config_text(formats | dict(settings)))
 
 
+def is_basic(key: str) -> bool:
+    """Whether laneway itself writes this setting into a new git directory."""
+    basic = ("core.bare", "core.repositoryformatversion", "core.sparse", "index.sparse")
+    return key.startswith((*basic, "extensions.", "include."))
+
+
 def config_text(settings: Mapping[str, str]) -> str:
     lines, current = [], None
     for key, value in settings.items():

@@ -10,10 +10,13 @@ worktrees/AUDIENCE/                all agents of one audience may read this
     SESSION/LANE/REPOSITORY/       the lane's clone
     SESSION/LANE/REPOSITORY.git/   its git directory
 worktrees/.drafts/LANE/            a clone while it is made or deleted
+worktrees/.reserve/AGENT-PROJECT/  checkouts that wait for a lane, and the HOME of their setup
+worktrees/.trash/                  what is yet to be deleted
 mirrors/REPOSITORY/                the objects that clones borrow
+repositories/PROJECT/              takes the lanes' commits, for a project with a url
 transcripts/AGENT/                 those of an agent whose processes serve several sessions
 lanes/DIGEST                       a link to the lane's folder, out of the agents' reach
-lanes/LANE.exports/                what the operator's repository was last given of the lane
+lanes/LANE.exports/                what the gateway notes of the lane's clones, and has exported
 """
 
 import hashlib
@@ -52,7 +55,7 @@ def _label(key: SessionKey | LaneKey) -> str:
 
 def lane_folder(state_dir: Path, session: SessionKey, lane: LaneKey) -> Path:
     """The lane's folder. It lies in the folder of the lane's first session, for good."""
-    link = _link(state_dir, lane)
+    link = link_to(state_dir, lane)
     if not link.is_symlink():
         audience = keys.first_chapter(keys.parse_session_key(session)[1])
         parent = f"{_label(session)}-{digest(audience, 20)}-{digest(session, 12)}"
@@ -64,24 +67,23 @@ def lane_folder(state_dir: Path, session: SessionKey, lane: LaneKey) -> Path:
     return folder
 
 
-def link_folder(state_dir: Path, lane: LaneKey, folder: Path) -> Path:
-    """Note where the lane's folder is, unless that is known. Gives the link."""
-    link = _link(state_dir, lane)
+def link_folder(state_dir: Path, lane: LaneKey, folder: Path) -> None:
+    """Note where the lane's folder is, unless that is known."""
+    link = link_to(state_dir, lane)
     _make_top_folder(link.parent)
     with suppress(FileExistsError):
         link.symlink_to(".." / folder.relative_to(state_dir))
-    return link
 
 
 def forget_folder(state_dir: Path, lane: LaneKey) -> None:
-    _link(state_dir, lane).unlink(missing_ok=True)
+    link_to(state_dir, lane).unlink(missing_ok=True)
 
 
 def has_folder(state_dir: Path, lane: LaneKey) -> bool:
-    return _link(state_dir, lane).is_symlink()
+    return link_to(state_dir, lane).is_symlink()
 
 
-def _link(state_dir: Path, lane: LaneKey) -> Path:
+def link_to(state_dir: Path, lane: LaneKey) -> Path:
     return state_dir / "lanes" / digest(lane)
 
 
@@ -136,28 +138,37 @@ class ClonePaths(Struct, frozen=True):
     """The outermost folder around the clone that its agent can write to."""
     mirror: Path
     drafts: Path
+    former: Path
+    """Holds the checkout for a moment, while another takes its place."""
     exports: Path
     ever_made: Path
     """A file that exists once the lane has had this clone."""
+    note: Path
+    trash: Path
     lock: Path
     export_lock: Path
 
 
-def clone_paths(lane_folder: Path, repository: Repository) -> ClonePaths:
-    """Makes the folder that is to hold the clone."""
+def clone_paths(lane_folder: Path, repository: Repository, mirror: Path, suffix: str) -> ClonePaths:
+    """Makes the folder that is to hold the clone. `suffix` tells apart a lane's several."""
     state_dir, lane, folder = lane_folder.parents[3], lane_folder.name, clone_folder(lane_folder)
     _make_top_folder(folder.parents[2])
     refuse_links(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    name = f"{slug(repository.root.name, 32)}-{digest(str(repository.common_dir), 6)}"
+    name = (
+        f"{slug(repository.root.name, 32)}-{digest(_identity(state_dir, repository) + suffix, 6)}"
+    )
     return ClonePaths(
         root=folder / name,
         git_dir=folder / f"{name}.git",
         writable=folder.parent,
-        mirror=make_mirror_folder(state_dir, repository),
+        mirror=mirror,
         drafts=drafts_folder(state_dir, lane),
+        former=drafts_folder(state_dir, f"{lane}.{name}"),
         exports=exports_folder(state_dir, lane) / name,
         ever_made=exports_folder(state_dir, lane) / f"{name}.made",
+        note=exports_folder(state_dir, lane) / f"{name}.note",
+        trash=trash_folder(state_dir),
         lock=state_dir / "lanes" / f"{lane}.lock",
         export_lock=state_dir / "lanes" / f"{lane}.exports.lock",
     )
@@ -172,11 +183,41 @@ def exports_folder(state_dir: Path, lane: str) -> Path:
     return state_dir / "lanes" / f"{lane}.exports"
 
 
-def make_mirror_folder(state_dir: Path, repository: Repository) -> Path:
-    name = f"{slug(repository.root.name, 32)}-{digest(str(repository.common_dir), 12)}"
+def trash_folder(state_dir: Path) -> Path:
+    return state_dir / "worktrees" / ".trash"
+
+
+def reserve_folder(state_dir: Path, agent: str, project: str) -> Path:
+    return state_dir / "worktrees" / ".reserve" / f"{_agent_name(agent)}-{_agent_name(project)}"
+
+
+def notes_of(state_dir: Path, lane: str = "*") -> list[Path]:
+    return sorted(state_dir.glob(f"lanes/{lane}.exports/*.note"))
+
+
+def repository_folder(state_dir: Path, project: str) -> Path:
+    _make_top_folder(state_dir / "repositories")
+    return state_dir / "repositories" / project
+
+
+def make_locks_folder(state_dir: Path) -> Path:
+    _make_top_folder(state_dir / "lanes")
+    return state_dir / "lanes"
+
+
+def make_mirror_folder(state_dir: Path, repository: Repository, variant: str = "") -> Path:
+    name = (
+        f"{slug(repository.root.name, 32)}-{digest(_identity(state_dir, repository) + variant, 12)}"
+    )
     _make_top_folder(state_dir / "mirrors")
     (state_dir / "mirrors" / name).mkdir(exist_ok=True)
     return state_dir / "mirrors" / name
+
+
+def _identity(state_dir: Path, repository: Repository) -> str:
+    """That of a repository in the state folder stays the same if the folder is moved."""
+    is_ours = repository.common_dir.parent == state_dir / "repositories"
+    return repository.common_dir.name if is_ours else str(repository.common_dir)
 
 
 def make_lane_folder(folder: Path) -> None:

@@ -1,7 +1,7 @@
 """The gateway's copy of a repository, from which every lane's clone borrows its objects.
 
-All audiences can read it, so it gets only what the operator shares: their own branches, and the
-tags on those. No object is ever deleted from it, since a clone may depend on any of them.
+All audiences can read it, so it gets only what the operator shares: their own branches, the
+remote's, and the tags on those. No object is ever deleted, since a clone may depend on any.
 """
 
 import json
@@ -13,13 +13,16 @@ import msgspec
 from filelock import Timeout
 from msgspec import Struct
 
-from laneway.agents.git import Git
+from laneway.agents.git import Git, GitError
 from laneway.agents.workspaces import disk, filters, gitdir, layout, objects, upgrade
+from laneway.agents.workspaces.remote import Fetched, Remote
 from laneway.agents.workspaces.source import LANE_BRANCHES, Source
+from laneway.domain.projects import Project
 
 _HEADS, _ORIGIN, _TAGS = "refs/heads/", "refs/remotes/origin/", "refs/tags/"
 _OF_LANES = (LANE_BRANCHES, "refs/laneway/")
 _MAX_PACKS = 40
+_UNNAMED = Project("")
 
 
 class Contents(Struct, frozen=True):
@@ -37,14 +40,26 @@ class Contents(Struct, frozen=True):
     base_needs_lfs: bool = False
     shallow: list[str] = []
     """The commits whose parents are cut off."""
+    outdated: list[str] = []
+    """The operator's tips of those branches for which the remote's count."""
+    held_back: bool = False
+    """The remote's base is newer, but needs commits that the operator's submodules lack."""
 
     @property
     def tips(self) -> set[str]:
-        return {*self.branches.values(), *([self.base] if self.base else [])}
+        return {*self.branches.values(), *self.outdated, *([self.base] if self.base else [])}
 
 
 class Mirror:
-    def __init__(self, path: Path, source: Source, locks: Path, pinned: str | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        source: Source,
+        locks: Path,
+        pinned: str | None = None,
+        project: Project = _UNNAMED,
+        remote: Remote | None = None,
+    ) -> None:
         """Bring it up to date. For a submodule, `pinned` is the commit that its parent names.
 
         `locks` is a folder that no agent sees: reading a lock file is enough to hold it.
@@ -52,6 +67,11 @@ class Mirror:
         self.path = path
         self.source = source
         self.git = Git(path, {"GIT_DIR": str(path)})
+        self.remote = remote
+        self.project = project
+        self._fetched = fetched = remote.fetched if remote else Fetched()
+        # An agent's `cwd` names no base, and follows the branch that the operator is on.
+        self._wanted = project.base or (fetched.head if project.name else None)
         self._locks = locks
         self._pinned = pinned
         self._shallow = disk.read(source.common_dir / "shallow").split()
@@ -59,7 +79,7 @@ class Mirror:
         # A partial clone gains files, in new packs, while its refs stay as they are.
         packs = sorted(source.common_dir.glob("objects/pack/*.pack")) if source.is_partial else []
         state = (refs, source.head_ref, source.head, pinned, self._shallow, packs)
-        seen = layout.digest(repr(state))
+        seen = layout.digest(repr((state, fetched.branches, fetched.tags, self._wanted)))
         self.contents = self._read()
         if self.contents.seen != seen:
             path.mkdir(parents=True, exist_ok=True)
@@ -70,6 +90,12 @@ class Mirror:
                     text = json.dumps(msgspec.structs.asdict(self.contents))
                     disk.write(path / "contents.json", text)
 
+    @property
+    def with_source(self) -> Git:
+        """Git that reads the operator's repository, and what was fetched beside it."""
+        quoted = json.dumps(str(self.path / "objects"), ensure_ascii=False)
+        return self.source.git.adding({"GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted})
+
     def submodules(self) -> Iterator[tuple[str, Path, "Mirror"]]:
         """Their mirrors lie inside this one, so that a sandbox needs one mount for all."""
         for name, path, repository in self.source.submodules():
@@ -78,13 +104,17 @@ class Mirror:
                 folder = self.path / "modules" / layout.digest(name, 12)
                 yield name, path, Mirror(folder, Source(repository), self._locks, pinned)
 
-    def gather_large_files(self) -> None:
-        """Take the LFS files of `base` that the operator has pulled since its commits came."""
-        base, noted = self.contents.base, self.path / "lfs/complete"
-        if base and disk.read(noted) != base:
-            with disk.lock(self._lock_file("refresh")):
-                if self._link_large_files([base], "--no-walk"):
-                    disk.write(noted, base)
+    def gather_large_files(self, commit: str | None) -> None:
+        """Take a commit's LFS files from the operator, who may have pulled them, or the remote."""
+        noted = self.path / "lfs/complete"
+        if not commit or disk.read(noted) == commit:
+            return
+        with disk.lock(self._lock_file("large")), suppress(GitError):
+            if not self._link_large_files([commit], "--no-walk"):
+                if self.remote is None:
+                    return
+                self.remote.fetch_large_files(commit)
+            disk.write(noted, commit)
 
     def compact(self) -> None:
         """Each refresh adds a pack. Only `--keep-unreachable` makes joining them safe."""
@@ -109,7 +139,8 @@ class Mirror:
         gitdir.initialise(self.path, source.object_format, settings)
         branches = _shared_branches(source)
         base, base_branch = self._choose_base(branches, old)
-        disk.write(self.path / "HEAD", f"ref: {_HEADS}{base_branch or 'main'}\n")
+        if not (self.path / "HEAD").exists():
+            disk.write(self.path / "HEAD", f"ref: {_HEADS}main\n")
 
         shallow = self._still_shallow(old.shallow) | set(self._shallow)
         deepened = not shallow.issuperset(old.shallow)
@@ -122,10 +153,21 @@ class Mirror:
         elif new:
             self._copy(gained, "--revs")
         gitdir.write_shallow(self.path, shallow)
-        tags = self._copy_tags(old.tags)
+        tags = self._fetched.tags | self._copy_tags(old.tags)
+
+        own, branches = branches, self._with_fetched(branches)
+        if self._wanted or not (base or self._pinned):
+            usual = (self._wanted,) if self._wanted else ("main", "master", *branches)
+            base, base_branch = None, next((name for name in usual if name in branches), None)
+        held_back = False
+        if base_branch:
+            base = branches[base_branch]
+            if held_back := own.get(base_branch, base) != base and self._lacks_modules(base):
+                base = branches[base_branch] = own[base_branch]
+        disk.write(self.path / "HEAD", f"ref: {_HEADS}{base_branch or 'main'}\n")
 
         # A partial clone may lack the files of its other branches, so no lane can work on those.
-        unread = set() if source.is_partial else new
+        unread = set() if source.is_partial else new | {*branches.values()} - old.tips
         asked_for = filters.named_in(self.git, unread | {base} if base else unread)
         named = sorted(set(old.filters).union(*asked_for.values()))
         needs_lfs = bool(base and "lfs" in asked_for[base])
@@ -133,7 +175,31 @@ class Mirror:
             self._link_large_files(gained)
         refs = {_HEADS + name: tip for name, tip in branches.items()}
         gitdir.write_refs(self.path, refs | tags)
-        return Contents(seen, branches, tags, base, base_branch, named, needs_lfs, sorted(shallow))
+        rest = (sorted(shallow), sorted({*own.values()} - {*branches.values()}), held_back)
+        return Contents(seen, branches, tags, base, base_branch, named, needs_lfs, *rest)
+
+    def _with_fetched(self, own: dict[str, str]) -> dict[str, str]:
+        """The remote's tip of each branch, unless the operator's own is simply ahead of it."""
+        branches = dict(self._fetched.branches)
+        for name, tip in own.items():
+            is_local = self.source.tip(_HEADS + name) == tip
+            if name not in branches:
+                # What the operator has only fetched, and the remote has since deleted, is gone.
+                if is_local or not self._fetched.fetched_at:
+                    branches[name] = tip
+            elif is_local and self._is_ahead(tip, branches[name]):
+                branches[name] = tip
+        return _without_clashes(branches)
+
+    def _is_ahead(self, tip: str, of: str) -> bool:
+        return tip != of and not self.git.run("rev-list", "-1", of, f"^{tip}", "--")
+
+    def _lacks_modules(self, commit: str) -> bool:
+        for _, path, repository in self.source.submodules():
+            pinned = gitlink(self.git, commit, path)
+            if pinned and not Source(repository).commits_among([pinned]):
+                return True
+        return False
 
     def _choose_base(
         self, branches: dict[str, str], old: Contents
@@ -201,17 +267,23 @@ def _shared_branches(source: Source) -> dict[str, str]:
     """The operator's own branches, and those that they have only fetched from their origin."""
     private = upgrade.branches_of_lanes(source)
     branches: dict[str, str] = {}
-    folders: set[str] = set()
     for prefix in (_HEADS, _ORIGIN):
         for ref, (tip, _, is_head) in source.refs.items():
             name = ref.removeprefix(prefix)
             if name == ref or name == "HEAD" or (_HEADS + name).startswith(LANE_BRANCHES):
                 continue
-            if (ref, tip) in private and not is_head:
-                continue
-            # Git can't hold both `fix` and `fix/login`.
-            parents = {str(parent) for parent in Path(name).parents}
-            if name not in branches and name not in folders and branches.keys().isdisjoint(parents):
-                branches[name] = tip
-                folders |= parents
-    return branches
+            if (ref, tip) not in private or is_head:
+                branches.setdefault(name, tip)
+    return _without_clashes(branches)
+
+
+def _without_clashes(branches: dict[str, str]) -> dict[str, str]:
+    """Git can't hold both `fix` and `fix/login`. The first stays."""
+    kept: dict[str, str] = {}
+    folders: set[str] = set()
+    for name, tip in branches.items():
+        parents = {str(parent) for parent in Path(name).parents}
+        if name not in folders and kept.keys().isdisjoint(parents):
+            kept[name] = tip
+            folders |= parents
+    return kept

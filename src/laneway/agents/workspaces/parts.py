@@ -1,15 +1,16 @@
 """The repositories that make up a clone: the main one, and one for each submodule."""
 
+import glob
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from laneway.agents.git import Git
+from laneway.agents.git import Git, GitError, terminated
 from laneway.agents.workspaces import disk, filters, gitdir, objects
-from laneway.agents.workspaces.mirror import Mirror
+from laneway.agents.workspaces.mirror import Mirror, gitlink
+from laneway.agents.workspaces.remote import without_login
 
 START = "refs/laneway/start"
 """Where the lane started."""
@@ -18,7 +19,6 @@ _OUR_CONFIG = "laneway.config"
 _OUR_IGNORE = "laneway.ignore"
 _IDENTITY = {"user.name": "laneway", "user.email": "laneway@localhost"}
 _SPARSE_SETTINGS = ("core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse")
-_CREDENTIALS = re.compile(r"(?<=^http://).*@|(?<=^https://).*@")
 _NOWHERE = "/this-repository-has-no-remote-to-push-to"
 
 
@@ -44,8 +44,13 @@ class Part:
             if (submodule.git_dir / _OUR_CONFIG).exists():
                 yield from submodule.made()
 
-    def create(self, draft: Path, head: str, branch: str | None, start: str) -> None:
-        """Write a git directory at `draft`, to be renamed to `git_dir`."""
+    def create(
+        self, draft: Path, head: str, branch: str | None, start: str, picked: str | None = None
+    ) -> None:
+        """Write a git directory at `draft`, to be renamed to `git_dir`.
+
+        `branch` tracks the `picked` branch of the remote, or else the base.
+        """
         source, contents = self.mirror.source, self.mirror.contents
         # What comes later in a config wins, so an agent can override all that is included.
         settings = {"include.path": _OUR_CONFIG, "core.bare": "false"}
@@ -58,9 +63,9 @@ class Part:
         if (base := contents.base_branch) and branch:
             refs[f"refs/heads/{base}"] = contents.branches[base]
             disk.write(draft / "refs/remotes/origin/HEAD", f"ref: refs/remotes/origin/{base}\n")
-            for name in (base, branch):
+            for name, tracked in ((base, base), (branch, picked or base)):
                 settings[f"branch.{name}.remote"] = "origin"
-                settings[f"branch.{name}.merge"] = f"refs/heads/{base}"
+                settings[f"branch.{name}.merge"] = f"refs/heads/{tracked}"
         if branch:
             refs[f"refs/heads/{branch}"] = head
 
@@ -76,8 +81,60 @@ class Part:
             if text := disk.read(origin / name):
                 disk.write(draft / name, text)
         self.follow_mirror(draft)
-        if head != contents.base or start != contents.base:
-            self.bring_own_objects(draft, source.git, [head, start])
+        if not {head, start} <= contents.tips:
+            self.bring_own_objects(draft, self.mirror.with_source, [head, start])
+
+    def create_submodules(self, draft: Path, commit: str) -> None:
+        for part in self.submodules:
+            source = part.mirror.source
+            if not (
+                head := gitlink(self.mirror.with_source, commit, part.root.relative_to(self.root))
+            ):
+                continue
+            if head != part.mirror.contents.base and not source.commits_among([head]):
+                raise GitError(
+                    f"The submodule {source.root} lacks the commit {head[:12]}. "
+                    f"Run `git submodule update --recursive` in {self.mirror.source.root}."
+                )
+            part.create(draft / "modules" / part.name, head, None, head)
+            part.create_submodules(draft / "modules" / part.name, head)
+
+    def check_out(self, draft: Path, git_in: Callable[["Part", Path], Git]) -> None:
+        """Write the files of this part and its submodules at `draft`, to be renamed to `root`."""
+        draft.mkdir()
+        for part in self.made():
+            files = draft / part.root.relative_to(self.root)
+            # The lane's commits may have removed the submodule, or put something in its place.
+            if files.resolve() == files and files.is_dir() and not any(files.iterdir()):
+                part._fill(git_in(part, files))
+                disk.write(files / ".git", gitdir.link_text(part.root, part.git_dir))
+
+    def _fill(self, git: Git) -> None:
+        mirror, root = self.mirror, self.mirror.source.root
+        other = "." if mirror.project.name else ', or set workspace = "shared".'
+        if uses_lfs := mirror.contents.base_needs_lfs:
+            if not filters.has_lfs():
+                raise GitError(f"{mirror.project.url or root} uses Git LFS. Install git-lfs{other}")
+            mirror.gather_large_files(git.find(START))
+        # With no checkout, this lock can only be from an attempt that was killed.
+        (self.git_dir / "index.lock").unlink(missing_ok=True)
+        try:
+            if (self.git_dir / "index").exists():
+                # Before git 2.36, `--all` would also write what a sparse checkout leaves out.
+                wanted = [entry[2:] for entry in git.entries("ls-files", "-t") if entry[0] == "H"]
+                git.run("checkout-index", "--index", "-z", "--stdin", stdin=terminated(wanted))
+            else:
+                git.run("read-tree", "--reset", "-u", "HEAD")
+        except GitError as error:
+            if uses_lfs and mirror.project.url:
+                fix = "Check that the remote has them in Git LFS"
+            elif uses_lfs:
+                fix = f"Run `git lfs pull` in {root}"
+            elif mirror.source.is_partial:
+                fix = f"Run `git checkout` in {root} to fetch them"
+            else:
+                raise
+            raise GitError(f"Some files are missing. {fix}{other} ({error})") from None
 
     def follow_mirror(self, git_dir: Path | None = None) -> None:
         """Write all that depends on the operator's settings, or on where the state folder lies."""
@@ -85,7 +142,9 @@ class Part:
         disk.write(git_dir / "objects/info/alternates", f"{self.mirror.path / 'objects'}\n")
         source = self.mirror.source
         rules = map(disk.read, (source.ignore_file, source.common_dir / "info/exclude"))
-        disk.write(git_dir / _OUR_IGNORE, "\n".join(rules))
+        # What is copied may be a secret, and a branch's own rules may not cover it.
+        copied = (glob.escape(name.removeprefix("./")) for name in self.mirror.project.copy)
+        disk.write(git_dir / _OUR_IGNORE, "\n".join([*rules, *(f"**/{name}" for name in copied)]))
         disk.write(git_dir / _OUR_CONFIG, gitdir.config_text(self._settings()))
         # Where the mirror is whole, a `shallow` file may be one that the agent's own fetch wrote.
         if shallow := self.mirror.contents.shallow:
@@ -116,7 +175,7 @@ class Part:
             "remote.origin.url": str(self.mirror.path),
             "remote.origin.fetch": "+refs/heads/*:refs/remotes/origin/*",
             # Without a sandbox, a push to the mirror would succeed, and reach every other lane.
-            "remote.origin.pushurl": _CREDENTIALS.sub("", remote or _NOWHERE),
+            "remote.origin.pushurl": without_login(remote or self.mirror.project.url or _NOWHERE),
         }
         settings |= gitdir.PROMISOR if source.is_partial else {}
         settings["push.default"] = "current"

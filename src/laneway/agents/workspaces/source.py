@@ -90,6 +90,10 @@ class Source:
         return self.config.get("extensions.objectformat", "sha1")
 
     @property
+    def is_shallow(self) -> bool:
+        return (self.common_dir / "shallow").exists()
+
+    @property
     def is_partial(self) -> bool:
         return any(key.endswith((".promisor", ".partialclone")) for key in self.config)
 

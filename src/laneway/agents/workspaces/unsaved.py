@@ -1,11 +1,16 @@
 """Whether removing a clone's files or git directory would lose anything. In doubt, it would."""
 
-from collections.abc import Collection, Iterable
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
+from msgspec import Struct
+
 from laneway.agents.git import Git
-from laneway.agents.workspaces import filters, objects
+from laneway.agents.workspaces import filters, layout, objects
 from laneway.agents.workspaces.parts import START, Part
+
+IGNORED = "!! "
 
 # What a git directory holds while something is under way. `locked` is the operator's own mark.
 _IN_USE = (
@@ -25,15 +30,49 @@ _CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 _SUBMODULE_MODE = "160000"
 
 
-def in_files(part: Part, git: Git) -> bool:
-    """Whether the checkout holds anything that its git directory can't restore."""
-    if any((part.git_dir / mark).exists() for mark in _IN_USE) or (part.root / ".git").is_dir():
-        return True
-    git, foreign_filter = filters.tamed(git, part.git_dir)
-    # A filter may strip a file as it is stored, and git then calls the file unchanged.
-    if foreign_filter:
-        return True
-    return _has_changes(git) or _hides_changes(git, {made.root for made in part.made()})
+class Files(Struct, frozen=True):
+    """What a checkout holds beyond its commit. Each is an entry of `git status --porcelain`."""
+
+    entries: list[str]
+    is_opaque: bool = False
+    """Git can't tell all of it, or something is under way, so the checkout must stay whole."""
+
+    def beyond(self, root: Path, made: Mapping[str, str]) -> "Files":
+        """Without caches, and without what `setup` and `copy` have made and can make again."""
+        return Files(
+            [
+                entry
+                for entry in self.entries
+                if not _is_cache(root, entry)
+                and (entry not in made or made[entry] != _fingerprint(root, entry))
+            ],
+            self.is_opaque,
+        )
+
+    def fingerprints(self, root: Path) -> dict[str, str]:
+        return {entry: _fingerprint(root, entry) for entry in self.entries}
+
+    @property
+    def changed(self) -> list[str]:
+        """An ignored file, such as `.env` or a report, is kept too, but is no work on the code."""
+        return [entry[3:] for entry in self.entries if not entry.startswith(IGNORED)]
+
+
+def in_files(main: Part, git_in: Callable[[Part], Git]) -> Files:
+    entries: list[str] = []
+    for part in (part for part in main.made() if any(part.root.glob("*"))):
+        if any((part.git_dir / mark).exists() for mark in _IN_USE) or (part.root / ".git").is_dir():
+            return Files([], is_opaque=True)
+        git, foreign_filter = filters.tamed(git_in(part), part.git_dir)
+        # A filter may strip a file as it is stored, and git then calls the file unchanged.
+        if foreign_filter or _hides_changes(git, {made.root for made in part.made()}):
+            return Files([], is_opaque=True)
+        # Looking inside a submodule would run git under that submodule's own config.
+        options = ("--ignored=matching", "--untracked-files=normal", "--ignore-submodules=dirty")
+        prefix = f"{part.root.relative_to(main.root)}/" if part.name else ""
+        listed = git.entries("status", "--porcelain", "--no-renames", *options)
+        entries += [entry[:3] + prefix + entry[3:] for entry in listed]
+    return Files(entries)
 
 
 def in_history(part: Part, git: Git, exported: Collection[str] = ()) -> bool:
@@ -59,21 +98,28 @@ def _submodule_heads(folder: Path) -> Iterable[Path]:
             yield from _submodule_heads(child)
 
 
-def _has_changes(git: Git) -> bool:
-    """An ignored file, such as `.env` or a report, is work too, unless it is in a cache."""
-    # Looking inside a submodule would run git under that submodule's own config.
-    options = ("--ignored=matching", "--untracked-files=normal", "--ignore-submodules=dirty")
-    return not all(
-        entry.startswith("!! ") and _is_in_cache(git.cwd, Path(entry[3:]))
-        for entry in git.entries("status", "--porcelain", *options)
-    )
-
-
-def _is_in_cache(root: Path, path: Path) -> bool:
-    return any(
+def _is_cache(root: Path, entry: str) -> bool:
+    path = Path(entry[3:])
+    return entry.startswith(IGNORED) and any(
         folder.name in _CACHE_NAMES or any((root / folder / mark).exists() for mark in _CACHE_MARKS)
         for folder in (path, *path.parents[:-1])
     )
+
+
+def _fingerprint(root: Path, entry: str) -> str:
+    return "" if _is_cache(root, entry) else fingerprint(root / entry[3:])
+
+
+def fingerprint(path: Path) -> str:
+    """It changes with any file at or below the path, but not when they are moved together."""
+    is_folder = path.is_dir() and not path.is_symlink()
+    files = [path] if os.path.lexists(path) and not is_folder else []
+    for parent, folders, names in os.walk(path) if is_folder else ():
+        folders[:] = set(folders) - _CACHE_NAMES
+        files += [Path(parent, name) for name in names]
+    found = {str(file.relative_to(path)): file.lstat() for file in files}
+    facts = sorted((name, stat.st_size, stat.st_mtime_ns) for name, stat in found.items())
+    return layout.digest(repr(facts))
 
 
 def _hides_changes(git: Git, judged_apart: Collection[Path]) -> bool:

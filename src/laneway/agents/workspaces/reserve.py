@@ -1,0 +1,243 @@
+"""Checkouts of a project's base that are prepared before any lane asks for one.
+
+No agent can reach a spare, so it holds only the base's own code. That is why `setup` may use every
+public host here, and nowhere else.
+"""
+
+import asyncio
+import json
+import os
+import secrets
+import shutil
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+from msgspec import Struct
+from msgspec.structs import replace
+
+from laneway.agents.git import Git, GitError
+from laneway.agents.launch import Launcher, Mount
+from laneway.agents.workspaces import disk, filters, following, gitdir, layout, notes, unsaved
+from laneway.agents.workspaces.codebase import Codebase
+from laneway.agents.workspaces.notes import Prepared
+from laneway.agents.workspaces.parts import Part
+from laneway.agents.workspaces.running import Bench, Report, Shell, in_thread
+
+# Sooner than a turn would, so that few turns wait for the remote.
+_REFETCH_AFTER = 25
+
+
+class _Stock(Struct, frozen=True):
+    """The note of a spare that is whole. Whoever changes or takes the spare first removes it."""
+
+    prepared: Prepared
+    copied: str
+    settings: dict[str, str] = {}
+    """What `setup` has added to git's config, such as where its hooks are."""
+
+
+class Spare:
+    """Its methods block, and are for whoever holds its lock."""
+
+    def __init__(self, folder: Path, codebase: Codebase, launcher: Launcher) -> None:
+        self.folder = folder
+        self.root = folder / layout.slug(codebase.label, 32)
+        self.git_dir = folder / f"{self.root.name}.git"
+        self.bench = Bench(
+            self.root, codebase.within, codebase.mirror_folder, folder.parent / "home"
+        )
+        self._codebase = codebase
+        self._launcher = launcher
+        self._note = folder.with_suffix(".note")
+        self.stock: _Stock | None = None
+        with suppress(ValueError):
+            self.stock = msgspec.convert(json.loads(disk.read(self._note)), _Stock)
+
+    @property
+    def prepared(self) -> Prepared:
+        return self.stock.prepared if self.stock else Prepared()
+
+    def update(self, *, retry: bool) -> str | None:
+        """Bring its files to the base. Gives that commit, unless it was prepared there already."""
+        codebase, main = self._codebase, self._main()
+        base, stock = codebase.start_of(main.mirror), self.stock
+        if stock and (stock.prepared.recipe, stock.copied) != (codebase.recipe, _copied(codebase)):
+            stock = None
+        if stock and stock.prepared.commit == base and not (retry and stock.prepared.failure):
+            return None
+        self._note.unlink(missing_ok=True)
+        if stock and not stock.prepared.failure:
+            with suppress(GitError):
+                following.move(main, self._tamed, base, None, force=True)
+                return base
+        disk.throw_away(self.folder, layout.trash_folder(codebase.state_dir))
+        self.folder.mkdir()
+        main.create(self.git_dir, base, None, base)
+        main.create_submodules(self.git_dir, base)
+        main.check_out(self.root, self._git)
+        copy_ignored(codebase, self.root)
+        return base
+
+    def finish(self, commit: str, failure: str | None) -> None:
+        main, codebase = self._main(), self._codebase
+        made = unsaved.in_files(main, lambda part: self._git(part, part.root))
+        settings = self._git(main, self.root).config(".", "--file", self.git_dir / "config")
+        prepared = Prepared(commit, codebase.recipe, made.fingerprints(self.root), failure)
+        added = {key: value for key, value in settings.items() if not gitdir.is_basic(key)}
+        self.stock = _Stock(prepared, _copied(codebase), added)
+        notes.write(self._note, self.stock)
+
+    def give_all(self, lane: Part, draft: Path) -> Prepared:
+        """For a new clone at the same commit: the files, and the index that describes them."""
+        assert self.stock
+        self._note.unlink()
+        self.root.rename(draft)
+        for part in lane.made():
+            own = self.git_dir / part.git_dir.relative_to(lane.git_dir)
+            names = [path.name for name in ("*index*", "hooks") for path in own.glob(name)]
+            disk.link_into(part.git_dir, own, names)
+            link = draft / part.root.relative_to(lane.root) / ".git"
+            disk.write(link, gitdir.link_text(part.root, part.git_dir))
+        with (lane.git_dir / "config").open("a") as config:
+            config.write(gitdir.config_text(self.stock.settings))
+        return self.prepared
+
+    def give_ignored(self, draft: Path) -> Prepared:
+        """For any other checkout: what `setup` has installed, which it may have no way to get."""
+        self._note.unlink()
+        given = {}
+        for entry, fingerprint in self.prepared.made.items():
+            if entry.startswith(unsaved.IGNORED) and _is_free(target := draft / entry[3:]):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                (self.root / entry[3:]).rename(target)
+                given[entry] = fingerprint
+        return replace(self.prepared, commit="", made=given, failure=None)
+
+    @property
+    def is_there(self) -> bool:
+        return self._note.exists()
+
+    def _main(self) -> Part:
+        return Part(self._codebase.mirror(), self.root, self.git_dir)
+
+    def _git(self, part: Part, files: Path) -> Git:
+        variables = {"GIT_DIR": str(part.git_dir), "GIT_WORK_TREE": str(files)}
+        mounts = (Mount(self.folder, writable=True), Mount(self._codebase.mirror_folder))
+        return Git(files, variables, {}, self._launcher, mounts)
+
+    def _tamed(self, part: Part) -> Git:
+        return filters.tamed(self._git(part, part.root), part.git_dir)[0]
+
+
+class Reserve:
+    """One agent's spares of one project. It keeps one, and makes more while lanes wait."""
+
+    def __init__(self, folder: Path, codebase: Codebase, launcher: Launcher, shell: Shell) -> None:
+        self._folder = folder
+        self._codebase = codebase
+        self._launcher = launcher
+        self._shell = shell
+        self._filled: asyncio.Event | None = None
+
+    async def fill(self) -> None:
+        """Have one spare ready, at the newest base."""
+        filled = self._filled = asyncio.Event()
+        try:
+            await in_thread(self._codebase.fetch, _REFETCH_AFTER)
+            async with self._held(lambda _: None, retry=False):
+                pass
+        finally:
+            self._filled = None
+            filled.set()
+
+    @asynccontextmanager
+    async def spare(self, report: Report) -> AsyncIterator[Spare]:
+        """One that is prepared, or whose setup has just failed. If it isn't taken, it stays."""
+        # Only one lane can have the spare that is under way, so only one waits for it.
+        filled, self._filled = self._filled, None
+        if filled:
+            report("Preparing a checkout")
+            await filled.wait()
+        async with self._held(report, retry=True) as spare:
+            yield spare
+
+    @asynccontextmanager
+    async def _held(self, report: Report, *, retry: bool) -> AsyncIterator[Spare]:
+        with ExitStack() as locks:
+            spare = self._find(locks)
+            try:
+                if not spare.is_there:
+                    report("Checking out")
+                if commit := await in_thread(lambda: spare.update(retry=retry)):
+                    line = self._codebase.project.setup
+                    failure = (
+                        await self._shell.run_apart(line, spare.bench, report) if line else None
+                    )
+                    await in_thread(spare.finish, commit, failure)
+                yield spare
+            finally:
+                if not spare.is_there:
+                    self._discard(spare.folder)
+
+    def _find(self, locks: ExitStack) -> Spare:
+        """The first whole spare that nobody holds, or else a place for a new one."""
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        found = None
+        for folder, lock in self._unheld():
+            spare = Spare(folder, self._codebase, self._launcher)
+            if spare.stock and not found:
+                found = spare
+                locks.callback(lock.release)
+            else:
+                self._discard(folder)
+                lock.release()
+        if found:
+            return found
+        folder = self._folder / secrets.token_hex(4)
+        locks.enter_context(FileLock(folder.with_suffix(".lock"), thread_local=False))
+        return Spare(folder, self._codebase, self._launcher)
+
+    def _unheld(self) -> Iterator[tuple[Path, FileLock]]:
+        for path in sorted(self._folder.glob("*.lock")):
+            with suppress(Timeout):
+                (lock := FileLock(path, thread_local=False)).acquire(blocking=False)
+                yield path.with_suffix(""), lock
+
+    def _discard(self, folder: Path) -> None:
+        folder.with_suffix(".note").unlink(missing_ok=True)
+        disk.throw_away(folder, layout.trash_folder(self._codebase.state_dir))
+        folder.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def copy_ignored(codebase: Codebase, root: Path) -> unsaved.Files:
+    """Bring the project's `copy` to a checkout that no agent can reach yet."""
+    entries = []
+    for original, name in _originals(codebase):
+        if _is_free(target := root / name):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if original.is_dir():
+                shutil.copytree(original, target, symlinks=True)
+            else:
+                shutil.copy2(original, target)
+            entries.append(f"{unsaved.IGNORED}{name}{'/' * original.is_dir()}")
+    return unsaved.Files(entries)
+
+
+def _originals(codebase: Codebase) -> list[tuple[Path, Path]]:
+    names = (codebase.within / name for name in codebase.project.copy)
+    return [(path, name) for name in names if (path := codebase.repository.root / name).exists()]
+
+
+def _copied(codebase: Codebase) -> str:
+    """A digest of what `copy` would bring now."""
+    originals = (path.resolve() for path, _ in _originals(codebase))
+    return layout.digest(repr([unsaved.fingerprint(path) for path in originals]))
+
+
+def _is_free(path: Path) -> bool:
+    """A commit may have put a file there, or a link on the way to it."""
+    nearest = next(parent for parent in path.parents if os.path.lexists(parent))
+    return not os.path.lexists(path) and nearest.is_dir() and nearest.resolve() == nearest
