@@ -12,7 +12,7 @@ from laneway.domain.routing import route
 from laneway.domain.rules import Binding, Rules
 from laneway.platforms import retrying
 from laneway.platforms.discord import interactions
-from laneway.platforms.forwarding import LABEL
+from laneway.platforms.forwarding import LABEL, PREVIEW
 from tests.platforms.discord_rig import answer, post, running
 from tests.standins.discord_guild import ANNOUNCEMENT, CATEGORY, FORUM, VOICE
 from tests.standins.discord_rules import DiscordError, TooFastError
@@ -175,6 +175,35 @@ async def test_a_forwarded_message_is_labelled_and_is_no_command(rig):
     assert reply.quote == Quote(message.text, "42", "Bob", "9")
 
 
+async def test_a_message_of_components_is_read_with_its_files(rig):
+    button = {"type": 2, "label": "Logs", "url": "https://x.org/1"}
+    section = {"type": 9, "components": [{"type": 10, "content": "db-1 <t:0:R>"}]}
+    upload = {"url": "https://cdn.example/1/graph.png?ex=1", "attachment_id": "5"}
+    gallery = {"type": 12, "items": [{"media": upload}, {"media": {"url": "https://x.org/a.png"}}]}
+    inside = [{"type": 10, "content": "# Down"}, section | {"accessory": button}, gallery]
+    components = [{"type": 17, "components": inside}]
+    alert = await rig.hear("", mention=False, flags=1 << 15, components=components)
+    assert alert.text == (
+        "# Down\ndb-1 1970-01-01 00:00:00 UTC\n[button: Logs](https://x.org/1)\n"
+        "[image]\n[image](https://x.org/a.png)"
+    )
+    assert [file.name for file in alert.attachments] == ["graph.png"]
+
+
+async def test_polls_stickers_and_previews_are_read_and_an_activity_is_named(rig):
+    answers = [{"answer_id": 1, "poll_media": {"text": "Friday"}}]
+    message = await rig.hear(
+        "see",
+        poll={"question": {"text": "When?"}, "answers": answers},
+        sticker_items=[{"name": "wave"}],
+        embeds=[{"type": "article", "title": "A page", "url": "https://x.org"}],
+        activity={"type": 1},
+    )
+    shown = "see\n\n[poll: When?]\n- Friday\n\n[sticker: wave]"
+    assert message.text == f"{shown}\n\n{PREVIEW}\n> [A page](https://x.org)"
+    assert message.attachments[0].is_unreadable
+
+
 async def test_bots_and_webhooks_are_marked_and_their_cards_are_read(rig):
     card = {"type": "rich", "title": "Build failed", "fields": [{"name": "job", "value": "lint"}]}
     hook = await rig.hear("", mention=False, webhook_id="5", embeds=[card, {"type": "link"}])
@@ -193,12 +222,12 @@ async def test_notices_echoes_and_unreadable_events_are_dropped(rig):
     assert await rig.texts() == ["hi"]
 
 
-async def test_an_edit_arrives_once_and_link_previews_never(rig):
+async def test_an_edit_arrives_once_and_a_link_preview_is_none(rig):
     said = await rig.say("tpyo")
     await rig.discord.preview_link(rig.bot, said)
     await rig.discord.edit(rig.bot, said, "typo")
     await rig.discord.preview_link(rig.bot, said)
-    assert await rig.texts() == ["tpyo", "typo"]
+    assert await rig.texts() == ["tpyo", f"typo\n\n{PREVIEW}\n> A page"]
     assert [(m.id, m.edited) for m in rig.messages] == [(said.id, False), (said.id, True)]
 
 

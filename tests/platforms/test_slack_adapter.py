@@ -21,9 +21,10 @@ from laneway.domain.errors import (
 from laneway.domain.posts import Button
 from laneway.platforms.slack import api, connection, directory
 from laneway.platforms.slack.adapter import Slack
+from laneway.platforms.slack.events import NO_PREVIEW
 from laneway.platforms.slack.files import may_see_token
 from tests.platforms.rig import rigged
-from tests.standins.base import Fault
+from tests.standins.base import Fault, Said
 from tests.standins.slack import SlackStandIn
 from tests.standins.slack_rules import SlackError, methods
 
@@ -524,3 +525,34 @@ def test_the_manifest_asks_for_just_the_scopes_that_the_adapter_needs():
     # conversations.open needs these only for other chats than one person's.
     needed -= {"channels:manage", "groups:write", "mpim:write"}
     assert set(re.findall(r"- (\w+:\w+)", (package / "manifest.yaml").read_text())) == needed
+
+
+async def test_a_person_who_posts_through_an_app_is_no_bot(slack, rig):
+    through = await rig.hear("hi", bot_id="B9", bot_profile={"name": "an-app"})
+    assert (through.from_bot, through.sender_name) == (False, "user1")
+    assert (await rig.hear("beep", user=slack.user(2), is_bot=True)).from_bot
+
+
+async def test_people_and_public_channels_are_mentioned_by_name(slack, rig):
+    private = slack.channel("group")
+    said = await rig.say("", mention=False)
+    message = slack.chats[said.chat].messages[said.id]
+    message["text"] = f"ask <@{slack.user(2)}> in <#{rig.channel}|> or <#{private}|>"
+    await slack.repeat(rig.bot, said)
+    heard = await rig.until(lambda: [one.text for one in rig.inbox.messages if one.text])
+    assert heard == [f"ask @user2 in #name-of-{rig.channel.lower()} or #{private}"]
+
+
+@pytest.mark.parametrize("previewed", [True, False])
+async def test_a_link_to_a_message_waits_a_moment_for_its_preview(slack, rig, previewed):
+    link = "https://acme.slack.com/archives/C2/p1700000000000100"
+    message = {"type": "message", "user": rig.user, "ts": slack.next_ts(), "text": f"<{link}>"}
+    slack.chats[rig.channel].add(message, None)
+    said = Said(message["ts"], rig.channel, None, None)
+    await slack.repeat(rig.bot, said)
+    if previewed:
+        await asyncio.sleep(0.1)
+        await slack.unfurl(rig.bot, said, link, is_msg_unfurl=True, text="it is down")
+    first, *_ = await rig.until(lambda: rig.inbox.messages)
+    assert not first.edited
+    assert ("it is down" in first.text) == (NO_PREVIEW not in first.attachments) == previewed

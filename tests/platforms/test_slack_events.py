@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from laneway.domain.conversation import Attachment, Conversation, Deletion, Message, Press
-from laneway.platforms.forwarding import LABEL
-from laneway.platforms.slack.events import Reader
+from laneway.platforms.forwarding import LABEL, PREVIEW
+from laneway.platforms.slack.events import NO_PREVIEW, Reader
 from tests.standins.slack_rules import FIXTURES
 
 READER = Reader("work", "UBOT", "BBOT")
@@ -211,7 +211,7 @@ RECORDED = {
             ),
             "promptMessage": said(
                 "1775407827.773439",
-                "*Which option should I use?* Select an option to continue:",
+                "Which option should I use?\nSelect an option to continue:\n[button: Option A]",
                 chat="C08REALCHAN1",
                 sender="U08REALBOT1",
                 thread=PROMPT_THREAD,
@@ -370,7 +370,10 @@ def test_a_forwarded_message_is_labelled_and_addresses_nobody():
     forwarded = {"is_share": True, "author_name": "alice", "text": "<@UBOT> one\ntwo"}
     preview = {"from_url": "https://example.com", "text": "A page"}
     message = READER.event(event("see this", attachments=[forwarded, preview]))
-    assert message.text == f"see this\n\n{LABEL}\n> From alice:\n> @UBOT one\n> two"
+    assert (
+        message.text
+        == f"see this\n\n{LABEL}\n> From alice:\n> @UBOT one\n> two\n\n{PREVIEW}\n> A page"
+    )
     assert not message.mentions_bot
 
 
@@ -378,7 +381,81 @@ def test_a_table_that_is_forwarded_or_previewed_is_not_the_senders():
     table = {"type": "table", "rows": [[{"text": "a"}]]}
     preview = {"from_url": "https://example.com", "blocks": [table]}
     message = READER.event(event("", attachments=[preview, {**preview, "is_share": True}]))
-    assert message.text == f"{LABEL}\n> | a |\n> | --- |"
+    assert message.text == f"{LABEL}\n> | a |\n> | --- |\n\n{PREVIEW}\n> | a |\n> | --- |"
+
+
+def mrkdwn(text):
+    return {"type": "mrkdwn", "text": text}
+
+
+def test_an_alert_is_read_from_its_blocks_fields_and_attachments():
+    runbook = {"type": "button", "text": mrkdwn("Runbook"), "url": "https://x.org/r"}
+    blocks = [
+        {"type": "header", "text": {"type": "plain_text", "text": "p99 > 2 s"}},
+        {"type": "section", "fields": [mrkdwn("*Host* db-1"), mrkdwn("<!subteam^S1|@ops>")]},
+        {"type": "actions", "elements": [runbook]},
+        {"type": "image", "alt_text": "graph", "image_url": "https://x.org/g.png"},
+    ]
+    card = {
+        "title": "Disk full",
+        "title_link": "https://x.org/1",
+        "fields": [{"title": "Free", "value": "0 B"}],
+        "blocks": [{"type": "context", "elements": [mrkdwn("since"), mrkdwn("03:00")]}],
+        "footer": "Monitor",
+        "fallback": "unused",
+    }
+    alert = READER.event(event("New alert", bot_id="B2", blocks=blocks, attachments=[card]))
+    assert alert.text == (
+        "New alert\n\np99 > 2 s\n*Host* db-1\n@ops\n[button: Runbook](https://x.org/r)\n"
+        "[image: graph](https://x.org/g.png)\n\n"
+        "> [Disk full](https://x.org/1)\n> since 03:00\n> Free: 0 B\n> Monitor"
+    )
+    assert alert.mentioned == ("S1",)
+
+
+def test_rich_text_from_an_app_keeps_its_lists_code_and_mentions():
+    def section(*elements, kind="section"):
+        parts = [{"type": "text", "text": e} if isinstance(e, str) else e for e in elements]
+        return {"type": f"rich_text_{kind}", "elements": parts}
+
+    elements = [
+        section({"type": "user", "user_id": "UBOT"}, " fix <@U2>\n"),
+        section(section("one"), section("two"), kind="list") | {"style": "ordered"},
+        section("a < b", kind="preformatted"),
+    ]
+    blocks = [{"type": "rich_text", "elements": elements}]
+    message = READER.event(event("fix one", bot_id="B2", blocks=blocks))
+    assert message.text == "fix <@U2>\n1. one\n2. two\n```\na < b\n```"
+    assert (message.mentions_bot, message.mentioned) == (True, ())
+
+
+def test_an_alert_that_changes_only_its_blocks_is_edited():
+    old, new = (
+        event("Alert", bot_id="B2", blocks=[{"type": "section", "text": mrkdwn(state)}])
+        for state in ("firing", "resolved")
+    )
+    assert READER.event(change(new, old)).text == "Alert\n\nresolved"
+
+
+LINK = "https://acme.slack.com/archives/C2/p1700000000000100"
+LINKED = {"is_msg_unfurl": True, "from_url": LINK, "author_name": "bob", "text": "<@UBOT> down"}
+
+
+def test_a_linked_message_is_quoted_as_far_as_its_preview_shows():
+    def linking(text, **card):
+        return READER.event(event(f"{text} <{LINK}>", attachments=[LINKED | card]))
+
+    message = linking("see", files=[{"id": "F1", "name": "a.png"}])
+    assert message.text == f"see {LINK}\n\n{PREVIEW}\n> From bob:\n> @UBOT down"
+    assert (message.mentions_bot, [file.ref for file in message.attachments]) == (False, ["F1"])
+    hidden = linking("see", private_channel_prompt=True, files=[{"id": "F1"}])
+    assert (hidden.text, hidden.attachments) == (f"see {LINK}", (NO_PREVIEW,))
+    assert linking("!forget").text == f"!forget {LINK}"
+
+
+def test_an_apps_card_cannot_have_a_file_fetched():
+    card = LINKED | {"files": [{"id": "F1"}]}
+    assert READER.event(event("see", bot_id="B2", attachments=[card])).attachments == ()
 
 
 def test_a_bots_card_is_its_text():

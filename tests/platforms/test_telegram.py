@@ -194,7 +194,7 @@ async def test_edits_anonymous_admins_and_bots_are_marked(rig):
     await rig.say(chat, "beep", is_bot=True)
     await rig.listen()
     first, edit, admin, bot = await rig.confirmed()
-    assert edit == replace(first, text="typo", edited=True)
+    assert edit == replace(first, text="typo", edited=True, edited_at=edit.edited_at)
     assert (admin.anonymous, admin.from_bot, bot.from_bot) == (True, False, True)
 
 
@@ -228,6 +228,33 @@ async def test_the_senders_next_message_ends_an_album_and_follows_it(rig):
     await rig.listen()
     assert [message.text for message in await rig.confirmed()] == ["first", "second", "third"]
     assert rig.queue.polls == 2
+
+
+async def test_a_text_that_the_client_cut_is_one_message_and_short_ones_pass_it(rig):
+    log = "".join(f"line {number}\n" for number in range(900)) + "FATAL"
+    await rig.listen()
+    first = await rig.say(rig.dm, log[:4096])
+    await rig.say(rig.telegram.direct(rig.bot, BOB), "meanwhile", BOB)
+    await asyncio.sleep(1.2)
+    assert [message.text for message in rig.events] == ["meanwhile"]
+    head, _, tail = log[4096:].rpartition("\n")
+    parts = [await rig.say(rig.dm, head), await rig.say(rig.dm, tail)]
+    _, whole = await rig.confirmed()
+    assert (whole.id, whole.text, whole.parts) == (first.id, log, tuple(p.id for p in parts))
+
+    await rig.telegram.edit(rig.bot, parts[1], "FINE")
+    *_, edit = await rig.got(3)
+    assert (edit.id, edit.edited, edit.text) == (first.id, True, log.replace("FATAL", "FINE"))
+
+
+async def test_a_command_or_a_later_message_is_no_part_of_a_long_text(rig):
+    await rig.say(rig.dm, "a" * 4096)
+    await rig.say(rig.dm, "!stop")
+    await rig.say(rig.dm, "b" * 4096)
+    rig.queue.pending[-1]["message"]["date"] -= 60
+    await rig.say(rig.dm, "c")
+    await rig.listen()
+    assert [message.text[0] for message in await rig.confirmed()] == ["a", "!", "b", "c"]
 
 
 async def test_interleaved_albums_are_never_confirmed_in_part(rig):

@@ -8,11 +8,16 @@ from msgspec.structs import replace
 from laneway.domain.conversation import Attachment, Conversation, Message, Quote
 from laneway.platforms.forwarding import LABEL
 from laneway.platforms.telegram.entities import Bot
-from laneway.platforms.telegram.updates import AlbumItem, Moved, Translator, merge_album
+from laneway.platforms.telegram.series import merge
+from laneway.platforms.telegram.updates import Moved, Piece, Translator
 from tests.standins.telegram_rules import FIXTURES, utf16_length
 
 BOT = Bot(8765336106, "vercelchatsdkbot")
-translate = Translator("tg", BOT).event
+
+
+def translate(update):
+    event = Translator("tg", BOT).event(update)
+    return event.message if isinstance(event, Piece) and not event.album else event
 
 
 def recorded():
@@ -47,15 +52,15 @@ VIDEO = replace(
     direct(250918540, 198283, "", 1567927221, "Test User"),
     attachments=(Attachment("video.mp4", "video/mp4", "FILE_ID", 1381334),),
 )
-STORY = "[a story, which can't be shown here]"
+STORY = (Attachment.unreadable("a story"),)
 EXPECTED = {
     "mention": direct(7527593, 133, "hi", 1767224888, "Test User", mentions_bot=True),
     "followUp": direct(7527593, 134, "how are you", 1767224901, "Test User"),
     "photo": direct(100000001, 17, "", 1753164384, "Test User", **photo(173215)),
     "message.de_media_forwarded": VIDEO,
-    "message.de_media_group_forwarded": AlbumItem("12543417770506682", VIDEO),
+    "message.de_media_group_forwarded": Piece(VIDEO, "12543417770506682"),
     "message.de_text": direct(250918540, 199785, "Лол кек 😂", 1568289890, "Test User"),
-    "message.de_sticker": direct(250918540, 199787, "😡", 1568290188, "Test User"),
+    "message.de_sticker": direct(250918540, 199787, "[sticker: 😡]", 1568290188, "Test User"),
     "message.de_image": direct(250918540, 199791, "", 1568290622, "Test User", **photo(75245)),
     "message.issue_419": group(
         *(-1001160242915, -1001160242915, 1, f"{LABEL}\n> From a:\n> text", 1640359576, "a"),
@@ -76,11 +81,13 @@ EXPECTED = {
     ),
     "callback_query.deserialize": None,  # On an inline message, which laneway never sends.
     "update.message": direct(218485655, 6557, "hello there", 1569518342),
-    "update.issue_1107": group(-1001293752024, 6962620676, 134545, STORY, 1721592028),
+    "update.issue_1107": group(
+        -1001293752024, 6962620676, 134545, "", 1721592028, attachments=STORY
+    ),
     "update.issue_1107_": group(
         *(-1001293752024, 5964236329, 134546, "/report", 1721592580),
         mentioned=("6962620676",),
-        quote=Quote(STORY, "6962620676", "Test", "134545"),
+        quote=Quote("", "6962620676", "Test", "134545", STORY),
     ),
     "update.de_private_chat_text_message": direct(408258968, 154, "4", 1581448857),
     "update.pinned_message_works": None,
@@ -237,6 +244,97 @@ def test_a_linked_channel_is_anonymous():
 
 def test_an_album_that_replies_quotes_once():
     reply = {"reply_to_message": raw("look", sender=BOB), "document": {"file_id": "f"}}
-    album = merge_album([read("", **reply), read("these", **reply), read("", **reply)])
+    album = merge([Piece(read(text, **reply), "a") for text in ("", "these", "")])
     assert (album.text, len(album.attachments)) == ("these", 3)
     assert album.quote == Quote("look", "2", "bob", "9")
+
+
+def rich(*blocks):
+    message = raw("", rich_message={"blocks": blocks})
+    del message["text"]
+    return translate({"message": message})
+
+
+def paragraph(*text):
+    return {"type": "paragraph", "text": list(text)}
+
+
+def test_a_rich_message_is_markdown_and_can_mention_the_bot():
+    mention = {"type": "mention", "text": ME, "username": BOT.username}
+    link = {"type": "url", "text": {"type": "bold", "text": "log"}, "url": "https://x.org"}
+    done = {"label": "•", "blocks": [paragraph("lint")], "has_checkbox": True, "is_checked": True}
+    steps = [
+        {"label": "1.", "blocks": [paragraph("build"), {"type": "list", "items": [done]}]},
+        {"label": "2.", "blocks": [paragraph("read the ", link)]},
+    ]
+    message = rich(
+        paragraph(mention, " do these"),
+        {"type": "list", "items": steps},
+        {"type": "table", "cells": [[{"text": "a|b"}, {}], [{"text": "1"}, {"text": "2"}]]},
+        {"type": "blockquote", "blocks": [{"type": "pre", "text": "x = 1", "language": "py"}]},
+        {"type": "photo", "photo": [{"file_id": "f", "width": 9}], "caption": {"text": "after"}},
+        {"type": "hologram"},
+    )
+    assert message.mentions_bot
+    assert message.text == (
+        "do these\n\n1. build\n   - [x] lint\n2. read the [log](https://x.org)\n\n"
+        "| a\\|b |  |\n| --- | --- |\n| 1 | 2 |\n\n> ```py\n> x = 1\n> ```\n\n"
+        "[file: photo.jpg]\n\nafter"
+    )
+    assert [file.is_unreadable for file in message.attachments] == [False, True]
+
+
+def schema():
+    if not FIXTURES.exists():
+        pytest.skip("Telegram's schema is absent")
+    return json.loads((FIXTURES / "bot-api-schema.json").read_text())["types"]
+
+
+def sample(types, kind, words):
+    """A value of the kind, with a word of its own, noted in `words`, wherever rich text can go."""
+    if kind.startswith("Array of "):
+        return [sample(types, kind.removeprefix("Array of "), words)]
+    if kind == "RichText":
+        words.append(f"word{len(words)}.")
+        return words[-1]
+    if kind not in types:
+        return {"String": "s", "Boolean": True}.get(kind, 1)
+    if subtypes := types[kind].get("subtypes"):
+        return sample(types, subtypes[0], words)
+    wanted = [f for f in types[kind].get("fields", ()) if f["required"] or kind.startswith("Rich")]
+    return {field["name"]: sample(types, field["types"][0], words) for field in wanted}
+
+
+def test_no_kind_of_rich_block_or_text_in_the_schema_loses_its_words():
+    types = schema()
+    for kind in [*types["RichBlock"]["subtypes"], *types["RichText"]["subtypes"]]:
+        words = []
+        node = sample(types, kind, words)
+        text = rich(paragraph("."), node if "Block" in kind else paragraph(node)).text
+        assert all(word in text for word in words), kind
+
+
+def test_every_kind_of_content_in_the_schema_is_read_or_named():
+    types = schema()
+    # A reply to another chat lists just the kinds that people can send.
+    for field in types["ExternalReplyInfo"]["fields"][4:]:
+        if field["name"] != "has_media_spoiler":
+            message = read("", **{field["name"]: sample(types, field["types"][0], [])})
+            assert message.text or message.attachments, field["name"]
+
+
+def test_a_poll_shows_its_answers():
+    options = [{"text": "Friday", "voter_count": 2}, {"text": "Monday", "voter_count": 0}]
+    message = read("", poll={"question": "When?", "options": options})
+    assert message.text == "[poll: When?]\n- Friday (votes: 2)\n- Monday"
+
+
+def test_struck_and_quoted_text_is_marked_with_what_it_holds():
+    marked = ("strikethrough", "drop users"), ("code", "users"), ("blockquote", "a\nb")
+    assert read("drop users\na\nb", *marked).text == "~~drop `users`~~\n> a\n> b"
+
+
+def test_a_reply_brings_the_files_of_its_original():
+    original = raw("", sender=BOB, document={"file_id": "f", "file_name": "a.log"})
+    (file,) = read("why?", reply_to_message=original).quote.attachments
+    assert (file.name, file.ref) == ("a.log", "f")

@@ -29,6 +29,7 @@ class SlackStandIn(StandIn):
         self.tokens = {}
         self.chats = {}
         self.names = {}
+        self.bot_users = set()
         self.files = {}
         self.contents = {}
         self.whispered_to = []
@@ -115,6 +116,7 @@ class SlackStandIn(StandIn):
         if files:
             message.update(subtype="file_share", files=[self.add_file(*file) for file in files])
         if is_bot:
+            self.bot_users.add(user)
             message.update(bot_id=f"B{user[1:]}", bot_profile={"name": "another-bot"})
         room.add(message | fields, thread)
         said = Said(ts, chat, thread, thread or (None if room.kind == "im" else ts))
@@ -133,9 +135,9 @@ class SlackStandIn(StandIn):
         event = room.change(message, ts, text=text, edited={"user": message["user"], "ts": ts})
         await self._tell(bot, room, event, message)
 
-    async def unfurl(self, bot, said, url):
+    async def unfurl(self, bot, said, url, **fields):
         room = self.chats[said.chat]
-        preview = [{"from_url": url, "title": "A page", "text": "What the page says"}]
+        preview = [{"from_url": url, "title": "A page", "text": "What the page says"} | fields]
         event = room.change(room.messages[said.id], self.next_ts(), attachments=preview)
         await self.app(bot).tell(event)
 

@@ -253,6 +253,7 @@ class WebApi:
         if not (chat and chat.kind == "channel"):
             chat = self._chat(app, args["channel"])
         more = {"user": chat.peer} if chat.kind == "im" else {"is_member": chat.has(app)}
+        more |= {"name": f"name-of-{chat.id.lower()}", "is_private": chat.kind != "channel"}
         return {"channel": {**_describe(chat), "is_archived": chat.archived, **more}}
 
     async def conversations_open(self, app, args):
@@ -270,7 +271,8 @@ class WebApi:
         if args["user"] not in self.slack.names:
             raise SlackError("user_not_found")
         profile = {"display_name": self.slack.names[args["user"]], "real_name": ""}
-        return {"user": {"id": args["user"], "name": args["user"].lower(), "profile": profile}}
+        user = {"id": args["user"], "name": args["user"].lower(), "profile": profile}
+        return {"user": user | {"is_bot": args["user"] in self.slack.bot_users}}
 
     async def files_info(self, app, args):
         if args["file"] not in self.slack.files:

@@ -81,6 +81,21 @@ class Attachment(Struct, frozen=True):
     voice: bool = False
     stored: int | None = None
     """For a file from an agent: its id in the store, which takes the place of `ref`."""
+    source: str | None = None
+    """For a file that a request only refers to: the id of the message that brought it."""
+
+    @classmethod
+    def unreadable(cls, what: str) -> Self:
+        """Content that no adapter can read, such as "a story". Sender and agent are told."""
+        return cls(what, "", "", size=0)
+
+    @property
+    def is_unreadable(self) -> bool:
+        return not self.media_type
+
+    @property
+    def label(self) -> str:
+        return f"[{'unreadable' if self.is_unreadable else 'file'}: {self.name}]"
 
 
 class Quote(Struct, frozen=True):
@@ -92,6 +107,8 @@ class Quote(Struct, frozen=True):
     author_name: str = ""
     id: str | None = None
     """The message that holds them, if it is someone's in the same chat."""
+    attachments: tuple[Attachment, ...] = ()
+    from_bot: bool = False
 
 
 class Message(Struct, frozen=True):
@@ -120,6 +137,8 @@ class Message(Struct, frozen=True):
     """Why its content can't be read, in Markdown for its sender. It may come again, readable."""
     attachments: tuple[Attachment, ...] = ()
     quote: Quote | None = None
+    parts: tuple[str, ...] = ()
+    """The ids of the further messages as which the platform delivered this one."""
     agent: str | None = None
     """The terminal only: the agent that the operator asked for."""
     session: keys.SessionKey | None = None

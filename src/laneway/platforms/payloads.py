@@ -37,14 +37,16 @@ def checked(item: T) -> T:
     else:
         ids += [item.id, *item.mentioned]
         texts.append(item.text)
+        files = item.attachments
         if quote := item.quote:
+            files += quote.attachments
             ids += [quote.id] if quote.id is not None else []
             texts += [quote.text, quote.author or "", quote.author_name]
         if not isinstance(item.from_bot, bool):
             raise TypeError("not a flag")
-        for file in item.attachments:
+        for file in files:
             texts += [file.name, file.media_type, file.ref]
-        sizes: list[int] = [file.size for file in item.attachments if file.size is not None]
+        sizes: list[int] = [file.size for file in files if file.size is not None]
         if not all(0 <= number < 2**63 for number in (item.sent_at, item.edited_at, *sizes)):
             raise ValueError("a time or a size is out of range")
     if not all(isinstance(text, str) for text in texts):

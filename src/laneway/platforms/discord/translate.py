@@ -3,14 +3,16 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import IntEnum
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press, Quote
-from laneway.platforms.forwarding import forwarded
+from laneway.platforms.discord import cards
+from laneway.platforms.forwarding import forwarded, with_previews
+from laneway.platforms.markdown import writing
 from laneway.platforms.payloads import Json
 
 PLATFORM = "discord"
@@ -19,8 +21,10 @@ _EPOCH = 1_420_070_400
 _VOICE_MESSAGE = 1 << 13
 # A message, a reply, and a bot's answers to its two kinds of command. The rest are notices.
 _WRITTEN = frozenset({0, 19, 20, 23})
+_UNREADABLE = {"activity": "an invitation to an activity", "shared_client_theme": "a theme"}
 _CODE_OR_TAG = re.compile(
-    r"```.*?```|`[^`]+`|<(?P<sign>@[!&]?|#)(?P<id>\d+)>(?P<gap> ?)|<a?(?P<emoji>:\w+:)\d+>",
+    r"```.*?```|`[^`]+`|<(?P<sign>@[!&]?|#)(?P<id>\d+)>(?P<gap> ?)|<a?(?P<emoji>:\w+:)\d+>"
+    r"|<t:(?P<time>\d{1,11})(?::\w)?>|<(?P<command>/[\w -]{1,100}):\d+>",
     re.DOTALL,
 )
 
@@ -103,7 +107,7 @@ class Translator:
             sender_name=_name(author, data.get("member")),
             mentions_bot=any(map(self._is_us, addressed)),
             mentioned=tuple(dict.fromkeys(others)),
-            from_bot=author.get("bot", False) or "webhook_id" in data,
+            from_bot=_is_from_bot(data),
             edited=edited,
             edited_at=datetime.fromisoformat(edited_at).timestamp() if edited_at else 0,
             attachments=attachments(data),
@@ -154,24 +158,26 @@ class Translator:
 
     def _text(self, data: Json) -> str:
         forwards = (forwarded(self._body(message)) for message in _snapshots(data))
-        return "\n\n".join([self._body(data), *forwards]).strip()
+        return writing.paragraphs([self._body(data), *forwards])
 
     def _quote(self, original: Json) -> Quote:
-        author = original["author"]
+        author, text, files = original["author"], self._text(original), attachments(original)
         if author["id"] == self.bot:
-            return Quote(self._text(original), None)
-        return Quote(self._text(original), author["id"], _name(author, None), original["id"])
+            return Quote(text, None, attachments=files)
+        name = _name(author, None)
+        return Quote(text, author["id"], name, original["id"], files, _is_from_bot(original))
 
     def _body(self, data: Json) -> str:
-        # Alerts from other programs often say everything in a card. Link previews aren't "rich".
-        cards = (_card(embed) for embed in data.get("embeds", ()) if embed.get("type") == "rich")
-        text = "\n\n".join([data["content"], *cards])
-        return _CODE_OR_TAG.sub(lambda match: self._readable(match, data), text)
+        text = writing.paragraphs([data.get("content"), *cards.shown(data)])
+        text = _CODE_OR_TAG.sub(lambda match: self._readable(match, data), text).strip()
+        return with_previews(text, cards.previews(data))
 
     def _readable(self, match: re.Match[str], data: Json) -> str:
         who = match["id"]
+        if match["time"]:
+            return f"{datetime.fromtimestamp(int(match['time']), UTC):%Y-%m-%d %H:%M:%S} UTC"
         if who is None:
-            return match["emoji"] or match[0]
+            return match["emoji"] or match["command"] or match[0]
         if self._is_us(who):
             return ""
         if match["sign"] == "#":
@@ -193,17 +199,19 @@ def channel(data: Json) -> Channel:
 
 
 def attachments(data: Json) -> tuple[Attachment, ...]:
-    return tuple(
-        Attachment(
+    files = {
+        file["id"]: Attachment(
             name=file["filename"],
-            media_type=file.get("content_type", "application/octet-stream").partition(";")[0],
+            media_type=(file.get("content_type") or "application/octet-stream").partition(";")[0],
             ref=" ".join(FileRef(data["channel_id"], data["id"], file["id"], file["url"])),
             size=file.get("size"),
             voice=bool(message.get("flags", 0) & _VOICE_MESSAGE),
         )
         for message in (data, *_snapshots(data))
-        for file in message.get("attachments", ())
-    )
+        for file in (*cards.uploads(message), *message.get("attachments", ()))
+    }
+    others = (Attachment.unreadable(what) for key, what in _UNREADABLE.items() if data.get(key))
+    return (*files.values(), *others)
 
 
 def file_ref(attachment: Attachment) -> FileRef:
@@ -224,9 +232,8 @@ def _snapshots(data: Json) -> list[Json]:
     return [snapshot["message"] for snapshot in data.get("message_snapshots") or ()]
 
 
-def _card(embed: Json) -> str:
-    fields = (f"{entry['name']}: {entry['value']}" for entry in embed.get("fields", ()))
-    return "\n".join(filter(None, [embed.get("title"), embed.get("description"), *fields]))
+def _is_from_bot(data: Json) -> bool:
+    return bool(data["author"].get("bot")) or "webhook_id" in data
 
 
 def _user(interaction: Json) -> Json:

@@ -7,15 +7,20 @@ from typing import Any
 from urllib.parse import unquote
 
 from laneway.domain.conversation import Attachment
+from laneway.platforms.markdown import writing
+from laneway.platforms.matrix.formatted import as_markdown
 from laneway.platforms.payloads import Json
 
-SPOKEN = ("m.room.message", "m.sticker")
+_OLD_POLL = "org.matrix.msc3381.poll.start"
+SPOKEN = ("m.room.message", "m.sticker", "m.poll.start", _OLD_POLL)
 # Fields that laneway adds to its own posts.
 POST_KEY = "laneway.key"
 CARD = "laneway.card"
 
 _FILES = ("m.file", "m.image", "m.audio", "m.video")
 _PILL = re.compile(r"""<a href=["']https://matrix\.to/#/((?:@|%40)[^"'?/<]++)[^<>]*+>([^<]*)</a>""")
+_WORD = re.compile(r"[^\W_]+")
+_LIST_NUMBER = re.compile(r"^[> ]*\d+\. ", re.MULTILINE)
 _QUOTED_LINES = re.compile(r"> (?:\* )?<@[^\n]*\n(?:>[^\n]*\n)*\n?")
 
 
@@ -50,15 +55,39 @@ def is_from_bot(content: Json) -> bool:
 
 
 def text_of(content: Json) -> str:
-    """The body holds the Markdown as it was typed."""
+    if poll := content.get("m.poll") or content.get(_OLD_POLL):
+        return writing.poll(_plain(poll["question"]), map(_plain, poll["answers"]))
     body: str = content["body"]
-    if content.get("msgtype") in _FILES:  # The body is a caption only if there is another name.
-        return "" if content.get("filename", body) == body else body
-    if content.get("msgtype") == "m.location":
-        return f"{body}\n{content['geo_uri']}"
+    match content.get("msgtype"):
+        # The body is a caption only if there is another name.
+        case kind if kind in _FILES and content.get("filename", body) == body:
+            return ""
+        case "m.location":
+            return f"{body}\n{content['geo_uri']}"
+        case "m.emote":
+            return f"* {_written(content)}"
+        case None if "url" in content or "file" in content:
+            return writing.named("sticker", body)
+    return _written(content)
+
+
+def _written(content: Json) -> str:
+    """The body mostly holds the Markdown as it was typed. A bot's may be a mere headline."""
+    body: str = content["body"]
     # Older clients put the message that they reply to in front.
     quoted = "m.in_reply_to" in content.get("m.relates_to", {}) and _QUOTED_LINES.match(body)
-    return body[quoted.end() :] if quoted else body
+    body = body[quoted.end() :] if quoted else body
+    if not (markup := content.get("formatted_body")):
+        return body
+    shown = as_markdown(markup)
+    # Numbers aside, because a list's are counted anew.
+    words = set(_WORD.findall(_LIST_NUMBER.sub("", shown)))
+    return body if words <= set(_WORD.findall(body)) else shown
+
+
+def _plain(part: Json) -> str:
+    """The text of a poll's question or answer, in the stable form or the earlier one."""
+    return str(part["m.text"][0]["body"] if "m.text" in part else part["org.matrix.msc1767.text"])
 
 
 def mentions_in(content: Json, bot: str) -> list[str]:
@@ -80,6 +109,9 @@ def without_mention(content: Json, bot: str, bot_name: str) -> str:
 
 
 def attachments_of(content: Json) -> tuple[Attachment, ...]:
+    if gallery := content.get("itemtypes"):
+        items = (item | {"msgtype": item["itemtype"], "itemtypes": None} for item in gallery)
+        return tuple(file for item in items for file in attachments_of(item))
     if content.get("msgtype") not in _FILES:
         return ()
     info = content.get("info") or {}

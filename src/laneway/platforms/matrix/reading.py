@@ -145,11 +145,13 @@ class Reader:
         if not _is_speech(event) or (room.was_direct(author, sent_at(event)) and not direct):
             return None
         with skipping_unreadable(f"{self._account}, a quote in room {room.id}"):
-            said = await self.current(room, event)
-            if said and (text := content.text_of(said["content"]).strip()):
+            if said := await self.current(room, event):
+                body = said["content"]
+                text, files = content.text_of(body).strip(), content.attachments_of(body)
                 if author == room.bot:
-                    return Quote(text, None)
-                return Quote(text, author, room.name_of(author), event["event_id"])
+                    return Quote(text, None, attachments=files)
+                name, from_bot = room.name_of(author), content.is_from_bot(body)
+                return Quote(text, author, name, event["event_id"], files, from_bot)
         return None
 
     async def _edited(self, room: Room, edit: Json, original_id: str) -> Message | None:

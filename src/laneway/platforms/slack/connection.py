@@ -15,7 +15,7 @@ from laneway.platforms.payloads import Json, skipping_unreadable
 from laneway.platforms.slack import content, markup
 from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.directory import Directory
-from laneway.platforms.slack.events import Reader
+from laneway.platforms.slack.events import NO_PREVIEW, Reader
 from laneway.ports import Inbox
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 HEARTBEAT = 20
 HELLO_WITHIN = 10
 ACK_WITHIN = 3
+PREVIEW_WITHIN = 1.5
+"""How long a message waits for the preview of a message that it links to."""
 
 
 class Connection:
@@ -35,6 +37,7 @@ class Connection:
         self._inbox = inbox
         self._latest: dict[str, asyncio.Event] = {}
         """For each chat with messages on their way: set once the last has reached the inbox."""
+        self._previews: dict[tuple[str, str], asyncio.Future[Message]] = {}
 
     async def run(self, url: str) -> None:
         """Return when Slack asks for a fresh connection, and raise if it ends any other way."""
@@ -103,7 +106,7 @@ class Connection:
         chat = message.conversation.chat
         ahead = self._latest.get(chat)
         self._latest[chat] = handed_on = asyncio.Event()
-        message = await self._directory.complete(message)
+        message = await self._directory.complete(await self._previewed(message))
         if ahead:
             await ahead.wait()
         handed_on.set()
@@ -111,6 +114,21 @@ class Connection:
             del self._latest[chat]
         await self._inbox.receive(message)
         await self._ack(envelope)
+
+    async def _previewed(self, message: Message) -> Message:
+        """Slack may add a preview in an edit, which would come too late for the turn."""
+        key = (message.conversation.chat, message.id)
+        if message.edited:
+            if waiting := self._previews.pop(key, None):
+                waiting.set_result(message)
+        elif NO_PREVIEW in message.attachments:
+            # A mention's two events wait together.
+            edit = self._previews.setdefault(key, asyncio.Future())
+            await asyncio.wait([edit], timeout=PREVIEW_WITHIN)
+            self._previews.pop(key, None)
+            if edit.done():
+                return replace(edit.result(), edited=False)
+        return message
 
     async def _delete(self, deletion: Deletion, envelope: str) -> None:
         await self._inbox.deleted(deletion)

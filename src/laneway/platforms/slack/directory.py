@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from cachetools import LRUCache, TTLCache
 from msgspec.structs import replace
@@ -25,6 +26,15 @@ PATIENCE = 0.75
 """How long a lookup may hold a message up. Slack wants it stored and acked within 3 s."""
 KEEP_FOUND = 3600
 KEEP_FAILED = 60
+PATIENCE_FOR_ACCESS = 2
+"""The same, where the answer decides whether the sender is a person."""
+_BARE_ID = re.compile(r"(?<![\w/])(?:@[UW]|#[CG])[A-Z0-9]{8,}\b")
+_MOST_NAMED = 20
+
+
+class _User(NamedTuple):
+    name: str
+    is_person: bool
 
 
 async def identify_bot(api: Api) -> Json:
@@ -38,7 +48,8 @@ async def identify_bot(api: Api) -> Json:
 class Directory:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._names = _Lookups(self._fetch_name)
+        self._users = _Lookups(self._fetch_user)
+        self._channels = _Lookups(self._fetch_channel)
         self._files = _Lookups(self._fetch_file)
         self._direct: LRUCache[str, bool] = LRUCache(CAPACITY)
         # Slack allows 50 lookups a minute, which a burst of webhooks would use up.
@@ -48,8 +59,17 @@ class Directory:
         """Add what can be found out in time. With all of it at hand, this never suspends."""
         conversation = message.conversation
         self._direct[conversation.chat] = conversation.direct
-        if not message.from_bot and (name := await self._names.get(conversation.sender)):
-            message = replace(message, sender_name=name)
+        # An app's message has an id that starts with B only if no user stands behind it.
+        if not conversation.sender.startswith("B"):
+            patience = PATIENCE_FOR_ACCESS if message.from_bot else PATIENCE
+            user = await self._users.get(conversation.sender, patience)
+            # People post through apps too, and their messages then look like the app's.
+            if user and (user.is_person or not message.from_bot):
+                message = replace(message, sender_name=user.name, from_bot=False)
+        if ids := list(dict.fromkeys(_BARE_ID.findall(message.text)))[:_MOST_NAMED]:
+            names = dict(zip(ids, await asyncio.gather(*map(self._name_of, ids)), strict=True))
+            text = _BARE_ID.sub(lambda found: names.get(found[0]) or found[0], message.text)
+            message = replace(message, text=text)
         if any(file.size is None for file in message.attachments):
             files = await asyncio.gather(*map(self._described, message.attachments))
             message = replace(message, attachments=tuple(files))
@@ -72,16 +92,28 @@ class Directory:
         return str(info["user"]) if info.get("is_im") else None
 
     async def close(self) -> None:
-        await self._names.close()
-        await self._files.close()
+        for lookups in (self._users, self._channels, self._files):
+            await lookups.close()
 
     async def _described(self, file: Attachment) -> Attachment:
         return (await self._files.get(file.ref) or file) if file.size is None else file
 
-    async def _fetch_name(self, user_id: str) -> str:
+    async def _name_of(self, mention: str) -> str | None:
+        if mention.startswith("#"):
+            return await self._channels.get(mention[1:])
+        user = await self._users.get(mention[1:])
+        return f"@{user.name}" if user and user.name else None
+
+    async def _fetch_user(self, user_id: str) -> _User:
         user = (await self._api.query("users.info", user=user_id))["user"]
         profile = user.get("profile", {})
-        return str(profile.get("display_name") or profile.get("real_name") or user.get("name", ""))
+        name = profile.get("display_name") or profile.get("real_name") or user.get("name", "")
+        return _User(str(name), is_person=user.get("is_bot") is False)
+
+    async def _fetch_channel(self, chat: str) -> str:
+        """Slack shows a private channel's name to its members alone."""
+        info = (await self._api.query("conversations.info", channel=chat))["channel"]
+        return f"#{info['name'] if info.get('is_private') is False else chat}"
 
     async def _fetch_file(self, file_id: str) -> Attachment:
         return events.attachment((await self._api.query("files.info", file=file_id))["file"])
@@ -95,7 +127,7 @@ class _Lookups(Generic[T]):
         self._entries: LRUCache[str, tuple[asyncio.Task[T | None], float]] = LRUCache(CAPACITY)
         self._running: set[asyncio.Task[T | None]] = set()
 
-    async def get(self, key: str) -> T | None:
+    async def get(self, key: str, patience: float | None = None) -> T | None:
         now = time.monotonic()
         task, started = self._entries.get(key, (None, now))
         if task is None or now - started > (KEEP_FOUND if _answer(task) else KEEP_FAILED):
@@ -103,8 +135,8 @@ class _Lookups(Generic[T]):
             self._running.add(task)
             task.add_done_callback(self._running.discard)
             self._entries[key] = task, started
-        if not task.done() and (patience := started + PATIENCE - now) > 0:
-            await asyncio.wait([task], timeout=patience)
+        if not task.done() and (left := started + (patience or PATIENCE) - now) > 0:
+            await asyncio.wait([task], timeout=left)
         return _answer(task)
 
     async def close(self) -> None:

@@ -1,18 +1,22 @@
 """From Slack's payloads to messages and presses. Nothing here does I/O."""
 
-from collections.abc import Iterator
+import re
 
 from msgspec import Struct
 
+from laneway.domain.commands import parse_command
 from laneway.domain.conversation import Attachment, Conversation, Deletion, Message, Press
 from laneway.domain.text import quoted
-from laneway.platforms.forwarding import forwarded
+from laneway.platforms.forwarding import forwarded, with_previews
+from laneway.platforms.markdown import writing
 from laneway.platforms.payloads import Json, checked
-from laneway.platforms.slack import mrkdwn
+from laneway.platforms.slack import blocks, mrkdwn
 
 PLATFORM = "slack"
 _SPOKEN_SUBTYPES = {None, "bot_message", "file_share", "me_message", "thread_broadcast"}
 _SYSTEM_USERS = {"USLACK", "USLACKBOT"}
+_PERMALINK = re.compile(r"<https://(?:[\w-]+\.)*slack\.com/archives/(\w+/p\d+)")
+NO_PREVIEW = Attachment.unreadable("a linked message that has no preview")
 
 
 class Reader(Struct, frozen=True):
@@ -38,8 +42,8 @@ class Reader(Struct, frozen=True):
         # A deleted root leaves a placeholder, for as long as it has replies.
         if new.get("subtype") == "tombstone":
             return checked(Deletion(chat, new["ts"]))
-        # An unfurl, or a new reply under a root, changes the message and leaves its text.
-        if not old or new.get("text") == old.get("text"):
+        # A new reply under a root changes the message too.
+        if not old or self.is_own(new) or _gist(new) == _gist(old):
             return None
         return self.message({**new, "ts": old["ts"]}, chat, direct=direct, edited=True)
 
@@ -53,7 +57,7 @@ class Reader(Struct, frozen=True):
         if raw.get("subtype") not in _SPOKEN_SUBTYPES:
             return None
 
-        ts, text, from_bot = raw["ts"], raw.get("text") or "", bool(raw.get("bot_id"))
+        ts, text, from_bot = raw["ts"], _own_words(raw), bool(raw.get("bot_id"))
         thread = _thread(raw, ts)
         mentioned = mrkdwn.mentions(text)
         if mentions_bot := self.bot_user in mentioned:
@@ -64,11 +68,11 @@ class Reader(Struct, frozen=True):
             mentions_bot = root_author == self.bot_user
 
         opens = None if thread or direct else ts
-        pieces = [mrkdwn.readable(text), *_enclosed(raw, from_bot=from_bot)]
+        text = mrkdwn.readable(text)
         message = Message(
             Conversation(PLATFORM, self.account, chat, sender, direct, thread, opens),
             id=ts,
-            text="\n\n".join(filter(None, pieces)),
+            text=_with_others_words(text, raw),
             sent_at=float(ts),
             sender_name=_bot_name(raw) if from_bot else "",
             mentions_bot=mentions_bot,
@@ -76,7 +80,7 @@ class Reader(Struct, frozen=True):
             from_bot=from_bot,
             edited=edited,
             edited_at=float((raw.get("edited") or {}).get("ts", 0)),
-            attachments=tuple(map(attachment, raw.get("files") or ())),
+            attachments=_files(raw, text),
         )
         return checked(message)
 
@@ -115,35 +119,59 @@ def _bot_name(raw: Json) -> str:
     return str(raw.get("username") or (raw.get("bot_profile") or {}).get("name", ""))
 
 
-def _enclosed(raw: Json, *, from_bot: bool) -> Iterator[str]:
-    """What a message shows beside its text: pasted tables, forwarded messages, a bot's cards."""
+def _own_words(raw: Json) -> str:
+    """With pasted tables and an app's cards, and still in Slack's markup."""
+    parts = [blocks.body(raw)]
     for card in raw.get("attachments") or ():
-        blocks = card.get("blocks") or ()
-        tables = [_table(block["rows"]) for block in blocks if block["type"] == "table"]
-        if card.get("is_share"):
-            text = _card_text(card, "pretext", "title", "text")
-            yield forwarded("\n\n".join(filter(None, [text, *tables])), card.get("author_name", ""))
-        elif "from_url" not in card:  # A link's preview is nobody's words.
-            yield from tables
-            if from_bot and (text := _card_text(card, "pretext", "author_name", "title", "text")):
-                yield quoted(text)
+        if not (_is_message(card) or _is_page(card)):
+            text = writing.lines([card.get("author_name"), blocks.card(card)])
+            parts += [text and quoted(text), blocks.tables(card)]
+    return writing.paragraphs(parts)
 
 
-def _card_text(card: Json, *fields: str) -> str:
-    text = "\n".join(filter(None, map(card.get, fields))) or card.get("fallback", "")
-    return mrkdwn.readable(text)
+def _with_others_words(text: str, raw: Json) -> str:
+    """Add what the message forwards, and the previews of its links."""
+    forwards, previews = [], []
+    for card in _visible_cards(raw):
+        if _is_message(card) or _is_page(card):
+            words = mrkdwn.readable(writing.paragraphs([blocks.card(card), blocks.tables(card)]))
+            if card.get("is_share"):
+                forwards.append(forwarded(words, card.get("author_name", "")))
+            else:
+                previews.append((words, card.get("author_name", "")))
+    return with_previews(writing.paragraphs([text, *forwards]), previews)
 
 
-def _table(rows: list[list[Json | None]]) -> str:
-    lines = [[_cell(cell).replace("|", r"\|").replace("\n", " ") for cell in row] for row in rows]
-    if lines:
-        lines.insert(1, ["---"] * len(lines[0]))
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def _files(raw: Json, text: str) -> tuple[Attachment, ...]:
+    messages = [card for card in _visible_cards(raw) if _is_message(card)]
+    # An app can write any card, and so could name any file that the bot may read.
+    holders = [raw] if "bot_id" in raw else [raw, *messages]
+    files = [file for holder in holders for file in holder.get("files") or ()]
+    found = [attachment(file) for file in files if file.get("mode") != "tombstone"]
+    linked = set(_PERMALINK.findall(raw.get("text") or ""))
+    shown = [card for card in messages if blocks.card(card) or card.get("files")]
+    if len(linked) > len(shown) and "bot_id" not in raw and not parse_command(text):
+        found.append(NO_PREVIEW)
+    return tuple(found)
 
 
-def _cell(element: Json | None) -> str:
-    if not element:
-        return ""
-    if "elements" in element:
-        return "".join(map(_cell, element["elements"]))
-    return next((str(element[key]) for key in ("text", "value", "url") if key in element), "")
+def _visible_cards(raw: Json) -> list[Json]:
+    """Not the preview of a private channel's message that its sender has yet to agree to show."""
+    cards = raw.get("attachments") or ()
+    return [
+        card for card in cards if card.get("is_share") or not card.get("private_channel_prompt")
+    ]
+
+
+def _is_message(card: Json) -> bool:
+    return bool(card.get("is_share") or card.get("is_msg_unfurl"))
+
+
+def _is_page(card: Json) -> bool:
+    return not _is_message(card) and ("from_url" in card or "app_unfurl_url" in card)
+
+
+def _gist(raw: Json) -> object:
+    """What an edit must change to count. A web page's preview is not worth a second look."""
+    messages = [blocks.card(card) for card in _visible_cards(raw) if _is_message(card)]
+    return _own_words(raw), messages, [file.name for file in _files(raw, "")]

@@ -1,5 +1,6 @@
 """A message's text and entities as Markdown, and whom they address."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 from msgspec import Struct
 
 from laneway.domain.commands import COMMANDS
-from laneway.domain.text import fenced
+from laneway.domain.text import fenced, quoted
+from laneway.platforms.markdown import writing
 
 
 class Bot(Struct, frozen=True):
@@ -33,27 +35,32 @@ def read(text: str, entities: Sequence[dict[str, Any]], bot: Bot) -> Reading:
         return reading
 
     units = text.encode("utf-16-le", "surrogatepass")  # Telegram's offsets count these.
+    left = deque(sorted(entities, key=lambda entity: (entity["offset"], -entity["length"])))
 
-    def between(start: int, end: int | None = None) -> str:
-        return units[2 * start : end and 2 * end].decode("utf-16-le", "replace")
+    def between(start: int, end: int) -> str:
+        return units[2 * start : 2 * end].decode("utf-16-le", "replace")
 
-    done, position = "", 0
-    for entity in entities:
-        start, end = entity["offset"], entity["offset"] + entity["length"]
-        if start < position:  # It is nested in one that was rewritten.
-            continue
-        before = done + between(position, start)
-        written = _rewrite(entity, between(start, end), bot, reading, leads=not before.strip())
-        if written is None:
-            continue
-        if not written and between(end, end + 1) == " ":  # A removed mention takes its space along.
-            end += 1
-        done, position = before + written, end
-    reading.text = (done + between(position)).strip()
+    def span(position: int, stop: int, *, leads: bool) -> str:
+        """With the entities that start in it, and those nested in them."""
+        done = ""
+        while left and left[0]["offset"] < stop:
+            entity = left.popleft()
+            start = max(entity["offset"], position)
+            end = max(start, min(entity["offset"] + entity["length"], stop))
+            done += between(position, start)
+            is_first = leads and not done.strip()
+            covered = span(start, end, leads=is_first)
+            written = rewrite(entity, covered, bot, reading, leads=is_first)
+            done += covered if written is None else written
+            # A removed mention takes its space along.
+            position = end + (written == "" and between(end, end + 1) == " ")
+        return done + between(position, stop)
+
+    reading.text = span(0, len(units) // 2, leads=True).strip()
     return reading
 
 
-def _rewrite(
+def rewrite(
     entity: dict[str, Any], covered: str, bot: Bot, reading: Reading, *, leads: bool
 ) -> str | None:
     """What stands in the entity's place, or None to leave it. Notes whom it addresses."""
@@ -71,9 +78,13 @@ def _rewrite(
         case "bot_command" if leads:
             return _command(covered, bot, reading)
         case "text_link":
-            return f"[{covered}]({entity['url']})"
+            return writing.link(covered, entity["url"])
         case "code":
-            return f"`` {covered} ``" if "`" in covered else f"`{covered}`"
+            return writing.code(covered)
+        case "strikethrough":
+            return f"~~{covered}~~"
+        case "blockquote" | "expandable_blockquote":
+            return quoted(covered)
         case "pre":
             return f"\n{fenced(covered, entity.get('language', ''))}\n"
     return None

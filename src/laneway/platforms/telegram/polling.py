@@ -9,16 +9,16 @@ from laneway.domain.commands import COMMANDS
 from laneway.domain.conversation import Message
 from laneway.domain.errors import PlatformError
 from laneway.platforms.payloads import Json, skipping_unreadable
-from laneway.platforms.telegram.albums import Albums
 from laneway.platforms.telegram.api import POLL_SECONDS, BotApi
 from laneway.platforms.telegram.entities import Bot
-from laneway.platforms.telegram.updates import SUBSCRIBED, AlbumItem, Moved, Pressed, Translator
+from laneway.platforms.telegram.series import Gatherer
+from laneway.platforms.telegram.updates import SUBSCRIBED, Moved, Piece, Pressed, Translator
 from laneway.ports import Inbox
 
 log = logging.getLogger(__name__)
 
 FULL_BATCH = 100
-# While an album is unconfirmed, a long poll returns at once, so polls need a pause between them.
+# While a series is unconfirmed, a long poll returns at once, so polls need a pause between them.
 # With a shorter one, Telegram may take the client for stuck and hand it one update at a time.
 REPEAT_SECONDS = 0.5
 WHISPER_CHARACTERS = 200
@@ -29,7 +29,7 @@ class Poller:
         self._account = account
         self._api = api
         self._inbox = inbox
-        self._albums = Albums()
+        self._gatherer = Gatherer()
         self._seen: set[int] = set()
         self._errands: set[asyncio.Task[None]] = set()
 
@@ -45,8 +45,8 @@ class Poller:
             while True:
                 await self._hand_over(self._events(translator, updates))
                 previous, offset = offset, self._offset_after(updates)
-                if offset == previous and self._albums.waiting:
-                    offset = await self._outwait_albums(updates)
+                if offset == previous and self._gatherer.waiting:
+                    offset = await self._outwait_series(updates)
                 updates = await self._poll(offset, wait=POLL_SECONDS)
         finally:
             for errand in self._errands:
@@ -64,15 +64,15 @@ class Poller:
         if not updates:
             self._seen.clear()
             return None
-        offset = self._albums.safe_offset(max(self._seen) + 1)
+        offset = self._gatherer.safe_offset(max(self._seen) + 1)
         self._seen = {update_id for update_id in self._seen if update_id >= offset}
         return offset
 
-    async def _outwait_albums(self, updates: list[Json]) -> int | None:
+    async def _outwait_series(self, updates: list[Json]) -> int | None:
         if len(updates) < FULL_BATCH:
             await asyncio.sleep(REPEAT_SECONDS)
         else:  # Nothing newer can be seen until these are confirmed.
-            await self._hand_over(self._albums.all())
+            await self._hand_over(self._gatherer.all())
         return self._offset_after(updates)
 
     def _events(
@@ -87,13 +87,11 @@ class Poller:
             event = None
             with skipping_unreadable(f"{self._account}, update {update_id}"):
                 event = translator.event(update)
-            if isinstance(event, AlbumItem):
-                yield from self._albums.add(event, update_id, now)
+            if isinstance(event, Piece):
+                yield from self._gatherer.add(event, update_id, now)
             elif event:
-                if isinstance(event, Message):
-                    yield from self._albums.ended_by(event)
                 yield event
-        yield from self._albums.quiet(now)
+        yield from self._gatherer.quiet(now)
 
     async def _hand_over(self, events: Iterable[Message | Pressed | Moved]) -> None:
         """Runs of messages overlap, so that they share a commit. The rest keeps its place."""

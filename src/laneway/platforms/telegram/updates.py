@@ -1,34 +1,17 @@
 """Telegram's updates as laneway's values. Nothing here does I/O."""
 
-from collections.abc import Sequence
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Press, Quote
 from laneway.platforms.forwarding import forwarded
+from laneway.platforms.markdown import writing
 from laneway.platforms.payloads import Json, checked
-from laneway.platforms.telegram import entities
-from laneway.platforms.telegram.entities import Bot
+from laneway.platforms.telegram import entities, media, rich
+from laneway.platforms.telegram.entities import Bot, Reading
 
 PLATFORM = "telegram"
 SUBSCRIBED = ("message", "edited_message", "callback_query")
-
-# The name and media type of each kind of file, where Telegram gives none. An animation also
-# comes as a document.
-_FILES = {
-    "photo": ("photo.jpg", "image/jpeg"),
-    "document": ("file", "application/octet-stream"),
-    "voice": ("voice.ogg", "audio/ogg"),
-    "audio": ("audio.mp3", "audio/mpeg"),
-    "video": ("video.mp4", "video/mp4"),
-    "video_note": ("video.mp4", "video/mp4"),
-}
-# People send these too. Any other message without text or a file is a service notice.
-_UNREADABLE = (
-    *("checklist", "contact", "dice", "game", "live_photo"),
-    *("paid_media", "poll", "rich_message", "story"),
-)
 
 
 class Moved(Struct, frozen=True):
@@ -41,12 +24,16 @@ class Pressed(Struct, frozen=True):
     press: Press
 
 
-class AlbumItem(Struct, frozen=True):
-    album: str
+class Piece(Struct, frozen=True):
+    """A message, which may turn out to be part of an album or of a longer text."""
+
     message: Message
+    album: str | None = None
+    length: int = 0
+    """That of its plain text as it was sent, in the units that clients cut by."""
 
 
-Event = Message | AlbumItem | Pressed | Moved
+Event = Piece | Pressed | Moved
 
 
 class Translator(Struct, frozen=True):
@@ -59,30 +46,22 @@ class Translator(Struct, frozen=True):
                 return Moved(str(old), str(new))
             case {"message": {"migrate_from_chat_id": int(old), "chat": {"id": int(new)}}}:
                 return Moved(str(old), str(new))
-            case {"message": raw}:
-                message, album = self._message(raw), raw.get("media_group_id")
-                return AlbumItem(album, message) if message and album else message
-            case {"edited_message": raw}:
-                return self._message(raw, edited=True)
+            case {"message": raw} | {"edited_message": raw}:
+                message = self._message(raw, edited="edited_message" in update)
+                length = len(raw.get("text", "").encode("utf-16-le", "surrogatepass")) // 2
+                return Piece(message, raw.get("media_group_id"), length) if message else None
             case {"callback_query": {"id": query_id, "from": user, "message": raw, "data": data}}:
                 press = Press(self._conversation(raw, user), data, _name(user))
                 return Pressed(query_id, checked(press))
         return None
 
-    def _message(self, raw: Json, *, edited: bool = False) -> Message | None:
-        attachments = _attachments(raw)
-        text = _text(raw)
+    def _message(self, raw: Json, *, edited: bool) -> Message | None:
+        reading, attachments = self._read(raw)
         # With `sender_chat`, `from` is a placeholder that all such senders share.
         sender = raw.get("sender_chat") or raw["from"]
-        if not (text or attachments) or sender["id"] == self.bot.id:
+        if not (reading.text or reading.mentions_bot or attachments) or sender["id"] == self.bot.id:
             return None
 
-        reading = entities.read(
-            text, raw.get("entities") or raw.get("caption_entities", ()), self.bot
-        )
-        if origin := raw.get("forward_origin"):
-            # The sender didn't write this, so it is no command and addresses nobody.
-            reading = entities.Reading(forwarded(reading.text, _origin_name(origin)))
         quote = None
         if original := _replied_to(raw):
             author = original.get("sender_chat") or original["from"]
@@ -94,6 +73,8 @@ class Translator(Struct, frozen=True):
         elif "external_reply" in raw and "quote" in raw:
             name = _origin_name(raw["external_reply"]["origin"])
             quote = Quote(raw["quote"]["text"], "another chat", name)
+        elif "external_reply" in raw:
+            attachments.append(Attachment.unreadable("the message from another chat"))
 
         message = Message(
             conversation=self._conversation(raw, sender),
@@ -107,20 +88,43 @@ class Translator(Struct, frozen=True):
             anonymous="sender_chat" in raw,
             edited=edited,
             edited_at=raw.get("edit_date", 0),
-            attachments=attachments,
+            attachments=tuple(attachments),
             quote=quote,
         )
         return checked(message)
 
+    def _read(self, raw: Json) -> tuple[Reading, list[Attachment]]:
+        files = media.files_in(raw)
+        if "rich_message" in raw:
+            reading, embedded = rich.read(raw["rich_message"], self.bot)
+            files += embedded
+        else:
+            marked = raw.get("entities") or raw.get("caption_entities", ())
+            reading = entities.read(raw.get("text") or raw.get("caption", ""), marked, self.bot)
+        reading.text = writing.lines(
+            [reading.text, media.described(raw), media.linked_buttons(raw)]
+        )
+        if origin := raw.get("forward_origin"):
+            # The sender didn't write this, so it is no command and addresses nobody.
+            reading = Reading(forwarded(reading.text, _origin_name(origin)))
+        return reading, files
+
     def _quote(self, raw: Json, original: Json, author: Json) -> Quote:
         """The passage that the sender picked, or else the whole message."""
-        files = " ".join(f"[{file.name}]" for file in _attachments(original))
-        words = raw.get("quote", {}).get("text") or _text(original) or files
-        if origin := original.get("forward_origin"):
+        reading, files = self._read(original)
+        words = raw.get("quote", {}).get("text")
+        if words and (origin := original.get("forward_origin")):
             words = forwarded(words, _origin_name(origin))
+        quote = Quote(words or reading.text, None, attachments=tuple(files))
         if author["id"] == self.bot.id:
-            return Quote(words, None)
-        return Quote(words, str(author["id"]), _name(author), str(original["message_id"]))
+            return quote
+        return replace(
+            quote,
+            author=str(author["id"]),
+            author_name=_name(author),
+            id=str(original["message_id"]),
+            from_bot="sender_chat" in original or bool(author.get("is_bot")),
+        )
 
     def _conversation(self, raw: Json, sender: Json) -> Conversation:
         return Conversation(
@@ -132,45 +136,6 @@ class Translator(Struct, frozen=True):
             # Outside a topic, `message_thread_id` only names the start of a chain of replies.
             thread=str(raw["message_thread_id"]) if raw.get("is_topic_message") else None,
         )
-
-
-def merge_album(items: Sequence[Message]) -> Message:
-    """One message with the id of the first item."""
-    captions = dict.fromkeys(item.text for item in items if item.text)
-    return replace(
-        items[0],
-        text="\n\n".join(captions),
-        mentions_bot=any(item.mentions_bot for item in items),
-        mentioned=tuple(dict.fromkeys(name for item in items for name in item.mentioned)),
-        attachments=tuple(file for item in items for file in item.attachments),
-    )
-
-
-def _text(raw: Json) -> str:
-    match raw:
-        case {"text": str(text)} | {"caption": str(text)}:
-            return text
-        case {"sticker": sticker}:
-            return str(sticker.get("emoji", "[a sticker]"))
-        case {"location": {"latitude": latitude, "longitude": longitude}}:
-            return f"[a location: {latitude}, {longitude}]"
-    kind = next((kind for kind in _UNREADABLE if kind in raw), None)
-    return f"[a {kind.replace('_', ' ')}, which can't be shown here]" if kind else ""
-
-
-def _attachments(raw: Json) -> tuple[Attachment, ...]:
-    for kind, (name, media_type) in _FILES.items():
-        if kind in raw:
-            file = max(raw[kind], key=lambda size: size["width"]) if kind == "photo" else raw[kind]
-            attachment = Attachment(
-                name=file.get("file_name", name),
-                media_type=file.get("mime_type", media_type),
-                ref=file["file_id"],
-                size=file.get("file_size"),
-                voice=kind == "voice",
-            )
-            return (attachment,)
-    return ()
 
 
 def _replied_to(raw: Json) -> Json | None:
