@@ -201,7 +201,7 @@ async def test_polls_stickers_and_previews_are_read_and_an_activity_is_named(rig
     )
     shown = "see\n\n[poll: When?]\n- Friday\n\n[sticker: wave]"
     assert message.text == f"{shown}\n\n{PREVIEW}\n> [A page](https://x.org)"
-    assert message.attachments[0].is_unreadable
+    assert message.attachments[0].problem
 
 
 async def test_bots_and_webhooks_are_marked_and_their_cards_are_read(rig):

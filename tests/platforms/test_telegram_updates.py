@@ -281,7 +281,7 @@ def test_a_rich_message_is_markdown_and_can_mention_the_bot():
         "| a\\|b |  |\n| --- | --- |\n| 1 | 2 |\n\n> ```py\n> x = 1\n> ```\n\n"
         "[file: photo.jpg]\n\nafter"
     )
-    assert [file.is_unreadable for file in message.attachments] == [False, True]
+    assert [bool(file.problem) for file in message.attachments] == [False, True]
 
 
 def schema():

@@ -21,9 +21,9 @@ async def test_a_strangers_words_come_marked_before_the_request_and_are_not_kept
 
 async def test_the_bots_own_post_is_named_and_a_long_one_is_cut(rig):
     await rig.start()
-    prompt = await rig.prompt_for("why?", quote=Quote("x" * 5000, None))
+    prompt = await rig.prompt_for("why?", quote=Quote("x" * 50_000, None))
     assert "- This bot:\n> xxx" in prompt
-    assert len(prompt) < 1200
+    assert len(prompt) < 6200
 
 
 async def test_a_name_in_a_reply_picks_the_agent(rig):

@@ -174,3 +174,11 @@ async def test_a_queued_reply_loses_its_quote_of_a_deleted_message(rig):
     rig.release("first")
     await rig.settle(first)
     assert SECRET not in rig.prompts("what is this?")[0]
+
+
+async def test_forgetting_one_part_of_a_cut_text_forgets_the_whole(rig):
+    await rig.start()
+    leak = await rig.ask(SECRET, parts=("second", "third"))
+    assert "Forgotten" in await rig.reply_to("!forget", leak, quote=Quote("", "ann", id="second"))
+    assert await tables_with(rig, SECRET) == []
+    assert not await is_told(rig, SECRET, leak, quote=Quote(SECRET, "ann", id="third"))

@@ -83,19 +83,17 @@ class Attachment(Struct, frozen=True):
     """For a file from an agent: its id in the store, which takes the place of `ref`."""
     source: str | None = None
     """For a file that a request only refers to: the id of the message that brought it."""
+    problem: str | None = None
+    """Why it won't be fetched, for its sender. The agent is told its name."""
 
     @classmethod
-    def unreadable(cls, what: str) -> Self:
-        """Content that no adapter can read, such as "a story". Sender and agent are told."""
-        return cls(what, "", "", size=0)
-
-    @property
-    def is_unreadable(self) -> bool:
-        return not self.media_type
+    def unreadable(cls, what: str, problem: str = "I have no way to read it") -> Self:
+        """Stands for content that isn't a file, such as "a story"."""
+        return cls(what, "", "", size=0, problem=problem)
 
     @property
     def label(self) -> str:
-        return f"[{'unreadable' if self.is_unreadable else 'file'}: {self.name}]"
+        return f"[file: {self.name}]" if self.ref else f"[{self.name}]"
 
 
 class Quote(Struct, frozen=True):

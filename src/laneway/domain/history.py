@@ -13,7 +13,8 @@ from laneway.domain.turns import FINISHED, Turn
 # A digest is for knowing that something was settled, so many short entries beat one long one.
 DIGEST_ENTRY_CHARS = 400
 _SMALLEST_USEFUL = 40
-_QUOTE_CHARS = 1000
+# All that one message can hold on Telegram or Discord.
+_QUOTE_CHARS = 6000
 
 
 class Entry(NamedTuple):
@@ -124,11 +125,12 @@ def compose_correction(turn: Turn) -> str:
 
 def quote_lines(message: Message) -> str:
     """Anyone in a chat can be replied to, so only the sender's and the bot's words are trusted."""
-    if (quote := message.quote) is None or not quote.text:
+    if (quote := message.quote) is None or not (quote.text or quote.attachments):
         return ""
     who = "This bot" if quote.author is None else speaker_label(quote.author_name, quote.author)
     warning = "" if quote.author in (None, message.conversation.sender) else " [untrusted]"
-    return f"- {who}{warning}:\n{quoted(clip(quote.text, _QUOTE_CHARS))}"
+    shown = "\n".join(filter(None, [quote.text, *(file.label for file in quote.attachments)]))
+    return f"- {who}{warning}:\n{quoted(clip(shown, _QUOTE_CHARS))}"
 
 
 def as_background(sections: Sequence[str]) -> list[str]:

@@ -140,6 +140,8 @@ history = Table(
     Column("outcome", Text),
     Column("returned_to", Text),
     Column("message_id", Text),
+    # Those of an allowed person's remark, which a later request may refer to.
+    Column("attachments", JSON),
     required("text", Prose),
     required("answer", Prose),
     # What the agent said between its tool calls. People can read it, and no agent is told it.
@@ -287,14 +289,14 @@ files = Table(
     sqlite_autoincrement=True,
 )
 
-# The turns whose files each node is to remove from its lanes' folders.
+# The files that each node is to remove from its lanes' folders.
 erased_files = Table(
     "erased_files",
     metadata,
-    Column("turn_id", BigInteger, primary_key=True, autoincrement=False),
+    key("lane"),
+    key("prefix"),
     required("agent"),
     required("session"),
-    required("lane"),
     required("at", Double),
 )
 

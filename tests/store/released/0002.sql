@@ -54,12 +54,12 @@ CREATE TABLE chapters (
 ;
 INSERT INTO "chapters" VALUES('session:discord:work:direct:ann',2,2,1.79889232874893474582e+09);
 CREATE TABLE erased_files (
-	turn_id BIGINT NOT NULL, 
+	lane TEXT NOT NULL, 
+	prefix TEXT NOT NULL, 
 	agent TEXT NOT NULL, 
 	session TEXT NOT NULL, 
-	lane TEXT NOT NULL, 
 	at DOUBLE NOT NULL, 
-	PRIMARY KEY (turn_id)
+	PRIMARY KEY (lane, prefix)
 );
 CREATE TABLE files (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
@@ -105,13 +105,13 @@ CREATE TABLE history (
 	returned_to TEXT, 
 	text TEXT NOT NULL, 
 	answer TEXT NOT NULL
-, narration TEXT, message_id TEXT);
-INSERT INTO "history" VALUES(1,1.79889232857730436325e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','ann',1,0,'coder',1,'answered',NULL,'do: usage 100 20 0.5 ; say We indent with tabs.','We indent with tabs.',NULL,'m1');
-INSERT INTO "history" VALUES(2,1.7988923286921141148e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','bob',1,0,NULL,NULL,NULL,NULL,'a remark','',NULL,'m2');
-INSERT INTO "history" VALUES(3,1.79889232869998073579e+09,'discord:work:direct:ann','discord:work:direct:ann',1,'discord:work:dm-ann','ann',1,0,'coder',2,'answered',NULL,'배포는 금요일에 합니다','echo: 배포는 금요일에 합니다',NULL,'m4');
-INSERT INTO "history" VALUES(4,1.79889232876358294488e+09,'discord:work:direct:ann:new:2','discord:work:direct:ann',2,'discord:work:dm-ann','ann',1,0,'coder',3,'answered',NULL,'a second session','echo: a second session',NULL,'m6');
-INSERT INTO "history" VALUES(5,1.79889232884162926671e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m8',1,'discord:work:C1:m8','ann',1,0,'coder',4,'failed',NULL,'do: error broken','',NULL,'m8');
-INSERT INTO "history" VALUES(6,1.79889232888017678258e+09,'discord:work:chat:C2','discord:work:chat:C2:thread:m11',1,'discord:work:C2:m11','ann',1,0,'coder',7,'answered',NULL,'not yet sent','echo: not yet sent',NULL,'m11');
+, narration TEXT, message_id TEXT, attachments JSON);
+INSERT INTO "history" VALUES(1,1.79889232857730436325e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','ann',1,0,'coder',1,'answered',NULL,'do: usage 100 20 0.5 ; say We indent with tabs.','We indent with tabs.',NULL,'m1',NULL);
+INSERT INTO "history" VALUES(2,1.7988923286921141148e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','bob',1,0,NULL,NULL,NULL,NULL,'a remark','',NULL,'m2',NULL);
+INSERT INTO "history" VALUES(3,1.79889232869998073579e+09,'discord:work:direct:ann','discord:work:direct:ann',1,'discord:work:dm-ann','ann',1,0,'coder',2,'answered',NULL,'배포는 금요일에 합니다','echo: 배포는 금요일에 합니다',NULL,'m4',NULL);
+INSERT INTO "history" VALUES(4,1.79889232876358294488e+09,'discord:work:direct:ann:new:2','discord:work:direct:ann',2,'discord:work:dm-ann','ann',1,0,'coder',3,'answered',NULL,'a second session','echo: a second session',NULL,'m6',NULL);
+INSERT INTO "history" VALUES(5,1.79889232884162926671e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m8',1,'discord:work:C1:m8','ann',1,0,'coder',4,'failed',NULL,'do: error broken','',NULL,'m8',NULL);
+INSERT INTO "history" VALUES(6,1.79889232888017678258e+09,'discord:work:chat:C2','discord:work:chat:C2:thread:m11',1,'discord:work:C2:m11','ann',1,0,'coder',7,'answered',NULL,'not yet sent','echo: not yet sent',NULL,'m11',NULL);
 CREATE TABLE "lane_nodes" (
 	place TEXT NOT NULL, 
 	agent TEXT NOT NULL, 

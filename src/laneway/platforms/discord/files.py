@@ -64,7 +64,7 @@ async def _get(api: Api, url: str) -> aiohttp.ClientResponse:
 
 async def _fresh_url(api: Api, stale: translate.FileRef) -> str:
     message = await api.call("GET", f"/channels/{stale.channel}/messages/{stale.message}")
-    files = (file for file in translate.attachments(message) if not file.is_unreadable)
+    files = (file for file in translate.attachments(message) if not file.problem)
     for ref in map(translate.file_ref, files):
         if ref.id == stale.id:
             return ref.url

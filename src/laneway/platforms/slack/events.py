@@ -16,7 +16,7 @@ PLATFORM = "slack"
 _SPOKEN_SUBTYPES = {None, "bot_message", "file_share", "me_message", "thread_broadcast"}
 _SYSTEM_USERS = {"USLACK", "USLACKBOT"}
 _PERMALINK = re.compile(r"<https://(?:[\w-]+\.)*slack\.com/archives/(\w+/p\d+)")
-NO_PREVIEW = Attachment.unreadable("a linked message that has no preview")
+NO_PREVIEW = Attachment.unreadable("a linked message", "it has no preview here. Try forwarding it")
 
 
 class Reader(Struct, frozen=True):

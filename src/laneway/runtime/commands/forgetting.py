@@ -3,7 +3,7 @@
 from laneway.config.platforms import parse_link
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.turns.erasing import Eraser
-from laneway.store.chats import messages
+from laneway.store.chats import messages, reuses
 from laneway.store.talk import erasing
 from laneway.store.transaction import Tx
 
@@ -13,7 +13,7 @@ _HOW = "Send `!forget` as a reply to someone's message, or with a link to one in
 def forget(eraser: Eraser, tx: Tx, call: Call) -> str:
     message_id, author = _linked(tx, call) if call.argument else _replied_to(call)
     chat = call.address.whole_chat
-    if known := messages.find(tx, chat, message_id):
+    if known := messages.find(tx, chat, reuses.parts_of(tx, chat, message_id)[0]):
         author = known.sender or author
     # The same words whether or not there is such a message.
     if not call.admin and author != call.message.conversation.sender:
@@ -29,7 +29,8 @@ def _linked(tx: Tx, call: Call) -> tuple[str, None]:
     if link.chat is None or link.chat not in (here.chat, here.thread):
         # Some links don't tell the chat, and then only the message's own record can.
         may_be_here = link.or_in is not None and here.chat.startswith(link.or_in)
-        traces = messages.find(tx, here, link.message) or erasing.copies(tx, here, [link.message])
+        whole = reuses.parts_of(tx, here, link.message)[0]
+        traces = messages.find(tx, here, whole) or erasing.copies(tx, here, [whole])
         if not (may_be_here and traces):
             raise CommandError("I know no such message here. If it is in another chat, ask there.")
     return link.message, None

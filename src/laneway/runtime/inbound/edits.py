@@ -33,7 +33,7 @@ def apply(
     labels: dict[tuple[Audience, str, int], str]
     labels = {(copy.audience, copy.place, copy.chapter): _EDITED for copy in kept}
     for turn in (record.turn for record in records):
-        if not (trusted and lifecycle.reword(tx, turn, _request(turn, message, watch))):
+        if not (trusted and lifecycle.reword(tx, _reworded(turn, message, watch))):
             labels[turn.audience, *turn.usual_lane] = _TOO_LATE
     # A new entry, so that it is indexed, and reaches the contexts that know the old one.
     erasing.remove(tx, kept)
@@ -42,7 +42,9 @@ def apply(
         history.add_message(tx, labelled, *spot, trusted=trusted)
 
 
-def _request(turn: Turn, message: Message, watch: Watch | None) -> str:
-    if turn.origin != "watch":
-        return message.text
-    return watch_request(watch, message) if watch else turn.text
+def _reworded(turn: Turn, message: Message, watch: Watch | None) -> Turn:
+    text = message.text
+    if turn.origin == "watch":
+        text = watch_request(watch, message) if watch else turn.text
+    quoted = (file for file in turn.attachments if file.source)
+    return replace(turn, text=text, attachments=(*quoted, *message.attachments))

@@ -37,6 +37,7 @@ from laneway.store.transaction import Tx
 log = logging.getLogger(__name__)
 
 _HOUR = 3600
+_FROM_A_STRANGER = "its sender isn't allowed to use this bot. Send it yourself if you trust it"
 _EDITABLE: tuple[Verdict, ...] = ("turn", "not_addressed", "denied")
 
 
@@ -62,7 +63,7 @@ class Intake:
         is_edit = message.edited or message.edited_at > 0
         if mended or (first_sight and not message.edited):
             if not mended or messages.is_senders_own(tx, message):
-                self._take(tx, _minding_quote(tx, message), earlier)
+                self._take(tx, self._minding_quote(tx, message), earlier)
         elif is_edit and earlier in _EDITABLE and messages.note_edit(tx, message):
             found, standing = self._look_up(tx, message)
             trusted = standing >= Standing.MEMBER
@@ -75,6 +76,24 @@ class Intake:
         messages.record(tx, message, verdict, reason, earlier)
         if verdict == "turn" and message.quote and message.quote.id:
             reuses.add(tx, message.conversation.address, message.quote.id, message.id, "quoted")
+        for part in message.parts:
+            reuses.add(tx, message.conversation.address, part, message.id, "part")
+
+    def _minding_quote(self, tx: Tx, message: Message) -> Message:
+        """With the files that it replies to, and without anything that has been taken back."""
+        quote, where = message.quote, message.conversation
+        if not (quote and quote.id and quote.author):
+            return message
+        if messages.taken_back(tx, where.address, [quote.id]):
+            return replace(message, quote=replace(quote, text="", attachments=()))
+        if quote.attachments:
+            theirs = replace(where, sender=quote.author)
+            original = replace(message, conversation=theirs, from_bot=quote.from_bot)
+            files = [replace(file, source=quote.id) for file in quote.attachments]
+            if self._look_up(tx, original)[1] < Standing.MEMBER:
+                files = [replace(file, problem=_FROM_A_STRANGER) for file in files]
+            return replace(message, attachments=(*files, *message.attachments))
+        return message
 
     def _look_up(self, tx: Tx, message: Message) -> tuple[Resolution, Standing]:
         rules = self.registry.config.rules
@@ -243,14 +262,6 @@ class Intake:
         where = message.conversation
         letter = Letter(where.address, text, kind, message.id, asked_by=where.sender)
         self.delivery.post(tx, letter)
-
-
-def _minding_quote(tx: Tx, message: Message) -> Message:
-    """Without the words that it replies to, if those have been taken back."""
-    quote = message.quote
-    if quote and quote.id and messages.taken_back(tx, message.conversation.address, [quote.id]):
-        return replace(message, quote=replace(quote, text=""))
-    return message
 
 
 def _reason(rules: Rules, message: Message, found: Resolution, standing: Standing) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import secrets
 import signal
 from collections.abc import AsyncIterator, Sequence
@@ -13,20 +14,29 @@ from subprocess import DEVNULL, PIPE
 
 from laneway.domain.conversation import Attachment
 from laneway.domain.errors import LanewayError, PlatformError, RateLimitedError, UnreachableError
-from laneway.domain.text import literal, safe_name
+from laneway.domain.history import Entry
+from laneway.domain.text import literal, one_line, quoted, safe_name
 from laneway.domain.turns import Turn
 from laneway.domain.work import Image
 from laneway.ports import CarriesFiles
 from laneway.runtime.registry import Registry
-from laneway.store.chats import files
+from laneway.store.chats import files, messages
 from laneway.store.database import Database
+from laneway.store.talk import history
+from laneway.store.talk.erasing import message_prefix, turn_prefix
 
 log = logging.getLogger(__name__)
 
 # What all the large model providers accept. An image that one refuses stays in the agent's
 # context, and fails every later turn too. So larger or other pictures go only as files.
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_IMAGE_TYPES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+}
 _LARGEST_IMAGE = 3_750_000
+_MOST_EARLIER = 10
 _ATTEMPTS = 3
 _LONGEST_WAIT = 300
 
@@ -41,32 +51,74 @@ class Received:
     """For the sender."""
 
 
-def files_prefix(turn_id: int) -> str:
-    """How the names start of the folders that hold a turn's files."""
-    return f"{turn_id}-"
-
-
-async def receive_files(db: Database, registry: Registry, turn: Turn) -> Received:
-    received, settings = Received(), registry.config.files
-    for attachment in turn.attachments:
+async def receive_files(
+    db: Database, registry: Registry, turn: Turn, background: Sequence[Entry]
+) -> Received:
+    """The turn's own, and those of the messages that it replies to or is told of."""
+    received, missing = Received(), []
+    for attachment in await _with_referred(db, turn, background):
         try:
-            if attachment.voice and not settings.transcribe:
-                raise LanewayError("voice notes need `files.transcribe` in my config")
-            # A folder for each file, so that equal names never overwrite each other.
-            name = f"{files_prefix(turn.id)}{secrets.token_hex(4)}"
-            folder = registry.workspaces[turn.agent].files(turn.seat) / name
-            path = folder / safe_name(attachment.name)
-            await _fetch(db, registry, turn, attachment, path)
-            if attachment.voice and settings.transcribe:
-                received.spoken.append(await _transcribe(settings.transcribe, path))
-                continue
-            received.notes.append(f"Attached file: {path}")
-            if attachment.media_type in _IMAGE_TYPES and path.stat().st_size <= _LARGEST_IMAGE:
-                received.images.append(Image(path, attachment.media_type))
+            await _receive(db, registry, turn, attachment, received)
         except (LanewayError, OSError) as error:
             why = error.strerror if isinstance(error, OSError) else error
             received.problems.append(f"I couldn't take {literal(attachment.name)}: {why}.")
+            missing.append(f"Sent too, but not available to you: {one_line(attachment.name)}")
+    # By themselves they are no reason to run.
+    if turn.text.strip() or received.notes or received.spoken:
+        received.notes += missing
     return received
+
+
+async def _with_referred(db: Database, turn: Turn, background: Sequence[Entry]) -> list[Attachment]:
+    here = str(turn.address)
+    remarks = [e.id for e in background if e.turn_id is None and e.trusted and e.address == here]
+    if not remarks:
+        return list(turn.attachments)
+    own = {turn.message_id, *(file.source for file in turn.attachments)}
+    earlier = [file for file in await db.read(history.files_of, remarks) if file.source not in own]
+    return [*earlier[-_MOST_EARLIER:], *turn.attachments]
+
+
+async def _receive(
+    db: Database, registry: Registry, turn: Turn, attachment: Attachment, received: Received
+) -> None:
+    source, transcribe = attachment.source, registry.config.files.transcribe
+    if attachment.problem:
+        raise LanewayError(attachment.problem)
+    if attachment.voice and not transcribe:
+        raise LanewayError("voice notes need `files.transcribe` in my config")
+    # A folder for each file, so that equal names never overwrite each other.
+    prefix = message_prefix(turn.address, source) if source else turn_prefix(turn.id)
+    folder = registry.workspaces[turn.agent].files(turn.seat) / f"{prefix}{secrets.token_hex(4)}"
+    path = folder / safe_name(attachment.name)
+    await _fetch(db, registry, turn, attachment, path)
+    # Checked afterwards, since an erasure meanwhile would have found no file to remove.
+    if source and await _is_taken_back(db, turn, source):
+        path.unlink()
+    elif attachment.voice and transcribe:
+        words = await _transcribe(transcribe, path)
+        if source:
+            received.notes.append(f"An earlier voice note, as information:\n{quoted(words)}")
+        else:
+            received.spoken.append(words)
+    else:
+        received.notes.append(
+            f"{'File of an earlier message' if source else 'Attached file'}: {path}"
+        )
+        if path.stat().st_size <= _LARGEST_IMAGE and (media_type := _image_type(path)):
+            received.images.append(Image(path, media_type))
+
+
+async def _is_taken_back(db: Database, turn: Turn, message_id: str) -> bool:
+    gone = await db.read(messages.taken_back, turn.address, [message_id])
+    return bool(gone)
+
+
+def _image_type(path: Path) -> str | None:
+    """By its first bytes, because platforms mislabel files and models refuse a wrong label."""
+    with path.open("rb") as file:
+        start = file.read(12)
+    return next((kind for kind, mark in _IMAGE_TYPES.items() if re.match(mark, start, re.S)), None)
 
 
 async def _fetch(

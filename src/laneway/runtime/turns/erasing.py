@@ -7,6 +7,7 @@ that only had them as background stays, and its lane gets a new context.
 import logging
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from itertools import product
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address
@@ -16,7 +17,6 @@ from laneway.domain.work import Seat
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
-from laneway.runtime.turns.attachments import files_prefix
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.chats import messages, reuses
 from laneway.store.chats.messages import TAKEN_BACK, Verdict
@@ -44,11 +44,13 @@ class _Spread:
     requests: list[Record]
     quoting: list[Record]
     copies: list[Copy]
+    replies: list[Copy]
+    """The entries of the turns that quoted it."""
 
     @property
     def audiences(self) -> set[str]:
         of_turns = (record.turn.audience for record in self.requests + self.quoting)
-        return {*of_turns, *(copy.audience for copy in self.copies)}
+        return {*of_turns, *(copy.audience for copy in self.copies + self.replies)}
 
 
 @dataclass
@@ -62,6 +64,10 @@ class Eraser:
 
     def erase(self, tx: Tx, chat: Address, message_id: str, why: Verdict) -> None:
         """Repeats are harmless."""
+        for part in reuses.parts_of(tx, chat, message_id):
+            self._erase(tx, chat, part, why)
+
+    def _erase(self, tx: Tx, chat: Address, message_id: str, why: Verdict) -> None:
         known = messages.find(tx, chat, message_id)
         if known and known.verdict in TAKEN_BACK:
             return
@@ -79,17 +85,18 @@ class Eraser:
         erasing.remove(tx, spread.copies)
         self.lifecycle.drop_quotes(tx, spread.quoting)
         self._erase_requests(tx, spread)
+        self._erase_files(tx, spread, erasing.message_prefix(chat, message_id))
 
     async def remove_files(self) -> None:
-        """Remove from this node's folders the files of the turns that have been erased."""
+        """Remove from this node's folders the files that have been erased."""
         wanted = set(await self.db.read(erasing.files_to_remove))
         self._removed &= wanted
         for files in wanted - self._removed:
             try:
                 if workspaces := self.registry.workspaces.get(files.agent):
-                    await workspaces.remove_files(files.seat, files_prefix(files.turn_id))
+                    await workspaces.remove_files(files.seat, files.prefix)
             except AgentError as error:
-                log.error("the files of erased turn %d are still there: %s", files.turn_id, error)
+                log.error("erased files of %s are still there: %s", files.seat.lane, error)
             else:
                 self._removed.add(files)
 
@@ -100,7 +107,11 @@ class Eraser:
             if record.started_at or record.steering_into
         ]
         told = {record.turn.lane for record in given} | erasing.lanes_told(tx, spread.copies)
-        told |= {keys.lane_key(copy.agent, copy.place) for copy in spread.copies if copy.agent}
+        told |= {
+            keys.lane_key(copy.agent, copy.place)
+            for copy in spread.copies + spread.replies
+            if copy.agent
+        }
         lanes.drop_contexts(tx, told)
         # A running turn stores its context as it ends, and only then says what it has been told.
         running = [record for record in turns.all_open(tx) if record.state in HOLDS_LANE]
@@ -118,17 +129,25 @@ class Eraser:
         self.lifecycle.erase(tx, spread.requests)
         for record in spread.requests:
             erasing.erase_remains(tx, record.turn)
-        # The history outlasts the turns' rows.
+        stopped = (record.turn for record in spread.requests if not record.outcome)
+        for address in {turn.address for turn in stopped if reuses.has_taken_in(tx, turn)}:
+            self.delivery.post(tx, Letter(address, _STOPPED_TOGETHER))
+
+    def _erase_files(self, tx: Tx, spread: _Spread, as_referred: str) -> None:
+        # From the history, which outlasts the turns' rows.
         for copy in spread.copies:
             if copy.agent and copy.turn_id:
                 session = keys.session_key(copy.agent, copy.audience)
                 seat = Seat(session, keys.lane_key(copy.agent, copy.place))
-                erasing.note_files(tx, copy.turn_id, copy.agent, seat)
+                erasing.note_files(tx, copy.agent, seat, erasing.turn_prefix(copy.turn_id))
+        places = {copy.place for copy in spread.copies if not copy.turn_id}
+        places |= {copy.place for copy in spread.replies}
+        places |= {record.turn.place for record in spread.quoting}
+        for agent, place in product(self.registry.config.agents, sorted(places)):
+            for seat in erasing.seats_at(tx, agent, place):
+                erasing.note_files(tx, agent, seat, as_referred)
         for worker in self.coordination.live_workers(tx):
             self.coordination.signal(tx, worker, TakenBack())
-        stopped = (record.turn for record in spread.requests if not record.outcome)
-        for address in {turn.address for turn in stopped if reuses.has_taken_in(tx, turn)}:
-            self.delivery.post(tx, Letter(address, _STOPPED_TOGETHER))
 
 
 def _spread(tx: Tx, chat: Address, message_id: str) -> _Spread:
@@ -139,6 +158,7 @@ def _spread(tx: Tx, chat: Address, message_id: str) -> _Spread:
         requests=turns_of(tx, chat, carriers),
         quoting=turns_of(tx, chat, replies - carriers),
         copies=[copy for copy in copies if copy.turn_id or copy.message_id == message_id],
+        replies=erasing.copies(tx, chat, replies - carriers),
     )
 
 

@@ -329,10 +329,10 @@ class Lifecycle:
 
     # Take back.
 
-    def reword(self, tx: Tx, turn: Turn, text: str) -> bool:
-        """Change a queued request. False if that is too late."""
+    def reword(self, tx: Tx, turn: Turn) -> bool:
+        """Store a queued request's new text and files. False if that is too late."""
         tx.lock(turn.audience)
-        return not reuses.has_taken_in(tx, turn) and moves.reword(tx, turn, text)
+        return not reuses.has_taken_in(tx, turn) and moves.reword(tx, turn)
 
     def erase(self, tx: Tx, records: Sequence[Record]) -> None:
         """Stop these turns, and blank their rows. One that is open stores nothing as it ends."""
@@ -340,7 +340,8 @@ class Lifecycle:
         moves.erase(tx, [record.turn.id for record in records])
 
     def drop_quotes(self, tx: Tx, records: Iterable[Record]) -> None:
-        moves.drop_quotes(tx, [record.turn.id for record in records])
+        for record in records:
+            moves.drop_quote(tx, record.turn)
 
     def outdate(self, tx: Tx, records: Iterable[Record]) -> None:
         """These running turns go on, but their lanes start with a new context afterwards."""

@@ -87,7 +87,7 @@ class Prompter:
             briefing = await db.insist(
                 brief, registry.config.sessions, self.coordination.node, turn
             )
-        files = await self._receive_files(live)
+        files = await self._receive_files(live, briefing)
         if live.outcome:
             return
 
@@ -162,8 +162,8 @@ class Prompter:
         if head is not live and head.prompted.done() and head.prompted.result():
             await _agents_command(live, self.registry.agent(live.turn.agent))
 
-    async def _receive_files(self, live: OpenTurn) -> Received:
-        files = await receive_files(self.db, self.registry, live.turn)
+    async def _receive_files(self, live: OpenTurn, briefing: Briefing) -> Received:
+        files = await receive_files(self.db, self.registry, live.turn, briefing.background.here)
         live.turn = live.turn.with_more(files.spoken)
         if problems := "\n\n".join(files.problems):
             if not live.turn.text.strip() and not files.notes:

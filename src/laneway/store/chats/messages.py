@@ -132,7 +132,8 @@ def _in(chat: Address) -> tuple[ColumnElement[bool], ...]:
 
 
 def _wording(message: Message) -> int:
-    return crc32(message.text.encode(errors="replace"))
+    names = (file.name for file in message.attachments if not file.source)
+    return crc32("\n".join([message.text, *names]).encode(errors="replace"))
 
 
 def claim_delivery(tx: Tx, webhook: str, delivery: str, address: Address) -> bool:

@@ -11,7 +11,7 @@ from laneway.store.sql.prepared import Upsert
 from laneway.store.tables import reuses
 from laneway.store.transaction import Tx
 
-How = Literal["joined", "retried", "quoted"]
+How = Literal["joined", "retried", "quoted", "part"]
 
 _c = reuses.c
 _ADD = Upsert.ignoring(reuses)
@@ -36,6 +36,14 @@ def has_taken_in(tx: Tx, turn: Turn) -> bool:
     return tx.run(query.limit(1)).first() is not None
 
 
+def parts_of(tx: Tx, chat: Address, message_id: str) -> list[str]:
+    """All the ids under which the platform delivered this message, its own first."""
+    query = select(_c.source, _c.used_by).filter_by(**_in(chat), how="part")
+    row = tx.run(query.where(_c.source == message_id)).first()
+    whole = row.used_by if row else message_id
+    return [whole, *tx.run(query.where(_c.used_by == whole)).scalars()]
+
+
 def quoting(tx: Tx, chat: Address, message_id: str) -> list[str]:
     query = select(_c.used_by).filter_by(**_in(chat), source=message_id, how="quoted")
     return list(tx.run(query).scalars())
@@ -43,7 +51,7 @@ def quoting(tx: Tx, chat: Address, message_id: str) -> list[str]:
 
 def carrying(tx: Tx, chat: Address, ids: Iterable[str]) -> set[str]:
     """These messages, and all whose requests took them in or retried them, at any remove."""
-    query = select(_c.used_by).filter_by(**_in(chat)).where(_c.how != "quoted")
+    query = select(_c.used_by).filter_by(**_in(chat)).where(_c.how.in_(["joined", "retried"]))
     found: set[str] = set()
     latest = set(ids)
     while latest:

@@ -1,6 +1,7 @@
 """Finding and removing what is stored of a message, apart from its turns' own rows."""
 
 from collections.abc import Collection, Iterable, Sequence
+from hashlib import sha256
 from typing import NamedTuple
 
 from sqlalchemy import delete, select
@@ -11,7 +12,7 @@ from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.turns import FINISHED, Turn
 from laneway.domain.work import Seat
 from laneway.store.sql.prepared import Upsert
-from laneway.store.tables import erased_files, files, history, lanes, outbox
+from laneway.store.tables import erased_files, files, history, lanes, outbox, seats
 from laneway.store.talk import search_index
 from laneway.store.transaction import Tx
 
@@ -40,9 +41,9 @@ class Copy(NamedTuple):
 
 
 class ErasedFiles(NamedTuple):
-    turn_id: int
     agent: str
     seat: Seat
+    prefix: str
     at: float
 
 
@@ -83,15 +84,31 @@ def erase_remains(tx: Tx, turn: Turn) -> None:
     tx.run(delete(files).where(files.c.id.in_(stored)))
     entries = copies(tx, turn.address, [turn.message_id or ""])
     remove(tx, [copy for copy in entries if copy.turn_id == turn.id])
-    note_files(tx, turn.id, turn.agent, turn.seat)
+    note_files(tx, turn.agent, turn.seat, turn_prefix(turn.id))
 
 
-def note_files(tx: Tx, turn_id: int, agent: str, seat: Seat) -> None:
-    """Ask every node to remove a turn's files, since a lane may have been on any of them."""
-    where = {"agent": agent, "session": seat.session, "lane": seat.lane}
-    tx.run(_NOTE_FILES, where, turn_id=turn_id, at=tx.now)
+def turn_prefix(turn_id: int) -> str:
+    """How the names start of the folders that hold a turn's own files."""
+    return f"{turn_id}-"
+
+
+def message_prefix(chat: Address, message_id: str) -> str:
+    """The same for the files of a message that turns have only referred to."""
+    return f"m{sha256(f'{chat.whole_chat} {message_id}'.encode()).hexdigest()[:12]}-"
+
+
+def seats_at(tx: Tx, agent: str, place: str) -> list[Seat]:
+    """Those of the lane there, and of the lanes that work beside it."""
+    lane = keys.lane_key(agent, place)
+    near = (seats.c.lane == lane) | seats.c.lane.startswith(f"{lane}:", autoescape=True)
+    return [Seat(*row) for row in tx.run(select(seats.c.session, seats.c.lane).where(near))]
+
+
+def note_files(tx: Tx, agent: str, seat: Seat, prefix: str) -> None:
+    """Ask every node to remove some of a lane's files, since it may have been on any of them."""
+    tx.run(_NOTE_FILES, lane=seat.lane, prefix=prefix, agent=agent, session=seat.session, at=tx.now)
 
 
 def files_to_remove(tx: Tx) -> Iterable[ErasedFiles]:
     rows = tx.run(select(erased_files))
-    return [ErasedFiles(r.turn_id, r.agent, Seat(r.session, r.lane), r.at) for r in rows]
+    return [ErasedFiles(r.agent, Seat(r.session, r.lane), r.prefix, r.at) for r in rows]

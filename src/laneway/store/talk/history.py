@@ -1,8 +1,10 @@
 """The conversation itself: ended turns, and messages kept as background."""
 
+from collections.abc import Collection
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert, to_builtins
+from msgspec.structs import replace
 from sqlalchemy import (
     Boolean,
     ColumnElement,
@@ -15,7 +17,7 @@ from sqlalchemy import (
     select,
 )
 
-from laneway.domain.conversation import Message
+from laneway.domain.conversation import Attachment, Message
 from laneway.domain.history import Entry, speaker_label
 from laneway.domain.keys import Audience
 from laneway.domain.turns import FINISHED, EndState, Turn
@@ -159,7 +161,8 @@ def add_post(tx: Tx, turn: Turn, place: str, chapter: int, text: str) -> None:
 def add_message(
     tx: Tx, message: Message, audience: Audience, place: str, chapter: int, *, trusted: bool
 ) -> None:
-    files = [f"[file: {attachment.name}]" for attachment in message.attachments]
+    files = [file for file in message.attachments if not file.source]
+    wanted = [file for file in files if trusted and not file.problem]
     tx.lock(audience)
     tx.run(
         _ADD,
@@ -172,7 +175,8 @@ def add_message(
         trusted=trusted,
         visiting=False,
         message_id=message.id,
-        text="\n".join([message.text, *files]),
+        attachments=to_builtins(wanted) or None,
+        text="\n".join([message.text, *(file.label for file in files)]),
         answer="",
     )
 
@@ -237,3 +241,15 @@ def _summary(tx: Tx, *where: ColumnElement[bool]) -> Summary | None:
         return None
     opening = tx.run(select(func.substr(_c.text, 1, 200)).where(_c.id == first)).scalar_one()
     return Summary(count, last_at, opening)
+
+
+def files_of(tx: Tx, entries: Collection[int]) -> list[Attachment]:
+    """The files that came with these entries of the history, oldest first."""
+    rows = tx.run(
+        select(_c.message_id, _c.attachments).where(_c.id.in_(entries)).order_by(_c.at, _c.id)
+    )
+    return [
+        replace(file, source=message_id)
+        for message_id, stored in rows
+        for file in convert(stored or (), tuple[Attachment, ...])
+    ]

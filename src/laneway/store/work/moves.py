@@ -146,13 +146,14 @@ def keep_text(tx: Tx, turn: Turn) -> None:
     tx.run(_CHANGE.where(has_not_ended, _NOT_ERASED), turn=turn.id, text=turn.text)
 
 
-def reword(tx: Tx, turn: Turn, text: str) -> bool:
+def reword(tx: Tx, turn: Turn) -> bool:
     """False if the old wording may have reached an agent.
 
     One that is being steered changes all the same, since it runs by itself if the agent declines.
     """
     queued = _CHANGE.where(has_not_ended, turns.c.started_at.is_(None), _NOT_ERASED)
-    row = tx.run(queued.returning(turns.c.steering_into), turn=turn.id, text=text).first()
+    words = {"text": turn.text, "attachments": to_builtins(turn.attachments)}
+    row = tx.run(queued.returning(turns.c.steering_into), words, turn=turn.id).first()
     return row is not None and row[0] is None
 
 
@@ -161,8 +162,9 @@ def erase(tx: Tx, ids: Collection[int]) -> None:
     tx.run(these, text="", quote="", attachments=[], trace={}, note=None, erased=True)
 
 
-def drop_quotes(tx: Tx, ids: Collection[int]) -> None:
-    tx.run(update(turns).where(turns.c.id.in_(ids)), quote="")
+def drop_quote(tx: Tx, turn: Turn) -> None:
+    own = [file for file in turn.attachments if not file.source]
+    tx.run(_CHANGE, turn=turn.id, quote="", attachments=to_builtins(own))
 
 
 def mark_outdated(tx: Tx, ids: Collection[int]) -> None:

@@ -26,6 +26,7 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     _trace_messages()
+    op.add_column("history", sa.Column("attachments", sa.JSON()))
     _add_pushed_branches()
 
 
@@ -145,8 +146,8 @@ def _trace_messages() -> None:
         )
     op.create_table(
         "erased_files",
-        sa.Column("turn_id", sa.BigInteger(), primary_key=True, autoincrement=False),
-        *(sa.Column(name, sa.Text(), nullable=False) for name in ("agent", "session", "lane")),
+        *(sa.Column(name, sa.Text(), primary_key=True) for name in ("lane", "prefix")),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("agent", "session")),
         sa.Column("at", sa.Double(), nullable=False),
     )
 
