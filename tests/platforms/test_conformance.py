@@ -257,7 +257,7 @@ class TestSending:
         standin.enforce_rates = True
         address = asked.conversation.address
         bursts = {
-            action: min(rate.burst for rate in rig.adapter.rates(address, action))
+            action: rig.adapter.rates(address, action)[0].burst
             for action in ("send", "edit", "acknowledge")
         }
         assert bursts["send"] >= 3

@@ -73,7 +73,7 @@ def test_discord_sample():
 
 
 def test_telegram_sample():
-    assert telegram(SAMPLE) == [
+    assert [Part(part.rich, part.plain) for part in telegram(SAMPLE)] == [
         Part(
             "<b>Plan</b>\n\n"
             "Use <b>bold</b>, <i>italic</i>, <s>old</s>, <code>a &lt; b &amp;&amp; c</code> and "
@@ -176,9 +176,9 @@ def test_a_split_slack_table_repeats_its_header(cell):
 
 
 @pytest.mark.parametrize("row", ["|x" * 21, "|" + "x" * 20_000], ids=["wide", "huge cell"])
-def test_a_table_past_slacks_limits_becomes_code(row):
+def test_a_table_past_slacks_limits_is_flattened(row):
     parts = slack(f"|a|\n|-|\n{row}")
-    assert all(part.rich.startswith("```") for part in parts)
+    assert not any("|" in part.rich for part in parts)
     assert sum(part.rich.count("x") for part in parts) == row.count("x")
 
 

@@ -17,7 +17,7 @@ from laneway.platforms.markdown.dialect import utf16_length
 from laneway.platforms.markdown.parser import parse
 from laneway.platforms.slack import markup as slack
 from laneway.platforms.telegram import markup as telegram
-from tests.standins.telegram_rules import parse_html, read_text
+from tests.standins.telegram_rules import parse_html, read_rich, read_text
 
 ZWSP = "\u200b"
 READER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -162,3 +162,12 @@ def steps(split, text):
 def test_work_grows_in_step_with_the_text(head, unit):
     small, large = (head + unit * (size // len(unit)) for size in (3_000, 9_000))
     assert steps(telegram.split, large) < 4.5 * steps(telegram.split, small)
+
+
+@seeded
+@given(texts)
+def test_telegram_accepts_each_rich_message_and_it_says_the_same(text):
+    for part in telegram.split(f"# x\n\n{text}".replace("https://", "")):
+        if part.structured:
+            shown, _ = read_rich({"rich_message": {"html": part.structured}})
+            assert set(letters(shown)) == set(letters(part.plain))

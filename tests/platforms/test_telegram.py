@@ -431,7 +431,7 @@ async def test_a_topic_that_is_no_number_is_refused(rig):
         await rig.adapter.send(rig.post(rig.dm, thread="news"))
 
 
-@pytest.mark.parametrize(("chat", "which"), [("5", 0), ("-5", 0), ("5", 1)])
+@pytest.mark.parametrize(("chat", "which"), [("5", 0), ("5", 1)])
 async def test_each_rate_used_to_the_full_stays_within_telegrams(rig, chat, which):
     rate, flood = rig.adapter.rates(rig.post(chat).address, "send")[which], FloodControl()
     assert rate.burst >= 3

@@ -48,6 +48,11 @@ class Posted:
     """Label to data."""
     file: tuple | None = None
     """Name and bytes, for an upload."""
+    is_picture: bool = False
+    silent: bool = False
+    """It came with no notification."""
+    structure: list = field(default_factory=list)
+    """The tags of a Telegram rich message, in order."""
     edits: int = 0
     deleted: bool = False
     at: float = field(default_factory=time.monotonic)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import re
 import time
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
@@ -58,7 +59,10 @@ class Api:
         self._posted = {}
         self._paused_until = {}
         self._overall = defaultdict(partial(Allowance, 50, 1))
-        self._per_route = defaultdict(partial(Allowance, 5, 5))
+        self.per_route = defaultdict(partial(Allowance, 5, 5))
+        self.rate_limited = 0
+        self.no_threads_until = 0
+        """Until then, the opening of threads gets a 429 that no header has foretold."""
 
     def routes(self):
         table = [
@@ -90,6 +94,7 @@ class Api:
     async def _serve(self, path, handler, request):
         name = handler.__name__
         self.calls[name] += 1
+        headers = {}
         try:
             app = None if "{interaction_token}" in path else self._authorise(request)
             call = Call(request, app, *await _read(request))
@@ -98,11 +103,13 @@ class Api:
             if app and self.discord.enforce_rates:
                 self._overall[app].spend(everywhere=True)
                 if name in ("create_message", "edit_message"):
-                    self._per_route[app, name, call["channel_id"]].spend()
+                    allowance = self.per_route[app, name, call["channel_id"]]
+                    allowance.spend()
+                    headers = allowance.headers(name)
             if self.discord.strict:
                 rules.check_schema(request.method, path, call.body)
             if name in ("create_message", "edit_message"):
-                return web.json_response(await self._despite_faults(handler, call))
+                return web.json_response(await self._despite_faults(handler, call), headers=headers)
             result = handler(call)
             return web.Response(status=204) if result is None else web.json_response(result)
         except DiscordError as error:
@@ -115,6 +122,7 @@ class Api:
         if isinstance(error, ViolationError):
             self.discord.violations.append(f"{name}: {error}")
         elif isinstance(error, TooFastError):
+            self.rate_limited += 1
             headers["Retry-After"] = str(math.ceil(error.body["retry_after"]))
         return web.json_response(error.body, status=error.status, headers=headers)
 
@@ -123,8 +131,8 @@ class Api:
         app = self.discord.tokens.get(token)
         if scheme != "Bot" or app is None or app.revoked:
             raise DiscordError(401, 0, "401: Unauthorized")
-        if not request.headers.get("User-Agent", "").startswith("DiscordBot ("):
-            raise ViolationError("the User-Agent doesn't name a bot", 403, 40333)
+        if not re.match(r"DiscordBot \(https://\S+, \d\S*\)", request.headers["User-Agent"]):
+            raise ViolationError("the User-Agent isn't DiscordBot (URL, VERSION)", 403, 40333)
         return app
 
     async def _despite_faults(self, handler, call):
@@ -191,6 +199,7 @@ class Api:
         post = self._posted[message["id"]] = Posted(
             app.name, message["id"], channel.chat.id, channel.thread_id, text, buttons, call.file
         )
+        post.silent = bool(body.get("flags", 0) & 1 << 12)
         self.discord.record(post)
         return message
 
@@ -248,6 +257,8 @@ class Api:
 
     def create_thread(self, call):
         parent = self._channel(call, "create_threads")
+        if (wait := self.no_threads_until - time.monotonic()) > 0:
+            raise TooFastError(wait)
         if not 1 <= len(call.body["name"].strip()) <= 100:
             raise ViolationError("a thread's name has 1 to 100 characters")
         if parent.type not in (TEXT, ANNOUNCEMENT):

@@ -45,6 +45,16 @@ class Allowance:
             raise TooFastError(wait, everywhere=everywhere)
         self._due = max(self._due, now) + self._step
 
+    def headers(self, bucket):
+        used_for = max(0, self._due - time.monotonic())
+        remaining = max(0, int((self._slack + self._step - used_for) / self._step))
+        reset_after = used_for if remaining else used_for - self._slack
+        return {
+            "X-RateLimit-Bucket": bucket,
+            "X-RateLimit-Remaining": str(remaining),
+            "X-RateLimit-Reset-After": f"{reset_after + 0.001:.3f}",
+        }
+
 
 @cache
 def _specification():

@@ -69,6 +69,10 @@ class TelegramStandIn(StandIn):
         self.logins = {}
         """By token, until it is revoked."""
         self.files = {}
+        self.drafts = []
+        """The chat, the id and the text of each."""
+        self.lacks = set()
+        """The methods that an older server doesn't know."""
         self.calls = []
         """The method and parameters of each request, when `strict`."""
         self._logins_by_name = {}

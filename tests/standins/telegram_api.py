@@ -14,11 +14,13 @@ from tests.standins.telegram_rules import (
     ViolationError,
     check_schema,
     read_buttons,
+    read_rich,
     read_text,
     too_many_requests,
 )
 
 MAX_DOWNLOAD_BYTES = 20 * 2**20
+MAX_PHOTO_BYTES = 10 * 2**20
 MAX_REQUEST_BYTES = 50 * 2**20
 _TEXT_FIELDS = {"text", "caption", "file_id", "callback_query_id"}
 
@@ -34,6 +36,9 @@ class BotApi:
             "deleteWebhook": self._delete_webhook,
             "setMyCommands": self._set_my_commands,
             "sendMessage": self._send_message,
+            "sendRichMessage": self._send_rich_message,
+            "sendMessageDraft": self._send_message_draft,
+            "sendPhoto": self._send_photo,
             "editMessageText": self._edit_message_text,
             "deleteMessage": self._delete_message,
             "sendDocument": self._send_document,
@@ -50,6 +55,8 @@ class BotApi:
             if login is None:
                 raise ApiError(401, "Unauthorized")
             parameters = await _parameters(request)
+            if method in standin.lacks:
+                raise ApiError(404, "Not Found")
             if standin.strict:
                 standin.calls.append((method, parameters))
                 if method not in self._methods:
@@ -109,6 +116,39 @@ class BotApi:
                 raise ApiError(400, "Bad Request: message to be replied not found")
         async with self._faults(login, chat):
             return self._post(login, chat, thread, text, buttons=buttons)
+
+    async def _send_rich_message(self, login, parameters):
+        chat = self._chat(login, parameters)
+        thread, (text, structure) = _topic(chat, parameters), read_rich(parameters)
+        async with self._faults(login, chat):
+            return self._post(login, chat, thread, text, structure=structure)
+
+    async def _send_message_draft(self, login, parameters):
+        chat = self._chat(login, parameters)
+        if chat.kind != "private" or not parameters["draft_id"]:
+            raise ViolationError("TEXTDRAFT_PEER_INVALID")
+        self._standin.drafts.append((chat.id, parameters["draft_id"], read_text(parameters)))
+        return True
+
+    async def _send_photo(self, login, parameters):
+        chat, photo = self._chat(login, parameters), parameters["photo"]
+        thread = _topic(chat, parameters)
+        with photo.file as file:
+            content = file.read()
+        if len(content) > MAX_PHOTO_BYTES:
+            raise ViolationError("file is too big for a photo")
+        if not chat.takes_files:
+            raise ApiError(400, "Bad Request: not enough rights to send photos to the chat")
+        if not content.startswith((b"\x89PNG", b"\xff\xd8\xff", b"RIFF")):
+            raise ApiError(400, "Bad Request: IMAGE_PROCESS_FAILED")
+        async with self._faults(login, chat):
+            file = (photo.filename, content)
+            message = self._post(login, chat, thread, "", file=file, is_picture=True)
+            file_id = f"sent{chat.id}-{message['message_id']}"
+            self._standin.files[file_id] = content
+            size = {"file_id": file_id, "file_unique_id": file_id, "width": 1, "height": 1}
+            message["photo"] = [size]
+            return message
 
     async def _edit_message_text(self, login, parameters):
         chat = self._chat(login, parameters)

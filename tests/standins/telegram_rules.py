@@ -14,6 +14,9 @@ FIXTURES = Path(__file__).parents[3] / "shared" / "fixtures" / "telegram"
 TAGS = {"b", "strong", "i", "em", "u", "ins", "s", "strike", "del", "a", "code", "pre"}
 TAGS |= {"blockquote", "tg-spoiler", "span", "tg-emoji"}
 _TAG = re.compile(r'<(/?)([a-z-]+)(?:\s+[a-z-]+(?:="[^"<>]*")?)*>|<')
+BLOCK_TAGS = {"p", "pre", "blockquote", "ul", "ol", "li", "table", "tr"}
+BLOCK_TAGS |= {f"h{level}" for level in range(1, 7)}
+_RICH_TAG = re.compile(r'<(/?)([a-z\d]+)(?:\s+[a-z-]+="[^"<>]*")*>|<')
 _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|#\d+|#x[0-9a-fA-F]+);")
 _SCALARS = {"Integer": int, "String": str, "Boolean": bool, "Float": float}
 _SCALARS["InputFile"] = web.FileField
@@ -73,6 +76,27 @@ def read_text(parameters):
     return text
 
 
+def read_rich(parameters):
+    """The text that a reader sees, and the tags of its blocks."""
+    source, open_tags, blocks = parameters["rich_message"]["html"], [], []
+    for tag in _RICH_TAG.finditer(source):
+        closes, name = tag.groups()
+        if name not in TAGS | BLOCK_TAGS | {"br", "th", "td"}:
+            raise ViolationError(f'can\'t parse rich message: Unsupported tag "{name or ""}"')
+        if closes and open_tags[-1:] != [name]:
+            raise ViolationError("can't parse rich message: Unmatched end tag")
+        if closes:
+            open_tags.pop()
+        elif name != "br":
+            open_tags.append(name)
+            blocks += {name} & BLOCK_TAGS
+    columns = [len(re.findall("<t[hd]>", row)) for row in source.split("<tr>")]
+    if open_tags or len(source) > 32_768 or len(blocks) > 500 or max(columns) > 20:
+        raise ViolationError("RICH_MESSAGE_INVALID")
+    spaced = re.sub("</t[hd]>", " ", re.sub("<br>|</tr>|</li>", "\n", source))
+    return unescape(_RICH_TAG.sub("", spaced)), blocks
+
+
 def read_buttons(parameters):
     rows = parameters.get("reply_markup", {}).get("inline_keyboard", ())
     buttons = {button["text"]: button["callback_data"] for row in rows for button in row}
@@ -106,7 +130,13 @@ def too_many_requests(seconds):
 @cache
 def _schema():
     path = FIXTURES / "bot-api-schema.json"
-    return json.loads(path.read_text()) if path.exists() else None
+    if not path.exists():
+        return None
+    schema = json.loads(path.read_text())
+    # The schema is that of Bot API 10.1, and 10.3 added this.
+    can_stop = {"name": "can_stop", "types": ["Boolean"], "required": False}
+    schema["methods"]["sendMessageDraft"]["fields"].append(can_stop)
+    return schema
 
 
 def check_schema(method, parameters):

@@ -7,7 +7,9 @@ from msgspec import Struct
 from laneway.domain.conversation import Address, Attachment
 
 PostKind = Literal["answer", "notice", "failure", "question", "progress"]
-Action = Literal["send", "edit", "acknowledge"]
+Action = Literal["send", "edit", "acknowledge", "status"]
+Status = Literal["working", "waiting", "idle"]
+"""How a thread stands. It is `waiting` while a turn there waits for a person."""
 
 
 class Part(Struct, frozen=True):
@@ -15,6 +17,8 @@ class Part(Struct, frozen=True):
 
     rich: str
     plain: str
+    structured: str = ""
+    """The same with real tables and headings, where those take a call that may be refused."""
 
 
 class Button(Struct, frozen=True):
@@ -65,3 +69,14 @@ class Rate(Struct, frozen=True):
     bucket: str
     per_second: float
     burst: int
+
+
+class Quota(Struct, frozen=True):
+    """A limit on the calls in any stretch of `seconds`, which may all come at once."""
+
+    bucket: str
+    calls: int
+    seconds: float
+
+
+Limit = Rate | Quota

@@ -58,12 +58,12 @@ class Discord:
         opening = address.thread is not None and not self._threads.is_open(address.thread)
         if action == "acknowledge":
             channel = address.chat if opening else channel_of(address)
-            return _ALL_CALLS, Rate(f"react:{channel}", per_second=3, burst=1)
-        # Discord allows about five in five seconds. A burst of four leaves room for jitter.
+            return Rate(f"react:{channel}", per_second=3, burst=1), _ALL_CALLS
+        # Discord's headers have the last word. This pace lets progress leave room for answers.
         own = Rate(f"{action}:{channel_of(address)}", per_second=1, burst=4)
         if opening and action == "send":
-            return _ALL_CALLS, own, _NEW_THREADS
-        return _ALL_CALLS, own
+            return own, _ALL_CALLS, _NEW_THREADS
+        return own, _ALL_CALLS
 
     async def send(self, post: Post) -> str:
         return await self._posting.send(post)

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Mapping
 from enum import IntEnum
+from importlib import metadata
 from typing import Any
 
 import aiohttp
@@ -16,6 +17,7 @@ from laneway.domain.errors import (
     UnreachableError,
 )
 from laneway.platforms.connecting import open_session, reaching
+from laneway.platforms.discord.limits import Limits
 from laneway.platforms.payloads import Json
 
 API_URL = "https://discord.com/api/v10"
@@ -24,6 +26,8 @@ BAD_TOKEN = (
     "press Reset Token, and give the new one as the account's `token`."
 )
 
+# Discord demands a URL in the User-Agent. laneway has no site, and this name can be nobody's.
+_OUR_URL = "https://laneway.invalid"
 _CALL_TIMEOUT = aiohttp.ClientTimeout(total=30)
 TRANSFER_TIMEOUT = aiohttp.ClientTimeout(total=600, connect=30, sock_read=60)
 
@@ -58,12 +62,13 @@ class Api:
         self._headers = {"Authorization": f"Bot {self.token}"}
         self._http: aiohttp.ClientSession | None = None
         self._paused_until = 0.0
+        self._limits = Limits()
 
     @property
     def http(self) -> aiohttp.ClientSession:
         """It adds no token by itself, so it also serves the gateway and the file host."""
         if self._http is None:
-            agent = {"User-Agent": "DiscordBot (laneway, 1)"}
+            agent = {"User-Agent": f"DiscordBot ({_OUR_URL}, {metadata.version('laneway')})"}
             self._http = open_session(self._url, headers=agent, timeout=_CALL_TIMEOUT)
         return self._http
 
@@ -74,15 +79,34 @@ class Api:
             raise RateLimitedError(wait)
         if not self.token.isprintable():
             raise BadCredentialsError(BAD_TOKEN)
-        return await self.request(method, path, headers=self._headers, **options)
+        self._limits.spend(method, path)
+        try:
+            response, body = await self._exchange(method, path, headers=self._headers, **options)
+            self._limits.learn(method, path, response.headers)
+            return self._read(response, body)
+        except RateLimitedError as error:
+            self._limits.exhaust(method, path, error.retry_after)
+            raise
 
     async def request(self, method: str, path: str, **options: Any) -> Any:
         """A call whose path authorises it. The bot's global limit doesn't apply."""
+        return self._read(*await self._exchange(method, path, **options))
+
+    async def close(self) -> None:
+        http, self._http = self._http, None
+        if http is not None:
+            await http.close()
+
+    async def _exchange(
+        self, method: str, path: str, **options: Any
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
         with reaching("Discord"):
             async with self.http.request(
                 method, self._url + path, allow_redirects=False, **options
             ) as response:
-                body = await response.read()
+                return response, await response.read()
+
+    def _read(self, response: aiohttp.ClientResponse, body: bytes) -> Any:
         try:
             result = json.loads(body) if body else None
         except ValueError:
@@ -91,11 +115,6 @@ class Api:
             details = result if isinstance(result, dict) else {}
             raise self._failure(response.status, response.headers, details)
         return result
-
-    async def close(self) -> None:
-        http, self._http = self._http, None
-        if http is not None:
-            await http.close()
 
     def _failure(self, status: int, headers: Mapping[str, str], details: Json) -> PlatformError:
         if status == 401:

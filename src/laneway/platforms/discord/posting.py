@@ -23,7 +23,8 @@ NONCE_WINDOW = 60.0
 CLOCK_SKEW = 5.0
 
 # Discord would fetch any URL that an agent writes, with whatever the agent put into it.
-_NO_LINK_PREVIEWS = 4
+_NO_LINK_PREVIEWS = 1 << 2
+_SILENT = 1 << 12
 _ROW, _BUTTON, _GREY = 1, 2, 2
 
 
@@ -55,7 +56,8 @@ class Posting:
 
     async def _send_in(self, post: Post, channel: str) -> str:
         at_address = channel == channel_of(post.address)
-        body = _body(post) | {"nonce": post.key, "enforce_nonce": True, "flags": _NO_LINK_PREVIEWS}
+        flags = _NO_LINK_PREVIEWS | (_SILENT if post.kind == "progress" else 0)
+        body = _body(post) | {"nonce": post.key, "enforce_nonce": True, "flags": flags}
         message = None
         if post.unsure_since is not None and post.unsure_since < time.time() - NONCE_WINDOW:
             message = await self._find(channel, post, post.unsure_since - CLOCK_SKEW)

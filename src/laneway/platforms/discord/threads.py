@@ -6,7 +6,7 @@ from typing import TypeVar
 from cachetools import LRUCache
 
 from laneway.domain.conversation import Address, Message
-from laneway.domain.errors import RefusedError
+from laneway.domain.errors import RateLimitedError, RefusedError
 from laneway.domain.text import one_line
 from laneway.platforms.discord.api import Api, Code, DiscordRefusedError
 from laneway.platforms.discord.directory import REMEMBERED, Directory
@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 DEFAULT_NAME = "Conversation"
 
+# Discord can limit the opening of threads for minutes. Past this, the channel is the better place.
+_LONGEST_WAIT = 5
 _FORBIDDEN = (Code.MISSING_ACCESS, Code.MISSING_PERMISSIONS)
 
 
@@ -74,6 +76,10 @@ class Threads:
             if error.code == Code.UNKNOWN_MESSAGE:
                 self._names.pop(thread, None)
             return error.code == Code.THREAD_EXISTS
+        except RateLimitedError as error:
+            if error.retry_after <= _LONGEST_WAIT:
+                raise
+            return False
         return True
 
     async def _starts_in(self, chat: str, thread: str) -> bool:

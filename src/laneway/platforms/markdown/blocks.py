@@ -5,7 +5,7 @@ A block is cut by position, so that taking one message from a huge block never c
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate, groupby
 from typing import ClassVar, Literal
@@ -19,6 +19,10 @@ Alignment = Literal["left", "center", "right"]
 
 BULLET = "-"
 WIDEST_PADDED_COLUMN = 40
+# A phone wraps longer lines of code, and the columns are then lost.
+WIDEST_AS_CODE = 42
+# A header is repeated for every row, which a long one would make far longer than its table.
+_LONGEST_LABEL = 80
 
 # Finds a visible character. A platform refuses a message that has none.
 has_ink = re.compile(r"[^\s\u180e\u200b-\u200f\u202a-\u202e\u2060\u2800\ufeff\ufffc]").search
@@ -152,6 +156,27 @@ class Table(Struct, frozen=True):
 
     force_break = break_before
 
+    def flattened(self) -> "list[Prose | Code]":
+        """For a platform without tables: aligned code if a phone can show that, or else lists."""
+        code = self.as_code()
+        is_narrow = max(map(_width, code.text.splitlines())) <= WIDEST_AS_CODE
+        if is_narrow or max(len(unmarked(cell)) for cell in self.header) > _LONGEST_LABEL:
+            return [code]
+        return list(self._as_lists()) or [code]
+
+    def _as_lists(self) -> Iterator[Prose]:
+        """Each row's first cell in bold, and under it the others, each after its header."""
+        filled = {column for row in self.rows for column, cell in enumerate(row) if cell}
+        for row in self.rows:
+            first, *others = map(_labelled, self.header, row or ((),))
+            if title := first or self.header[0]:
+                yield Prose(tuple(map(_bold, title)))
+            for spans in filter(None, others):
+                yield Prose(spans, depth=1, marker=BULLET, tight=True)
+        for column, header in enumerate(self.header):
+            if header and column not in filled and (column or not self.rows):
+                yield Prose(header, depth=1, marker=BULLET, tight=True)
+
     def as_code(self) -> Code:
         """The table in aligned columns. An outsize cell overflows, and widens no other row."""
         rows = [[unmarked(cell) for cell in row] for row in (self.header, *self.rows)]
@@ -191,6 +216,14 @@ def trimmed(spans: list[Span]) -> Spans:
         if spans and not spans[edge].code:
             spans[edge] = replace(spans[edge], text=text)
     return tuple(spans)
+
+
+def _labelled(header: Spans, cell: Spans) -> Spans:
+    return (*header, Span(": "), *cell) if header and cell else cell
+
+
+def _bold(span: Span) -> Span:
+    return replace(span, marks=tuple(dict.fromkeys(("strong", *span.marks))))
 
 
 def _break_line(text: str, start: int, end: int) -> int:

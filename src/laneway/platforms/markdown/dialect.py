@@ -1,6 +1,7 @@
 """What differs between platforms: how a block is written, and how much a message holds."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from laneway.domain.posts import Part
 from laneway.platforms.markdown.blocks import BULLET, Block, Code, Prose, Table, unmarked
@@ -37,7 +38,17 @@ class Dialect(ABC):
         return False
 
     def table(self, table: Table) -> Part:
-        return self.code(table.as_code())
+        rich, plain = [], []
+        for block in table.flattened():
+            gap = "\n" if isinstance(block, Prose) and block.tight else "\n\n"
+            part = self.render(block, 0)
+            rich += [gap, part.rich]
+            plain += [gap, part.plain]
+        return Part("".join(rich[1:]), "".join(plain[1:]))
+
+    def structured(self, blocks: Sequence[Block]) -> str:
+        """A whole message's `Part.structured`."""
+        return ""
 
     def tidy(self, rich: str) -> str:
         """A last pass over a whole message. It must not add to any load."""

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import add, le
 from typing import NamedTuple
 
@@ -33,15 +33,21 @@ def split(markdown: str, dialect: Dialect) -> list[Part]:
 
 def fill(blocks: Iterable[Block], dialect: Dialect) -> list[Part]:
     drafts = [_Draft(dialect)]
-    for block in blocks:
-        if isinstance(block, Table) and not dialect.keeps(block):
-            block = block.as_code()
+    for block in _showable(blocks, dialect):
         start = 0
         while start < len(block):
             start = drafts[-1].take(block, start)
             if start < len(block):
                 drafts.append(_Draft(dialect))
     return [draft.finish() for draft in drafts if draft.pieces]
+
+
+def _showable(blocks: Iterable[Block], dialect: Dialect) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block, Table) and not dialect.keeps(block):
+            yield from block.flattened()
+        else:
+            yield block
 
 
 class _Item(NamedTuple):
@@ -90,7 +96,9 @@ class _Draft:
 
     def finish(self) -> Part:
         rich = "".join(piece.part.rich for piece in self.pieces)
-        return Part(self._dialect.tidy(rich), "".join(piece.part.plain for piece in self.pieces))
+        plain = "".join(piece.part.plain for piece in self.pieces)
+        structured = self._dialect.structured([piece.block for piece in self.pieces])
+        return Part(self._dialect.tidy(rich), plain, structured)
 
     def _longest(self, block: Block, start: int) -> tuple[int, _Piece | None]:
         """Reach out in doubling steps, so that the search costs what a message holds."""

@@ -4,14 +4,15 @@ import html
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from zlib import crc32
 
 import aiohttp
 from msgspec.structs import replace
 
 from laneway.domain.conversation import Address, Attachment, Conversation
-from laneway.domain.errors import RefusedError
+from laneway.domain.errors import BadFormatError, RefusedError
 from laneway.domain.findings import Finding
-from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
+from laneway.domain.posts import Action, Limit, Part, Post, Quota, Rate, Uploaded
 from laneway.platforms.connecting import add_file
 from laneway.platforms.payloads import Json
 from laneway.platforms.telegram import checkup, markup
@@ -27,19 +28,24 @@ from laneway.ports import Inbox
 
 GENERAL_TOPIC = "1"
 MAX_UPLOAD_BYTES = 50 * 2**20
+MAX_PHOTO_BYTES = 10 * 2**20
+_PICTURES = (".png", ".jpg", ".jpeg", ".webp")
 SEEN = [{"type": "emoji", "emoji": "👀"}]
 
-# A burst and the steady rate together stay within 30 a second, and 20 a minute in a group.
-_BURST = 3
+# A burst and the steady rate together stay within 30 a second.
 _WHOLE_BOT = Rate("bot", per_second=24, burst=5)
-_GROUP_PER_SECOND = (20 - _BURST) / 60
-_DIRECT_PER_SECOND = 1
+_IN_A_GROUP = 20
+# A second is added, because calls don't all take equally long to arrive.
+_MINUTE = 61
 
 
 class Telegram:
-    def __init__(self, account: str, *, token: str, api_url: str | None) -> None:
+    def __init__(
+        self, account: str, *, token: str, api_url: str | None, rich_messages: bool = True
+    ) -> None:
         self._account = account
         self._api = BotApi(token, api_url)
+        self._rich_messages = rich_messages
 
     async def listen(self, inbox: Inbox) -> None:
         await Poller(self._account, self._api, inbox).run()
@@ -47,11 +53,13 @@ class Telegram:
     def split(self, markdown: str) -> Sequence[Part]:
         return markup.split(markdown)
 
-    def rates(self, address: Address, action: Action) -> Sequence[Rate]:
+    def rates(self, address: Address, action: Action) -> Sequence[Limit]:
         if action == "acknowledge":
             return (_WHOLE_BOT,)
-        per_second = _GROUP_PER_SECOND if _is_group(address) else _DIRECT_PER_SECOND
-        return Rate(f"chat:{address.chat}", per_second, _BURST), _WHOLE_BOT
+        in_chat = Rate(f"chat:{address.chat}", per_second=1, burst=3)
+        if _is_group(address):
+            return in_chat, Quota(f"group:{address.chat}", _IN_A_GROUP, _MINUTE), _WHOLE_BOT
+        return in_chat, _WHOLE_BOT
 
     async def send(self, post: Post) -> str:
         """Telegram can't tell whether an unsure attempt arrived. A repeat beats a loss."""
@@ -67,6 +75,16 @@ class Telegram:
         target = _message(post.address, message_id)
         with suppress(NotModifiedError):
             await self._api.call("editMessageText", target | _content(post))
+
+    def has_drafts(self, address: Address) -> bool:
+        return not _is_group(address)
+
+    async def draft(self, post: Post) -> None:
+        text = {"text": post.part.rich, "parse_mode": "HTML"}
+        # It must be a number other than 0.
+        draft = {"chat_id": int(post.address.chat), "draft_id": crc32(post.key.encode()) // 2 | 1}
+        parameters = _destination(post.address) | text | draft | {"can_stop": True}
+        await self._api.call("sendMessageDraft", parameters)
 
     async def acknowledge(self, address: Address, message_id: str) -> None:
         try:
@@ -111,22 +129,42 @@ class Telegram:
         await self._api.close()
 
     async def _send(self, post: Post) -> str:
-        parameters = _destination(post.address) | _content(post)
+        parameters = _destination(post.address)
         if post.reply_to and _is_group(post.address):
             reply = {"message_id": _number(post.reply_to), "allow_sending_without_reply": True}
             parameters["reply_parameters"] = reply
         if post.kind == "progress":
             parameters["disable_notification"] = True
-        return str((await self._api.call("sendMessage", parameters))["message_id"])
+        asks = post.buttons or post.mention
+        if (
+            self._rich_messages
+            and post.part.structured
+            and post.kind == "answer"
+            and not (post.plain or asks)
+        ):
+            # Without the detection, no name in the text pings anyone.
+            rich = {"rich_message": {"html": post.part.structured, "skip_entity_detection": True}}
+            with suppress(RefusedError, BadFormatError):
+                return str(
+                    (await self._api.call("sendRichMessage", parameters | rich))["message_id"]
+                )
+        return str((await self._api.call("sendMessage", parameters | _content(post)))["message_id"])
 
     async def _upload(self, address: Address, path: Path, name: str) -> Uploaded:
+        if name.lower().endswith(_PICTURES) and path.stat().st_size <= MAX_PHOTO_BYTES:
+            # It may be too long or too wide for a photo, or no picture at all.
+            with suppress(RefusedError, BadFormatError):
+                return await self._upload_as("photo", address, path, name)
+        return await self._upload_as("document", address, path, name)
+
+    async def _upload_as(self, kind: str, address: Address, path: Path, name: str) -> Uploaded:
         fields = {key: str(value) for key, value in _destination(address).items()}
         form = aiohttp.FormData(fields, quote_fields=False)
         with path.open("rb") as file:
-            add_file(form, "document", file, name)
-            sent = await self._api.upload("sendDocument", form)
+            add_file(form, kind, file, name)
+            sent = await self._api.upload(f"send{kind.title()}", form)
         # There is no document if Telegram took the file for a video or a sticker.
-        file_id = sent.get("document", {}).get("file_id", "")
+        file_id = (sent.get("photo") or [sent.get("document", {})])[-1].get("file_id", "")
         attachment = Attachment(name, "application/octet-stream", file_id)
         return Uploaded(f"{address.chat}/{sent['message_id']}", attachment)
 

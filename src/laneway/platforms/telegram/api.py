@@ -31,6 +31,7 @@ _CALL_TIMEOUT = aiohttp.ClientTimeout(total=30)
 _POLL_TIMEOUT = aiohttp.ClientTimeout(total=POLL_SECONDS + 15)
 _FILE_TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=30, sock_read=120)
 _JSON = {"Content-Type": "application/json"}
+_NEWER_METHODS = ("sendMessageDraft", "sendRichMessage")
 _blames_markup = re.compile("(?i)entit|message is too long|text must be non-empty").search
 # These come with the status 400. A right that only files need is not among them.
 _MAY_NOT_WRITE = (
@@ -107,6 +108,8 @@ class BotApi:
                 return result
             case {"ok": False, "error_code": int(code), "description": str(description)}:
                 description = description.replace(self._secret, "<token>")
+                if code == 404 and method in _NEWER_METHODS:
+                    raise RefusedError(f"this Bot API server has no {method}")
                 raise _failure(code, description, reply.get("parameters", {}))
         raise UnreachableError(f"Telegram's answer was not the Bot API's (HTTP {response.status})")
 

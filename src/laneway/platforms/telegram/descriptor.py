@@ -19,11 +19,15 @@ _SUPERGROUP = "-100"
 class TelegramAccount(Account):
     platform: Literal["telegram"]
     token: values.Token = Field(description="The bot's token.")
+    rich_messages: bool = Field(
+        default=True, description="Send real tables and headings, which old clients can't show."
+    )
 
     def adapter(self, name: str, folder: Callable[[], Path]) -> Platform:
         from laneway.platforms.telegram.adapter import Telegram
 
-        return Telegram(name, token=self.token.get_secret_value(), api_url=self.api_url)
+        token = self.token.get_secret_value()
+        return Telegram(name, token=token, api_url=self.api_url, rich_messages=self.rich_messages)
 
 
 def _link(url: str) -> Link | None:

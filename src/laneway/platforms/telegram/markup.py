@@ -1,24 +1,45 @@
-"""Telegram's HTML."""
+"""Telegram's HTML: that of an ordinary message, and that of a rich one."""
 
 import html
 import re
+from collections.abc import Sequence
+from operator import le
 
 from msgspec.structs import replace
 
 from laneway.domain.posts import Part
 from laneway.platforms.markdown import splitting
-from laneway.platforms.markdown.blocks import Block, Code, Link, Prose, Span
+from laneway.platforms.markdown.blocks import Block, Code, Link, Prose, Span, Table
 from laneway.platforms.markdown.dialect import Dialect, Load, listed, utf16_length
+from laneway.platforms.markdown.hypertext import HtmlDialect
 
 MAX_CHARACTERS = 4_096
 MAX_RAW_BYTES = 32_768
 MAX_ENTITIES = 100
+MAX_RICH_BLOCKS = 500
+MAX_TABLE_COLUMNS = 20
+MAX_TABLE_ROWS = 200
 
+_LARGEST_ROW = (MAX_CHARACTERS // 2, MAX_RAW_BYTES // 4, MAX_ENTITIES // 2)
 _TAGS = {"strong": "b", "em": "i", "s": "s"}
 _QUOTE_SEAM = re.compile(r"</blockquote>(\n+)<blockquote>")
 
 
+class _Rich(HtmlDialect):
+    limits = (MAX_RAW_BYTES, MAX_RICH_BLOCKS)
+    table_layout = "<table>{head}{body}</table>"
+
+    def load(self, block: Block, part: Part) -> Load:
+        # A paragraph may bring a quote, a list and an item with it, and each counts as a block.
+        return len(part.rich.encode()), len(block) + 2 if isinstance(block, Table) else 4
+
+    def keeps(self, table: Table) -> bool:
+        return True
+
+
 class _Telegram(Dialect):
+    """A message is cut to fit the ordinary form, so that it can fall back on that by itself."""
+
     limits = (MAX_CHARACTERS, MAX_RAW_BYTES, MAX_ENTITIES)
 
     def load(self, block: Block, part: Part) -> Load:
@@ -44,6 +65,19 @@ class _Telegram(Dialect):
             text = f'<code class="language-{block.language}">{text}</code>'
         return Part(f"<pre>{text}</pre>", block.body)
 
+    def keeps(self, table: Table) -> bool:
+        if len(table) > MAX_TABLE_ROWS or len(table.header) > MAX_TABLE_COLUMNS:
+            return False
+        rows = (table.slice(number, number + 1) for number in range(len(table)))
+        loads = (self.load(row, self.table(row)) for row in rows)
+        return all(all(map(le, load, _LARGEST_ROW)) for load in loads)
+
+    def structured(self, blocks: Sequence[Block]) -> str:
+        if not any(map(_needs_structure, blocks)):
+            return ""
+        whole, *more = splitting.fill(blocks, _RICH)
+        return "" if more else whole.rich
+
     def tidy(self, rich: str) -> str:
         return _QUOTE_SEAM.sub(r"\1", rich)
 
@@ -60,7 +94,11 @@ class _Telegram(Dialect):
         return text
 
 
-_DIALECT = _Telegram()
+def _needs_structure(block: Block) -> bool:
+    return isinstance(block, Table) or (isinstance(block, Prose) and block.heading > 0)
+
+
+_DIALECT, _RICH = _Telegram(), _Rich()
 
 
 def split(markdown: str) -> list[Part]:
