@@ -113,7 +113,9 @@ def workspaces_of(config: schema.Config, name: str) -> Folders:
 
     agent = config.agents.get(name)
     cwd, clones = (agent.cwd, agent.workspace == "worktree") if agent else (None, False)
-    return Folders(config.state_dir, name, cwd, clones, partial(launcher_for, config, name))
+    projects = [table.named(key) for key, table in config.projects.items()]
+    launcher = partial(launcher_for, config, name)
+    return Folders(config.state_dir, name, cwd, clones, launcher, projects)
 
 
 def agent_spec(name: str, agent: schema.Agent, tools_host: str | None = None) -> AgentSpec:
@@ -239,6 +241,8 @@ class Parts(Struct, frozen=True):
 
         table, workspaces = config.agents[name], workspaces_of(config, name)
         spec = agent_spec(name, table, urlsplit(self.own_url).hostname)
+        for project in config.usual_projects(name) if name in config.agents_here else ():
+            workspaces.keep_spare_of(project)
         agent = build_agent(spec, workspaces, self.pool, self.isolation.launcher(config, name))
         return agent if table.sandbox == "none" else self.isolation.guard(agent), workspaces
 

@@ -59,7 +59,9 @@ def _launcher(config: Config, agent: str, bwrap: str | SandboxError) -> Launcher
         return Unconfined()
     state_dir, *files = config.private_paths
     folders = (one.parent for file in files if file.exists() for one in (file, file.resolve()))
-    checkouts = (checkout_around(one.cwd) or one.cwd for one in config.agents.values() if one.cwd)
+    places = [one.cwd for one in config.agents.values()]
+    places += [one.path for one in config.projects.values()]
+    checkouts = (checkout_around(place) or place for place in places if place)
     return Bubblewrap(bwrap, OutOfSight((state_dir, *folders), (Path.home(), *checkouts)))
 
 

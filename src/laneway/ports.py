@@ -4,7 +4,7 @@ Each has one small required protocol. The others are capabilities: the runtime c
 them, and decides what their absence means.
 """
 
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
@@ -12,6 +12,7 @@ from typing import Literal, Protocol, runtime_checkable
 from laneway.domain.conversation import Address, Attachment, Conversation, Deletion, Message, Press
 from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
+from laneway.domain.projects import Kept, Project, Readied
 from laneway.domain.questions import Answer, Question
 from laneway.domain.work import Choices, Closing, Ending, Prompt, Seat, Update
 
@@ -262,6 +263,24 @@ class Workspaces(Protocol):
     async def clone(self, seat: Seat) -> Path | None:
         """The lane's own clone, if it has one now."""
 
+    def project(self, seat: Seat) -> Project | None:
+        """None where the lane works in a plain folder, and has no clone."""
+
+    async def describe(self, seat: Seat) -> str:
+        """The project, and where the seat's work starts, as Markdown. Raises if it can't start."""
+
+    async def remote_url(self, seat: Seat) -> str | None: ...
+
+    async def base_branch(self, seat: Seat) -> str | None: ...
+
+    async def ready(
+        self, seat: Seat, hosts: Sequence[str], report: Callable[[str], None]
+    ) -> Readied | None:
+        """Before a turn: fetch, check out, move on to the newest base, and set up.
+
+        `report` is told what is going on. None where the lane has no clone.
+        """
+
     async def prepare(self, seat: Seat) -> Path:
         """The lane's working directory, made if it is missing."""
 
@@ -271,8 +290,22 @@ class Workspaces(Protocol):
     async def diff(self, seat: Seat) -> str:
         """The lane's changes, committed or not, as Markdown for its thread."""
 
-    async def reclaim(self, seat: Seat) -> None:
-        """Remove what an idle lane no longer needs. Uncommitted or unmerged work stays."""
+    async def reclaim(
+        self, seat: Seat, *, unless_at_work: bool = False, unused_since: float | None = None
+    ) -> Kept | None:
+        """In each of an idle lane's clones, give up what git can restore. No work is lost.
+
+        Gives what stays of the seat's own. A clone that was used after `unused_since` stays whole.
+        """
+
+    def unattended(self) -> Iterator[Seat]:
+        """Each lane whose agent has closed since the last call."""
+
+    async def tend(self) -> None:
+        """Keep a prepared checkout in reserve for each project in use. Call it often."""
+
+    async def empty_trash(self) -> None:
+        """Delete what was given up, which can take minutes."""
 
     async def erase(self, seats: Sequence[Seat]) -> list[Path]:
         """Remove these lanes' files for good. Gives the clones that stay, for their work."""

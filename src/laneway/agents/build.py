@@ -14,6 +14,7 @@ from laneway.agents.pool import Pool
 from laneway.agents.presets import Preset, preset_for
 from laneway.agents.program import environment_for
 from laneway.agents.sandbox.login import Login
+from laneway.agents.shell import SetupShell
 from laneway.agents.spec import AgentSpec
 from laneway.agents.starter import Starter
 from laneway.agents.workspaces import Folders, layout
@@ -29,10 +30,14 @@ def build_agent(spec: AgentSpec, workspaces: Folders, pool: Pool, launcher: Laun
     if spec.protocol == "plain":
         # A known program still needs its keys, but here nobody could answer if it asked.
         plain = Preset(variables=preset.variables, hosts=preset.hosts, belongings=preset.belongings)
-        return PlainAgent(Starter(spec, plain, pool, launcher, shared, login), workspaces)
+        starter = Starter(spec, plain, pool, launcher, shared, login)
+        workspaces.shell = SetupShell(starter, launcher)
+        return PlainAgent(starter, workspaces)
     if launcher.confines and spec.permissions in ("auto", "allow"):
         preset = preset.without_own_sandbox or preset
-    return AcpAgent(Starter(spec, preset, pool, launcher, shared, login), workspaces)
+    starter = Starter(spec, preset, pool, launcher, shared, login)
+    workspaces.shell = SetupShell(starter, launcher)
+    return AcpAgent(starter, workspaces)
 
 
 def why_auto_asks(spec: AgentSpec, launcher: Launcher, shared: tuple[Path, ...]) -> str | None:

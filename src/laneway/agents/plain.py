@@ -42,7 +42,12 @@ class PlainAgent:
             process.finished.add_done_callback(lambda _: self._running.discard(process))
             return process
 
-        yield _Run(self._starter.spec, launch, guest)
+        self._workspaces.attend(seat)
+        try:
+            yield _Run(self._starter.spec, launch, guest)
+        finally:
+            # No process stays, so the lane keeps its checkout for as long as one would.
+            self._workspaces.let_go(seat, after=self._starter.pool.close_after)
 
     def secrets(self) -> Collection[str]:
         return self._starter.secrets()

@@ -4,6 +4,7 @@ import asyncio
 import io
 import logging
 import re
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
@@ -58,7 +59,7 @@ class SetupShell:
         moved = Mount(alias.parent, writable=True, source=folder)
         view = View(folder, (folder,), (bench.mirror,), moved=(moved,))
         cell.assign(view, bench.home, COMMON_STORE)
-        return await _run(starter, cell, line, alias / bench.within, report)
+        return await _run(starter, cell, line, folder, report, alias / bench.within)
 
     async def hand_over(self, bench: Bench, home: Path, root: Path) -> None:
         """A virtualenv's scripts, for one, hold the path at which they were installed."""
@@ -89,9 +90,16 @@ def _alias(bench: Bench) -> PurePath:
 
 
 async def _run(
-    starter: Starter, cell: Cell | None, line: str, cwd: Path, report: Report
+    starter: Starter,
+    cell: Cell | None,
+    line: str,
+    cwd: Path,
+    report: Report,
+    inside: Path | None = None,
 ) -> str | None:
-    spec = replace(starter.spec, command=("/bin/sh", "-c", f"exec 2>&1\n{line}"))
+    """`inside` is a folder to go on to, which only the sandbox has."""
+    script = f"exec 2>&1\ncd {shlex.quote(str(inside or cwd))} || exit\n{line}"
+    spec = replace(starter.spec, command=("/bin/sh", "-c", script))
     process = starter.pool.launch(program_for(spec, starter.preset), cell, cwd)
     process.close_input()
     output = bytearray()

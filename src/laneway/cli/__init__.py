@@ -28,6 +28,7 @@ _COMMANDS = {
     "why": "laneway.cli.why:why",
     "usage": "laneway.cli.usage:usage",
     "sessions": "laneway.cli.sessions:app",
+    "workspaces": "laneway.cli.workspaces:app",
     "schedule": "laneway.cli.schedule:app",
     "db": "laneway.cli.db:app",
     "config": "laneway.cli.config:app",

@@ -21,7 +21,7 @@ from laneway.cli.options import (
 )
 from laneway.cli.progress import progress_bar
 from laneway.domain.errors import LanewayError
-from laneway.domain.text import counted
+from laneway.domain.text import counted, in_bytes
 
 if TYPE_CHECKING:
     from laneway.config.schema import Config
@@ -45,10 +45,10 @@ def stats(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
         output.say_json({"kind": kind, "bytes": asdict(size), "unindexed": backlog, "rows": rows})
         return
     if size.log is None or size.free is None:
-        output.say(f"PostgreSQL: {_bytes(size.total)}\n")
+        output.say(f"PostgreSQL: {in_bytes(size.total)}\n")
     else:
-        parts = f"{_bytes(size.log)} in the log, {_bytes(size.free)} free"
-        output.say(f"SQLite in {config.state_dir}: {_bytes(size.total)} ({parts})\n")
+        parts = f"{in_bytes(size.log)} in the log, {in_bytes(size.free)} free"
+        output.say(f"SQLite in {config.state_dir}: {in_bytes(size.total)} ({parts})\n")
     output.say_table([("TABLE", "ROWS"), *((name, f"{n:,}") for name, n in rows.items() if n)])
 
 
@@ -72,7 +72,7 @@ def backup(
     with progress_bar() as progress:
         backups.back_up(config.state_dir, config.database_url, path, progress)
     size = path.stat().st_size
-    output.report(as_json, {"path": str(path), "bytes": size}, f"Wrote {path} ({_bytes(size)}).")
+    output.report(as_json, {"path": str(path), "bytes": size}, f"Wrote {path} ({in_bytes(size)}).")
 
 
 @app.command()
@@ -119,7 +119,9 @@ def compact(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
             asyncio.run(forgetting.shrink(config.state_dir))
     after = maintenance.size(*where).total
     result = {"expired": expired, "before": before, "after": after, "rewritten": alone}
-    text = f"{_bytes(before)} before, {_bytes(after)} now; {counted(expired, 'row')} had expired."
+    text = (
+        f"{in_bytes(before)} before, {in_bytes(after)} now; {counted(expired, 'row')} had expired."
+    )
     output.report(
         as_json, result, text + ("" if alone else " It is in use, so it wasn't rewritten.")
     )
@@ -170,7 +172,3 @@ def _without_gateway(config: Config) -> Iterator[None]:
     prepare_state(config.state_dir)
     with alone_in(config.state_dir, "Stop it first."):
         yield
-
-
-def _bytes(count: int) -> str:
-    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:,.0f} kB"

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
@@ -80,7 +80,8 @@ class Project(Section):
 
     def named(self, name: str) -> projects.Project:
         token = self.token.get_secret_value() if self.token else None
-        return projects.Project(name, **dict(self) | {"token": token})
+        keys: dict[str, Any] = dict(self) | {"token": token}
+        return projects.Project(name, **keys)
 
     def faults(self) -> Iterator[str]:
         if self.url and self.path:

@@ -5,6 +5,7 @@ from operator import or_
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from msgspec.structs import replace
 from platformdirs import user_state_path
 from pydantic import AfterValidator, Field, GetCoreSchemaHandler, GetPydanticSchema, PrivateAttr
 from pydantic_core import CoreSchema
@@ -279,7 +280,23 @@ class Config(Section):
         """That team owns the bare ids in `[people]` of a platform that has no account yet."""
         teams = {name: self.teams_on(name) or ([team] if team else []) for name in PLATFORMS}
         agents = tuple(self.agents)
-        return build_rules(agents, self.sessions, self.accounts, self.bindings, self.people, teams)
+        rules = build_rules(agents, self.sessions, self.accounts, self.bindings, self.people, teams)
+        return replace(rules, projects=tuple(self.projects))
+
+    @property
+    def may_have_clones(self) -> bool:
+        return bool(self.projects) or any(agent.cwd for agent in self.agents.values())
+
+    def usual_projects(self, agent: str) -> set[str]:
+        """Those that a new thread of this agent gets somewhere, with nothing picked."""
+        own = () if self.agents[agent].cwd else tuple(self.projects)
+        places = [(None, None), *((one.agents, one.projects) for one in self.bindings)]
+        return {
+            project
+            for agents, projects in places
+            if agent in (agents or tuple(self.agents)[:1])
+            for project in (projects or own)[:1]
+        }
 
     @property
     def agents_here(self) -> tuple[str, ...]:

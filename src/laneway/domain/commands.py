@@ -20,6 +20,8 @@ COMMANDS = {
     "effort": "Show how hard the agent can think, or pick a level",
     "queue": "Show the queue, or pick followup, collect, steer or interrupt",
     "progress": "Pick quiet, normal or verbose progress",
+    "project": "Show what this thread works on, or pick a project, with a branch or a pull request",
+    "done": "Release this thread's checkout. No work is lost",
     "diff": "Show what the agent has changed here",
     "allow": "Grant the open request; `allow thread` grants the scope that it names from now on",
     "deny": "Refuse the open request",

@@ -34,6 +34,8 @@ class Activity:
         self.size = 0
         self.plan: Plan | None = None
         self.thought = ""
+        self.workspace = ""
+        """What is being done to the lane's checkout, or else what that is. It is Markdown."""
         self.tools: dict[str, ToolCall] = {}
         """The latest calls, oldest first."""
         self.tool_count = 0
@@ -130,7 +132,7 @@ class Activity:
 
 
 def details(activity: Activity, verbose: bool) -> list[str]:
-    blocks = []
+    blocks = [activity.workspace]
     if activity.plan:
         steps = activity.plan.steps
         done = next((n for n, (_, status) in enumerate(steps) if status != "completed"), len(steps))

@@ -43,6 +43,11 @@ class Topic(Struct, frozen=True, omit_defaults=True):
     chapter: int = 1
     """In a chat that is one lane, `!new` starts another branch."""
 
+    @property
+    def name_of_branch_choice(self) -> str:
+        """A branch is picked for one project and one chapter, and holds for no other."""
+        return f"branch:{self.project or ''}:{self.chapter}"
+
 
 USUAL_TOPIC = Topic()
 

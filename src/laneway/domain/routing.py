@@ -42,6 +42,10 @@ class Route(Struct, frozen=True):
     address: Address
     why_agent: str
     why_address: str
+    projects: tuple[str, ...] = ()
+    """Those that a sender may pick."""
+    usual_project: str | None = None
+    """A binding's first. Without one, each agent has its own default."""
 
     def session(self, agent: str) -> SessionKey:
         return keys.session_key(agent, self.placement.audience)
@@ -92,6 +96,12 @@ def route(
     else:
         placement = _place_in_chat(rules, conversation, bindings, overheard)
 
+    projects = next((binding.projects for binding in bindings if binding.projects), ())
+    if rules.projects and rules.traits_at(address).operator_only:
+        pickable = rules.projects
+    else:
+        pickable = projects or rules.projects[:1]
+
     return Route(
         agents=agents,
         offered=offered,
@@ -104,6 +114,8 @@ def route(
         address=address,
         why_agent=why_agent,
         why_address=_why_address(conversation),
+        projects=pickable,
+        usual_project=projects[0] if projects else None,
     )
 
 

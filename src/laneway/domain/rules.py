@@ -92,6 +92,7 @@ class Binding(Struct, frozen=True):
 class Rules(Struct, frozen=True, dict=True):
     agents: tuple[str, ...]
     """The first is the default."""
+    projects: tuple[str, ...] = ()
     dm_scope: DmScope = "per-account-channel-peer"
     threads: Threads = "shared"
     share_main: bool = False

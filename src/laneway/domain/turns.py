@@ -11,6 +11,7 @@ from laneway.domain.commands import Command, parse_any_command
 from laneway.domain.conversation import Address, Attachment, Conversation
 from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.posts import PostKind
+from laneway.domain.projects import USUAL_TOPIC, Topic
 from laneway.domain.silence import is_no_reply
 from laneway.domain.text import literal
 from laneway.domain.trace import Trace
@@ -52,6 +53,8 @@ class Options(Struct, frozen=True, omit_defaults=True):
     model: str | None = None
     mode: str | None = None
     effort: str | None = None
+    topic: Topic | None = None
+    """None where nothing but the agent's default is on offer."""
     inherits: bool = True
     """It may read the finished turns of the session's other lanes."""
     unread: bool = False
@@ -120,7 +123,7 @@ class Turn(Struct, frozen=True):
 
     @property
     def seat(self) -> Seat:
-        return Seat(self.session, self.lane)
+        return Seat(self.session, self.lane, topic=self.options.topic or USUAL_TOPIC)
 
     @property
     def is_second_attempt(self) -> bool:
@@ -159,6 +162,7 @@ class Turn(Struct, frozen=True):
         inherited = self.options
         options = Options(
             progress=inherited.progress,
+            topic=inherited.topic,
             inherits=inherited.inherits,
             visiting=inherited.visiting,
             quiet=inherited.quiet,

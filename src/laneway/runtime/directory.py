@@ -4,7 +4,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from laneway.domain.access import Standing, standing
-from laneway.domain.conversation import Conversation, Message
+from laneway.domain.conversation import Address, Conversation, Message
+from laneway.domain.projects import USUAL_TOPIC, Topic
 from laneway.domain.routing import Route, route
 from laneway.domain.rules import Rules
 from laneway.store.chats import addresses, pairing
@@ -37,6 +38,25 @@ class Resolution(Struct, frozen=True):
         """Whether the thread holds messages from before the bot was brought in."""
         joining = self.here.last_turn_at is None and self.conversation.thread is not None
         return joining or self.here.unread_before is not None
+
+    @property
+    def lane_address(self) -> Address:
+        """Where the choices are kept that decide what its lane works on."""
+        address = self.conversation.address
+        return address if self.base.placement.threaded else address.whole_chat
+
+    @property
+    def topic(self) -> Topic | None:
+        """None where all is as usual. A project that is no longer on offer here doesn't count."""
+        route = self.base
+        chosen = (self.here if route.placement.threaded else self.chat).choices or {}
+        if not (chosen or route.usual_project):
+            return None
+        project = chosen.get("project")
+        project = project if project in route.projects else route.usual_project
+        topic = Topic(project, None, int(chosen.get("chapter", 1)))
+        topic = replace(topic, branch=chosen.get(topic.name_of_branch_choice))
+        return None if topic == USUAL_TOPIC else topic
 
     def choice(self, name: str) -> str | None:
         """What was picked with a command, in this thread or else for its whole chat."""

@@ -117,6 +117,7 @@ class Reloader:
             name: parts.agent(new, name)
             for name, agent in new.agents.items()
             if _needs_rebuilding(old.agents.get(name), agent, _LIVE_AGENT_KEYS)
+            or _differs(old, new, "projects")
         }
         platforms = {
             name: parts.platform(name, account)
@@ -196,8 +197,8 @@ async def _close_after(wait: asyncio.Task[object], part: Agent | Platform) -> No
 
 def _differs(old: Config, new: Config, key: str) -> bool:
     before, after = attrgetter(key)(old), attrgetter(key)(new)
-    # The first agent is the default one.
-    return bool(before != after or (key == "agents" and list(before) != list(after)))
+    # The first of each of these is the default one.
+    return bool(before != after or (key in ("agents", "projects") and list(before) != list(after)))
 
 
 def _keeping_fixed_keys(new: Config, old: Config) -> Config:

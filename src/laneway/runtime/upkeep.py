@@ -6,19 +6,24 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from laneway.domain.errors import DamagedStoreError
+from laneway.domain.errors import AgentError, DamagedStoreError
+from laneway.domain.keys import LaneKey
 from laneway.runtime import standalone
 from laneway.runtime.registry import Registry
 from laneway.runtime.turns.lifecycle import Lifecycle
+from laneway.runtime.turns.releasing import release
 from laneway.runtime.turns.tokens import Tokens
 from laneway.store.database import Database
 from laneway.store.talk import lanes
+from laneway.store.transaction import Tx
 from laneway.store.upkeep import integrity
 from laneway.store.upkeep.indexing import keep_indexed
+from laneway.store.work import turns
 
 log = logging.getLogger(__name__)
 
 _EVERY = 60
+_CLONES_EVERY = 2
 _SWEEP_EVERY = 3600
 _VERIFY_EVERY = 86400
 
@@ -31,12 +36,46 @@ class Upkeep:
     lifecycle: Lifecycle
     tokens: Tokens
 
+    def __post_init__(self) -> None:
+        self._started_at: float | None = self.db.clock()
+
     @property
     def duties(self) -> list[Callable[[], Awaitable[None]]]:
         """Each needs a task of its own, because a sweep can take minutes."""
         indexing = partial(keep_indexed, self.db)
         rounds = self._keep_reclaiming, self._keep_adopting, self._keep_sweeping
-        return [indexing, *rounds, self._keep_verifying]
+        often = self.release_unattended, self._tend_reserves, self._empty_trash
+        for_clones = [partial(self._while_there_are_clones, duty) for duty in often]
+        return [indexing, *rounds, self._keep_verifying, *for_clones]
+
+    async def _while_there_are_clones(self, duty: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            if has_clones := self.registry.config.may_have_clones:
+                await duty()
+            await asyncio.sleep(_CLONES_EVERY if has_clones else _EVERY)
+
+    async def release_unattended(self) -> None:
+        """A lane with no work gives up its checkout once its agent has closed."""
+        registry, queue = self.registry, self.lifecycle.queue
+        for agent, workspaces in list(registry.workspaces.items()):
+            for seat in workspaces.unattended():
+                await _logging_faults(release(registry, queue, agent, seat, unless_at_work=True))
+        if self._started_at and self._started_at < self.db.clock() - _EVERY:
+            # A restart has closed the agents of all the lanes from before it.
+            since, self._started_at = self._started_at, None
+            for agent, seat in await self.db.read(lanes.idle, since, self.node):
+                if agent in registry.agents and await self.db.read(_is_unused, seat.lane, since):
+                    await _logging_faults(
+                        release(registry, queue, agent, seat, unless_at_work=True)
+                    )
+
+    async def _tend_reserves(self) -> None:
+        for workspaces in list(self.registry.workspaces.values()):
+            await workspaces.tend()
+
+    async def _empty_trash(self) -> None:
+        for workspaces in list(self.registry.workspaces.values())[:1]:
+            await workspaces.empty_trash()
 
     async def _keep_reclaiming(self) -> None:
         while True:
@@ -98,4 +137,19 @@ class Upkeep:
                 if is_idle and agent in registry.agents:
                     self.tokens.revoke(seat.lane)
                     await registry.agents[agent].release(seat)
-                    await registry.workspaces[agent].reclaim(seat)
+                    await _logging_faults(registry.workspaces[agent].reclaim(seat))
+
+
+def _is_unused(tx: Tx, key: LaneKey, since: float) -> bool:
+    """A terminal that started before this gateway may be running a turn there."""
+    lane = lanes.find(tx, key)
+    is_idle = lane is not None and lane.last_active < since
+    return is_idle and not turns.open_in_place(tx, key.split(":", 2)[2])
+
+
+async def _logging_faults(reclaiming: Awaitable[object]) -> None:
+    """One lane's fault must not keep the others' room."""
+    try:
+        await reclaiming
+    except AgentError as error:
+        log.warning("a lane keeps its checkout: %s", error)

@@ -40,6 +40,7 @@ class AcpAgent:
     async def open(self, seat: Seat, saved: str | None) -> AsyncIterator[AgentContext]:
         cwd = await self._prepare(seat)
         instance, session = self._held(seat, cwd, saved) or await self._reopen(seat, cwd, saved)
+        self._workspaces.attend(seat)
         try:
             if self._spare and not self._spare.closed:
                 self._pool.keep_spare(self._spare)
@@ -242,3 +243,5 @@ class AcpAgent:
         lane = session.seat.lane
         if lane in self._lanes and self._lanes[lane][1] is session:
             del self._lanes[lane]
+        if lane not in self._lanes:
+            self._workspaces.let_go(session.seat)

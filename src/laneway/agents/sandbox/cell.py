@@ -45,7 +45,7 @@ class Cell:
         self._belongings = grants.preset.belongings
         self._login = login
         self._state_dir = state_dir
-        self._views: dict[Path, View] = {}
+        self._views: set[View] = set()
         self._home = self.scratch / "home"
         self._store = self.scratch / "transcripts"
         self._is_spare = False
@@ -63,7 +63,7 @@ class Cell:
                 self.store_name = store_name or secrets.token_hex(6)
             stores = layout.transcripts_in(view.session_folder)
             self._home, self._store = home, stores / (self.store_name or COMMON_STORE)
-        self._views[view.session_folder] = view
+        self._views.add(view)
 
     def start(self, program: Program, cwd: Path | None) -> Tree:
         self._is_spare = not self._views and not self.across_sessions
@@ -123,8 +123,12 @@ class Cell:
 
     def has_lost(self, session_folder: Path) -> bool:
         """Whether a session's folder was deleted. The process would never see its replacement."""
-        view = self._views.get(session_folder)
-        folders = (self._home, self._store, *view.own, *view.borrowed, *view.others) if view else ()
+        folders = {
+            folder
+            for view in self._views
+            if view.session_folder == session_folder
+            for folder in (self._home, self._store, *view.own, *view.borrowed, *view.others)
+        }
         return any(_inode(each) != self._shown[each] for each in folders if each in self._shown)
 
     def close(self) -> None:
@@ -143,6 +147,8 @@ class Cell:
         packages, search_path = operators_home(program.env) / ".local", env.get("PATH", "")
         if str(packages / "bin") in search_path.split(":") and any(packages.glob("lib/python*")):
             env.setdefault("PYTHONUSERBASE", str(packages))
+        # And that is where a project's setup puts the commands that it installs for one user.
+        env["PATH"] = f"{search_path}:{HOME}/.local/bin"
         for name, place in self._belongings.databases.items():
             env[name] = str(_TRANSCRIPTS / _DATABASES / place)
         env |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), PROXY_URL)
@@ -210,9 +216,10 @@ class Cell:
         return self._made_store()
 
     def _new_folders(self) -> list[Mount]:
-        views = self._views.values()
+        views = self._views
         mounts = [Mount(folder, writable=True) for view in views for folder in view.own]
         mounts += [Mount(folder) for view in views for folder in view.borrowed]
+        mounts += [mount for view in views for mount in view.moved]
         # A shared process would show one audience what another agent did for another.
         if not self.across_sessions:
             mounts += [Mount(folder) for view in views for folder in view.others]

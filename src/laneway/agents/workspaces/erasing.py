@@ -7,8 +7,6 @@ from pathlib import Path
 from laneway.agents.workspaces import disk, layout
 from laneway.domain.keys import LaneKey
 
-_CLONE_NAME = "*-" + "[0-9a-f]" * 6
-
 
 def erase(state_dir: Path, agent: str, folders: Mapping[LaneKey, Path]) -> list[Path]:
     """Gives the clones that stay. A session's folder goes once no other lane lives in it."""
@@ -17,7 +15,7 @@ def erase(state_dir: Path, agent: str, folders: Mapping[LaneKey, Path]) -> list[
         beside = layout.clone_folder(folder)
         for path in (folder, beside):
             disk.refuse_links(path)
-        if clones := _clones_in(beside):
+        if clones := layout.clones_in(beside):
             _remove(folder.iterdir())
         else:
             ours = (layout.drafts_folder, layout.exports_folder)
@@ -39,13 +37,6 @@ def erase(state_dir: Path, agent: str, folders: Mapping[LaneKey, Path]) -> list[
         if not layout.is_home_in_use(session, agent):
             _remove_from_audience(layout.home_of(session, agent))
     return kept
-
-
-def _clones_in(folder: Path) -> list[Path]:
-    """Each checkout, or the git directory where that is all that is left."""
-    git_dirs = folder.glob(f"{_CLONE_NAME}.git")
-    alone = [git_dir for git_dir in git_dirs if not git_dir.with_suffix("").exists()]
-    return [*folder.glob(_CLONE_NAME), *alone]
 
 
 def _remove_from_audience(folder: Path) -> None:

@@ -34,6 +34,7 @@ from laneway.domain import keys
 from laneway.domain.keys import LaneKey, SessionKey
 
 _WORD = re.compile(r"[a-z0-9]+")
+_CLONE_NAME = "*-" + "[0-9a-f]" * 6
 _FILLERS = frozenset({"chat", "thread"})
 
 
@@ -174,6 +175,13 @@ def clone_paths(lane_folder: Path, repository: Repository, mirror: Path, suffix:
     )
 
 
+def clones_in(folder: Path) -> list[Path]:
+    """Each checkout, or the git directory where that is all that is left."""
+    git_dirs = folder.glob(f"{_CLONE_NAME}.git")
+    alone = [git_dir for git_dir in git_dirs if not git_dir.with_suffix("").exists()]
+    return [*folder.glob(_CLONE_NAME), *alone]
+
+
 def drafts_folder(state_dir: Path, lane: str) -> Path:
     """A rename can't leave its file system, and `worktrees` may have one of its own."""
     return state_dir / "worktrees" / ".drafts" / lane
@@ -187,8 +195,13 @@ def trash_folder(state_dir: Path) -> Path:
     return state_dir / "worktrees" / ".trash"
 
 
+def reserves_folder(state_dir: Path) -> Path:
+    return state_dir / "worktrees" / ".reserve"
+
+
 def reserve_folder(state_dir: Path, agent: str, project: str) -> Path:
-    return state_dir / "worktrees" / ".reserve" / f"{_agent_name(agent)}-{_agent_name(project)}"
+    _make_top_folder(state_dir / "worktrees")
+    return reserves_folder(state_dir) / f"{_agent_name(agent)}-{_agent_name(project)}"
 
 
 def notes_of(state_dir: Path, lane: str = "*") -> list[Path]:

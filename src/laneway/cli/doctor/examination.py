@@ -8,6 +8,7 @@ from laneway.cli.doctor import machine
 from laneway.cli.doctor.accounts import check_account
 from laneway.cli.doctor.agents import check_agent
 from laneway.cli.doctor.live import check_live
+from laneway.cli.doctor.projects import check_project, check_workspaces
 from laneway.cli.doctor.sharing import sharing
 from laneway.cli.options import read_config, read_config_offline
 from laneway.cli.output import UsageError
@@ -59,6 +60,7 @@ def examine(path: Path | None, *, ask: bool) -> Report:
         "sandbox": machine.sandbox(config, pairings),
         "database": database,
         "disk": machine.disk(config),
+        "workspaces": check_workspaces(config),
         "files": machine.files(config),
     }
     findings = {subject: found for subject, found in findings.items() if found}
@@ -97,6 +99,11 @@ async def _try_out(config: Config, unset: set[object], ask: bool) -> dict[str, l
         f"account {name}": check_account(config, name)
         for name in config.accounts
         if ("accounts", name) not in unset
+    }
+    checks |= {
+        f"project {name}": asyncio.to_thread(check_project, project.named(name))
+        for name, project in config.projects.items()
+        if ("projects", name) not in unset
     }
     checks |= {f"agent {n}": agent(n) for n in config.agents_here if ("agents", n) not in unset}
     return dict(zip(checks, await asyncio.gather(*checks.values()), strict=True))

@@ -28,6 +28,7 @@ _TOO_LITTLE, _LITTLE = 100 * 10**6, 2 * 10**9
 def git(config: Config) -> list[Finding]:
     agents = (config.agents[name] for name in config.agents_here)
     needed = any(a.cwd and a.workspace == "worktree" and checkout_around(a.cwd) for a in agents)
+    needed |= bool(config.projects)
     try:
         said = subprocess.run(["git", "--version"], capture_output=True, timeout=10).stdout
     except (OSError, subprocess.TimeoutExpired):

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from laneway.domain.conversation import Address, Conversation
 from laneway.domain.errors import RefusedError
+from laneway.domain.projects import Topic
 from laneway.domain.rules import Rules
 from laneway.domain.turns import Options, Origin, Turn
 from laneway.ports import Locates
@@ -30,6 +31,8 @@ def draft(
     """A turn in the conversation's session, on a lane of its own. The admins own it."""
     found = directory.split_if_due(tx, found)
     route, private = found.route, found.conversation.private and bool(found.conversation.thread)
+    # Its lane is not the people's, so neither is its branch.
+    topic = Topic(found.topic.project) if found.topic else None
     turn = Turn(
         agent=agent or route.agents[0],
         audience=route.placement.audience,
@@ -44,7 +47,9 @@ def draft(
         text=text,
         origin=origin,
         trace=route.trace(),
-        options=Options(inherits=route.placement.inherits, quiet=True, private=private),
+        options=Options(
+            topic=topic, inherits=route.placement.inherits, quiet=True, private=private
+        ),
     )
     return turn.aside(origin, name) if name else turn.aside(origin)
 

@@ -7,6 +7,7 @@ from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import LanewayError
 from laneway.domain.history import speaker_label
 from laneway.domain.keys import lane_key
+from laneway.domain.projects import USUAL_TOPIC
 from laneway.domain.turns import visitors_place
 from laneway.domain.work import Seat
 from laneway.runtime.directory import Resolution
@@ -63,7 +64,7 @@ class Call(Struct, frozen=True):
 
     def seat(self, agent: str) -> Seat:
         session = self.message.session or self.found.route.session(agent)
-        return Seat(session, lane_key(agent, self.place))
+        return Seat(session, lane_key(agent, self.place), topic=self.found.topic or USUAL_TOPIC)
 
     def open_turns(self, tx: Tx) -> list[Record]:
         """Those that the command is about."""

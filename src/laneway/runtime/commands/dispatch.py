@@ -14,7 +14,15 @@ from laneway.domain.posts import PostKind
 from laneway.domain.text import clip
 from laneway.domain.turns import OUR_FAULT
 from laneway.runtime import directory
-from laneway.runtime.commands import choices, control, forgetting, reports, sessions, standing
+from laneway.runtime.commands import (
+    choices,
+    control,
+    forgetting,
+    projects,
+    reports,
+    sessions,
+    standing,
+)
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.directory import Resolution
@@ -72,6 +80,8 @@ class Commands:
             "sessions": lambda call: self.db.read(sessions.sessions, call),
             "help": partial(reports.help, self.registry),
             "effort": partial(choices.for_agent, self.db, self.registry, "effort"),
+            "project": partial(projects.project, self.db, self.registry),
+            "done": partial(projects.done, self.registry, self.lifecycle.queue),
             "diff": partial(reports.diff, self.registry),
             "model": partial(choices.for_agent, self.db, self.registry, "model"),
             "mode": partial(choices.for_agent, self.db, self.registry, "mode"),

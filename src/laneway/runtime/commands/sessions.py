@@ -15,7 +15,10 @@ def new(tx: Tx, call: Call) -> str:
     here = _chapters_here(call)
     _go_to_chapter(tx, call, here.latest + 1)
     what = "This thread starts" if _is_one_lane(call) else "We start"
-    return f"{what} afresh. The old history is kept: `!switch {here.current}` goes back to it."
+    how, old = "", "history is"
+    if _has_branch_for_each_chapter(call):
+        how, old = ", on a new branch", "history, with its work, is"
+    return f"{what} afresh{how}. The old {old} kept: `!switch {here.current}` goes back to it."
 
 
 def sessions(tx: Tx, call: Call) -> str:
@@ -66,6 +69,15 @@ def _is_one_lane(call: Call) -> bool:
     return call.in_thread and call.found.base.placement.threaded
 
 
+def _has_branch_for_each_chapter(call: Call) -> bool:
+    """Where a chat is one lane, `!new` is the only way to begin another piece of work."""
+    agents = filter(None, map(call.config.agents.get, call.agents))
+    has_clones = any(
+        agent.workspace == "worktree" if agent.cwd else call.config.projects for agent in agents
+    )
+    return not call.found.base.placement.threaded and bool(has_clones or call.found.topic)
+
+
 def _chapters_here(call: Call) -> Chapters:
     return call.found.lane_chapters if _is_one_lane(call) else call.found.session_chapters
 
@@ -75,5 +87,7 @@ def _go_to_chapter(tx: Tx, call: Call, number: int) -> None:
         raise CommandError("Change a chat's session from that chat.")
     call.require_admin_for_channel("the session", whole=not _is_one_lane(call))
     chapters.turn_to(tx, _chapters_here(call), number)
+    if _has_branch_for_each_chapter(call):
+        addresses.choose(tx, call.found.lane_address, "chapter", str(number))
     grants.clear(tx, call.found.base.placement.place)
     hosts.close_all_at(tx, call.found.base.placement.place)

@@ -40,6 +40,7 @@ def draft(config: Config, message: Message, found: Resolution, agent: str, origi
             model=found.choice(f"model:{agent}"),
             mode=found.choice(f"mode:{agent}"),
             effort=found.choice(f"effort:{agent}"),
+            topic=found.topic,
             inherits=route.placement.inherits,
             unread=origin == "message" and found.is_unread,
             takes_over=route.handed_over,

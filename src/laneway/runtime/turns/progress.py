@@ -73,6 +73,8 @@ class Progress:
             facts.append(counted(count, "tool call"))
         if hosts := live.activity.refused_hosts:
             facts.append(refusals(hosts))
+        if live.activity.workspace:
+            facts.append(live.activity.workspace)
         await self.db.insist(close_progress, self.delivery, live.turn, state, facts)
 
     def _begin(self) -> None:

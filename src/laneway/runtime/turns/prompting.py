@@ -15,7 +15,7 @@ from laneway.domain.silence import is_no_reply
 from laneway.domain.trace import Briefed
 from laneway.domain.trouble import MENDED_BY_NEW_CONTEXT
 from laneway.domain.turns import Outcome, Turn, outcome_of
-from laneway.domain.work import Ending, Image, Prompt, Seat
+from laneway.domain.work import Ending, Image, Prompt, Seat, Thought
 from laneway.ports import Agent, AgentContext, Workspaces
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.outbound.delivery import Delivery
@@ -65,12 +65,12 @@ class Prompter:
     ) -> None:
         """Returns once the turn has concluded."""
         parts = (self.db, self.registry, self.delivery, self.questions, self.tasks)
-        agent = self.registry.config.agents.get(live.turn.agent)
+        may_have_clone = self.registry.config.may_have_clones
         try:
             with TurnListener(*parts, live, waiting, on_update).timing() as listener:
                 await self._prompt(live, briefing, listener)
         finally:
-            if agent and agent.cwd and live.prompted.done() and (ran := live.prompted.result()):
+            if may_have_clone and live.prompted.done() and (ran := live.prompted.result()):
                 # Beside the answer, which doesn't wait for it.
                 self.tasks.spawn(_export(ran.workspaces, live.turn), at=live.turn.address)
 
@@ -91,6 +91,8 @@ class Prompter:
         if live.outcome:
             return
 
+        if registry.config.may_have_clones:
+            notes += await self._ready(live, agent, workspaces, hosts, listener)
         material = _Material(agent, workspaces, seat, notes + files.notes, files.images, hosts)
         try:
             await self._attempt(live, briefing, material, listener)
@@ -101,6 +103,30 @@ class Prompter:
             if not turn.options.quiet:
                 why = _CONTEXT_FULL if error.trouble == "overflow" else _CONTEXT_REFUSED
                 await db.insist(self.delivery.tell, turn, why)
+
+    async def _ready(
+        self,
+        live: OpenTurn,
+        agent: Agent,
+        workspaces: Workspaces,
+        hosts: Sequence[str],
+        listener: TurnListener,
+    ) -> Sequence[str]:
+        """Get the lane's checkout ready. Gives notes for the agent."""
+
+        def report(text: str) -> None:
+            live.activity.workspace = text
+            listener.update(Thought(""))
+
+        turn = live.turn
+        if (readied := await workspaces.ready(turn.seat, hosts, report)) is None:
+            return ()
+        report(readied.summary if readied.is_first else "")
+        if readied.remade:
+            await agent.release(turn.seat)
+        if readied.notices and not turn.options.quiet:
+            await self.db.insist(self.delivery.tell, turn, "\n\n".join(readied.notices))
+        return readied.notes
 
     async def _attempt(
         self, live: OpenTurn, briefing: Briefing, material: _Material, listener: TurnListener

@@ -56,11 +56,11 @@ def drop_contexts(tx: Tx, keys: Collection[LaneKey]) -> None:
     tx.run_each(this, [{"lane": key} for key in sorted(keys)])
 
 
-def idle(tx: Tx, since: float, node: str = "") -> list[tuple[str, Seat]]:
-    """The agent and seat of each lane on a node that has had no turn since then."""
-    query = select(*lanes.c["agent", "session", "key"]).where(
-        lanes.c.last_active < since, lanes.c.node.in_([node, ""])
-    )
+def idle(tx: Tx, since: float, node: str | None = "") -> list[tuple[str, Seat]]:
+    """The agent and seat of each lane on a node, or on any, that has had no turn since then."""
+    query = select(*lanes.c["agent", "session", "key"]).where(lanes.c.last_active < since)
+    if node is not None:
+        query = query.where(lanes.c.node.in_([node, ""]))
     return [(agent, Seat(session, key)) for agent, session, key in tx.run(query)]
 
 

@@ -1,0 +1,63 @@
+"""Each project's repository, and the room that the lanes' clones take. Looking creates no state."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from laneway.agents.git import GitError
+from laneway.agents.workspaces import inventory
+from laneway.agents.workspaces.codebase import Codebase, ProjectError
+from laneway.config.schema import Config
+from laneway.domain.findings import Finding
+from laneway.domain.projects import Project
+from laneway.domain.text import counted, in_bytes
+
+_MUCH = 20 * 10**9
+
+
+def check_project(project: Project) -> list[Finding]:
+    with TemporaryDirectory(prefix="laneway-doctor-") as scratch:
+        try:
+            return [*_findings(Codebase(Path(scratch).resolve(), project))]
+        except (ProjectError, GitError) as error:
+            return [_problem(str(error))]
+
+
+def _findings(codebase: Codebase) -> Iterator[Finding]:
+    project, remote, root = codebase.project, codebase.remote, codebase.repository.root
+    for name in project.copy:
+        if not (root / codebase.within / name).exists():
+            fix = "Make it, or remove it from `copy`."
+            yield Finding("warning", f"{root} has no {name} to copy", fix)
+    if remote is None:
+        yield Finding("ok", f"{root} has no origin, so work starts from its own branches")
+        return
+    try:
+        there = remote.listing()
+    except GitError as error:
+        yield _problem(remote.explain(error))
+        return
+    if (base := project.base or there.head) in there.branches:
+        yield Finding("ok", f"{remote.url} answers, and work starts from {base}")
+    else:
+        fix = "Check `base`." if project.base else "Push a commit there, or set `base`."
+        text = f"{remote.url} has no {f'branch {base}' if base else 'default branch'}"
+        yield Finding("problem" if project.url else "warning", text, fix)
+
+
+def check_workspaces(config: Config) -> list[Finding]:
+    state_dir = config.state_dir.resolve()
+    clones, shared = inventory.clones(state_dir), sum(inventory.shared_sizes(state_dir).values())
+    if not (clones or config.projects):
+        return []
+    own = sum(clone.bytes for clone in clones)
+    text = f"{in_bytes(own)} in {counted(len(clones), 'clone')}, and {in_bytes(shared)} beside them"
+    if own < _MUCH:
+        return [Finding("ok", text)]
+    return [Finding("warning", text, "`laneway workspaces prune` frees what git can restore.")]
+
+
+def _problem(markdown: str) -> Finding:
+    text, _, fix = re.sub(r"\\(.)", r"\1", markdown).partition(". ")
+    return Finding("problem", text.removesuffix("."), fix or "Check the URL, and the network.")

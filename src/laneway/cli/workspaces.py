@@ -1,0 +1,111 @@
+"""`laneway workspaces`."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from laneway.cli import output
+from laneway.cli.options import AsJson, ConfigPath, existing_state, read_config_offline
+from laneway.domain import keys
+from laneway.domain.errors import AgentError
+from laneway.domain.text import counted, duration, in_bytes
+from laneway.domain.work import Seat
+
+if TYPE_CHECKING:
+    from laneway.config.schema import Config
+
+app = typer.Typer(no_args_is_help=True, help="See the lanes' checkouts, and free their room.")
+
+
+@app.command("list")
+def list_(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
+    """List each lane's clone with its size, the latest used first."""
+    from laneway.agents.workspaces import inventory
+
+    state_dir = read_config_offline(config_path).state_dir.resolve()
+    clones, shared = inventory.clones(state_dir), inventory.shared_sizes(state_dir)
+    if as_json:
+        listed = [asdict(clone) | {"path": str(clone.path)} for clone in clones]
+        output.say_json({"workspaces": listed, "shared_bytes": shared})
+        return
+    rows = [
+        (
+            c.project or "",
+            c.state,
+            in_bytes(c.bytes),
+            duration(time.time() - c.used_at),
+            c.branch or c.path,
+        )
+        for c in clones
+    ]
+    if rows:
+        output.say_table([("PROJECT", "STATE", "SIZE", "IDLE", "BRANCH"), *rows])
+    others = ", ".join(f"{name} {in_bytes(taken)}" for name, taken in shared.items())
+    total = in_bytes(sum(clone.bytes for clone in clones))
+    output.say(f"{counted(len(clones), 'clone')} in {total}. Beside them: {others}.")
+
+
+@app.command()
+def prune(
+    idle: Annotated[
+        str,
+        typer.Option(metavar="DURATION", help='Only lanes that are idle this long, as in "1d".'),
+    ] = "0s",
+    config_path: ConfigPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give up what git can restore, in every lane that has no open turn. No work is lost."""
+    import asyncio
+
+    from laneway.agents.workspaces import inventory
+    from laneway.values import seconds
+
+    try:
+        since = time.time() - seconds(idle)
+    except ValueError as error:
+        raise output.UsageError(f"--idle {error}.") from None
+    config = read_config_offline(config_path)
+    before = inventory.clones(config.state_dir.resolve())
+    asyncio.run(_prune(config, since))
+    after = inventory.clones(config.state_dir.resolve())
+    freed = max(0, sum(one.bytes for one in before) - sum(one.bytes for one in after))
+    whole = sum(one.state == "checked out" for one in after)
+    text = f"Freed {in_bytes(freed)}."
+    if after:
+        text += (
+            f" Still checked out: {whole}. Released, with their work kept: {len(after) - whole}."
+        )
+    output.report(as_json, {"freed_bytes": freed, "checked_out": whole, "clones": len(after)}, text)
+
+
+async def _prune(config: Config, since: float) -> None:
+    from laneway.agents.workspaces import disk, inventory, layout
+    from laneway.app import workspaces_of
+    from laneway.store.talk import lanes
+    from laneway.store.work import turns
+
+    state_dir = config.state_dir.resolve()
+    seats = {seat.lane: seat for seat in inventory.seats(state_dir)}
+    with existing_state(config) as tx:
+        if tx:
+            seats |= {seat.lane: seat for _, seat in lanes.idle(tx, since, None)}
+        busy = {record.turn.lane for record in turns.all_open(tx)} if tx else set()
+    workspaces = {name: workspaces_of(config, name) for name in config.agents}
+    for seat in seats.values():
+        agent = keys.split(seat.lane)[1]
+        if seat.lane not in busy and agent in workspaces:
+            try:
+                # A turn that starts meanwhile uses its clone after `since`, which then stays.
+                await workspaces[agent].reclaim(Seat(seat.session, seat.lane), unused_since=since)
+            except AgentError as error:
+                output.warn(f"warning: {error}")
+    wanted = {
+        layout.reserve_folder(state_dir, a, p) for a in config.agents for p in config.projects
+    }
+    for reserve in set(layout.reserves_folder(state_dir).glob("*")) - wanted:
+        disk.throw_away(reserve, layout.trash_folder(state_dir))
+    disk.empty(layout.trash_folder(state_dir))
