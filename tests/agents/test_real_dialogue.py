@@ -106,7 +106,7 @@ async def test_a_review_runs_nothing_unasked(name, tmp_path):
 
 @every_agent
 async def test_the_configs_model_effort_instructions_and_servers(name, tmp_path):
-    models = {"claude": "sonnet", "codex": "gpt-6-sol", "gemini": "gemini-2.5-pro"}
+    models = {"claude": "sonnet", "codex": "gpt-5.5", "gemini": "gemini-2.5-pro"}
     model = models.get(name, "stub/other")
     (script := tmp_path / "server.py").write_text(STDIO_SERVER)
     async with tool_server("track") as url:
@@ -183,12 +183,12 @@ async def test_trouble_has_a_name(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("claude", "rate"), ("codex", "login"), ("gemini", "rate")]
+    ("name", "kind"), [("claude", "rate"), ("codex", "outage"), ("gemini", "rate")]
 )
 async def test_trouble_shows_while_the_agent_tries_again(name, kind, tmp_path):
     async with started(name, tmp_path, env={"CLAUDE_CODE_MAX_RETRIES": "10"}) as gateway:
         running = asyncio.create_task(gateway.ask(f"do: trouble {kind}", turn=(turn := Turn())))
-        await until(lambda: heard(turn, Retrying), 60)
+        await until(lambda: heard(turn, Retrying) or running.done(), 60)
         await stop(running)
     assert heard(turn, Retrying)[0].trouble == NAMES.get(kind, kind)
 

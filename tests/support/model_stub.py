@@ -16,7 +16,7 @@ other line is answered with `echo: ` and that line.
     wait NAME        Hold the answer back until `release(NAME)`.
     error TEXT       Fail with HTTP 400 and this message.
     cached N         Claim to have read N more tokens, from the cache.
-    trouble KIND     Fail as the provider does: `rate`, `login`, `quota`, `overflow` or `poison`.
+    trouble KIND     Fail as the provider does: `rate`, `login`, `quota`, `overflow` and so on.
 
 While `trouble` holds a function, it may name a kind for any request, side jobs included.
 
@@ -182,9 +182,11 @@ def _refusal(status, kind, message):
     # Google's errors name their kind as `status`, and OpenAI's as `code`.
     error = {"message": message, "type": kind, "status": kind}
     error["code"] = status if kind.isupper() else kind
-    refusal = {400: web.HTTPBadRequest, 401: web.HTTPUnauthorized, 429: web.HTTPTooManyRequests}
-    body = json.dumps({"type": "error", "error": error})
-    return refusal[status](text=body, content_type="application/json")
+    kinds = (web.HTTPBadRequest, web.HTTPUnauthorized, web.HTTPTooManyRequests)
+    refusal = next((one for one in kinds if one.status_code == status), web.HTTPInternalServerError)
+    return refusal(
+        text=json.dumps({"type": "error", "error": error}), content_type="application/json"
+    )
 
 
 def stream(events):

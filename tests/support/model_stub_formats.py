@@ -161,6 +161,7 @@ _OPENAI_TROUBLE = {
     "login": (401, "invalid_api_key", "Incorrect API key provided"),
     "quota": (429, "insufficient_quota", "You exceeded your current quota"),
     "overflow": (400, "context_length_exceeded", "Your input exceeds the context window"),
+    "outage": (500, "server_error", "The server had an error"),
     "poison": (400, "invalid_request_error", "No tool output found for function call call_1."),
 }
 ChatCompletions.trouble = Responses.trouble = _OPENAI_TROUBLE

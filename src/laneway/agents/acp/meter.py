@@ -24,7 +24,9 @@ class Meter:
     def note(self, update: Json) -> None:
         used, size = _count(update.get("used")), _count(update.get("size"))
         if used and size:
-            self.fill, self._calls[-1] = Fill(used, size), used
+            self.fill = Fill(used, size)
+            # Claude repeats the last figure as its turn ends.
+            self._calls[-1] = 0 if used in self._calls[-2:-1] else used
         self._count_cost(table(update, "cost"))
 
     def note_tool_result(self) -> None:

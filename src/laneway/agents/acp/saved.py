@@ -18,6 +18,8 @@ class Saved(NamedTuple):
     """Which of the session's folders of transcripts holds it, where a session has several."""
     effort: str | None = None
     """As with `model`."""
+    instructions: int | None = None
+    """A checksum of those that its system prompt began with."""
 
     def __str__(self) -> str:
         return json.dumps(self._asdict(), separators=(",", ":"))

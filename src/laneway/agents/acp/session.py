@@ -1,6 +1,7 @@
 """One lane's ACP session: opening it, and running its prompts."""
 
 import asyncio
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, Protocol
@@ -123,7 +124,13 @@ class Session:
         self._learn(state)
         model, mode, effort = self._model.current, self._mode.current, self._effort.current
         new = Saved(
-            text_of(state.get("sessionId")), self.cwd, model, mode, store=store, effort=effort
+            text_of(state.get("sessionId")),
+            self.cwd,
+            model,
+            mode,
+            store=store,
+            effort=effort,
+            instructions=self._system_instructions(),
         )
         self._remember(saved or new)
         if not self._facts.id:
@@ -268,9 +275,14 @@ class Session:
     def _worded(self, prompt: Prompt) -> Prompt:
         if prompt.command:
             return replace(prompt, text=self.commands.line(prompt.command, prompt.text))
-        if self._spec.instructions and not self._connection.can.system_prompt:
-            return replace(prompt, text=self._spec.instructed(prompt.text))
-        return prompt
+        # Claude keeps a session's first system prompt, so later instructions come this way too.
+        if self._facts.instructions and self._facts.instructions == self._system_instructions():
+            return prompt
+        return replace(prompt, text=self._spec.instructed(prompt.text))
+
+    def _system_instructions(self) -> int | None:
+        text = self._spec.instructions if self._connection.can.system_prompt else None
+        return zlib.crc32(text.encode()) if text else None
 
     async def _apply(self, prompt: Prompt) -> None:
         """Checked before every prompt, since a resume or the agent itself can change either."""
