@@ -19,7 +19,7 @@ from laneway.domain.errors import (
     UnreachableError,
 )
 from laneway.domain.posts import Button
-from laneway.platforms.slack import api, connection, directory
+from laneway.platforms.slack import allowance, api, connection, directory
 from laneway.platforms.slack.adapter import Slack
 from laneway.platforms.slack.events import NO_PREVIEW
 from laneway.platforms.slack.files import may_see_token
@@ -200,8 +200,6 @@ class TestConnection:
     @pytest.mark.parametrize(
         ("reason", "outcome"),
         [
-            ("warning", type(None)),
-            ("refresh_requested", type(None)),
             ("too_many_websockets", UnreachableError),
             ("link_disabled", BadCredentialsError),
         ],
@@ -211,22 +209,46 @@ class TestConnection:
         assert isinstance(await rig.ending(), outcome)
         await slack.until(lambda: not slack.is_connected(rig.bot))
 
-    async def test_messages_in_hand_are_acked_before_a_refresh(self, slack, rig, socket):
+    @pytest.mark.parametrize("reason", ["warning", "refresh_requested"])
+    async def test_a_refresh_leaves_no_gap(self, slack, rig, socket, reason):
         rig.inbox.storing.clear()
-        await rig.hear("hello")
-        await socket.send({"type": "disconnect", "reason": "warning"})
-        await rig.adapter.acknowledge(rig.address(), rig.inbox.messages[0].id)
+        await rig.hear("in hand")
+        ((old, _),) = socket.sockets
+        await socket.send({"type": "disconnect", "reason": reason})
+        await rig.hear("meanwhile")
+        await rig.until(lambda: len(socket.sockets) == 2)
         rig.inbox.storing.set()
-        assert await rig.ending() is None
-        await slack.until(lambda: socket.acked == 2)
+        await rig.until(lambda: not socket.unacked)
+        await old.close()
+        await rig.until(lambda: len(socket.sockets) == 1)
+        await rig.hear("after")
+        assert rig.inbox.connections == 1
+
+    async def test_a_refresh_that_fails_ends_listening(self, slack, rig, socket):
+        slack.revoke(rig.bot)
+        await socket.send({"type": "disconnect", "reason": "warning"})
+        assert isinstance(await rig.ending(), BadCredentialsError)
 
     async def test_a_stuck_store_does_not_hold_up_a_refresh(self, rig, socket, monkeypatch):
-        monkeypatch.setattr(connection, "ACK_WITHIN", 0.05)
+        monkeypatch.setattr(connection, "OVERLAP", 0.05)
         rig.inbox.storing.clear()
         await rig.hear("hello")
+        old = socket.sockets[0]
         await socket.send({"type": "disconnect", "reason": "warning"})
-        assert await rig.ending() is None
+        await rig.until(lambda: socket.sockets and old not in socket.sockets)
         assert socket.acked == 0
+
+    async def test_catching_up_leaves_room_for_a_live_read(self, slack, rig):
+        roots = [(await rig.hear(f"root {n}")).id for n in range(40)]
+        known = [rig.address(thread=root) for root in roots]
+        slack.enforce_rates, calls = True, slack.api.calls
+        catching_up = asyncio.create_task(rig.missed(time.time() + 10**6, known))
+        await rig.until(lambda: calls["conversations.replies"] >= allowance.BACKGROUND_CALLS)
+        reply = await rig.hear("and now?", thread=roots[0])
+        (root,) = await rig.adapter.earlier(known[0], reply.id, 10)
+        catching_up.cancel()
+        assert (root.text, slack.api.rate_limited) == ("root 0", 0)
+        assert calls["conversations.replies"] == allowance.BACKGROUND_CALLS + 1
 
     async def test_the_socket_outlives_the_timeout_that_ends_a_call(self, slack, idle, monkeypatch):
         monkeypatch.setattr(api, "TIMEOUT", ClientTimeout(total=0.5))
@@ -524,6 +546,7 @@ def test_the_manifest_asks_for_just_the_scopes_that_the_adapter_needs():
     needed = {scope for schema in used for scope in schema["bot_scopes"]} | {"app_mentions:read"}
     # conversations.open needs these only for other chats than one person's.
     needed -= {"channels:manage", "groups:write", "mpim:write"}
+    needed |= {"assistant:write"}  # Slack adds it to any app that is declared an agent.
     assert set(re.findall(r"- (\w+:\w+)", (package / "manifest.yaml").read_text())) == needed
 
 

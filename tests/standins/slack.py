@@ -32,6 +32,10 @@ class SlackStandIn(StandIn):
         self.bot_users = set()
         self.files = {}
         self.contents = {}
+        self.is_agent = False
+        """Whether its apps are declared as agents, which one made from an older manifest isn't."""
+        self.sessions = {}
+        """For each thread: its title, and each status that it has had."""
         self.whispered_to = []
         """The user, chat and thread of each whisper."""
         self.clock = time.time

@@ -13,6 +13,7 @@ from tests.standins.slack_rules import SlackError, ViolationError
 from tests.standins.slack_workspace import TEAM
 
 SCOPES = {
+    "agents": "chat:write",
     "chat": "chat:write",
     "conversations.open": "im:write",
     "files.info": "files:read",
@@ -132,6 +133,21 @@ class WebApi:
             case "hang":
                 await asyncio.Future()
         return response
+
+    async def agents_sessions_setstatus(self, app, args):
+        if not self.slack.is_agent:
+            raise SlackError("feature_disabled")
+        self._chat(app, args["channel_id"])
+        if not args.get("thread_ts"):
+            raise ViolationError("thread_ts_required")
+        if args["status"] not in ("active", "processing", "suspended", "closed"):
+            raise ViolationError("invalid_status")
+        if len(args.get("title", "")) > 200:
+            raise ViolationError("invalid_arguments", reason="the title is too long")
+        new = {"title": args.get("title"), "statuses": []}
+        self.slack.sessions.setdefault(args["thread_ts"], new)["statuses"].append(args["status"])
+        self.slack.changed()
+        return {}
 
     def _chat(self, app, chat_id):
         chat = self.slack.chats.get(chat_id)

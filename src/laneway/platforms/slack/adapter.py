@@ -6,43 +6,52 @@ from pathlib import Path
 
 from laneway.domain.conversation import Address, Attachment, Conversation, Message
 from laneway.domain.findings import Finding
-from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
+from laneway.domain.posts import Action, Part, Post, Rate, Status, Uploaded
 from laneway.platforms.slack import checkup, content, files, markup
+from laneway.platforms.slack.allowance import Allowance
 from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.connection import Connection
 from laneway.platforms.slack.directory import Directory, identify_bot
 from laneway.platforms.slack.events import Reader
 from laneway.platforms.slack.history import History
+from laneway.platforms.slack.sessions import Sessions
 from laneway.ports import Inbox
 
 # Slack counts these for the whole workspace, and posts for each channel.
 _WORKSPACE_RATES = {
     "edit": Rate("chat.update", per_second=50 / 60, burst=5),
     "acknowledge": Rate("reactions.add", per_second=50 / 60, burst=5),
+    "status": Rate("agents.sessions.setStatus", per_second=50 / 60, burst=5),
 }
 
 
 class Slack:
     def __init__(
-        self, account: str, *, bot_token: str, app_token: str, api_url: str | None = None
+        self,
+        account: str,
+        *,
+        bot_token: str,
+        app_token: str,
+        api_url: str | None = None,
+        pace: bool = True,
     ) -> None:
         self._account = account
         self._api = Api(bot_token=bot_token, app_token=app_token, url=api_url)
         self._directory = Directory(self._api)
+        self._allowance = Allowance(self._api, pace=pace)
+        self._sessions = Sessions(self._api)
         self._reader: Reader | None = None
 
     async def listen(self, inbox: Inbox) -> None:
         # Both calls end before either's failure is raised, so the bot token's always comes first.
-        reader, opened = await asyncio.gather(
-            self._identify(),
-            self._api.call("apps.connections.open", {}, token="app_token"),
-            return_exceptions=True,
+        reader, url = await asyncio.gather(
+            self._identify(), self._api.socket_url(), return_exceptions=True
         )
         if isinstance(reader, BaseException):
             raise reader
-        if isinstance(opened, BaseException):
-            raise opened
-        await Connection(self._api, self._directory, reader, inbox).run(opened["url"])
+        if isinstance(url, BaseException):
+            raise url
+        await Connection(self._api, self._directory, reader, inbox).run(url)
 
     def split(self, markdown: str) -> Sequence[Part]:
         return markup.split(markdown)
@@ -61,6 +70,12 @@ class Slack:
 
     async def edit(self, message_id: str, post: Post) -> None:
         await self._api.call("chat.update", content.update(message_id, post))
+
+    def has_status(self, address: Address) -> bool:
+        return self._sessions.exist_at(address)
+
+    async def set_status(self, address: Address, status: Status, title: str) -> None:
+        await self._sessions.set_status(address, status, title)
 
     async def acknowledge(self, address: Address, message_id: str) -> None:
         await self.react(address, message_id)
@@ -110,7 +125,7 @@ class Slack:
         await self._api.close()
 
     async def _history(self) -> History:
-        return History(self._api, self._directory, self._reader or await self._identify())
+        return History(self._allowance, self._directory, self._reader or await self._identify())
 
     async def _identify(self) -> Reader:
         me = await identify_bot(self._api)

@@ -51,6 +51,10 @@ class Api:
         """Call a method that takes only a form, as those that read do."""
         return await self._request(method, "bot_token", data=arguments)
 
+    async def socket_url(self) -> str:
+        """Each serves one connection."""
+        return str((await self.call("apps.connections.open", {}, token="app_token"))["url"])
+
     async def close(self) -> None:
         if self._session is not None:
             await self._session.close()

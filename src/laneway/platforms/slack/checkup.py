@@ -10,11 +10,14 @@ from laneway.platforms.slack.directory import identify_bot
 
 # Without these nothing is heard or said at all.
 _VITAL = {"app_mentions:read", "chat:write", "im:history"}
+# It comes with being declared an agent. No call needs it, and an app works without it.
+_OF_AGENTS = "assistant:write"
 
 
 def _needed_scopes() -> list[str]:
     manifest = files(__package__).joinpath("manifest.yaml").read_text()
-    return re.findall(r"^ +- (\w+:\w+)$", manifest, re.MULTILINE)
+    scopes = re.findall(r"^ +- (\w+:\w+)$", manifest, re.MULTILINE)
+    return [scope for scope in scopes if scope != _OF_AGENTS]
 
 
 async def check(api: Api) -> AsyncIterator[Finding]:

@@ -3,7 +3,10 @@
 import asyncio
 import json
 import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from functools import partial
+from typing import NoReturn
 
 import aiohttp
 from msgspec.structs import replace
@@ -15,7 +18,7 @@ from laneway.platforms.payloads import Json, skipping_unreadable
 from laneway.platforms.slack import content, markup
 from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.directory import Directory
-from laneway.platforms.slack.events import NO_PREVIEW, Reader
+from laneway.platforms.slack.events import NO_PREVIEW, Reader, Stop
 from laneway.ports import Inbox
 
 log = logging.getLogger(__name__)
@@ -23,13 +26,16 @@ log = logging.getLogger(__name__)
 HEARTBEAT = 20
 HELLO_WITHIN = 10
 ACK_WITHIN = 3
+OVERLAP = 15
+"""How long a socket is still read once Slack has asked for another, unless Slack closes it."""
+SHORTEST_LIFE = 1
 PREVIEW_WITHIN = 1.5
 """How long a message waits for the preview of a message that it links to."""
 
+Ack = Callable[[], Awaitable[None]]
+
 
 class Connection:
-    _socket: aiohttp.ClientWebSocketResponse
-
     def __init__(self, api: Api, directory: Directory, reader: Reader, inbox: Inbox) -> None:
         self._api = api
         self._directory = directory
@@ -39,81 +45,99 @@ class Connection:
         """For each chat with messages on their way: set once the last has reached the inbox."""
         self._previews: dict[tuple[str, str], asyncio.Future[Message]] = {}
 
-    async def run(self, url: str) -> None:
-        """Return when Slack asks for a fresh connection, and raise if it ends any other way."""
+    async def run(self, url: str) -> NoReturn:
+        """Go from socket to socket as Slack asks, and raise once one ends any other way.
+
+        Each is read until its successor is open, and Slack repeats whatever isn't acked. So a
+        refresh leaves no gap to catch up on.
+        """
+        on_hello = self._inbox.connected
+        try:
+            async with asyncio.TaskGroup() as sockets:
+                while True:
+                    expiring = asyncio.Event()
+                    sockets.create_task(self._serve(url, on_hello, expiring))
+                    await asyncio.sleep(SHORTEST_LIFE)
+                    await expiring.wait()
+                    url, on_hello = await self._api.socket_url(), lambda: None
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def _serve(self, url: str, on_hello: Callable[[], None], expiring: asyncio.Event) -> None:
         with reaching("Slack"):
-            self._socket = await self._api.session.ws_connect(
+            socket = await self._api.session.ws_connect(
                 url, heartbeat=HEARTBEAT, timeout=aiohttp.ClientWSTimeout(ws_close=1)
             )
+        reason, now = "no hello", asyncio.get_running_loop().time
         try:
-            reason = await self._serve()
+            async with asyncio.timeout(HELLO_WITHIN) as deadline, asyncio.TaskGroup() as tasks:
+                async for frame in _frames(socket):
+                    match frame:
+                        case {"type": "hello"}:
+                            deadline.reschedule(None)
+                            reason = "lost"
+                            on_hello()
+                        case {"type": "disconnect", "reason": "warning" | "refresh_requested"}:
+                            deadline.reschedule(now() + OVERLAP)
+                            expiring.set()
+                        case {"type": "disconnect"}:
+                            reason = str(frame.get("reason"))
+                            break
+                        case {"envelope_id": envelope}:
+                            await self._take(frame, partial(_ack, socket, envelope), tasks)
+                # Let the envelopes in hand be acked, for as long as an ack still counts.
+                deadline.reschedule(now() + ACK_WITHIN)
+        except TimeoutError:
+            pass
         except ExceptionGroup as failures:
             # What could not be stored was not acked, so a retry or the catch-up brings it back.
             raise failures.exceptions[0] from None
         finally:
-            await self._socket.close()
+            await socket.close()
 
         if reason == "link_disabled":
             raise BadCredentialsError("Socket Mode is off: switch it on in the app's settings")
         if reason == "too_many_websockets":
             raise UnreachableError("the app has too many connections: stop its other gateways")
-        if reason not in ("warning", "refresh_requested"):
+        if not expiring.is_set():
             raise UnreachableError(f"the connection to Slack ended ({reason})")
 
-    async def _serve(self) -> str:
-        """Handle envelopes until the connection ends, and return the reason that it did."""
-        reason = "no hello"
-        with suppress(TimeoutError):
-            async with asyncio.timeout(HELLO_WITHIN) as deadline, asyncio.TaskGroup() as tasks:
-                reason = await self._read(tasks, deadline)
-                # Let the envelopes in hand be acked, for as long as an ack still counts.
-                deadline.reschedule(asyncio.get_running_loop().time() + ACK_WITHIN)
-        return reason
-
-    async def _read(self, tasks: asyncio.TaskGroup, hello_deadline: asyncio.Timeout) -> str:
-        async for data in self._socket:
-            if data.type is not aiohttp.WSMsgType.TEXT or not data.data.startswith("{"):
-                continue
-            frame = json.loads(data.data)
-            if frame.get("type") == "hello":
-                hello_deadline.reschedule(None)
-                self._inbox.connected()
-            elif frame.get("type") == "disconnect":
-                return str(frame.get("reason"))
-            elif envelope := frame.get("envelope_id"):
-                item = self._translate(frame)
-                if isinstance(item, Message):
-                    tasks.create_task(self._receive(item, envelope))
-                    continue
-                if isinstance(item, Deletion):
-                    tasks.create_task(self._delete(item, envelope))
-                    continue
+    async def _take(self, frame: Json, ack: Ack, tasks: asyncio.TaskGroup) -> None:
+        match item := self._translate(frame):
+            case Message():
+                tasks.create_task(self._receive(item, ack))
+            case Deletion():
+                tasks.create_task(self._delete(item, ack))
+            case Stop():
+                tasks.create_task(self._stop(item.command, ack))
+            case _:
                 # Slack never retries a press, so there is nothing to gain by holding its ack.
-                await self._ack(envelope)
+                await ack()
                 if item:
                     tasks.create_task(self._press(item))
-        return "lost"
 
-    def _translate(self, frame: Json) -> Message | Deletion | Press | None:
+    def _translate(self, frame: Json) -> Message | Deletion | Stop | Press | None:
         with skipping_unreadable(self._reader.account):
             if frame["type"] == "events_api":
                 return self._reader.event(frame["payload"].get("event", {}))
             return self._reader.press(frame["payload"])
         return None
 
-    async def _receive(self, message: Message, envelope: str) -> None:
+    async def _receive(self, message: Message, ack: Ack) -> None:
         # A lookup may hold a message up. Later ones of its chat wait for it, and no others do.
         chat = message.conversation.chat
         ahead = self._latest.get(chat)
         self._latest[chat] = handed_on = asyncio.Event()
-        message = await self._directory.complete(await self._previewed(message))
-        if ahead:
-            await ahead.wait()
-        handed_on.set()
-        if self._latest[chat] is handed_on:
-            del self._latest[chat]
+        try:
+            message = await self._directory.complete(await self._previewed(message))
+            if ahead:
+                await ahead.wait()
+        finally:
+            handed_on.set()
+            if self._latest.get(chat) is handed_on:
+                del self._latest[chat]
         await self._inbox.receive(message)
-        await self._ack(envelope)
+        await ack()
 
     async def _previewed(self, message: Message) -> Message:
         """Slack may add a preview in an edit, which would come too late for the turn."""
@@ -130,9 +154,18 @@ class Connection:
                 return replace(edit.result(), edited=False)
         return message
 
-    async def _delete(self, deletion: Deletion, envelope: str) -> None:
+    async def _delete(self, deletion: Deletion, ack: Ack) -> None:
         await self._inbox.deleted(deletion)
-        await self._ack(envelope)
+        await ack()
+
+    async def _stop(self, command: Message, ack: Ack) -> None:
+        origin = command.conversation
+        try:
+            origin = replace(origin, direct=await self._directory.is_direct(origin.chat))
+        except PlatformError as error:
+            log.warning("could not take a stop in %s yet: %s", origin.address, error)
+        else:
+            await self._receive(replace(command, conversation=origin), ack)
 
     async def _press(self, press: Press) -> None:
         origin = press.conversation
@@ -145,7 +178,14 @@ class Connection:
         except PlatformError as error:
             log.warning("could not answer a press in %s: %s", origin.address, error)
 
-    async def _ack(self, envelope: str) -> None:
-        # If the socket is gone, the read loop reports it, and Slack sends the event again.
-        with suppress(ConnectionError, aiohttp.ClientError):
-            await self._socket.send_json({"envelope_id": envelope})
+
+async def _frames(socket: aiohttp.ClientWebSocketResponse) -> AsyncIterator[Json]:
+    async for data in socket:
+        if data.type is aiohttp.WSMsgType.TEXT and data.data.startswith("{"):
+            yield json.loads(data.data)
+
+
+async def _ack(socket: aiohttp.ClientWebSocketResponse, envelope: str) -> None:
+    # If the socket is gone, the read loop reports it, and Slack sends the event again.
+    with suppress(ConnectionError, aiohttp.ClientError):
+        await socket.send_json({"envelope_id": envelope})

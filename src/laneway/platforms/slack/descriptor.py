@@ -30,6 +30,7 @@ class SlackAccount(TeamAccount):
             bot_token=self.bot_token.get_secret_value(),
             app_token=self.app_token.get_secret_value(),
             api_url=self.api_url,
+            pace=self.pace,
         )
 
     def faults(self) -> Iterator[str]:

@@ -19,6 +19,12 @@ _PERMALINK = re.compile(r"<https://(?:[\w-]+\.)*slack\.com/archives/(\w+/p\d+)")
 NO_PREVIEW = Attachment.unreadable("a linked message", "it has no preview here. Try forwarding it")
 
 
+class Stop(Struct, frozen=True):
+    """A press on a session's stop button. Its event doesn't say whether the chat is direct."""
+
+    command: Message
+
+
 class Reader(Struct, frozen=True):
     """Reads payloads as one bot sees them."""
 
@@ -26,8 +32,12 @@ class Reader(Struct, frozen=True):
     bot_user: str
     bot_id: str
 
-    def event(self, event: Json) -> Message | Deletion | None:
+    def event(self, event: Json) -> Message | Deletion | Stop | None:
         """A mention comes as `message` and as `app_mention`, and both give the same result."""
+        if event.get("type") == "agent_session_stopped":
+            chat, thread, ts = event["channel"], event["thread_ts"], event["event_ts"]
+            where = Conversation(PLATFORM, self.account, chat, event["user"], thread=thread)
+            return Stop(checked(Message(where, ts, "!stop", float(ts), mentions_bot=True)))
         if event.get("type") not in ("message", "app_mention"):
             return None
         # Only `message` says what kind of chat it is in, but `app_mention` never comes from a DM.

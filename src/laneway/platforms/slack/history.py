@@ -5,16 +5,13 @@ import logging
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from decimal import Decimal
-from functools import partial
-from typing import Any
 
 from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import RefusedError
 from laneway.domain.posts import Post
 from laneway.platforms.payloads import Json, skipping_unreadable
-from laneway.platforms.retrying import with_retries
 from laneway.platforms.slack import content
-from laneway.platforms.slack.api import Api
+from laneway.platforms.slack.allowance import Allowance
 from laneway.platforms.slack.directory import Directory
 from laneway.platforms.slack.events import Reader
 
@@ -30,8 +27,8 @@ RECENT_ROOTS = 3 * 24 * 3600
 
 
 class History:
-    def __init__(self, api: Api, directory: Directory, reader: Reader) -> None:
-        self._api = api
+    def __init__(self, allowance: Allowance, directory: Directory, reader: Reader) -> None:
+        self._allowance = allowance
         self._directory = directory
         self._reader = reader
 
@@ -40,7 +37,7 @@ class History:
         chat, thread, mark = post.address.chat, post.address.thread, content.metadata(post)
         bounds = {"oldest": _ts(since - CLOCK_SKEW), "include_all_metadata": "true"}
         try:
-            async for raw in _messages(self._api.query, chat, thread, **bounds):
+            async for raw in _messages(self._allowance.live, chat, thread, **bounds):
                 if raw.get("metadata") == mark and self._reader.is_own(raw):
                     return str(raw["ts"])
         except RefusedError as error:
@@ -50,7 +47,7 @@ class History:
 
     async def text_of(self, address: Address, ts: str) -> str | None:
         bounds = {"oldest": ts, "latest": ts, "inclusive": "true"}
-        async for raw in _messages(self._api.query, address.chat, address.thread, **bounds):
+        async for raw in _messages(self._allowance.live, address.chat, address.thread, **bounds):
             if raw["ts"] == ts:
                 return str(raw["text"])
         return None
@@ -61,7 +58,7 @@ class History:
         chat, direct = address.chat, await self._directory.is_direct(address.chat)
         root: list[Message] = []
         latest: deque[Message] = deque(maxlen=limit)
-        async for raw in _messages(self._api.query, chat, address.thread, latest=before):
+        async for raw in _messages(self._allowance.live, chat, address.thread, latest=before):
             if message := self._message(raw, chat, direct):
                 if message.id == address.thread:
                     root = [message]
@@ -96,7 +93,7 @@ class History:
     async def _chats(self, known: Sequence[Address]) -> dict[str, bool]:
         """Whether each of the bot's chats is direct, with the known ones first."""
         listing = _pages(
-            self._query_when_allowed,
+            self._allowance.background,
             "users.conversations",
             "channels",
             types="public_channel,private_channel,mpim,im",
@@ -110,7 +107,7 @@ class History:
         return {at.chat: chats[at.chat] for at in known if at.chat in chats} | chats
 
     async def _read(self, chat: str, thread: str | None, since: float) -> list[Json]:
-        messages = _messages(self._query_when_allowed, chat, thread, oldest=_ts(since))
+        messages = _messages(self._allowance.background, chat, thread, oldest=_ts(since))
         try:
             return [raw async for raw in messages]
         except RefusedError as error:
@@ -128,9 +125,6 @@ class History:
         with skipping_unreadable(self._reader.account):
             return self._reader.message(raw, chat, direct=direct)
         return None
-
-    async def _query_when_allowed(self, method: str, **arguments: Any) -> Json:
-        return await with_retries(partial(self._api.query, method, **arguments), retries=0)
 
 
 def _messages(query: Query, chat: str, thread: str | None, **bounds: str) -> AsyncIterator[Json]:

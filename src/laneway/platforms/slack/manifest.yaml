@@ -3,6 +3,8 @@ display_information:
   name: laneway
   description: Talk to your coding agents.
 features:
+  agent_view:
+    agent_description: Talk to your coding agents.
   app_home:
     home_tab_enabled: false
     messages_tab_enabled: true
@@ -14,6 +16,7 @@ oauth_config:
   scopes:
     bot:
       - app_mentions:read
+      - assistant:write
       - channels:history
       - channels:read
       - chat:write
@@ -31,6 +34,7 @@ oauth_config:
 settings:
   event_subscriptions:
     bot_events:
+      - agent_session_stopped
       - app_mention
       - message.channels
       - message.groups

@@ -21,6 +21,8 @@ FULL_BATCH = 100
 # While a series is unconfirmed, a long poll returns at once, so polls need a pause between them.
 # With a shorter one, Telegram may take the client for stuck and hand it one update at a time.
 REPEAT_SECONDS = 0.5
+# Some servers and proxies answer a long poll at once.
+EMPTY_SECONDS = 1.0
 WHISPER_CHARACTERS = 200
 
 
@@ -56,7 +58,10 @@ class Poller:
         parameters: Json = {"timeout": wait, "allowed_updates": SUBSCRIBED}
         if offset is not None:
             parameters["offset"] = offset
+        began = time.monotonic()
         updates: list[Json] = await self._api.call("getUpdates", parameters)
+        if wait and not updates:
+            await asyncio.sleep(began + EMPTY_SECONDS - time.monotonic())
         return updates
 
     def _offset_after(self, updates: list[Json]) -> int | None:

@@ -1,5 +1,7 @@
 """Telegram's updates as laneway's values. Nothing here does I/O."""
 
+import time
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -11,7 +13,7 @@ from laneway.platforms.telegram import entities, media, rich
 from laneway.platforms.telegram.entities import Bot, Reading
 
 PLATFORM = "telegram"
-SUBSCRIBED = ("message", "edited_message", "callback_query")
+SUBSCRIBED = ("message", "edited_message", "callback_query", "stopped_message_generation")
 
 
 class Moved(Struct, frozen=True):
@@ -53,6 +55,12 @@ class Translator(Struct, frozen=True):
             case {"callback_query": {"id": query_id, "from": user, "message": raw, "data": data}}:
                 press = Press(self._conversation(raw, user), data, _name(user))
                 return Pressed(query_id, checked(press))
+            case {"stopped_message_generation": {"chat": {"type": "private"} as user} as raw}:
+                # A draft's stop button. The event names nobody, but the chat has the person's id.
+                raw = raw | {"is_topic_message": "message_thread_id" in raw}
+                where, id_ = self._conversation(raw, user), f"stop{update['update_id']}"
+                command = Message(where, id_, "!stop", time.time(), sender_name=_name(user))
+                return Piece(checked(command))
         return None
 
     def _message(self, raw: Json, *, edited: bool) -> Message | None:

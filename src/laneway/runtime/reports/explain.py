@@ -212,7 +212,9 @@ def _delivery(tx: Tx, record: Record) -> Iterator[str]:
         else:
             yield "its answer went to the next stage, and not to the chat"
     for post in unsent:
-        fate = f"was refused: {post.refusal}" if post.refusal else "is waiting to be sent"
+        fate = f"is held: {post.held_because}" if post.held_because else "is waiting to be sent"
+        if post.refusal:
+            fate = f"was refused: {post.refusal}"
         begun = f", after {counted(post.parts_sent, 'part')}," if post.parts_sent else ""
         yield f"its {post.kind}{begun} {fate}"
 
