@@ -183,7 +183,7 @@ async def test_two_lanes_of_one_session_run_at_once(gateway):
     assert ["left.txt" in request.detail for request in (await left).asked] == [True]
 
     for lane, own, other in ((LANE, "left", "right"), (OTHER_LANE, "right", "left")):
-        diff = await gateway.project.folders.diff(lane)
+        diff = (await gateway.project.folders.diff(lane)).text
         assert f"{own}.txt" in diff
         assert f"{other}.txt" not in diff
 

@@ -221,7 +221,7 @@ async def test_what_is_deleted_comes_back_with_its_commits(project, loss):
     assert await project.folders.prepare(seat()) == cwd
     assert git(cwd, "rev-parse", "HEAD") == head
     assert git(cwd, "status", "--porcelain") == ""
-    assert "1 commit since" in await project.folders.diff(seat())
+    assert "1 commit since" in (await project.folders.diff(seat())).text
 
 
 @pytest.mark.parametrize("loss", ["git directory", "link", "repository"])
@@ -257,7 +257,7 @@ async def test_other_kinds_of_repository(tmp_path, setup):
     assert git(cwd, "status", "--porcelain") == ""
     commit(cwd, {"src/done.txt": "1\n"})
     write(cwd, {"new.txt": "new\n"})
-    assert "2 files changed, 2 insertions(+)\n" in await project.folders.diff(seat())
+    assert "2 files changed, 2 insertions(+)\n" in (await project.folders.diff(seat())).text
 
     (cwd / "new.txt").unlink()
     await project.folders.reclaim(seat())

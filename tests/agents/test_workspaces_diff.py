@@ -28,7 +28,7 @@ async def test_two_lanes_change_the_same_file_at_once(project):
     async def work(name):
         cwd = await project.folders.prepare(seat(name))
         write(cwd, {"notes.txt": f"one\n{name}\nthree\n"})
-        return await project.folders.diff(seat(name))
+        return (await project.folders.diff(seat(name))).text
 
     left, right = await asyncio.gather(work("left"), work("right"))
     assert changed_lines(left) == ["-two", "+left"]
@@ -50,7 +50,7 @@ async def test_it_shows_every_kind_of_change_and_touches_nothing(project, cwd):
 
     await project.folders.prepare(seat())
     before = snapshot()
-    report = await project.folders.diff(seat())
+    report = (await project.folders.diff(seat())).text
     assert snapshot() == before
     assert sorted(changed_lines(report)) == sorted(
         ["+committed", "+staged", "-x = 1", "+x = 2", "+untracked", "-one", "-two", "-three"]
@@ -66,7 +66,7 @@ async def test_a_file_that_became_a_folder_and_the_reverse(project, cwd):
     (cwd / "src").rmdir()
     write(cwd, {"notes.txt/inner": "inner\n", "src": "flat\n"})
     assert {"+inner", "+flat", "-one", "-x = 1"} < set(
-        changed_lines(await project.folders.diff(seat()))
+        changed_lines((await project.folders.diff(seat())).text)
     )
 
 
@@ -76,22 +76,22 @@ async def test_plain_sentences_where_there_is_nothing_to_show(project, cwd):
     assert await project.folders.diff(seat("never ran")) == changes.NO_CHANGES
     assert len(list(project.state.glob("worktrees/*/*/*/*.git"))) == 1
     private = Folders(project.state, "coder", None, True)
-    assert "not a git repository" in await private.diff(seat())
+    assert "not a git repository" in (await private.diff(seat())).text
 
 
 async def test_it_follows_the_agent_to_another_branch(project, cwd):
     git(cwd, "switch", "-c", "fix")
     commit(cwd, {"fix.txt": "fixed\n"})
-    assert "Branch fix\n" in await project.folders.diff(seat())
+    assert "Branch fix\n" in (await project.folders.diff(seat())).text
     git(cwd, "switch", "--detach")
-    assert "Detached HEAD\n" in await project.folders.diff(seat())
+    assert "Detached HEAD\n" in (await project.folders.diff(seat())).text
 
 
 async def test_a_reclaimed_lane_still_shows_its_commits(project, cwd):
     commit(cwd, {"done.txt": "done\n"})
-    before = await project.folders.diff(seat())
+    before = (await project.folders.diff(seat())).text
     await project.folders.reclaim(seat())
-    assert await project.folders.diff(seat()) == before
+    assert (await project.folders.diff(seat())).text == before
     assert not cwd.exists()
 
 
@@ -101,7 +101,7 @@ async def test_nothing_in_a_change_escapes_its_block(project, cwd):
     (cwd / "latin.txt").write_bytes(b"caf\xe9\n")
     (cwd / "image.png").write_bytes(b"\0\1\2")
 
-    report = await project.folders.diff(seat())
+    report = (await project.folders.diff(seat())).text
     assert [token.type for token in MarkdownIt().parse(report)] == ["fence", "fence"]
     assert report.replace("\n", "").isprintable()
     assert "+caf\ufffd" in report
@@ -110,7 +110,7 @@ async def test_nothing_in_a_change_escapes_its_block(project, cwd):
 
 async def test_a_huge_file_does_not_crowd_out_a_small_change(project, cwd):
     write(cwd, {"a.lock": "line\n" * 100_000, "b.min.js": "x" * 100_000, "z.py": "small\n"})
-    report = await project.folders.diff(seat())
+    report = (await project.folders.diff(seat())).text
     assert len(report) < changes.MAX_PATCH_CHARS + 1000
     assert {"+line", "+small"} == set(changed_lines(report))
     assert report.endswith("Left out: some or all of the patch for 2 files.")
@@ -122,7 +122,7 @@ async def test_long_lists_are_cut_and_counted(project, cwd):
     write(cwd, {f"{'deep/' * 5}{n}.txt": f"{n}\n" for n in range(changes.MAX_UNTRACKED_FILES + 5)})
     make_repository(cwd / "cloned")
 
-    report = await project.folders.diff(seat())
+    report = (await project.folders.diff(seat())).text
     assert len(report) < 10_000
     assert "and 2 more" in report
     assert "1000 files changed" in report
@@ -136,7 +136,7 @@ async def test_a_shared_folder_names_untracked_files_but_keeps_their_text(projec
     files = {"src/app.py": "x = 2\n", "src/laneway.toml": "xoxb-1\n", "notes.txt": "outside\n"}
     write(project.repository, files)
 
-    report = await folders.diff(seat())
+    report = (await folders.diff(seat())).text
     assert changed_lines(report) == ["-x = 1", "+x = 2"]
     assert "untracked: src/laneway.toml" in report
     assert "all lanes share" in report
@@ -148,3 +148,33 @@ async def test_the_operators_own_ignore_rules_hold(project, cwd, tmp_path, monke
     write(project.repository, {".git/info/exclude": "*.pem\n"})
     write(cwd, {"a.key": "secret\n", "b.pem": "secret\n"})
     assert await project.folders.diff(seat()) == changes.NO_CHANGES
+
+
+async def test_after_a_rebase_or_a_merge_it_shows_no_colleagues_commit(project, cwd):
+    commit(cwd, {"mine.txt": "mine\n"})
+    for how in ("--rebase", "--no-rebase"):
+        commit(project.repository, {f"theirs{how}.txt": "theirs\n"}, "A colleague's")
+        await project.folders.prepare(seat())
+        git(cwd, "pull", how)
+        report = (await project.folders.diff(seat())).text
+        assert changed_lines(report) == ["+mine"]
+        assert "colleague" not in report
+
+
+async def test_a_path_narrows_it_and_a_patch_that_is_cut_comes_whole(project, cwd, monkeypatch):
+    write(cwd, {"src/app.py": "x = 2\n", "src/new.py": "y\n", "long.txt": "line\n" * 5000})
+    narrow = await project.folders.diff(seat(), "src")
+    assert (changed_lines(narrow.text), narrow.patch) == (["-x = 1", "+x = 2", "+y"], None)
+    assert (await project.folders.diff(seat(), "*.txt")).text == r"Nothing has changed in \*.txt."
+
+    (project.state / "all.diff").write_bytes((await project.folders.diff(seat())).patch)
+    project.git("apply", project.state / "all.diff")
+    assert (project.repository / "long.txt").read_text() == "line\n" * 5000
+    monkeypatch.setattr(changes, "MAX_PATCH_BYTES_READ", 10_000)
+    too_large = await project.folders.diff(seat())
+    assert (too_large.is_cut, too_large.patch) == (True, None)
+
+    write(project.repository, {"notes.txt": "outside\n"})
+    shared = project.restarted("src", clones=False)
+    assert changed_lines((await shared.diff(seat(), "src/app.py")).text) == ["-x = 1", "+x = 2"]
+    assert "Nothing has changed in" in (await shared.diff(seat(), "notes.txt")).text

@@ -8,7 +8,7 @@ import pytest
 from laneway.agents import git as running
 from laneway.agents.git import Git, GitError
 from laneway.agents.launch import Mount
-from laneway.agents.workspaces import changes, exporting
+from laneway.agents.workspaces import changes, receiving
 from laneway.domain.errors import AgentError
 from tests.support import sandboxes
 from tests.support.repositories import (
@@ -61,7 +61,7 @@ async def test_no_configured_command_runs_even_with_no_sandbox(project, tmp_path
             shutil.copy(command, folder / "hooks" / hook)
     shutil.rmtree(restored)
 
-    assert "+eno" in await folders.diff(seat())
+    assert "+eno" in (await folders.diff(seat())).text
     assert await project.restarted(clones=False, sandboxed=False).diff(seat())
     await folders.reclaim(seat())
     assert project.branches()
@@ -97,7 +97,7 @@ async def test_diff_cannot_be_pointed_at_other_files(project, tmp_path):
     (cwd / "folder").symlink_to(private)
     (cwd / "file").symlink_to(private / "notes.txt")
 
-    report = await project.folders.diff(seat())
+    report = (await project.folders.diff(seat())).text
     assert "2 files changed" in report
     assert "secret" not in report
 
@@ -177,9 +177,9 @@ async def test_output_is_read_only_up_to_a_limit(project, monkeypatch):
     cwd = await project.folders.prepare(seat())
     commit(cwd, {"a.txt": "line\n" * 100_000, "b.txt": "small\n"})
     monkeypatch.setattr(changes, "MAX_PATCH_BYTES_READ", 10_000)
-    assert (await project.folders.diff(seat())).endswith("the patch for 2 files.")
+    assert (await project.folders.diff(seat())).text.endswith("the patch for 2 files.")
 
-    monkeypatch.setattr(exporting, "MAX_BYTES", 100)
+    monkeypatch.setattr(receiving, "MAX_BYTES", 100)
     with pytest.raises(AgentError, match="git pack-objects gave more than"):
         await project.folders.export(seat())
     assert await project.folders.erase([seat()]) == [cwd]

@@ -205,19 +205,13 @@ async def test_a_commit_has_the_operators_name_or_else_laneways(project, tmp_pat
     assert author == ('Al "B" #1 al@example.com' if known else "laneway laneway@localhost")
 
 
-async def test_a_push_goes_to_the_operators_origin_and_never_to_the_mirror(project, tmp_path):
-    cwd, branch, head = await exported(project, {"secret.txt": "heron\n"})
-    assert "no-remote-to-push-to" in git(cwd, "push", fails=True)
-
-    project.git("remote", "add", "origin", "https://alice:token-1@example.com/app.git")
-    await project.folders.prepare(ALICE)
-    assert git(cwd, "remote", "get-url", "--push", "origin") == "https://example.com/app.git"
-
+async def test_a_typed_push_goes_nowhere_and_names_the_tool(project, tmp_path):
     git(tmp_path, "init", "--bare", "origin.git")
-    project.git("remote", "set-url", "origin", tmp_path / "origin.git")
-    await project.folders.prepare(ALICE)
-    git(cwd, "push")
-    assert git(tmp_path / "origin.git", "rev-parse", branch) == head
+    project.git("remote", "add", "origin", tmp_path / "origin.git")
+    cwd, _, _ = await exported(project, {"secret.txt": "heron\n"})
+    for how in (["push"], ["push", "--force", "origin", "HEAD:main"]):
+        assert "Call the `push` tool" in git(cwd, *how, fails=True)
+    assert "heron" not in all_objects(tmp_path / "origin.git")
     assert "heron" not in all_objects(await project.folders.prepare(BOB))
 
 

@@ -42,7 +42,7 @@ async def round_trip(project, cwd, file="src/done.txt"):
     """A commit, a diff, a reclaim and a restore, and the operator's merge."""
     assert git(cwd, "status", "--porcelain") == ""
     commit(cwd, {file: "done\n"})
-    assert file in await project.folders.diff(seat())
+    assert file in (await project.folders.diff(seat())).text
     await project.folders.reclaim(seat())
     assert not cwd.exists()
     await project.folders.prepare(seat())
@@ -259,7 +259,7 @@ async def test_a_locked_clone_commits_no_plaintext(project, key_name, operator_h
         assert "git-crypt unlock" in git(cwd, "add", name, fails=True)
     git(cwd, "commit", "--all", "-m", "Oops", fails=True)
     git(cwd, "stash", "--include-untracked", fails=True)
-    report = await project.folders.diff(seat())
+    report = (await project.folders.diff(seat())).text
     assert "new.secret" in report
     assert "egret" not in report + all_objects(cwd)
     assert await project.folders.erase([seat()]) == [cwd]
@@ -276,7 +276,7 @@ async def test_a_clone_that_is_given_the_key_works_on_secrets(project, key_name)
     cwd = await project.folders.prepare(seat())
     git(cwd, "crypt", "unlock", key)
     write(cwd, {"a.secret": "egret\n"})
-    assert "egret" not in await project.folders.diff(seat())
+    assert "egret" not in (await project.folders.diff(seat())).text
     git(cwd, "restore", "a.secret")
     await round_trip(project, cwd, "done.secret")
     assert "done\n" not in all_objects(cwd)

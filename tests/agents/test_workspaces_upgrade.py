@@ -91,7 +91,7 @@ async def test_a_rebase_goes_on_without_the_operators_repository(project):
     assert [project.git("rev-parse", one) for one in project.branches()] == [
         git(cwd, "rev-parse", "HEAD")
     ]
-    assert "3 commits since" in await project.folders.diff(seat())
+    assert "3 commits since" in (await project.folders.diff(seat())).text
 
 
 def convert_until(project, step):
@@ -181,7 +181,7 @@ async def test_a_reclaimed_worktree_comes_back_as_a_clone(project):
     reclaim_worktree(project, cwd)
     commit(project.repository, {"newer.txt": "1\n"})
 
-    assert "1 file changed" in await project.folders.diff(seat())
+    assert "1 file changed" in (await project.folders.diff(seat())).text
     assert await project.folders.prepare(seat()) == cwd
     git(cwd, "commit", "--amend", "-m", "Better")
     await project.folders.export(seat())

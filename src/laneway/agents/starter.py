@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from laneway.agents import documents
 from laneway.agents.launch import Launcher
 from laneway.agents.pool import Pool
@@ -12,6 +14,8 @@ from laneway.agents.sandbox.cell import Cell
 from laneway.agents.sandbox.grants import Grants
 from laneway.agents.sandbox.login import Login
 from laneway.agents.spec import AgentSpec
+
+_NOBODY = Path(__file__).with_name("nobody.gitconfig")
 
 
 class Starter:
@@ -39,7 +43,10 @@ class Starter:
         return Cell(self._launcher, self._grants, self._login, self.pool.state_dir)
 
     def start(self, cell: Cell | None, cwd: Path | None = None) -> Process:
-        return self.pool.launch(program_for(self.spec, self.preset), cell, cwd)
+        program = program_for(self.spec, self.preset)
+        if cell is None and self._grants.git_identity.keys() != {"name", "email"}:
+            program = replace(program, env={"GIT_CONFIG_SYSTEM": str(_NOBODY), **program.env})
+        return self.pool.launch(program, cell, cwd)
 
     async def freshen_login(self) -> None:
         if self._login:

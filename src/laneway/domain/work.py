@@ -50,6 +50,16 @@ class Prompt(Struct, frozen=True):
     """One of the agent's own commands, to run with `text` as its argument."""
 
 
+class Diff(Struct, frozen=True):
+    """A lane's changes."""
+
+    text: str
+    """Markdown that fits a few posts."""
+    is_cut: bool = False
+    patch: bytes | None = None
+    """The whole of a patch that is cut, unless even that is too large."""
+
+
 class Choices(Struct, frozen=True):
     """What a person may pick. No mode listed here loosens the agent's `permissions`."""
 

@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePath
 
+from msgspec.structs import asdict
+
 from laneway.agents import documents
 from laneway.agents.belongings import File, Folder, operators_home
 from laneway.agents.launch import Mount
@@ -15,6 +17,7 @@ from laneway.agents.program import CA_VARIABLES, environment_for, settings_of
 from laneway.agents.sandbox import toolchains
 from laneway.agents.sandbox.files import SandboxError
 from laneway.agents.spec import AgentSpec
+from laneway.domain.authors import NOBODY
 from laneway.domain.hosts import Host
 
 # Version managers look for these in HOME.
@@ -91,24 +94,23 @@ class Grants:
         return {scheme: url for scheme, url in found.items() if url}
 
     @cached_property
-    def git_config(self) -> str:
-        """The operator's name and address. The rest of their config may hold credentials."""
-        lines = ["[include]", "path = /etc/gitconfig", "[user]"]
-        command = [
-            "git",
-            "config",
-            "--global",
-            "--includes",
-            "--get-regexp",
-            r"^user\.(name|email)$",
-        ]
+    def git_identity(self) -> dict[str, str]:
+        """The operator's `name` and `email`, as far as they have set them."""
+        command = ["git", "config", "--get-regexp", r"^user\.(name|email)$"]
         folder = next(iter(self.shared), "/")
         with suppress(OSError, subprocess.TimeoutExpired):
             done = subprocess.run(command, cwd=folder, env=self.env, capture_output=True, timeout=5)
-            for entry in done.stdout.decode(errors="replace").splitlines():
-                key, _, value = entry.removeprefix("user.").partition(" ")
-                lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")
-        return "\n".join([*lines, ""])
+            lines = done.stdout.decode(errors="replace").splitlines()
+            entries = (line.removeprefix("user.").partition(" ") for line in lines)
+            return {key: value for key, _, value in entries if value}
+        return {}
+
+    @property
+    def git_config(self) -> str:
+        """Only an identity. The rest of the operator's config may hold credentials."""
+        identity = asdict(NOBODY) | self.git_identity
+        lines = [f"{key} = {json.dumps(one, ensure_ascii=False)}" for key, one in identity.items()]
+        return "\n".join(["[include]", "path = /etc/gitconfig", "[user]", *lines, ""])
 
     def _settings(self) -> dict[PurePath, Path]:
         files = (*_FOR_TOOLS, *self.preset.belongings.settings())

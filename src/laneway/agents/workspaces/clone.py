@@ -33,12 +33,16 @@ from laneway.agents.workspaces.codebase import Codebase
 from laneway.agents.workspaces.exporting import Exporter
 from laneway.agents.workspaces.following import Standing
 from laneway.agents.workspaces.notes import Note, Prepared
-from laneway.agents.workspaces.parts import Part
+from laneway.agents.workspaces.parts import Part, set_author
+from laneway.agents.workspaces.pushing import Pusher
 from laneway.agents.workspaces.remote import FRESH_FOR, Fetched, Remote
 from laneway.agents.workspaces.reserve import Spare, copy_ignored
 from laneway.agents.workspaces.source import LANE_BRANCHES
+from laneway.domain.authors import Author
 from laneway.domain.projects import Kept
-from laneway.domain.work import Seat
+from laneway.domain.pushes import Naming, Push, PushError
+from laneway.domain.text import literal
+from laneway.domain.work import Diff, Seat
 
 
 class Clone:
@@ -147,17 +151,34 @@ class Clone:
             with self._locked():
                 pass
 
-    def diff(self) -> str:
+    def set_author(self, author: Author | None) -> None:
+        if self._git_dir.exists():
+            set_author(self._git_dir, author)
+
+    def diff(self, path: str) -> Diff:
         with self._locked() as main:
+            picked = bool(self.topic.branch)
             if self.root.exists():
                 self._restore(main)
-                return changes.of_checkout(self._tamed(main), self._git_dir, self._drafts)
-            if not self._git_dir.exists():
-                if not main.mirror.source.tip(self._branch_ref):
-                    return changes.NO_CHANGES
-                self._create(main)
-            main.follow_mirror()
-            return changes.of_commits(self._git(main))
+                git = self._tamed(main)
+                return changes.of_checkout(git, self._git_dir, self._drafts, path, picked=picked)
+            if not self._find_commits(main):
+                return changes.NO_CHANGES
+            return changes.of_commits(self._git(main), path, picked=picked)
+
+    def plan_push(self, naming: Naming) -> Push:
+        with self._pushing() as (main, pusher):
+            is_there = self.is_checked_out
+            changed = len(self._own_files(main).changed) if is_there else self.note().kept.changed
+            return pusher.plan(naming, changed)
+
+    def push(self, push: Push) -> None:
+        # Once the mirror has these commits, they would no longer count as the lane's own.
+        with suppress(GitError):
+            self.export()
+        with self._pushing() as (_, pusher):
+            pusher.push(push)
+        self.fetch(0)
 
     def export(self) -> None:
         """It takes no lock that a turn needs, and writes nothing in the clone."""
@@ -236,6 +257,33 @@ class Clone:
                 yield main
             finally:
                 disk.remove(self._drafts)
+
+    @contextmanager
+    def _pushing(self) -> Iterator[tuple[Part, Pusher]]:
+        if (remote := self.remote) is None:
+            raise PushError(f"{literal(self.codebase.label)} has no `origin` to push to.")
+        fetched, scratch = self.fetch(0), self._paths.exports / "pushing"
+        with self._locked() as main:
+            if not self._find_commits(main):
+                raise PushError("Nothing has been committed here yet.")
+            disk.remove(scratch)
+            scratch.mkdir(parents=True)
+            try:
+                if (there := fetched or remote.look(scratch)).fault:
+                    raise PushError(f"Nothing was pushed. {there.fault}")
+                lane, records = self._git(main, writes=False), self._paths.exports / "pushed"
+                yield main, Pusher(main, lane, remote, there, records, scratch)
+            finally:
+                disk.remove(scratch)
+
+    def _find_commits(self, main: Part) -> bool:
+        """Have the git directory ready, without a checkout. False if there is no work to find."""
+        if not self._git_dir.exists():
+            if not (main.mirror.source.tip(self._branch_ref) or self.topic.branch):
+                return False
+            self._create(main)
+        main.follow_mirror()
+        return True
 
     def _main(self) -> Part:
         return Part(self.codebase.mirror(), self.root, self._git_dir)

@@ -1,10 +1,5 @@
-"""Bringing a lane's commits to the operator's repository, as `laneway/…` branches.
+"""Bringing a lane's commits to the operator's repository, as `laneway/…` branches."""
 
-The lane's git packs them in its sandbox. Nothing else of the clone is read, and the pack is
-checked apart from the operator's repository before any of it goes there.
-"""
-
-import hashlib
 import json
 import logging
 import re
@@ -12,16 +7,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from laneway import atomic
-from laneway.agents.git import Git, GitError
-from laneway.agents.workspaces import disk, objects
+from laneway.agents.git import Git
+from laneway.agents.workspaces import disk, objects, receiving
 from laneway.agents.workspaces.parts import Part
 from laneway.agents.workspaces.source import LANE_BRANCHES, Source
 
 log = logging.getLogger(__name__)
 
 MAX_BRANCHES = 20
-MAX_BYTES = 2**30
-"""For the pack, and for each LFS file."""
 
 _LISTED = re.compile(r"([0-9a-f]{40}|[0-9a-f]{64}) (HEAD|refs/heads/[^\x00-\x20]+)")
 
@@ -76,34 +69,14 @@ class Exporter:
 
     def _send(self, tips: set[str], scratch: Path) -> None:
         shared = self._source.commits_among(self._mirror.contents.tips)
-        revisions, pack = [*tips, *objects.excluding(shared)], scratch / "pack"
-        objects.pack(self._lane, revisions, pack, "--revs", limit=MAX_BYTES)
-
-        # With only the mirror beside it, the pack can't lean on another lane's commits.
-        (scratch / "objects/pack").mkdir(parents=True, exist_ok=True)
-        disk.write(scratch / "objects/info/alternates", f"{self._mirror.path / 'objects'}\n")
-        apart = self._mirror.git.adding({"GIT_OBJECT_DIRECTORY": str(scratch / "objects")})
-        apart.run("index-pack", "--stdin", "--fsck-objects", stdin=pack)
-        gaps = "--missing=allow-any" if self._source.is_partial else "--missing=error"
-        apart.run("rev-list", "--objects", "--quiet", gaps, "--stdin", stdin=revisions)
-
+        revisions, store = [*tips, *objects.excluding(shared)], self._source.lfs_store
+        apart = receiving.receive(self._part, self._lane, revisions, scratch)
         if (self._part.git_dir / "lfs/objects").is_dir():
             for oid in objects.large_files(apart, revisions):
-                self._send_large_file(oid, scratch)
-        self._source.git.run("unpack-objects", "-q", stdin=pack)
-
-    def _send_large_file(self, oid: str, scratch: Path) -> None:
-        theirs = objects.large_file(self._part.git_dir / "lfs", oid)
-        if objects.large_file(self._source.lfs_store, oid).exists() or not theirs.exists():
-            return
-        received = objects.large_file(scratch, oid)
-        received.parent.mkdir(parents=True, exist_ok=True)
-        with received.open("w+b") as file:
-            self._lane.stream(["cat", theirs], file, limit=MAX_BYTES)
-            file.seek(0)
-            if hashlib.file_digest(file, "sha256").hexdigest() != oid:
-                raise GitError(f"The LFS file {oid} is damaged.")
-        objects.copy_large_files([oid], scratch, self._source.lfs_store, link=True)
+                if not objects.large_file(store, oid).exists():
+                    receiving.receive_large_file(self._part, self._lane, oid, scratch / "lfs")
+                    objects.copy_large_files([oid], scratch / "lfs", store, link=True)
+        self._source.git.run("unpack-objects", "-q", stdin=scratch / "pack")
 
 
 def _move(source: Source, ref: str, tip: str, given: str | None) -> bool:

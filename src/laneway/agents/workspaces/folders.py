@@ -19,10 +19,12 @@ from laneway.agents.workspaces.readying import Readying
 from laneway.agents.workspaces.reserve import Reserve
 from laneway.agents.workspaces.running import Report, Shell, View, in_thread
 from laneway.agents.workspaces.source import Source
+from laneway.domain.authors import Author
 from laneway.domain.errors import AgentError
 from laneway.domain.keys import LaneKey
 from laneway.domain.projects import Kept, Project, Readied, Topic
-from laneway.domain.work import Seat
+from laneway.domain.pushes import Naming, Push, PushError
+from laneway.domain.work import Diff, Seat
 
 _LANES_REMEMBERED = 2048
 _REFILL_EVERY = 30
@@ -162,11 +164,31 @@ class Folders:
             with self._as_agent_error():
                 await in_thread(self._export, self._lane(seat), seat)
 
-    async def diff(self, seat: Seat) -> str:
+    async def set_author(self, seat: Seat, author: Author | None) -> None:
+        def write() -> None:
+            if clone := self._clone(lane, seat):
+                clone.set_author(author)
+
+        if self._projects or (self._cwd and self._clones):
+            lane = self._lane(seat)
+            with self._as_agent_error():
+                await in_thread(write)
+
+    async def diff(self, seat: Seat, path: str = "") -> Diff:
         lane = self._lane(seat)
         async with lane.lock:
             with self._as_agent_error():
-                return await in_thread(self._diff, lane, seat)
+                return await in_thread(self._diff, lane, seat, path)
+
+    async def plan_push(self, seat: Seat, naming: Naming) -> Push:
+        lane = self._lane(seat)
+        with self._as_agent_error():
+            return await in_thread(lambda: self._pushable(lane, seat).plan_push(naming))
+
+    async def push(self, seat: Seat, push: Push) -> None:
+        lane = self._lane(seat)
+        with self._as_agent_error():
+            await in_thread(lambda: self._pushable(lane, seat).push(push))
 
     async def describe(self, seat: Seat) -> str:
         with self._as_agent_error():
@@ -289,12 +311,18 @@ class Folders:
         if clone := self._clone(lane, seat):
             clone.export()
 
-    def _diff(self, lane: _Lane, seat: Seat) -> str:
+    def _diff(self, lane: _Lane, seat: Seat, path: str) -> Diff:
         if clone := self._clone(lane, seat):
-            return clone.diff()
+            return clone.diff(path)
         if self._cwd and self._repository:
-            return changes.of_shared_folder(Source(self._repository), self._cwd, self._launcher())
-        return "The working folder is not a git repository, so there is no diff to show."
+            source = Source(self._repository)
+            return changes.of_shared_folder(source, self._cwd, self._launcher(), path)
+        return Diff("The working folder is not a git repository, so there is no diff to show.")
+
+    def _pushable(self, lane: _Lane, seat: Seat) -> Clone:
+        if clone := self._clone(lane, seat):
+            return clone
+        raise PushError("This agent has no clone of a project, so there is no branch to push.")
 
     def _clone(self, lane: _Lane, seat: Seat) -> Clone | None:
         if project := self.project(seat):

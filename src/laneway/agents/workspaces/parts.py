@@ -2,6 +2,7 @@
 
 import glob
 import os
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,16 +11,17 @@ from pathlib import Path
 from laneway.agents.git import Git, GitError, terminated
 from laneway.agents.workspaces import disk, filters, gitdir, objects
 from laneway.agents.workspaces.mirror import Mirror, gitlink
-from laneway.agents.workspaces.remote import without_login
+from laneway.domain.authors import NOBODY, Author
 
 START = "refs/laneway/start"
 """Where the lane started."""
 
 _OUR_CONFIG = "laneway.config"
 _OUR_IGNORE = "laneway.ignore"
-_IDENTITY = {"user.name": "laneway", "user.email": "laneway@localhost"}
+_OUR_AUTHOR = "laneway.author"
+_IDENTITY = {"user.name": NOBODY.name, "user.email": NOBODY.email}
 _SPARSE_SETTINGS = ("core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse")
-_NOWHERE = "/this-repository-has-no-remote-to-push-to"
+_NO_PUSH = "Nothing was pushed. Call the `push` tool of laneway, or have a person type !pr."
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,14 @@ class Part:
     git_dir: Path
     name: str = ""
     """A submodule's name in its parent."""
+    outermost: Path | None = None
+    """For a submodule, the git directory of the main part."""
 
     @cached_property
     def submodules(self) -> list["Part"]:
+        outermost = self.outermost or self.git_dir
         return [
-            Part(mirror, self.root / path, self.git_dir / "modules" / name, name)
+            Part(mirror, self.root / path, self.git_dir / "modules" / name, name, outermost)
             for name, path, mirror in self.mirror.submodules()
         ]
 
@@ -168,14 +173,15 @@ class Part:
     def _settings(self) -> Mapping[str, str]:
         source = self.mirror.source
         operators = source.config
-        remote = operators.get("remote.origin.pushurl") or operators.get("remote.origin.url")
         settings = {key: operators.get(key) or default for key, default in _IDENTITY.items()}
         settings |= source.file_settings | {
             "core.excludesFile": str(self.git_dir / _OUR_IGNORE),
             "remote.origin.url": str(self.mirror.path),
             "remote.origin.fetch": "+refs/heads/*:refs/remotes/origin/*",
             # Without a sandbox, a push to the mirror would succeed, and reach every other lane.
-            "remote.origin.pushurl": without_login(remote or self.mirror.project.url or _NOWHERE),
+            "remote.origin.pushurl": os.devnull,
+            "remote.origin.receivepack": f"echo {shlex.quote(_NO_PUSH)} >&2; false",
+            "include.path": str((self.outermost or self.git_dir) / _OUR_AUTHOR),
         }
         settings |= gitdir.PROMISOR if source.is_partial else {}
         settings["push.default"] = "current"
@@ -185,3 +191,12 @@ class Part:
         for submodule in self.submodules:
             settings[f"submodule.{submodule.name}.url"] = str(submodule.mirror.path)
         return settings | filters.for_agents(self.mirror.contents.filters, operators)
+
+
+def set_author(git_dir: Path, author: Author | None) -> None:
+    """Git reads the file at each commit, so this holds for a process that is running already."""
+    # The last two outrank a `user.name` that an agent has set, for everyone, on an earlier turn.
+    roles = ("user", "author", "committer")
+    values = {"name": author.name, "email": author.email} if author else {}
+    settings = {f"{role}.{key}": value for role in roles for key, value in values.items()}
+    disk.write(git_dir / _OUR_AUTHOR, gitdir.config_text(settings))

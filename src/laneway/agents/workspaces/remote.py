@@ -122,6 +122,13 @@ class Remote:
             disk.write(self._git_dir / "fetched.json", json.dumps(msgspec.structs.asdict(fetched)))
             return fetched
 
+    def look(self, folder: Path) -> Fetched:
+        """As `fetch`, but it brings no commits. `folder` is any that is empty."""
+        try:
+            return _list(self.connect(Git(folder, {"GIT_DIR": str(folder)})))
+        except GitError as error:
+            return Fetched(fault=self.explain(error))
+
     def fetch_large_files(self, commit: str) -> None:
         git = self._git().adding(settings={"lfs.storage": str(self._mirror / "lfs")})
         git.run("lfs", "fetch", "origin", commit)
@@ -141,8 +148,7 @@ class Remote:
         if not old.fetched_at:
             self._initialise(known())
         git = self._git()
-        listing = replace(git, timeout=_ANSWERS_WITHIN).lines("ls-remote", "--symref", "origin")
-        there = _parse(listing)
+        there = _list(git)
         if (there.branches, there.tags) == (old.branches, old.tags):
             return there
         # Only this call writes here, so any lock file is from one that was killed.
@@ -165,6 +171,10 @@ class Remote:
 
 def without_login(text: str) -> str:
     return _LOGIN.sub("", text)
+
+
+def _list(git: Git) -> Fetched:
+    return _parse(replace(git, timeout=_ANSWERS_WITHIN).lines("ls-remote", "--symref", "origin"))
 
 
 def _parse(listing: list[str]) -> Fetched:

@@ -101,7 +101,7 @@ async def diff(registry: Registry, call: Call) -> str:
     reports = []
     for agent in call.agents:
         registry.agent(agent)  # This raises for an agent that can't run here.
-        report = await registry.workspaces[agent].diff(call.seat(agent))
+        report = (await registry.workspaces[agent].diff(call.seat(agent))).text
         reports.append(f"**{literal(agent)}**\n\n{report}" if len(call.agents) > 1 else report)
     return "\n\n".join(reports)
 
