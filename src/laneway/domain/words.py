@@ -9,29 +9,37 @@ LONGEST_QUERY = 1000
 MOST_WORDS = 32
 
 # Scripts in which a space doesn't mark where each word starts: Thai, kana, Han and Hangul.
-_DENSE = "\u0e00-\u0e7f\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3"
-_LETTER = rf"[^\W_{_DENSE}]"
-_words = re.compile(rf"{_LETTER}+|[{_DENSE}]+").findall
-is_dense = re.compile(rf"[{_DENSE}]").match
+DENSE = "\u0e00-\u0e7f\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3"
+LETTER = rf"[^\W_{DENSE}]"
+words_in = re.compile(rf"{LETTER}+|[{DENSE}]+").findall
+HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+"""Where a part of a name such as `getUserProfile` starts."""
+is_dense = re.compile(rf"[{DENSE}]").match
 
 # Someone who asks for 배포를 wants 배포는 too. Two syllables always stay.
-_PARTICLE = re.compile(
+PARTICLE = re.compile(
     r"(?:(?<=\w\w)|(?<=[a-z0-9]))"
     r"(?:에서는|에서|에게|으로|부터|까지|처럼|보다|[은는이가을를의에와과로도만])\b"
 )
-_LONGEST_TERM = 24
+LONGEST_TERM = 24
 _SNIPPET_BEFORE, _SNIPPET_AFTER = 60, 140
 
 
 def terms_of(text: str) -> set[str]:
     """What an index keeps of a text: its words, and each pair of syllables in dense scripts."""
     terms = set()
-    for word in set(_words(_fold(text))):
+    for word in set(words_in(normalize("NFKC", text))):
         if not word.isascii() and is_dense(word):
             terms.update([word[at : at + 2] for at in range(len(word))])
         else:
-            terms.add(word[:_LONGEST_TERM])
+            terms.update([part[:LONGEST_TERM] for part in with_parts(word)])
     return terms
+
+
+def with_parts(word: str) -> list[str]:
+    """A word in lower case, and its parts if it has humps."""
+    parts = () if word.islower() else HUMP.split(word)
+    return [lower(word), *map(lower, parts)] if len(parts) > 1 else [lower(word)]
 
 
 def is_whole(word: str) -> bool:
@@ -45,7 +53,7 @@ class Query:
     def __init__(self, text: str) -> None:
         if len(text) > LONGEST_QUERY:
             raise LanewayError(f"a search takes up to {LONGEST_QUERY:,} characters")
-        words = set(_words(_PARTICLE.sub("", _fold(text))))
+        words = set(words_in(PARTICLE.sub("", _fold(text))))
         if len(words) > MOST_WORDS:
             raise LanewayError(f"a search takes up to {MOST_WORDS} words")
         # Longer words are rarer, so trying them first rules out the most.
@@ -60,7 +68,7 @@ class Query:
             if is_dense(word):
                 starts += [word[at : at + 2] for at in range(max(1, len(word) - 1))]
             else:
-                starts.append(word[:_LONGEST_TERM])
+                starts.append(word[:LONGEST_TERM])
         return list(dict.fromkeys(starts))[:MOST_WORDS]
 
     def snippet(self, text: str) -> str | None:
@@ -77,14 +85,19 @@ class Query:
         return f"{'…' if start else ''}{line}{'…' if end < len(shown) else ''}"
 
 
-def _fold(text: str) -> str:
+def lower(text: str) -> str:
+    """Every character keeps its position, which Turkish İ otherwise would not."""
     # One Greek letter has a form of its own for a word's end, where a prefix has none.
-    return normalize("NFKC", text).lower().replace("ς", "\u03c3")
+    return text.replace("İ", "i").lower().replace("ς", "\u03c3")
+
+
+def _fold(text: str) -> str:
+    return lower(normalize("NFKC", text))
 
 
 def _pattern(word: str) -> str:
     if is_dense(word):
         return word
     # With the word ahead of the look-behind, the engine skips straight to it.
-    pattern = rf"{word}(?<!{_LETTER}{word})"
-    return rf"{pattern}(?!{_LETTER})" if is_whole(word) else pattern
+    pattern = rf"{word}(?<!{LETTER}{word})"
+    return rf"{pattern}(?!{LETTER})" if is_whole(word) else pattern

@@ -12,7 +12,8 @@ each term: the term, a space, and one character, its mark, for each entry that h
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from heapq import nlargest
 from itertools import accumulate
 from zlib import crc32
 
@@ -30,6 +31,9 @@ _BLOCK_CHARS = 1_000_000
 
 _SHARDS = 128
 _AUDIENCE_SHARDS = 16
+# A ranking scores this many entries, and looks at this many marks to tell how common a term is.
+_MOST_SCORED = 1500
+_SAMPLE = 512
 # Marks are private-use characters, which no term holds.
 _FIRST_MARK = 0xE000
 _LINE_WITHOUT_MARKS = re.compile(r"\n\S+ (?=\n|$)")
@@ -71,18 +75,19 @@ def next_batch(tx: Tx) -> Batch | None:
     """The entries of the next block, once enough are waiting."""
     if not (span := _next_span(tx)):
         return None
-    query = select(*_h["id", "audience", "text", "answer"], is_original).where(_within(*span))
-    return Batch(*span, tx.run(query).all())
+    query = select(*_h["id", "audience", "speaker", "text", "answer"], is_original)
+    return Batch(*span, tx.run(query.where(_within(*span))).all())
 
 
 def build(batch: Batch) -> Block:
     first, unseen = batch.first, set(range(batch.first, batch.last + 1))
     marks: defaultdict[str, list[str]] = defaultdict(list)
-    for entry, audience, text, answer, original in batch.entries:
+    for entry, audience, speaker, text, answer, original in batch.entries:
         unseen.remove(entry)
         if original:
             mark = _mark(first, entry)
-            for term in (_audience_term(audience), *words.terms_of(f"{text}\n{answer}")):
+            terms = words.terms_of(f"{speaker}\n{text}\n{answer}")
+            for term in (_audience_term(audience), *terms):
                 marks[term].append(mark)
         if entry % 16 == 0:
             # Yield the interpreter, so that the threads that carry turns needn't wait for it.
@@ -141,8 +146,65 @@ def candidates(
             left = {block: both for block, marks in found if (both := _common(marks, left[block]))}
         for first, unseen in blocks:
             for mark in sorted({*left.get(first, ""), *unseen}, reverse=True):
-                yield first + ord(mark) - _FIRST_MARK
+                yield _id(first, mark)
         until, count = blocks[-1].first - 1, min(4 * count, 500)
+
+
+Marks = dict[int, str]
+"""Some entries, by block."""
+
+
+class View:
+    """The indexed entries of some audiences, for ranking. No other entry affects a result."""
+
+    def __init__(self, tx: Tx, audiences: Sequence[str]) -> None:
+        blocks = tx.run(select(_b.first, _b.last, _b.unseen).order_by(_b.first.desc())).all()
+        sieve = _Sieve([*map(_audience_term, audiences)], whole=True)
+        self._tx, self._own = tx, sieve.marks(tx, [block.first for block in blocks])
+        self.until: int = blocks[0].last if blocks else 0
+        self.unseen = [_id(block.first, mark) for block in blocks for mark in block.unseen]
+        self.blocks, self.entries = len(self._own), sum(map(len, self._own.values()))
+
+    def holders(self, start: str, accepts: Callable[[str], bool]) -> Marks:
+        """The entries with an accepted term that starts so. Other audiences' are still among them."""
+        if not self._own:
+            return {}
+        find, found = re.compile(rf"\n({start}\S*) (.+)").findall, {}
+        shards = self._tx.run(_SHARDS_OF_BLOCKS, shards=[_shard(start)], blocks=list(self._own))
+        for block, lines in shards.all():
+            if marks := "".join([marks for term, marks in find(lines) if accepts(term)]):
+                found[block] = marks
+        return found
+
+    def count(self, holders: Marks) -> float:
+        """About how many they are. It is exact for a rare term and for a small audience."""
+        total, step = 0.0, 1 + _SAMPLE // max(1, len(holders))
+        for block, marks in holders.items():
+            own = self._own[block]
+            few, many = (marks, own) if len(marks) < len(own) else (own, marks)
+            sample = few[:step]
+            total += sum(map(many.__contains__, sample)) * len(few) / len(sample)
+        return min(total, self.entries)
+
+    def best(self, terms: Iterable[tuple[float, Marks]], count: int) -> list[int]:
+        """The ids whose terms weigh the most.
+
+        The heaviest terms choose which entries are scored, and the others only add to those. So a
+        common word costs little more than a rare one.
+        """
+        scores: defaultdict[int, dict[str, float]] = defaultdict(dict)
+        room = _MOST_SCORED
+        for weight, holders in sorted(terms, key=lambda term: -term[0]):
+            for block in sorted(holders, reverse=True):
+                scored, marks = scores[block], holders[block]
+                if room > 0:
+                    new = set(_common(marks, self._own[block])).difference(scored)
+                    scored.update(dict.fromkeys(new, 0.0))
+                    room -= len(new)
+                for mark in filter(marks.__contains__, scored):
+                    scored[mark] += weight
+        found = ((score, b, mark) for b, marks in scores.items() for mark, score in marks.items())
+        return [_id(block, mark) for _, block, mark in nlargest(count, found)]
 
 
 class _Sieve:
@@ -199,6 +261,10 @@ def _within(first: int, last: int) -> ColumnElement[bool]:
 
 def _mark(block: int, entry: int) -> str:
     return chr(_FIRST_MARK + entry - block)
+
+
+def _id(block: int, mark: str) -> int:
+    return block + ord(mark) - _FIRST_MARK
 
 
 def _audience_term(audience: str) -> str:

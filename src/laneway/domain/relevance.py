@@ -1,0 +1,100 @@
+"""How well texts match weighted terms, by Okapi BM25, and which part of a long one matches."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
+from math import log
+from unicodedata import normalize
+
+from laneway.domain import words
+from laneway.domain.history import Entry, shortened
+from laneway.domain.terms import Term
+from laneway.domain.text import clip
+
+Weights = Mapping[Term, float]
+
+# BM25's k1 and b, as they are commonly set for passages. A long answer is no less likely than a
+# short one to hold a decision, so length counts for little.
+_SATURATION, _LENGTH_MATTERS = 0.9, 0.4
+_GAP = "[…]"
+_SENTENCE_ENDS = ("\n", ". ", "? ", "! ", "。")
+
+
+def rarity(holders: float, entries: int) -> float:
+    """The inverse document frequency."""
+    return log(1 + (entries - holders + 0.5) / (holders + 0.5))
+
+
+class Texts:
+    """Entries laid end to end, so that one fast scan finds a term in all of them."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.entries = list(entries)
+        texts = [normalize("NFKC", f"{e.speaker}\n{e.text}\n{e.answer}\n") for e in self.entries]
+        self._lengths = list(map(len, texts))
+        self._ends = list(accumulate(self._lengths))
+        self._text, self.lowered = "".join(texts), "".join(map(words.lower, texts))
+        self._counts: dict[Term, Counter[int]] = {}
+
+    def counts(self, term: Term) -> Counter[int]:
+        """How often each entry has it, by the entry's position."""
+        if term not in self._counts:
+            found = term.positions(self._text, self.lowered)
+            self._counts[term] = Counter([bisect_right(self._ends, at) for at in found])
+        return self._counts[term]
+
+    def scores(self, weights: Weights, usual_length: float) -> dict[int, float]:
+        """By id, for the entries that have any of the terms."""
+        scores: dict[int, float] = {}
+        for term, weight in weights.items():
+            for number, count in self.counts(term).items():
+                length = 1 + _LENGTH_MATTERS * (self._lengths[number] / usual_length - 1)
+                entry = self.entries[number].id
+                scores[entry] = scores.get(entry, 0) + weight * count / (count + _SATURATION * length)
+        return scores
+
+
+def excerpt(entry: Entry, weights: Weights, size: int) -> Entry:
+    """The entry within a size, with those parts of its request and its answer that match."""
+    return shortened(entry, size, lambda text, room: _passage(text, weights, room))
+
+
+def _passage(text: str, weights: Weights, room: int) -> str:
+    if len(text) <= room:
+        return text
+    # Positions hold only in normalized text, but code and symbols are best shown as written.
+    searched = normalize("NFKC", text)
+    text, lowered = text if len(text) == len(searched) else searched, words.lower(searched)
+    found = sorted((at, term) for term in weights for at in term.positions(searched, lowered))
+    inner = room - 2 * len(f"{_GAP} ")
+    if not found or inner <= 0:
+        return clip(text, room)
+    first, last = _densest(found, weights, inner * 2 // 3)
+    # What follows a match tends to say more than what leads up to it.
+    start = max(0, min(first - (inner - (last - first)) // 3, len(text) - inner))
+    if start:
+        breaks = [at + len(end) for end in _SENTENCE_ENDS if (at := text.find(end, start, first)) > 0]
+        start = min(breaks, default=text.find(" ", start, first) + 1 or start)
+    end = start + inner
+    if end < len(text) and (space := text.rfind(" ", last + 1, end)) > 0:
+        end = space
+    return " ".join([*[_GAP] * (start > 0), text[start:end].strip(), *[_GAP] * (end < len(text))])
+
+
+def _densest(found: list[tuple[int, Term]], weights: Weights, width: int) -> tuple[int, int]:
+    """The first and the last match of the stretch whose different terms weigh the most."""
+    inside: Counter[Term] = Counter()
+    best, stretch, weight, left = 0.0, (found[0][0], found[0][0]), 0.0, 0
+    for at, term in found:
+        weight += 0 if inside[term] else weights[term]
+        inside[term] += 1
+        # A term that comes again needn't be kept from before.
+        while at - found[left][0] > width or inside[found[left][1]] > 1:
+            gone = found[left][1]
+            inside[gone] -= 1
+            weight -= 0 if inside[gone] else weights[gone]
+            left += 1
+        if weight > best + 1e-9:
+            best, stretch = weight, (found[left][0], at)
+    return stretch
