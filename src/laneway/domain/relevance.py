@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from math import log
 from unicodedata import normalize
@@ -17,6 +17,9 @@ Weights = Mapping[Term, float]
 # BM25's k1 and b, as they are commonly set for passages. A long answer is no less likely than a
 # short one to hold a decision, so length counts for little.
 _SATURATION, _LENGTH_MATTERS = 0.9, 0.4
+# The best few entries get more room. One that matches far worse than the best is left out.
+_BEST, _BEST_CHARS, _EXCERPT_CHARS = 3, 1200, 450
+_WEAKEST = 0.1
 _GAP = "[…]"
 _SENTENCE_ENDS = ("\n", ". ", "? ", "! ", "。")
 
@@ -53,6 +56,16 @@ class Texts:
                 entry = self.entries[number].id
                 scores[entry] = scores.get(entry, 0) + weight * count / (count + _SATURATION * length)
         return scores
+
+
+def excerpts(
+    ranked: Sequence[tuple[float, Entry]], weights: Weights, budget: int
+) -> Iterator[Entry]:
+    """In their order, each cut only when it is asked for."""
+    for rank, (score, entry) in enumerate(ranked):
+        if score >= _WEAKEST * ranked[0][0]:
+            size = max(min(_BEST_CHARS, budget // 8), _EXCERPT_CHARS) if rank < _BEST else _EXCERPT_CHARS
+            yield excerpt(entry, weights, min(size, budget // 3))
 
 
 def excerpt(entry: Entry, weights: Weights, size: int) -> Entry:

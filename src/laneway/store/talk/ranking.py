@@ -15,6 +15,7 @@ from laneway.domain.terms import Term, terms_in
 from laneway.domain.text import clip
 from laneway.store.tables import history
 from laneway.store.talk import search_index
+from laneway.store.talk.history import TOLD
 from laneway.store.transaction import Tx
 
 _REQUEST_CHARS = 4000
@@ -34,7 +35,7 @@ _LEADS, _LEAD_CHARS, _LEAD_SHARE = 3, 300, 0.3
 _CENTRES, _NEIGHBOUR_SHARE = 20, 0.35
 
 _c = history.c
-_ENTRIES = select(*_c[Entry._fields])
+_ENTRIES = select(*_c[TOLD])
 
 
 def _beside(*same: str) -> list[ColumnElement[Any]]:
@@ -132,7 +133,7 @@ class Ranking:
         )[:count]
 
     def _read(self, query: Select[*tuple[Any, ...]]) -> Texts:
-        texts = Texts(map(Entry._make, self._tx.run(query).all()))
+        texts = Texts(Entry(*row) for row in self._tx.run(query).all())
         self._entries |= {entry.id: entry for entry in texts.entries}
         self._texts.append(texts)
         return texts

@@ -1,0 +1,45 @@
+"""The earlier turns that bear on a request. It reads beside the writer."""
+
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, false, func, or_, select, true
+
+from laneway.domain.history import Background, with_recalled
+from laneway.domain.relevance import excerpts
+from laneway.domain.turns import FINISHED, Turn
+from laneway.store.tables import history
+from laneway.store.talk.ranking import Ranking
+from laneway.store.transaction import Tx
+
+_c = history.c
+
+
+def recall(tx: Tx, turn: Turn, recent: Background, until: int, budget: int) -> Background:
+    """A fresh context's background, in which matching entries replace the least recent ones."""
+    shown = len(recent.here) + len(recent.elsewhere)
+    beyond = select(_c.id).where(_c.audience == turn.audience, _c.id <= until).offset(shown)
+    if not recent.is_partial and tx.run(beyond.limit(1)).first() is None:
+        return recent
+    ranking = Ranking(
+        tx, f"{turn.text}\n{turn.quote}", [turn.audience], _readable(turn) & (_c.id <= until)
+    )
+    if recent.here:
+        # Under `separate`, a thread's first turn belongs to the channel's session.
+        first = select(func.min(_c.id)).filter_by(place=turn.place, chapter=turn.chapter)
+        ranking.consider(filter(None, tx.run(first).scalars()))
+    ranking.follow_leads()
+    ranking.lift_neighbours()
+    found = excerpts(ranking.best(), ranking.weights, budget)
+    return replace(with_recalled(turn, recent, found, budget), is_partial=True)
+
+
+def _readable(turn: Turn) -> ColumnElement[bool]:
+    """All that `history` would have given the lane, had it been recent."""
+    options, lanes = turn.options, {(turn.place, turn.chapter), turn.usual_lane}
+    elsewhere = (
+        (_c.audience == turn.audience)
+        & _c.place.not_in([place for place, _ in lanes])
+        & _c.outcome.in_(FINISHED)
+        & (true() if options.takes_over else _c.agent == turn.agent)
+        & (_c.visiting | (true() if options.inherits else false()))
+    )
+    return or_(elsewhere, *((_c.place == at) & (_c.chapter == number) for at, number in lanes))
