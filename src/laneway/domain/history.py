@@ -1,18 +1,23 @@
 """What an agent is told of the past: chosen within a budget, and marked as background."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from laneway.domain.conversation import Message
+from laneway.domain.notes import Note, as_section
 from laneway.domain.text import clip, one_line, quoted
+from laneway.domain.timetable import day_of
 from laneway.domain.turns import FINISHED, Turn
 
 # A digest is for knowing that something was settled, so many short entries beat one long one.
 DIGEST_ENTRY_CHARS = 400
 _SMALLEST_USEFUL = 40
+# Recall never displaces this many of a lane's own latest turns, nor of the other lanes'.
+_LATEST_OWN, _LATEST_ELSEWHERE = 4, 4
 # All that one message can hold on Telegram or Discord.
 _QUOTE_CHARS = 6000
 
@@ -42,6 +47,12 @@ class Background(Struct, frozen=True):
     """From the turn's own thread or lane."""
     elsewhere: Sequence[Entry] = ()
     """Whole finished turns of the session's other lanes."""
+    recalled: Sequence[Entry] = ()
+    """Chosen for matching the request, the best first."""
+    notes: Sequence[Note] | None = None
+    """None if the context has them as they are."""
+    is_partial: bool = False
+    """The history holds more than this."""
 
 
 def choose_background(
@@ -74,7 +85,54 @@ def choose_background(
         far, _ = _fit(others, left, longest)
     else:
         far, _ = _fit(others, catch_up_chars, DIGEST_ENTRY_CHARS)
-    return Background(mine + near, visited + far)
+    here, apart = mine + near, visited + far
+    is_partial = sum(map(_size, here + apart)) < sum(map(_size, [*own, *around, *elsewhere]))
+    return Background(here, apart, is_partial=fresh and is_partial)
+
+
+def with_recalled(
+    turn: Turn, recent: Background, found: Iterable[Entry], budget: int
+) -> Background:
+    """Spend the budget again: on what the request may simply continue, then on what it matches,
+    and what is left on the rest of the recent entries.
+    """
+    own = [entry for entry in recent.here if entry.agent == turn.agent]
+    around = [entry for entry in recent.here if entry.agent != turn.agent]
+    visits = [entry for entry in recent.elsewhere if entry.visiting]
+    others = [entry for entry in recent.elsewhere if not entry.visiting]
+    chosen: dict[int, Entry] = {}
+
+    def take(entries: Iterable[Entry], most: int, longest: int = budget) -> list[Entry]:
+        left = budget - sum(map(_size, chosen.values()))
+        taken, _ = _fit((e for e in entries if e.id not in chosen), min(most, left), longest)
+        chosen.update((entry.id, entry) for entry in taken)
+        return taken
+
+    take([*own[:_LATEST_OWN], *visits[:_LATEST_OWN]], budget // 2)
+    take(around, budget * 3 // 4 - sum(map(_size, chosen.values())))
+    # One of the latest that also matches is better shown by its matching part, so they come after.
+    latest = others[:_LATEST_ELSEWHERE]
+    kept_back = min(budget // 8, sum(min(_size(entry), DIGEST_ENTRY_CHARS) for entry in latest))
+    recalled = take(found, budget - kept_back - sum(map(_size, chosen.values())))
+    if not recalled:
+        return recent
+    take(latest, budget, DIGEST_ENTRY_CHARS)
+    take([*recent.here, *recent.elsewhere], budget)
+    matching = {entry.id for entry in recalled}
+
+    def still(entries: Sequence[Entry]) -> list[Entry]:
+        return [chosen[e.id] for e in entries if e.id in chosen and e.id not in matching]
+
+    return replace(
+        recent, here=still(recent.here), elsewhere=still(recent.elsewhere), recalled=recalled
+    )
+
+
+def shortened(entry: Entry, size: int, cut: Callable[[str, int], str] = clip) -> Entry:
+    """The request and the answer each get half of the room, and what the other doesn't need."""
+    room = max(0, size - len(entry.speaker))
+    text = cut(entry.text, max(room // 2, room - len(entry.answer)))
+    return entry._replace(text=text, answer=cut(entry.answer, room - len(text)))
 
 
 def _size(entry: Entry) -> int:
@@ -85,11 +143,9 @@ def _fit(entries: Iterable[Entry], budget: int, longest: int) -> tuple[list[Entr
     chosen = []
     for entry in entries:
         if _size(entry) > min(budget, longest):
-            room = min(budget, longest) - len(entry.speaker)
-            if room < _SMALLEST_USEFUL:
+            if min(budget, longest) - len(entry.speaker) < _SMALLEST_USEFUL:
                 break
-            text = clip(entry.text, max(room // 2, room - len(entry.answer)))
-            entry = entry._replace(text=text, answer=clip(entry.answer, room - len(text)))
+            entry = shortened(entry, min(budget, longest))
         chosen.append(entry)
         budget -= _size(entry)
     return chosen, budget
@@ -100,20 +156,12 @@ def compose_prompt(turn: Turn, background: Background, notes: Sequence[str] = ()
 
     Every line of background is quoted, so nothing in it can pass for a heading or a request.
     """
-    address = str(turn.address)
     # Another lane, such as a schedule's or the listening one, may have worked in this thread.
-    entries = [*background.here, *background.elsewhere]
+    entries = [*background.here, *background.elsewhere, *background.recalled]
     asked = {(entry.address, entry.speaker, entry.text) for entry in entries if entry.agent}
     entries = [e for e in entries if e.agent or (e.address, e.speaker, e.text) not in asked]
-    here = [entry for entry in entries if entry.address == address]
-    apart = [entry for entry in entries if entry.address != address]
-
-    sections = []
-    for number, thread in enumerate(_by_thread(apart), 1):
-        title = "In a terminal" if thread[0].visiting else f"In another thread ({number})"
-        sections.append(_section(title, thread, turn.agent))
-    if here:
-        sections.append(_section("Earlier here", sorted(here, key=_when), turn.agent))
+    sections = [] if background.notes is None else [as_section(background.notes)]
+    sections += (_by_time if background.recalled else _by_place)(turn, entries)
     request = f"Request from {turn.asker}:\n{turn.text}"
     return "\n\n".join([*as_background(sections + _replied_to(turn)), *notes, request])
 
@@ -150,6 +198,30 @@ def _replied_to(turn: Turn) -> list[str]:
 
 def _when(entry: Entry) -> tuple[float, int]:
     return entry.at, entry.id
+
+
+def _by_place(turn: Turn, entries: list[Entry]) -> list[str]:
+    address = str(turn.address)
+    here = [entry for entry in entries if entry.address == address]
+    apart = [entry for entry in entries if entry.address != address]
+
+    sections = []
+    for number, thread in enumerate(_by_thread(apart), 1):
+        title = "In a terminal" if thread[0].visiting else f"In another thread ({number})"
+        sections.append(_section(title, thread, turn.agent))
+    if here:
+        sections.append(_section("Earlier here", sorted(here, key=_when), turn.agent))
+    return sections
+
+
+def _by_time(turn: Turn, entries: list[Entry]) -> list[str]:
+    """Whichever thread a decision was changed in, the change comes after it."""
+    titles, sections = {str(turn.address): "Here"}, []
+    runs = groupby(sorted(entries, key=_when), lambda e: (e.address, e.visiting, day_of(e.at)))
+    for (address, visiting, day), run in runs:
+        title = titles.setdefault(address, "Terminal" if visiting else f"Thread {len(titles)}")
+        sections.append(_section(f"{title}, {day}", run, turn.agent))
+    return ["Excerpts, the oldest first. A later one may overrule an earlier one.", *sections]
 
 
 def _by_thread(entries: list[Entry]) -> list[list[Entry]]:

@@ -42,7 +42,9 @@ def require_room(text: str, kept: Sequence[Note]) -> None:
     if not text:
         raise NoteError("There is nothing to remember: the note is empty.")
     if len(text) > LONGEST_NOTE:
-        raise NoteError(f"A note takes up to {LONGEST_NOTE} characters, and this has {len(text):,}.")
+        raise NoteError(
+            f"A note takes up to {LONGEST_NOTE} characters, and this has {len(text):,}."
+        )
     if len(kept) >= MOST_NOTES or sum(len(note.text) for note in kept) + len(text) > MOST_CHARS:
         raise NoteError(
             f"The notes here are full: up to {MOST_NOTES} fit, with {MOST_CHARS:,} characters "

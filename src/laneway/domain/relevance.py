@@ -54,7 +54,9 @@ class Texts:
             for number, count in self.counts(term).items():
                 length = 1 + _LENGTH_MATTERS * (self._lengths[number] / usual_length - 1)
                 entry = self.entries[number].id
-                scores[entry] = scores.get(entry, 0) + weight * count / (count + _SATURATION * length)
+                scores[entry] = scores.get(entry, 0) + weight * count / (
+                    count + _SATURATION * length
+                )
         return scores
 
 
@@ -64,7 +66,11 @@ def excerpts(
     """In their order, each cut only when it is asked for."""
     for rank, (score, entry) in enumerate(ranked):
         if score >= _WEAKEST * ranked[0][0]:
-            size = max(min(_BEST_CHARS, budget // 8), _EXCERPT_CHARS) if rank < _BEST else _EXCERPT_CHARS
+            size = (
+                max(min(_BEST_CHARS, budget // 8), _EXCERPT_CHARS)
+                if rank < _BEST
+                else _EXCERPT_CHARS
+            )
             yield excerpt(entry, weights, min(size, budget // 3))
 
 
@@ -87,7 +93,9 @@ def _passage(text: str, weights: Weights, room: int) -> str:
     # What follows a match tends to say more than what leads up to it.
     start = max(0, min(first - (inner - (last - first)) // 3, len(text) - inner))
     if start:
-        breaks = [at + len(end) for end in _SENTENCE_ENDS if (at := text.find(end, start, first)) > 0]
+        breaks = [
+            at + len(end) for end in _SENTENCE_ENDS if (at := text.find(end, start, first)) > 0
+        ]
         start = min(breaks, default=text.find(" ", start, first) + 1 or start)
     end = start + inner
     if end < len(text) and (space := text.rfind(" ", last + 1, end)) > 0:

@@ -52,7 +52,9 @@ _IRREGULAR = {
 }
 
 # What makes a Korean noun a verb, with all that follows: 배포했나요, 삭제돼, 담당자였죠.
-_ENDING = re.compile(r"(?<=\w\w)(?:[하했해할합되됐돼될됩였]|이[었에야죠]|입니|인가|예요|[한된]$|[야죠]$).*")
+_ENDING = re.compile(
+    r"(?<=\w\w)(?:[하했해할합되됐돼될됩였]|이[었에야죠]|입니|인가|예요|[한된]$|[야죠]$).*"
+)
 _PARTICLES = "은는이가을를의에와과로도만"
 _WORD = re.compile(rf"(?:(?<!{LETTER})|{HUMP.pattern}){LETTER}+")
 _LONE_SYLLABLE = re.compile(rf"(?<![가-힣]).[{_PARTICLES}]?(?![가-힣])")

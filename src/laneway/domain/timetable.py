@@ -80,6 +80,10 @@ def moment(at: float, timezone: str | None = None) -> str:
     return datetime.fromtimestamp(at).astimezone(_zone(timezone)).isoformat(" ", "seconds")
 
 
+def day_of(at: float) -> str:
+    return moment(at)[:10]
+
+
 def _check_cron(cron: str) -> None:
     if len(fields := cron.split()) != 5:
         raise ValueError(_FIVE_FIELDS)

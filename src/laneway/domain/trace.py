@@ -28,6 +28,10 @@ class Trace(TypedDict, total=False):
     waits: list[tuple[str, float]]
     """What it waited for while it ran, and for how many seconds."""
     briefed: Briefed
+    recalled: list[int]
+    """The ids of the history entries that were chosen for matching its request, the best first."""
+    notes: list[int]
+    """The numbers of the notes that it was told."""
     tool_count: int
     tools: list[tuple[str, str, str]]
     """The kind, title and status of the last few calls."""

@@ -174,6 +174,25 @@ search_terms = Table(
     required("lines"),
 )
 
+# What an audience has asked to have remembered. It is kept under its first chapter's name.
+notes = Table(
+    "notes",
+    metadata,
+    key("id", Serial),
+    required("audience"),
+    required("number", Integer),
+    required("at", Double),
+    required("author", Prose),
+    required("owner"),
+    required("trusted", Boolean),
+    required("session"),
+    required("chat"),
+    Column("message_id", Text),
+    required("text", Prose),
+    Index("notes_by_audience", "audience", "id"),
+    sqlite_autoincrement=True,
+)
+
 # The totals of each session's seats, which take too long to add up for a page of sessions.
 sessions = Table(
     "sessions",
@@ -212,6 +231,7 @@ lanes = Table(
     required("node"),
     Column("saved", Text),
     Column("seen", BigInteger),
+    Column("noted", BigInteger),
     required("last_active", Double),
     sqlite_with_rowid=False,
 )

@@ -126,17 +126,17 @@ CREATE TABLE lanes (
 	node TEXT NOT NULL, 
 	saved TEXT, 
 	seen BIGINT, 
-	last_active DOUBLE NOT NULL, 
+	last_active DOUBLE NOT NULL, noted BIGINT, 
 	PRIMARY KEY ("key")
 )
  WITHOUT ROWID
 
 ;
-INSERT INTO "lanes" VALUES('lane:coder:discord:work:chat:C1:thread:m1','coder','agent:coder:discord:work:chat:C1',1,'','{"id":"4c93e00a3abf4041b2fda59a97813496","cwd":"/srv/laneway/state/sessions/coder-work-c1-b8e7cef9d5c813ad38a7-5b32425d1fab/work","model":null,"mode":null,"billed":0.5,"banked":0.0,"store":null}',0,1.79889232868313145635e+09);
-INSERT INTO "lanes" VALUES('lane:coder:discord:work:chat:C1:thread:m8','coder','agent:coder:discord:work:chat:C1',1,'','{"id":"a3f16b91cc5f4ae1af74cef456ff7515","cwd":"/srv/laneway/state/sessions/coder-work-c1-b8e7cef9d5c813ad38a7-5b32425d1fab/work","model":null,"mode":null,"billed":0.0,"banked":0.0,"store":null}',NULL,1.79889232885316181177e+09);
-INSERT INTO "lanes" VALUES('lane:coder:discord:work:chat:C1:thread:m9','coder','agent:coder:discord:work:chat:C1',1,'','{"id":"73a046c1ccc54b38ba85be25e27a2681","cwd":"/srv/laneway/state/sessions/coder-work-c1-b8e7cef9d5c813ad38a7-5b32425d1fab/work","model":null,"mode":null,"billed":0.0,"banked":0.0,"store":null}',NULL,1.79889232887347650527e+09);
-INSERT INTO "lanes" VALUES('lane:coder:discord:work:chat:C2:thread:m11','coder','agent:coder:discord:work:chat:C2',1,'','{"id":"53b2e71a9cfc475b9bb7f2142247bf28","cwd":"/srv/laneway/state/sessions/coder-work-c2-2226c57341f2047683ae-f4f70d58a20b/work","model":null,"mode":null,"billed":0.0,"banked":0.0,"store":null}',5,1.79889232891800427433e+09);
-INSERT INTO "lanes" VALUES('lane:coder:discord:work:direct:ann','coder','agent:coder:discord:work:direct:ann:new:2',2,'','{"id":"39db7cbf938f42e68fa96fb7738af260","cwd":"/srv/laneway/state/sessions/coder-direct-ann-65a7ea1c6ca791e3dc60-c0b81c99b7dc/work","model":null,"mode":null,"billed":0.0,"banked":0.0,"store":null}',3,1798892328.80336);
+INSERT INTO "lanes" VALUES('lane:coder:discord:work:chat:C1:thread:m1','coder','agent:coder:discord:work:chat:C1',1,'','{"id":"4c93e00a3abf4041b2fda59a97813496","cwd":"/srv/laneway/state/sessions/coder-work-c1-b8e7cef9d5c813ad38a7-5b32425d1fab/work","model":null,"mode":null,"billed":0.5,"banked":0.0,"store":null}',0,1.79889232868313145635e+09,NULL);
+INSERT INTO "lanes" VALUES('lane:coder:discord:work:chat:C1:thread:m8','coder','agent:coder:discord:work:chat:C1',1,'','{"id":"a3f16b91cc5f4ae1af74cef456ff7515","cwd":"/srv/laneway/state/sessions/coder-work-c1-b8e7cef9d5c813ad38a7-5b32425d1fab/work","model":null,"mode":null,"billed":0.0,"banked":0.0,"store":null}',NULL,1.79889232885316181177e+09,NULL);
+INSERT INTO "lanes" VALUES('lane:coder:discord:work:chat:C1:thread:m9','coder','agent:coder:discord:work:chat:C1',1,'','{"id":"73a046c1ccc54b38ba85be25e27a2681","cwd":"/srv/laneway/state/sessions/coder-work-c1-b8e7cef9d5c813ad38a7-5b32425d1fab/work","model":null,"mode":null,"billed":0.0,"banked":0.0,"store":null}',NULL,1.79889232887347650527e+09,NULL);
+INSERT INTO "lanes" VALUES('lane:coder:discord:work:chat:C2:thread:m11','coder','agent:coder:discord:work:chat:C2',1,'','{"id":"53b2e71a9cfc475b9bb7f2142247bf28","cwd":"/srv/laneway/state/sessions/coder-work-c2-2226c57341f2047683ae-f4f70d58a20b/work","model":null,"mode":null,"billed":0.0,"banked":0.0,"store":null}',5,1.79889232891800427433e+09,NULL);
+INSERT INTO "lanes" VALUES('lane:coder:discord:work:direct:ann','coder','agent:coder:discord:work:direct:ann:new:2',2,'','{"id":"39db7cbf938f42e68fa96fb7738af260","cwd":"/srv/laneway/state/sessions/coder-direct-ann-65a7ea1c6ca791e3dc60-c0b81c99b7dc/work","model":null,"mode":null,"billed":0.0,"banked":0.0,"store":null}',3,1798892328.80336,NULL);
 CREATE TABLE messages (
 	account TEXT NOT NULL, 
 	chat TEXT NOT NULL, 
@@ -176,6 +176,19 @@ CREATE TABLE nodes (
 	renewed_at DOUBLE NOT NULL, 
 	expires_at DOUBLE NOT NULL, 
 	PRIMARY KEY (worker)
+);
+CREATE TABLE notes (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	number INTEGER NOT NULL, 
+	at DOUBLE NOT NULL, 
+	trusted BOOLEAN NOT NULL, 
+	message_id TEXT, 
+	audience TEXT NOT NULL, 
+	author TEXT NOT NULL, 
+	owner TEXT NOT NULL, 
+	session TEXT NOT NULL, 
+	chat TEXT NOT NULL, 
+	text TEXT NOT NULL
 );
 CREATE TABLE opened_hosts (
 	agent TEXT NOT NULL, 
@@ -404,6 +417,7 @@ CREATE INDEX open_turns_by_owner ON turns (owner, origin) WHERE ended_at IS NULL
 CREATE INDEX turns_by_address ON turns (address, id);
 CREATE INDEX turns_by_chain ON turns (chain) WHERE chain IS NOT NULL;
 CREATE INDEX terminal_threads ON addresses (last_turn_at) WHERE account = 'terminal';
+CREATE INDEX notes_by_audience ON notes (audience, id);
 CREATE INDEX history_by_message ON history (message_id);
 CREATE INDEX reuses_by_user ON reuses (used_by);
 CREATE INDEX pushed_branches_by_place ON pushed_branches (place);

@@ -35,7 +35,9 @@ class Remembering:
         trusted = first is not None and first.turn.origin not in ("watch", "webhook")
         note = Note(0, tx.now, f"agent {turn.agent}, for {turn.speaker}", turn.owner, trusted, text)
         try:
-            note = notes.add(tx, audience_of(turn), note, turn.session, turn.address, turn.message_id)
+            note = notes.add(
+                tx, audience_of(turn), note, turn.session, turn.address, turn.message_id
+            )
         except NoteError as error:
             return str(error)
         shown = f"Kept as note {note.number}: {literal(text, LONGEST_NOTE)}"

@@ -12,7 +12,8 @@ from laneway.domain.access import Standing
 from laneway.domain.conversation import Message
 from laneway.domain.errors import PlatformError
 from laneway.domain.history import DIGEST_ENTRY_CHARS, Background, choose_background
-from laneway.domain.keys import lane_key, session_key
+from laneway.domain.keys import first_chapter, lane_key, session_key
+from laneway.domain.notes import Note, audience_of
 from laneway.domain.rules import Rules
 from laneway.domain.silence import NO_REPLY
 from laneway.domain.turns import Turn
@@ -22,7 +23,7 @@ from laneway.runtime import directory
 from laneway.runtime.registry import Registry
 from laneway.store.chats import addresses, messages
 from laneway.store.database import Database
-from laneway.store.talk import history, lanes
+from laneway.store.talk import history, lanes, notes
 from laneway.store.transaction import Tx
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,8 @@ class Briefing(Struct, frozen=True):
     """How much of the history the context knows of, once this turn has finished."""
     hosts: tuple[str, ...] = ()
     """Those that people have opened here."""
+    noted: int = 0
+    """The edition of the notes that the context has, once this turn has finished."""
 
 
 def brief(tx: Tx, settings: Sessions, node: str, turn: Turn) -> Briefing:
@@ -58,24 +61,31 @@ def brief(tx: Tx, settings: Sessions, node: str, turn: Turn) -> Briefing:
     if lane.saved is None or lane.seen is None:
         # A context whose first turn never finished may have lost its briefing with it.
         return replace(rebuild(tx, settings, turn), saved=lane.saved)
-    return _gather(tx, settings, turn, lane.saved, lane.seen)
+    return _gather(tx, settings, turn, lane.saved, lane.seen, lane.noted or 0)
 
 
 def rebuild(tx: Tx, settings: Sessions, turn: Turn) -> Briefing:
     """All that an empty context needs."""
-    return _gather(tx, settings, turn, None, None)
+    return _gather(tx, settings, turn, None, None, 0)
 
 
 def _gather(
-    tx: Tx, settings: Sessions, turn: Turn, saved: str | None, seen: int | None
+    tx: Tx, settings: Sessions, turn: Turn, saved: str | None, seen: int | None, noted: int
 ) -> Briefing:
     # Lock the audience, or an entry with a lower id could commit after we record `seen`, and this
     # lane would never get it.
     tx.lock(turn.audience, shared=True)
-    last_entry, is_behind = history.news(tx, turn, seen or 0)
+    last_entry, is_behind, edition = history.news(tx, turn, seen or 0)
+    # Under `separate`, a thread's first turn is in the channel's session, and gets its notes too.
+    audiences = {audience_of(turn), first_chapter(turn.audience)}
+    kept: list[Note] | None = None
+    if edition != noted:
+        kept = notes.of(tx, *audiences)
+    elif seen is None and len(audiences) > 1:
+        kept = notes.of(tx, *audiences) or None
     # Most turns of a quiet conversation have nothing to catch up on.
     if seen is not None and not (is_behind or turn.options.usual_place):
-        return Briefing(Background(), saved, seen, last_entry)
+        return Briefing(Background(notes=kept), saved, seen, last_entry, noted=edition)
     fresh, chars = seen is None, max(settings.history_chars // 3, DIGEST_ENTRY_CHARS)
     most = _MOST_INHERITED if fresh else _MOST_IN_DIGEST
     elsewhere = history.elsewhere(tx, turn, seen or 0, chars, most)
@@ -91,8 +101,8 @@ def _gather(
         shown = {entry.id for entry in around}
         elsewhere = [entry for entry in elsewhere if entry.id not in shown]
     # A task or a schedule that has posted its answer here needn't come as news from elsewhere too.
-    posted = {entry.text for entry in around if entry.agent is None and entry.text}
-    elsewhere = [entry for entry in elsewhere if entry.answer not in posted]
+    posted = {entry.turn_id for entry in around if entry.agent is None}
+    elsewhere = [entry for entry in elsewhere if entry.turn_id not in posted]
     if not fresh and not turn.is_second_attempt:
         around = [entry for entry in around if entry.returned_to != turn.agent]
     background = choose_background(
@@ -104,19 +114,31 @@ def _gather(
         history_chars=settings.history_chars,
         catch_up_chars=settings.catch_up_chars,
     )
-    return Briefing(background, saved, seen, last_entry)
+    return Briefing(replace(background, notes=kept), saved, seen, last_entry, noted=edition)
+
+
+async def with_recall(db: Database, settings: Sessions, turn: Turn, briefing: Briefing) -> Briefing:
+    """Give an empty context the earlier turns that bear on its request, too."""
+    recent, until = briefing.background, briefing.seen_after
+    may_have_past = turn.options.inherits or recent.here or recent.elsewhere
+    if briefing.seen_before is not None or not (until and may_have_past and settings.history_chars):
+        return briefing
+    from laneway.store.talk.recall import recall
+
+    background = await db.read(recall, turn, recent, until, settings.history_chars)
+    return replace(briefing, background=background)
 
 
 async def notes_for(registry: Registry, turn: Turn) -> list[str]:
     """Notes on the agent's part, and on where others here keep their copy of its repository."""
-    notes, agents = list(_role(registry, turn)), registry.config.agents
+    lines, agents = list(_role(registry, turn)), registry.config.agents
     for name, agent in agents.items():
         if agent.cwd and agent.cwd == agents[turn.agent].cwd:
             for place in dict.fromkeys([turn.place, turn.usual_lane[0]]):
                 seat = Seat(session_key(name, turn.audience), lane_key(name, place))
                 if seat.lane != turn.lane and (path := await registry.workspaces[name].clone(seat)):
-                    notes.append(f"Agent {name}'s clone here, which you may read: {path}")
-    return notes
+                    lines.append(f"Agent {name}'s clone here, which you may read: {path}")
+    return lines
 
 
 def _role(registry: Registry, turn: Turn) -> Iterator[str]:

@@ -24,7 +24,14 @@ from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
 from laneway.runtime.turns import pictures
 from laneway.runtime.turns.attachments import Received, receive_files
-from laneway.runtime.turns.briefing import Briefing, brief, notes_for, read_thread, rebuild
+from laneway.runtime.turns.briefing import (
+    Briefing,
+    brief,
+    notes_for,
+    read_thread,
+    rebuild,
+    with_recall,
+)
 from laneway.runtime.turns.listener import TurnListener, Waiting
 from laneway.runtime.turns.open_turn import OpenTurn, Prompted
 from laneway.runtime.turns.tokens import Tokens
@@ -37,6 +44,10 @@ log = logging.getLogger(__name__)
 _CONTEXT_LOST = "The agent couldn't resume its context, so I rebuilt it from our history."
 _CONTEXT_FULL = "The agent's context was full, so I rebuilt it from our history."
 _CONTEXT_REFUSED = "The model refused the agent's context, so I rebuilt it from our history."
+_MORE_HISTORY = (
+    "This conversation has more history than you were given. "
+    "If you have the tool sessions_search, ask it in plain words for what you lack."
+)
 
 
 class _Material(Struct, frozen=True):
@@ -140,8 +151,13 @@ class Prompter:
             if command:
                 # An agent takes a command only on its own, so the news waits for the next turn.
                 briefing = replace(
-                    briefing, background=Background(), seen_after=briefing.seen_before
+                    briefing, background=Background(), seen_after=briefing.seen_before, noted=0
                 )
+            else:
+                settings = self.registry.config.sessions
+                briefing = await with_recall(self.db, settings, live.turn, briefing)
+                if live.outcome:
+                    return
             live.briefing, background = briefing, briefing.background
             prompt = _compose(live.turn, command, background, material)
             live.trace["briefed"] = Briefed(
@@ -150,6 +166,10 @@ class Prompter:
                 elsewhere=[entry.id for entry in background.elsewhere],
                 chars=len(prompt.text),
             )
+            if background.recalled:
+                live.trace["recalled"] = [entry.id for entry in background.recalled]
+            if background.notes:
+                live.trace["notes"] = [note.number for note in background.notes]
             # A node that was frozen since the start may have lost this turn to another.
             await self.coordination.require_lease()
             live.prompted.set_result(Prompted(context, material.workspaces, listener))
@@ -225,9 +245,11 @@ async def _agents_command(live: OpenTurn, agent: Agent) -> Command | None:
 def _compose(
     turn: Turn, command: Command | None, background: Background, material: _Material
 ) -> Prompt:
-    options = turn.options
+    options, notes = turn.options, material.notes
+    if background.is_partial and material.seat.tools:
+        notes = [_MORE_HISTORY, *notes]
     return Prompt(
-        command.argument if command else compose_prompt(turn, background, material.notes),
+        command.argument if command else compose_prompt(turn, background, notes),
         tuple(material.images),
         model=options.model,
         mode=options.mode,

@@ -20,16 +20,18 @@ from sqlalchemy import (
 from laneway.domain.conversation import Attachment, Message
 from laneway.domain.history import Entry, speaker_label
 from laneway.domain.keys import Audience
+from laneway.domain.notes import audience_of
 from laneway.domain.turns import FINISHED, EndState, Turn
 from laneway.store.sql.columns import among
 from laneway.store.sql.prepared import Prepared
 from laneway.store.tables import history
+from laneway.store.talk import notes
 from laneway.store.transaction import Tx
 
 # However long a conversation grows, a turn looks at this many of its latest entries at most.
 _WINDOW = 300
 _c = history.c
-_TOLD = [name for name in Entry._fields if name != "narration"]
+TOLD = [name for name in Entry._fields if name != "narration"]
 
 
 def _shortened(column: ColumnElement[str]) -> ColumnElement[Any]:
@@ -41,7 +43,7 @@ def _shortened(column: ColumnElement[str]) -> ColumnElement[Any]:
 
 
 def _newest(*where: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
-    columns = [_shortened(_c[n]) if n in ("text", "answer") else _c[n] for n in _TOLD]
+    columns = [_shortened(_c[n]) if n in ("text", "answer") else _c[n] for n in TOLD]
     return select(*columns).where(*where).order_by(_c.id.desc())
 
 
@@ -98,6 +100,7 @@ _NEWS = Prepared(
     select(
         select(func.max(_c.id)).scalar_subquery(),
         *(select(_c.id).where(_UNSEEN, *where).limit(1).scalar_subquery() for where in _others),
+        notes.EDITION,
     )
 )
 
@@ -181,11 +184,13 @@ def add_message(
     )
 
 
-def news(tx: Tx, turn: Turn, seen: int) -> tuple[int, bool]:
-    """The last entry's id, and whether anyone but the lane itself has added one after `seen`."""
+def news(tx: Tx, turn: Turn, seen: int) -> tuple[int, bool, int]:
+    """The last entry's id, whether others have added one after `seen`, and the notes' edition."""
     where = {"audience": turn.audience, "place": turn.place, "chapter": turn.chapter}
-    ((last, here, elsewhere),) = tx.run(_NEWS, where, agent=turn.agent, seen=seen)
-    return last or 0, bool(here or elsewhere)
+    ((last, here, elsewhere, edition),) = tx.run(
+        _NEWS, where, agent=turn.agent, seen=seen, notes_of=audience_of(turn)
+    )
+    return last or 0, bool(here or elsewhere), edition or 0
 
 
 def own_turns(tx: Tx, turn: Turn, chars: int) -> list[Entry]:

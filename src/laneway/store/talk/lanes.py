@@ -21,14 +21,18 @@ class Lane(Struct, frozen=True):
     seen: int | None
     """The last history entry that the context knows of. None until it has finished a turn."""
     last_active: float
+    noted: int | None
+    """The edition of the notes that the context has been told."""
 
 
 _FIND = Prepared(
-    select(*lanes.c["chapter", "node", "saved", "seen", "last_active"]).where(
+    select(*lanes.c["chapter", "node", "saved", "seen", "last_active", "noted"]).where(
         lanes.c.key == bindparam("key")
     )
 )
-_SAVE = Upsert.updating(lanes, "session", "chapter", "node", "saved", "seen", "last_active")
+_SAVE = Upsert.updating(
+    lanes, "session", "chapter", "node", "saved", "seen", "last_active", "noted"
+)
 
 
 def find(tx: Tx, key: LaneKey) -> Lane | None:
@@ -36,7 +40,9 @@ def find(tx: Tx, key: LaneKey) -> Lane | None:
     return Lane(*row) if row else None
 
 
-def save(tx: Tx, turn: Turn, node: str, saved: str | None, seen: int | None) -> None:
+def save(
+    tx: Tx, turn: Turn, node: str, saved: str | None, seen: int | None, noted: int = 0
+) -> None:
     tx.run(
         _SAVE,
         key=turn.lane,
@@ -46,6 +52,7 @@ def save(tx: Tx, turn: Turn, node: str, saved: str | None, seen: int | None) -> 
         node=node,
         saved=saved,
         seen=seen,
+        noted=noted,
         last_active=tx.now,
     )
 

@@ -51,13 +51,13 @@ def remove(tx: Tx, audience: Audience, number: int) -> None:
 
 
 def remove_made_from(tx: Tx, chat: Address, message_ids: Collection[str]) -> set[Audience]:
-    """Those that these messages, or their turns, have written. Gives the audiences that lost any."""
+    """Those that these messages, or their turns, have written. Gives their audiences."""
     made = (_c.chat == str(chat.whole_chat), _c.message_id.in_(message_ids))
     return set(tx.run(delete(notes).where(*made).returning(_c.audience)).scalars())
 
 
 def may_reach(audience: Audience, session: SessionKey, place: str) -> bool:
-    """Whether a lane can have been told an audience's notes. A thread's place starts as its chat's."""
+    """Whether a lane can have been told an audience's notes, on its first turn at least."""
     in_session = keys.first_chapter(keys.parse_session_key(session)[1]) == audience
     return in_session or f"{place}:".startswith(f"{audience}:")
 

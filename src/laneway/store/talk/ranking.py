@@ -35,7 +35,7 @@ _LEADS, _LEAD_CHARS, _LEAD_SHARE = 3, 300, 0.3
 _CENTRES, _NEIGHBOUR_SHARE = 20, 0.35
 
 _c = history.c
-_ENTRIES = select(*_c[TOLD])
+_ENTRIES = select(*_c[tuple(TOLD)])
 
 
 def _beside(*same: str) -> list[ColumnElement[Any]]:
@@ -129,7 +129,8 @@ class Ranking:
             return list(shares)
         sample = "".join(texts.lowered[:_SAMPLE_CHARS] for texts in self._texts)[:_SAMPLE_CHARS]
         return sorted(
-            shares, key=lambda term: ((1 + sample.count(term.start)) / shares[term], -len(term.root))
+            shares,
+            key=lambda term: ((1 + sample.count(term.start)) / shares[term], -len(term.root)),
         )[:count]
 
     def _read(self, query: Select[*tuple[Any, ...]]) -> Texts:

@@ -166,7 +166,7 @@ class View:
         self.blocks, self.entries = len(self._own), sum(map(len, self._own.values()))
 
     def holders(self, start: str, accepts: Callable[[str], bool]) -> Marks:
-        """The entries with an accepted term that starts so. Other audiences' are still among them."""
+        """The entries, of any audience, with an accepted term that starts like this."""
         if not self._own:
             return {}
         find, found = re.compile(rf"\n({start}\S*) (.+)").findall, {}

@@ -13,6 +13,7 @@ def upgrade() -> None:
     _split_taken_by()
     _mark_private_threads()
     _replace_questions()
+    _add_memory()
     _narrow_grants()
     _give_threads_their_agents()
     _split_usage()
@@ -194,3 +195,22 @@ def _add_pushed_branches() -> None:
     )
     op.create_index("pushed_branches_by_place", "pushed_branches", ["place"])
     op.create_index("pushed_branches_by_time", "pushed_branches", ["next_at"])
+
+
+def _add_memory() -> None:
+    op.add_column("lanes", sa.Column("noted", sa.BigInteger()))
+    texts = ("audience", "author", "owner", "session", "chat", "text")
+    op.create_table(
+        "notes",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("trusted", sa.Boolean(), nullable=False),
+        sa.Column("message_id", sa.Text()),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in texts),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("notes_by_audience", "notes", ["audience", "id"])
+    # The index now also holds speakers, and the parts of names. It fills again by itself.
+    op.execute("DELETE FROM search_terms")
+    op.execute("DELETE FROM search_blocks")
