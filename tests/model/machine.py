@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from laneway.domain.conversation import Conversation
 from tests.model.outside import SEND_FAULTS
-from tests.model.promises import ADMIN, MEMBERS, STRANGER
+from tests.model.promises import ADMIN, LISTED, MEMBERS, PAIRED, STRANGER
 from tests.model.world import ACCOUNTS, World
 
 
@@ -130,8 +130,9 @@ class Machine(RuleBasedStateMachine):
         self.world.deliver(recent(self.world.requests, back), deleted=True)
         self.go(pace)
 
-    @precondition(lambda self: len(self.world.said) > 6 and not self.world.is_anyone_revoked)
-    @rule(person=st.sampled_from(MEMBERS), pace=PACES)
+    @precondition(lambda self: len(self.world.said) > 4 and not self.world.is_anyone_revoked)
+    @precondition(under_way)
+    @rule(person=weighted((PAIRED, 3), (LISTED, 1)), pace=PACES)
     def revoke(self, person, pace):
         self.world.revoke(person)
         self.go(pace)

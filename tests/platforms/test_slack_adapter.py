@@ -579,3 +579,10 @@ async def test_a_link_to_a_message_waits_a_moment_for_its_preview(slack, rig, pr
     first, *_ = await rig.until(lambda: rig.inbox.messages)
     assert not first.edited
     assert ("it is down" in first.text) == (NO_PREVIEW not in first.attachments) == previewed
+
+
+async def test_a_deletion_reaches_the_inbox(slack, rig):
+    event = {"type": "message", "subtype": "message_deleted", "channel": rig.channel}
+    await slack.app(rig.bot).tell(event | {"ts": slack.next_ts(), "deleted_ts": "1700.0002"})
+    (deletion,) = await rig.until(lambda: rig.inbox.deletions)
+    assert (deletion.chat, deletion.id) == (rig.channel, "1700.0002")

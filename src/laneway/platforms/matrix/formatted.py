@@ -9,14 +9,15 @@ from laneway.platforms.markdown import writing
 
 _VOID = ("br", "hr", "img")
 _BLOCKS = ("p", "div", "details", "summary", "caption", "h1", "h2", "h3", "h4", "h5", "h6")
-# The specification has clients stop here too.
-_DEEPEST = 100
+# Each level can add an indent to every line, so deeper tags are ignored.
+_DEEPEST = 25
 
 
 def as_markdown(html: str) -> str:
     parser = _Parser()
-    parser.feed(html)
-    parser.close()
+    # The parser raises on a stray `<![`. It holds back a last word until a space follows, and is
+    # never closed, so that an unfinished tag is dropped as clients drop it.
+    parser.feed(html.replace("<![", "&lt;![") + " ")
     return _tidy(_inside(parser.open[0]))
 
 
