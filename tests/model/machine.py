@@ -120,23 +120,6 @@ class Machine(RuleBasedStateMachine):
         self.world.deliver(replace(message, edited=True, mentions_bot=True) if edited else message)
         self.go(pace)
 
-    @rule(back=RECENT, pace=PACES)
-    def edit(self, back, pace):
-        self.world.edit(recent(self.world.requests, back))
-        self.go(pace)
-
-    @rule(back=RECENT, pace=PACES)
-    def delete(self, back, pace):
-        self.world.deliver(recent(self.world.requests, back), deleted=True)
-        self.go(pace)
-
-    @precondition(lambda self: len(self.world.said) > 4 and not self.world.is_anyone_revoked)
-    @precondition(under_way)
-    @rule(person=weighted((PAIRED, 3), (LISTED, 1)), pace=PACES)
-    def revoke(self, person, pace):
-        self.world.revoke(person)
-        self.go(pace)
-
     @precondition(under_way)
     @rule(back=RECENT, pages=weighted((1, 3), (3, 1)), times=weighted((1, 3), (4, 1)), pace=PACES)
     def agent_answers(self, back, pages, times, pace):
@@ -200,6 +183,29 @@ class Machine(RuleBasedStateMachine):
         world.promises.check_posts(world.shown)
         if pace.crash:
             world.crash()
+
+
+class TakingBack(Machine):
+    """People also edit, delete and lose their access."""
+
+    @rule(back=RECENT, behind=st.booleans(), pace=PACES)
+    def edit(self, back, behind, pace):
+        if behind:
+            self.reply([None], back, mention=True, pace=Pace())
+        self.world.edit(recent(self.world.requests, 1 if behind else back))
+        self.go(pace)
+
+    @rule(back=RECENT, pace=PACES)
+    def delete(self, back, pace):
+        self.world.deliver(recent(self.world.requests, back), deleted=True)
+        self.go(pace)
+
+    @precondition(lambda self: len(self.world.said) > 4 and not self.world.is_anyone_revoked)
+    @precondition(under_way)
+    @rule(person=weighted((PAIRED, 3), (LISTED, 1)), pace=PACES)
+    def revoke(self, person, pace):
+        self.world.revoke(person)
+        self.go(pace)
 
 
 def _beside(message, person):

@@ -212,7 +212,10 @@ class Promises:
             outcomes = [
                 each.text
                 for each in replies[id_]
-                if each.post.kind not in ("progress", "question") and not _is_half(each)
+                if each.post.kind not in ("progress", "question")
+                and not _is_half(each)
+                # That is the outcome of a `!stop`, though it replies to the turn's message.
+                and "nothing left to stop" not in each.text
             ]
             if id_ in self.owed and message.text in ("!stop", "!allow", "!deny") and not outcomes:
                 # These may speak through the turns and the requests that they act on.

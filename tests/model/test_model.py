@@ -14,10 +14,10 @@ from laneway.runtime.turns import lifecycle, scheduler
 from laneway.store.chats import messages, outbox
 from laneway.store.talk import erasing, lanes
 from laneway.store.work import moves, turns
-from tests.model.machine import Machine
+from tests.model.machine import Machine, TakingBack
 
 
-def explore(number, examples):
+def explore(machine, number, examples):
     limits = settings(
         max_examples=examples,
         stateful_step_count=30,
@@ -27,12 +27,12 @@ def explore(number, examples):
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(number)(lambda: Machine()), settings=limits)
+    run_state_machine_as_test(seed(number)(lambda: machine()), settings=limits)
 
 
 @pytest.mark.parametrize("number", range(3))
 def test_the_promises_hold(number):
-    explore(number, 40)
+    explore(TakingBack, number, 40)
 
 
 def wrapping(owner, name, wrapper):
@@ -122,5 +122,7 @@ ALSO = {"isolation": "order|fairness", "address": "outcome", "once": "outcome"}
 def test_a_planted_fault_is_caught(fault, monkeypatch):
     FAULTS[fault](monkeypatch)
     promise = fault.partition(":")[0]
+    # With fewer rules, the other faults are found sooner.
+    machine = TakingBack if promise in ("edit", "deletion", "revocation") else Machine
     with pytest.raises(AssertionError, match=f"^({promise}|{ALSO.get(promise, promise)}): "):
-        explore(0, 1000)
+        explore(machine, 0, 1000)
