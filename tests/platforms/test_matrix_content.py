@@ -27,7 +27,9 @@ def test_html_that_says_more_than_the_body_is_read():
     )
 
 
-@pytest.mark.parametrize("tag", ["<blockquote>", "<ul><li>", "<table><tr><td>", "<b>", "<![x ", "<a href=x></i>"])
+@pytest.mark.parametrize(
+    "tag", ["<blockquote>", "<ul><li>", "<table><tr><td>", "<b>", "<![x ", "<a href=x></i>"]
+)
 def test_html_however_deep_or_odd_is_read(tag):
     assert "deep" in text_of(formatted("", tag * 5000 + "deep"))
 
