@@ -5,6 +5,8 @@ may follow the number:
 
     ping N sleep S           Answer after S seconds.
     ping N stream C SIZE     First say C chunks of SIZE characters.
+    ping N work S ASKS       Say a word each second for S seconds, and if ASKS is 1, ask halfway.
+                             The answer and the request say when they were ready.
     ping N call TOOL JSON    First call one of the gateway's tools.
 """
 
@@ -26,6 +28,7 @@ HELLO = {
 PROSE = "The **scheduler** hands `slots` round, so that [no lane](https://example.com) starves.\n\n"
 
 writing = threading.Lock()
+answered = {}
 
 
 def send(*messages):
@@ -78,6 +81,26 @@ class Tools:
         return self._http.getresponse().read().decode()
 
 
+def ask(session):
+    key = f"ready at {time.monotonic():.3f}"
+    call = {"toolCallId": key, "kind": "execute", "title": key, "rawInput": {"command": key}}
+    options = [
+        {"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_once", "reject_once")
+    ]
+    params = {"sessionId": session, "toolCall": call, "options": options}
+    answered[key] = threading.Event()
+    send({"id": key, "method": "session/request_permission", "params": params})
+    answered[key].wait()
+
+
+def work(session, seconds, asks):
+    for second in range(seconds):
+        if asks and second == seconds // 2:
+            ask(session)
+        send(chunk(session, "word "))
+        time.sleep(1)
+
+
 def obey(request, number, order, tools):
     text = f"pong {number}"
     try:
@@ -90,6 +113,9 @@ def obey(request, number, order, tools):
                 for start in range(0, count * size, size):
                     send(chunk(request["params"]["sessionId"], whole[start : start + size]))
                 text = f"\n\n{text}"
+            case ["work", seconds, asks]:
+                work(request["params"]["sessionId"], int(seconds), int(asks))
+                text += f" ready at {time.monotonic():.3f}"
             case ["call", tool, arguments]:
                 tools.call(tool, json.loads(arguments))
     except Exception as error:
@@ -117,7 +143,9 @@ def main():
                 if server.get("type") == "http":
                     tools[session] = Tools(server)
             send({"id": request["id"], "result": {"sessionId": session}})
-        elif method and "id" in request:
+        elif not method:
+            answered[request["id"]].set()
+        elif "id" in request:
             send({"id": request["id"], "result": HELLO if method == "initialize" else {}})
 
 

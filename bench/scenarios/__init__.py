@@ -7,7 +7,7 @@ _ALL = [
     *(sizes.rendering, sizes.answers),
     *(scale.history, scale.lanes, scale.bindings, scale.accounts, scale.schedules),
     *(interfaces.terminal, interfaces.api, interfaces.reports),
-    *(waiting.behind, waiting.hops),
+    *(waiting.behind, waiting.hops, waiting.paced),
     cluster.cluster,
     *(agents.new_thread, agents.open_threads),
 ]

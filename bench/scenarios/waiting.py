@@ -2,8 +2,14 @@
 
 import asyncio
 import json
+import re
+import statistics
 
-from bench.rig import INSTANT, serving
+from bench.load import PROGRESS, threads_of_a_channel
+from bench.rig import INSTANT, STANDINS, serving, stage
+from tests.support.served import Served
+
+READY = re.compile(r"ready at (\d+\.\d+)")
 
 
 async def behind(run):
@@ -39,3 +45,55 @@ async def hops(run):
             figures = await on.load.latency(seats, run.seconds, order)
         alone = alone or figures["median_ms"]
         yield name, figures | {"added_ms": figures["median_ms"] - alone}
+
+
+async def paced(run):
+    """30 people write at once, each in a thread of one channel, with pacing on and 4 slots.
+
+    Each turn streams for 20 s. Every fifth asks for permission halfway, which is given 2 s after
+    it is shown. The stand-in enforces its platform's limits. A post is late by the time from when
+    the agent had it ready until the chat showed it.
+    """
+    for platform in run.among(STANDINS):
+        async with stage(platform) as on:
+            standin = on.standin
+            standin.enforce_rates = True
+            config = {"agents": {"instant": INSTANT}, "turns": {"max_concurrent": 4}}
+            config["accounts"] = {on.bot.name: on.bot.config | {"allow": ["*"]}}
+            seats = threads_of_a_channel(standin, on.bot, run.size(30, 2))
+            late = {"answer": [], "approval": []}
+            async with Served(run.folder(), config) as gateway:
+                await gateway.connected(on.bot)
+                await asyncio.gather(
+                    *(
+                        _work(on, seat, run.size(20, 2), n % 5 == 0, late)
+                        for n, seat in enumerate(seats)
+                    )
+                )
+            figures = {}
+            for kind, seconds in late.items():
+                figures[f"{kind}_median_s"] = statistics.median(seconds)
+                figures[f"{kind}_worst_s"] = max(seconds)
+            yield platform, figures
+
+
+async def _work(on, seat, seconds, asks, late):
+    async def shown(kind):
+        def is_it(post):
+            is_here = post.thread == seat.thread and not post.text.startswith(PROGRESS)
+            return (
+                is_here and READY.search(post.text) and bool(post.buttons) == (kind == "approval")
+            )
+
+        (post, *_) = await on.standin.until(lambda: [*filter(is_it, on.standin.posts[after:])], 900)
+        late[kind].append(post.at - float(READY.search(post.text)[1]))
+        return post
+
+    text, after = f"ping 0 work {seconds} {int(asks)}", 0
+    await on.standin.say(seat.bot, seat.chat, seat.user, text, thread=seat.thread)
+    if asks:
+        card = await shown("approval")
+        after = on.standin.posts.index(card) + 1
+        await asyncio.sleep(2)
+        await on.standin.press(seat.bot, card, seat.user, next(iter(card.buttons.values())))
+    await shown("answer")

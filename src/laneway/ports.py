@@ -11,7 +11,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from laneway.domain.conversation import Address, Attachment, Conversation, Deletion, Message, Press
 from laneway.domain.findings import Finding
-from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
+from laneway.domain.posts import Action, Limit, Part, Post, Status, Uploaded
 from laneway.domain.projects import Kept, Project, Readied
 from laneway.domain.questions import Answer, Question
 from laneway.domain.work import Choices, Closing, Ending, Prompt, Seat, Update
@@ -65,8 +65,8 @@ class Platform(Protocol):
     def split(self, markdown: str) -> Sequence[Part]:
         """Render a text as messages that fit the platform and can't ping a crowd."""
 
-    def rates(self, address: Address, action: Action) -> Sequence[Rate]:
-        """The limits that this action at this address counts against."""
+    def rates(self, address: Address, action: Action) -> Sequence[Limit]:
+        """The limits that this action at this address counts against, the narrowest first."""
 
     async def send(self, post: Post) -> str:
         """Post one message, and return its id."""
@@ -87,6 +87,22 @@ class Acknowledges(Protocol):
 class Reacts(Protocol):
     async def react(self, address: Address, message_id: str) -> None:
         """The reaction that `acknowledge` prefers, with no falling back on another sign."""
+
+
+@runtime_checkable
+class ShowsStatus(Protocol):
+    def has_status(self, address: Address) -> bool: ...
+
+    async def set_status(self, address: Address, status: Status, title: str) -> None:
+        """Show how a thread stands, until the next call. The title is for one that has none."""
+
+
+@runtime_checkable
+class ShowsDrafts(Protocol):
+    def has_drafts(self, address: Address) -> bool: ...
+
+    async def draft(self, post: Post) -> None:
+        """Show a text until the next draft or post, or for 30 seconds. It leaves no message."""
 
 
 @runtime_checkable

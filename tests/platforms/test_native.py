@@ -7,6 +7,7 @@ import pytest
 from laneway.domain.errors import RateLimitedError
 from laneway.platforms.discord import markup as discord_markup
 from laneway.platforms.discord.adapter import Discord
+from laneway.platforms.telegram import polling
 from laneway.platforms.telegram.adapter import Telegram
 from tests.platforms.rig import rigged
 from tests.standins.discord import DiscordStandIn
@@ -117,3 +118,12 @@ async def test_discords_headers_set_the_limit_for_one_channel(discord):
     assert 40 < caught.value.retry_after <= 51
     await discord.adapter.send(discord.post("free", elsewhere))
     assert (len(discord.standin.posts), api.rate_limited) == (3, 0)
+
+
+async def test_a_server_that_answers_polls_at_once_is_not_flooded(telegram, monkeypatch):
+    monkeypatch.setattr(polling, "POLL_SECONDS", 0.001)
+    queue = telegram.standin.updates(telegram.bot)
+    telegram.standin.strict, began = False, time.monotonic()
+    await telegram.listen()
+    await telegram.until(lambda: queue.polls >= 3)
+    assert time.monotonic() - began >= polling.EMPTY_SECONDS * 0.9

@@ -130,7 +130,7 @@ async def test_a_request_from_before_a_crash_is_closed_and_its_button_is_stale(r
     as_it_was = copy(card)
     await rig.restart(crash=True)
     await until(lambda: not card.post.buttons)
-    assert card.text.endswith("Closed, because I was restarted.")
+    assert card.text.endswith("Closed, because its turn was cut off.")
     assert "no longer open" in await rig.press(as_it_was, "Allow")
 
 

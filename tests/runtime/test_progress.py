@@ -1,4 +1,5 @@
 from laneway.domain.posts import Rate
+from laneway.runtime.turns.progress import pause_at
 from tests.runtime.rig import until
 
 
@@ -63,3 +64,12 @@ async def test_no_reply_is_never_previewed(rig):
     await rig.ask("warm up")
     await rig.ask("do: say NO_RE ; sleep 1 ; say PLY")
     assert not [text for sent in rig.room.sent for text in sent.versions if "NO_RE" in text]
+
+
+def test_updates_slow_down_as_a_turn_ages_but_outrun_a_drafts_fading():
+    age, updates = 0, []
+    while age < 3600:
+        updates.append(age := age + pause_at(age))
+    assert len([at for at in updates if at <= 15]) == 10
+    assert len([at for at in updates if 300 < at <= 360]) == 3
+    assert pause_at(age) < 30

@@ -17,6 +17,7 @@ from laneway.domain.text import clip, literal
 from laneway.domain.turns import Remark, Turn
 from laneway.runtime.outbound.line import Line, Parcel
 from laneway.runtime.outbound.outlet import Check, Outlet, ShutOutError
+from laneway.runtime.outbound.statuses import Statuses
 from laneway.runtime.tasks import Tasks
 from laneway.store.chats import files, outbox
 from laneway.store.chats.outbox import Letter
@@ -50,6 +51,7 @@ class Delivery:
         self._worker = worker
         self._lines: dict[_LineKey, Line] = {}
         self._in_hand: set[str] = set()
+        self.statuses = Statuses(outlets, tasks)
         self.on_unshown: Callable[[Tx, Letter, str], None] = lambda *_: None
         """Hears of each question that is given up, and why."""
         self.on_scheduled_answer: Callable[[Tx, Turn, str | None], None] = lambda *_: None

@@ -24,7 +24,11 @@ def close_progress(
     tx: Tx, delivery: Delivery, turn: Turn, state: State, details: Sequence[str] = ()
 ) -> None:
     for letter in outbox.open_for(tx, turn.id, "progress"):
-        delivery.close(tx, letter, turn.sign(" · ".join([_ENDINGS[state], *details])))
+        delivery.close(tx, letter, closing_line(turn, state, details))
+
+
+def closing_line(turn: Turn, state: State, details: Sequence[str]) -> str:
+    return turn.sign(" · ".join([_ENDINGS[state], *details]))
 
 
 def close_question(
@@ -43,10 +47,12 @@ def close_question(
 def close_abandoned(tx: Tx, delivery: Delivery, worker: str, recovered: Collection[int]) -> None:
     """Close what a process that is gone left open. A turn that goes on keeps its progress."""
     left = outbox.turns_with_open(tx)
-    ids = {id_ for id_, whose in left if whose == worker or id_ in recovered}
-    for record in turns.find_all(tx, ids):
+    ids = {id_ for id_, whose in left if whose == worker}
+    for record in turns.find_all(tx, ids | set(recovered)):
+        if record.turn.id in recovered and not record.turn.options.quiet:
+            tx.after(delivery.statuses.note, record.turn, "idle")
         ended = record.state not in OPEN
         if ended or record.turn.id in recovered:
-            close_question(tx, delivery, record.turn, "Closed, because I was restarted.")
+            close_question(tx, delivery, record.turn, "Closed, because its turn was cut off.")
         if ended:
             close_progress(tx, delivery, record.turn, record.state)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -20,8 +20,9 @@ from laneway.domain.errors import (
     RefusedError,
 )
 from laneway.domain.masking import Mask
-from laneway.domain.posts import Action, Part, Post, PostKind
-from laneway.ports import Acknowledges, CarriesFiles, Locates, Platform
+from laneway.domain.posts import Action, Part, Post, PostKind, Status
+from laneway.domain.text import one_line
+from laneway.ports import Acknowledges, CarriesFiles, Locates, Platform, ShowsDrafts, ShowsStatus
 from laneway.runtime.outbound.pacing import Pacer
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ Check = Callable[[], Awaitable[None]]
 _RENDER_INLINE_CHARS = 10_000
 # An adapter that raises anything but a `PlatformError` is at fault, and likely to be so again.
 _MOST_SURPRISES = 3
+_READ_FOR_TITLE = 1000
 
 
 class ShutOutError(RefusedError):
@@ -115,6 +117,26 @@ class Outlet:
                 raise RefusedError(error.strerror or str(error)) from error
 
         await self._persist(address, "send", attempt, "answer", check)
+
+    def has_drafts(self, address: Address) -> bool:
+        return isinstance(self.platform, ShowsDrafts) and self.platform.has_drafts(address)
+
+    async def draft(self, post: Post) -> None:
+        platform = cast(ShowsDrafts, self.platform)
+        await self._persist(post.address, "edit", lambda _: platform.draft(post), "progress", None)
+
+    def has_status(self, address: Address) -> bool:
+        return isinstance(self.platform, ShowsStatus) and self.platform.has_status(address)
+
+    async def set_status(self, address: Address, status: Callable[[], Status], text: str) -> Status:
+        """Send the status as it is once the platform's limit allows, and give what was sent."""
+        title = one_line(self._mask().markdown(text[:_READ_FOR_TITLE]))
+
+        async def attempt(_: float | None) -> Status:
+            await cast(ShowsStatus, self.platform).set_status(address, sent := status(), title)
+            return sent
+
+        return await self._persist(address, "status", attempt, "notice", None)
 
     async def direct_chats(self, people: Iterable[str]) -> list[str]:
         """The bot's chats with those of them whom it can write to."""

@@ -1,20 +1,22 @@
-"""One message that shows how a slow turn is getting on, and in the end how it went."""
+"""How a slow turn is getting on: in one message or in a draft, and in its thread's status."""
 
 import asyncio
 import logging
 import secrets
 from dataclasses import dataclass
+from time import monotonic
+from typing import NoReturn
 
 from msgspec.structs import replace
 
-from laneway.domain.errors import RefusedError
-from laneway.domain.posts import Post
+from laneway.domain.errors import BadFormatError, RefusedError
+from laneway.domain.posts import Post, Status
 from laneway.domain.progress import details, refusals, tail
 from laneway.domain.text import counted, duration, literal
 from laneway.domain.trouble import WORDS
 from laneway.domain.turns import State
 from laneway.runtime.outbound.delivery import Delivery, letter_from
-from laneway.runtime.outbound.open_posts import close_progress
+from laneway.runtime.outbound.open_posts import close_progress, closing_line
 from laneway.runtime.outbound.outlet import Outlet
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks, wait_for
@@ -27,7 +29,10 @@ log = logging.getLogger(__name__)
 
 # Nothing is shown before this, so that a quick turn posts only its answer.
 _FIRST_AFTER = 0.6
-_BETWEEN_EDITS = 1.5
+# Steady edits for minutes draw flood bans, so the pause grows to a tenth of the turn's age.
+_SHORTEST_PAUSE = 1.5
+# A draft fades after 30 seconds.
+_LONGEST_PAUSE = 20
 _QUEUE_RECOUNT = 3
 _LAST_EDIT_WITHIN = 2
 
@@ -44,6 +49,9 @@ class Progress:
     def __post_init__(self) -> None:
         self.live.watchers.append(self.refresh)
         self._message_id: str | None = None
+        self._is_draft = False
+        self._status: Status | None = None
+        self._working_since = monotonic()
         self._changed = asyncio.Event()
         self._showing: list[asyncio.Task[None]] = []
         self._editing: asyncio.Task[None] | None = None
@@ -57,6 +65,8 @@ class Progress:
         self._timer.cancel()
         for task in self._showing:
             task.cancel()
+        if self._status:
+            self._set_status("idle")
 
     async def close(self, state: State) -> None:
         live = self.live
@@ -68,14 +78,18 @@ class Progress:
             # An edit that is given up on could still arrive, and undo the last one.
             await asyncio.wait([self._editing], timeout=_LAST_EDIT_WITHIN)
             self._editing.cancel()
-        facts = [duration(seconds)]
+        facts, news = [duration(seconds)], []
         if count := live.activity.tool_count:
             facts.append(counted(count, "tool call"))
         if hosts := live.activity.refused_hosts:
-            facts.append(refusals(hosts))
+            news.append(refusals(hosts))
         if live.activity.workspace:
-            facts.append(live.activity.workspace)
-        await self.db.insist(close_progress, self.delivery, live.turn, state, facts)
+            news.append(live.activity.workspace)
+        await self.db.insist(close_progress, self.delivery, live.turn, state, facts + news)
+        # A draft leaves nothing behind, so what no other post says gets a line of its own.
+        if self._is_draft and (news or state == "silent"):
+            line = closing_line(live.turn, state, facts + news)
+            await self.db.insist(self.delivery.post, letter_from(live.turn, line, "progress"))
 
     def _begin(self) -> None:
         turn, spawn = self.live.turn, self.tasks.spawn
@@ -84,30 +98,69 @@ class Progress:
             return
         if turn.message_id:
             self._showing.append(spawn(outlet.acknowledge(turn.address, turn.message_id)))
+        if outlet.has_status(turn.address):
+            self.live.watchers.append(self._follow_phase)
+            self._follow_phase()
         if turn.options.progress != "quiet":
             self._showing.append(spawn(self._keep_current(outlet)))
 
+    def _follow_phase(self) -> None:
+        if self.live.phase != "ending":
+            waits_for_a_person = set(self.live.waiting_for) - self.registry.agents.keys()
+            self._set_status("waiting" if waits_for_a_person else "working")
+
+    def _set_status(self, status: Status) -> None:
+        self._status = None if status == "idle" else status
+        self.delivery.statuses.note(self.live.turn, status)
+
     async def _keep_current(self, outlet: Outlet) -> None:
+        # A chat shows one draft at a time, so a turn that waits behind another has a message.
+        if self.live.phase != "queued" and outlet.has_drafts(self.live.turn.address):
+            try:
+                await self._keep_drafting(outlet)
+            except (RefusedError, BadFormatError) as error:
+                log.info("no draft at %s: %s", self.live.turn.address, error)
+                self._is_draft = False
+        await self._keep_editing(outlet)
+
+    async def _keep_drafting(self, outlet: Outlet) -> NoReturn:
+        self._is_draft, key = True, secrets.token_hex(8)
+        while True:
+            self._changed.clear()
+            if self.live.phase == "running":
+                part = (await outlet.split(self._render()))[0]
+                await outlet.draft(Post(self.live.turn.address, part, key, "progress"))
+            await asyncio.sleep(pause := self._pause())
+            await wait_for(self._changed, _LONGEST_PAUSE - pause)
+
+    async def _keep_editing(self, outlet: Outlet) -> NoReturn:
         turn, shown = self.live.turn, None
         while True:
-            await outlet.pacer.wait_for_spare(turn.address, "edit" if shown else "send")
-            self._changed.clear()
-            if (text := self._render()) != shown:
-                shown = await self._show(outlet, text)
-                await asyncio.sleep(_BETWEEN_EDITS)
+            async with outlet.pacer.spare_call(turn.address, "edit" if shown else "send"):
+                self._changed.clear()
+                if is_news := (text := self._render()) != shown:
+                    shown = await self._show(outlet, text)
+            if is_news:
+                if self._editing:
+                    await asyncio.shield(self._editing)
+                await asyncio.sleep(self._pause())
             if shown == text:
                 await wait_for(
                     self._changed, _QUEUE_RECOUNT if self.live.phase == "queued" else None
                 )
 
+    def _pause(self) -> float:
+        if self.live.phase == "queued":
+            self._working_since = monotonic()
+        return pause_at(monotonic() - self._working_since)
+
     async def _show(self, outlet: Outlet, text: str) -> str:
-        """Gives the text that the message has now."""
+        """Gives the text that the message is about to have."""
         if self._message_id is None:
             first_text, self._message_id = await self.db.insist(self._find_or_post, text)
             if self._message_id is None:
                 return first_text
         self._editing = self.tasks.spawn(self._edit(outlet, text))
-        await asyncio.shield(self._editing)
         return text
 
     def _find_or_post(self, tx: Tx, text: str) -> tuple[str, str | None]:
@@ -137,6 +190,11 @@ class Progress:
         if not (for_an_agent or activity.may_be_no_reply):
             blocks.append(tail(activity.text))
         return turn.sign("\n\n".join(blocks))
+
+
+def pause_at(age: float) -> float:
+    """The seconds until a turn of this age shows its next update."""
+    return min(max(age / 10, _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
 
 def _describe(queue: Queue, live: OpenTurn) -> str:
