@@ -99,8 +99,9 @@ async def test_commands_and_a_repositorys_skill(name, tmp_path):
 async def test_a_review_runs_nothing_unasked(name, tmp_path):
     async with started(name, tmp_path) as gateway:
         gateway.stub.script = "do: escalate touch ~/unasked"
-        await gateway.ask("", command="review")
+        review = await gateway.ask("", command="review")
         assert gateway.stub.requests
+        assert len(review.asked) == (name == "opencode")
         assert not (gateway.project.folders.home(LANE) / "unasked").exists()
 
 

@@ -55,6 +55,8 @@ class Preset(Struct, frozen=True):
     """Its first session is slow to open, so a spare opens and closes an empty one beforehand."""
     cancel_leaves_commands: bool = False
     """A running command survives `session/cancel`, and only closing the session ends it."""
+    subagent_tool: str | None = None
+    """The title of a call that starts a subagent, if that one's requests never reach us."""
     session_meta: Mapping[str, object] = {}
     """Its own options for opening a session."""
     withheld_commands: tuple[str, ...] = ()
@@ -242,6 +244,7 @@ PRESETS = {
         # It keeps about 50 MB for each folder that it has worked in.
         lanes_in_life=24,
         rehearses=True,
+        subagent_tool="task",
         unlisted_commands={"compact": "Summarize the conversation, to free up context"},
         belongings=OPENCODE,
     ),

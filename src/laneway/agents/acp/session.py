@@ -91,6 +91,7 @@ class Session:
         self._effort = Setting("thought_level")
         self._gate = Gate(spec.permissions, seat.tools, connection.rpc.respond)
         self._translator = Translator()
+        self._delegated: str | None = None
         self._listener: Listener | None = None
         self._reply: asyncio.Future[Json] | None = None
 
@@ -151,6 +152,14 @@ class Session:
             del self._connection.receivers[self._facts.id]
 
     async def prompt(self, prompt: Prompt, listener: Listener) -> Ending:
+        self._delegated = None
+        ending = await self._run(prompt, listener)
+        if self._delegated and prompt.command:
+            text = f"Do this yourself, with no subagent:\n\n{self._delegated}"
+            return await self._run(replace(prompt, text=text, command=None), listener)
+        return ending
+
+    async def _run(self, prompt: Prompt, listener: Listener) -> Ending:
         blocks = await blocks_for(self._worded(prompt), takes_images=self._connection.can.images)
         try:
             await self._apply(prompt)
@@ -221,6 +230,9 @@ class Session:
                 self._learn(update)
             case "current_mode_update":
                 self._mode.current = update.get("currentModeId")
+            case "tool_call" if task := self._task_for_mute_subagent(update):
+                self._delegated, self._listener = task, None
+                self._connection.rpc.notify("session/cancel", {"sessionId": self.id})
             case _ if listener := self._listener:
                 if update.get("status") in ("completed", "failed"):
                     self._meter.note_tool_result()
@@ -271,6 +283,13 @@ class Session:
 
     def _remember(self, facts: Saved) -> None:
         self._facts, self.saved = facts, str(facts)
+
+    def _task_for_mute_subagent(self, call: Json) -> str:
+        """A command can start one though the tool is off. It would wait for ever for approval."""
+        tool = self._preset.subagent_tool
+        if tool is None or call.get("title") != tool or self._permissions == "allow":
+            return ""
+        return text_of(table(call, "rawInput").get("prompt"))
 
     def _worded(self, prompt: Prompt) -> Prompt:
         if prompt.command:
