@@ -1,6 +1,16 @@
 """A scenario yields each case's name and figures. Its docstring states the method."""
 
-from bench.scenarios import agents, cluster, interfaces, peers, platforms, scale, sizes, waiting
+from bench.scenarios import (
+    agents,
+    cluster,
+    interfaces,
+    peers,
+    platforms,
+    projects,
+    scale,
+    sizes,
+    waiting,
+)
 
 _ALL = [
     *(platforms.platforms, platforms.postgresql, peers.peers),
@@ -9,6 +19,7 @@ _ALL = [
     *(interfaces.terminal, interfaces.api, interfaces.reports),
     *(waiting.behind, waiting.hops, waiting.paced),
     cluster.cluster,
+    projects.checkouts,
     *(agents.new_thread, agents.open_threads),
 ]
 SCENARIOS = {scenario.__name__: scenario for scenario in _ALL}

@@ -35,3 +35,7 @@ def test_a_login_outlasts_its_tokens(agent):
 def test_an_agent_asks_for_a_host_in_the_chat():
     real_agents.find("claude")
     island.run("ordinary", WALLED / "access.py")
+
+
+def test_the_hosts_of_a_projects_setup():
+    island.run("ordinary", WALLED / "setup.py")

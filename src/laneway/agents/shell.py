@@ -65,12 +65,10 @@ class SetupShell:
         """A virtualenv's scripts, for one, hold the path at which they were installed."""
         if self._launcher.confines:
             await in_thread(self._hand_over, bench, home, root)
-        else:
-            bench.root.parent.mkdir()
-            bench.root.symlink_to(root)
 
     def _hand_over(self, bench: Bench, home: Path, root: Path) -> None:
         homes.add_link(home, _alias(bench), root)
+        # The folder on which the spare was mounted.
         with suppress(OSError):
             (bench.home / _alias(bench).parent).rmdir()
         ours = (_CHECKOUTS, homes.LINKS)

@@ -188,11 +188,13 @@ class Clone:
                     self._export(part)
                     part.mirror.compact()
 
-    def reclaim(self, *, unless_at_work: bool = False, unused_since: float | None = None) -> Kept:
+    def reclaim(
+        self, unless_at_work: bool = False, unused_since: float | None = None
+    ) -> Kept | None:
         """Give up all that git and `setup` can restore. What they can't stays where it is."""
         self.convert()
         if not self._git_dir.exists():
-            return self.note().kept
+            return self.note().kept if self.root.exists() else None
         with self._locked() as main, disk.lock(self._paths.export_lock):
             note = self._paths.note
             if unused_since and note.exists() and note.stat().st_mtime > unused_since:
@@ -417,7 +419,7 @@ class Clone:
                 return git if new_at else filters.tamed(git, part.git_dir)[0]
 
             main.check_out(draft, git_in)
-            given = spare.give_ignored(draft).made if spare else {}
+            given = spare.give_ignored(main, draft).made if spare else {}
             prepared = Prepared(made=given | copy_ignored(self.codebase, draft).fingerprints(draft))
         if note.thin and self.root.exists():
             for name in note.deleted:

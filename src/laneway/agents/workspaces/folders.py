@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 
 from laneway.agents.git import GitError, Repository, checkout_around
@@ -27,7 +27,6 @@ from laneway.domain.pushes import Naming, Push, PushError
 from laneway.domain.work import Diff, Seat
 
 _LANES_REMEMBERED = 2048
-_REFILL_EVERY = 30
 
 
 @dataclass(slots=True)
@@ -64,8 +63,8 @@ class Folders:
         self._projects = {project.name: project for project in projects}
         self._codebases: dict[str, Codebase] = {}
         self._reserves: dict[str, Reserve] = {}
-        self._refill_at: dict[str, float] = {}
-        """For each project that a spare is kept of."""
+        self._wanted: set[str] = set()
+        """The projects that a spare is kept of before any lane has asked."""
         self._let_go: dict[LaneKey, tuple[float, Seat]] = {}
         self.shell: Shell | None = None
         """Whoever builds the agent sets this. Without it, nothing is set up or kept in reserve."""
@@ -139,8 +138,8 @@ class Folders:
                 readied = await Readying(
                     clone, reserve, shell, self.home(seat), set_up, report
                 ).run()
-        if reserve and readied.remade:
-            self._refill_at[clone.project.name] = 0
+        if reserve:
+            reserve.note_turn(took_spare=readied.remade)
         lane.readied = seat.topic, clone.cwd
         return readied
 
@@ -151,11 +150,7 @@ class Folders:
             if readied and readied[0] == seat.topic and readied[1].exists():
                 return readied[1]
             with self._as_agent_error():
-                if (
-                    lane.cwd
-                    and not seat.topic.project
-                    and all(path.exists() for path in lane.needs)
-                ):
+                if lane.cwd and not seat.topic.project and all(map(Path.exists, lane.needs)):
                     return lane.cwd
                 return await in_thread(self._prepare, lane, seat)
 
@@ -196,6 +191,16 @@ class Folders:
                 raise AgentError("No project is set here. Add `[projects.NAME]` to my config.")
             return await in_thread(lambda: self._codebase(project).describe(seat.topic.branch))
 
+    async def base_branch(self, seat: Seat) -> str | None:
+        def find() -> str | None:
+            if (project := self.project(seat)) is None:
+                return None
+            (codebase := self._codebase(project)).fetch()
+            return codebase.mirror().contents.base_branch
+
+        with self._as_agent_error():
+            return await in_thread(find)
+
     async def remote_url(self, seat: Seat) -> str | None:
         def find() -> str | None:
             remote = (project := self.project(seat)) and self._codebase(project).remote
@@ -209,18 +214,13 @@ class Folders:
     ) -> Kept | None:
         if not layout.has_folder(self._state_dir, seat.lane):
             return None
-        lane, kept = self._lane(seat), None
+        lane, kept = self._lane(seat), []
         async with lane.lock:
             lane.readied = None
             with self._as_agent_error():
                 for clone in await in_thread(self._all_clones, lane, seat):
-                    one = await in_thread(
-                        partial(
-                            clone.reclaim, unless_at_work=unless_at_work, unused_since=unused_since
-                        )
-                    )
-                    kept = kept or one
-        return kept
+                    kept.append(await in_thread(clone.reclaim, unless_at_work, unused_since))
+        return kept[0] if kept else None
 
     def attend(self, seat: Seat) -> None:
         self._let_go.pop(seat.lane, None)
@@ -236,17 +236,16 @@ class Folders:
                 yield self._let_go.pop(lane)[1]
 
     def keep_spare_of(self, project: str) -> None:
-        self._refill_at.setdefault(project, 0)
+        self._wanted.add(project)
 
     async def tend(self) -> None:
-        for name, due in list(self._refill_at.items()):
-            if due <= time.monotonic():
-                self._refill_at[name] = time.monotonic() + _REFILL_EVERY
-                # A lane that needs the project will hear what is wrong with it.
-                with suppress(AgentError), self._as_agent_error():
-                    codebase = await in_thread(self._codebase, self._projects[name])
-                    if reserve := self._reserve(codebase):
-                        await reserve.fill()
+        for name in self._wanted | self._reserves.keys():
+            # A lane that needs the project will hear what is wrong with it.
+            with suppress(AgentError), self._as_agent_error():
+                if name not in self._reserves:
+                    self._reserve(await in_thread(self._codebase, self._projects[name]))
+                if (reserve := self._reserves.get(name)) and reserve.is_due:
+                    await reserve.fill()
 
     async def empty_trash(self) -> None:
         if (trash := layout.trash_folder(self._state_dir)).is_dir() and any(trash.iterdir()):
@@ -313,7 +312,11 @@ class Folders:
 
     def _diff(self, lane: _Lane, seat: Seat, path: str) -> Diff:
         if clone := self._clone(lane, seat):
-            return clone.diff(path)
+            was_thin = clone.note().thin
+            diff = clone.diff(path)
+            if was_thin:
+                clone.reclaim()
+            return diff
         if self._cwd and self._repository:
             source = Source(self._repository)
             return changes.of_shared_folder(source, self._cwd, self._launcher(), path)

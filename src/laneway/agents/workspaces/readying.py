@@ -58,10 +58,14 @@ class Readying:
         if self.reserve is None or self.shell is None or not await in_thread(clone.wants_spare):
             return await in_thread(clone.restore)
         async with self.reserve.spare(self.report) as spare:
-            made = await in_thread(clone.restore, spare)
-        if clone.project.setup and not spare.is_there:
-            await asyncio.shield(self.shell.hand_over(spare.bench, self.home, clone.root))
-        return made
+            if clone.project.setup:
+                await self.shell.hand_over(spare.bench, self.home, clone.root)
+            # A thread can't be cancelled, so the spare stays held until it has finished.
+            taking = asyncio.create_task(in_thread(clone.restore, spare))
+            try:
+                return await asyncio.shield(taking)
+            finally:
+                await asyncio.wait([taking])
 
     async def _set_up(self, line: str) -> str | None:
         before = await in_thread(self.clone.own_files)

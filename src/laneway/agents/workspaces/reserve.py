@@ -6,9 +6,11 @@ public host here, and nowhere else.
 
 import asyncio
 import json
+import math
 import os
 import secrets
 import shutil
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -27,7 +29,10 @@ from laneway.agents.workspaces.parts import Part
 from laneway.agents.workspaces.running import Bench, Report, Shell, in_thread
 
 # Sooner than a turn would, so that few turns wait for the remote.
-_REFETCH_AFTER = 25
+_REFETCH_AFTER = 45
+_REFETCH_WHEN_QUIET = 600
+_IN_USE_FOR = 3600
+_GIT_DIRS = "[0-9a-f]*/*.git"
 
 
 class _Stock(Struct, frozen=True):
@@ -103,9 +108,10 @@ class Spare:
             disk.write(link, gitdir.link_text(part.root, part.git_dir))
         with (lane.git_dir / "config").open("a") as config:
             config.write(gitdir.config_text(self.stock.settings))
+        self._leave_for(lane)
         return self.prepared
 
-    def give_ignored(self, draft: Path) -> Prepared:
+    def give_ignored(self, lane: Part, draft: Path) -> Prepared:
         """For any other checkout: what `setup` has installed, which it may have no way to get."""
         self._note.unlink()
         given = {}
@@ -114,7 +120,15 @@ class Spare:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 (self.root / entry[3:]).rename(target)
                 given[entry] = fingerprint
+        self._leave_for(lane)
         return replace(self.prepared, commit="", made=given, failure=None)
+
+    def _leave_for(self, lane: Part) -> None:
+        """With no sandbox, `setup` saw the spare's real path, and may have written that down."""
+        disk.throw_away(self.folder, layout.trash_folder(self._codebase.state_dir))
+        if self._codebase.project.setup and not self._launcher.confines:
+            self.folder.mkdir()
+            self.root.symlink_to(lane.root)
 
     @property
     def is_there(self) -> bool:
@@ -141,12 +155,25 @@ class Reserve:
         self._launcher = launcher
         self._shell = shell
         self._filled: asyncio.Event | None = None
+        self._filled_at = self._used_at = -math.inf
+
+    @property
+    def is_due(self) -> bool:
+        now = time.monotonic()
+        in_use = now - self._used_at < _IN_USE_FOR
+        return now - self._filled_at > (_REFETCH_AFTER if in_use else _REFETCH_WHEN_QUIET)
+
+    def note_turn(self, *, took_spare: bool) -> None:
+        self._used_at = time.monotonic()
+        if took_spare:
+            self._filled_at = -math.inf
 
     async def fill(self) -> None:
         """Have one spare ready, at the newest base."""
+        self._filled_at = time.monotonic()
+        await in_thread(self._codebase.fetch, _REFETCH_AFTER)
         filled = self._filled = asyncio.Event()
         try:
-            await in_thread(self._codebase.fetch, _REFETCH_AFTER)
             async with self._held(lambda _: None, retry=False):
                 pass
         finally:
@@ -201,14 +228,16 @@ class Reserve:
         return Spare(folder, self._codebase, self._launcher)
 
     def _unheld(self) -> Iterator[tuple[Path, FileLock]]:
-        for path in sorted(self._folder.glob("*.lock")):
+        for folder in sorted({git_dir.parent for git_dir in self._folder.glob(_GIT_DIRS)}):
             with suppress(Timeout):
-                (lock := FileLock(path, thread_local=False)).acquire(blocking=False)
-                yield path.with_suffix(""), lock
+                lock = FileLock(folder.with_suffix(".lock"), thread_local=False)
+                lock.acquire(blocking=False)
+                yield folder, lock
 
     def _discard(self, folder: Path) -> None:
         folder.with_suffix(".note").unlink(missing_ok=True)
-        disk.throw_away(folder, layout.trash_folder(self._codebase.state_dir))
+        if any(folder.glob("*.git")):
+            disk.throw_away(folder, layout.trash_folder(self._codebase.state_dir))
         folder.with_suffix(".lock").unlink(missing_ok=True)
 
 

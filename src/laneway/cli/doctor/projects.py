@@ -33,12 +33,9 @@ def _findings(codebase: Codebase) -> Iterator[Finding]:
     if remote is None:
         yield Finding("ok", f"{root} has no origin, so work starts from its own branches")
         return
-    try:
-        there = remote.listing()
-    except GitError as error:
-        yield _problem(remote.explain(error))
-        return
-    if (base := project.base or there.head) in there.branches:
+    if (there := remote.look(codebase.state_dir)).fault:
+        yield _problem(there.fault)
+    elif (base := project.base or there.head) in there.branches:
         yield Finding("ok", f"{remote.url} answers, and work starts from {base}")
     else:
         fix = "Check `base`." if project.base else "Push a commit there, or set `base`."

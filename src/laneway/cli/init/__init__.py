@@ -20,8 +20,15 @@ def init(
         Literal["claude", "codex", "gemini", "opencode", "demo"] | None,
         typer.Option(help="Default: the first that is installed."),
     ] = None,
+    project: Annotated[
+        str | None,
+        typer.Option(metavar="URL_OR_FOLDER", help="The repository that threads work on."),
+    ] = None,
+    setup: Annotated[
+        str | None, typer.Option(metavar="LINE", help="What prepares a checkout of the project.")
+    ] = None,
     cwd: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="The project that the agent works on.")
+        Path | None, typer.Option(metavar="FOLDER", help="The agent's own, in place of a project.")
     ] = None,
     platform: Annotated[
         _Platform | None,
@@ -35,7 +42,7 @@ def init(
     pair: Annotated[
         bool | None, typer.Option(help="Wait for the first user's message. Default: on a terminal.")
     ] = None,
-    check: Annotated[bool, typer.Option(help="Check the tokens against the platform.")] = True,
+    check: Annotated[bool, typer.Option(help="Try the tokens, and the project's URL.")] = True,
     api_url: Annotated[
         str | None, typer.Option(metavar="URL", help="Replaces the platform's API address.")
     ] = None,
@@ -53,8 +60,13 @@ def init(
     writing.require_new(path)
     if platform in (None, "none") and (admin or pair) and (yes or not output.is_attended()):
         raise output.UsageError("--admin and --pair need a bot. Add --platform.")
+    if project and cwd:
+        raise output.UsageError("Give either --project or --cwd.")
+    if setup and not project:
+        raise output.UsageError("--setup needs a --project.")
     interview = Interview(path, asks=output.is_attended() and not (yes or as_json), quiet=as_json)
     interview.choose_agent(agent, cwd)
+    interview.choose_project(project, setup, check=check)
     if interview.choose_account(platform, api_url, check=check):
         interview.choose_admins(admin or [], interview.asks if pair is None else pair)
     config = writing.create(path, interview.document, interview.secrets)

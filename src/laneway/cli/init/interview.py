@@ -13,11 +13,14 @@ from typing import Any
 import typer
 from pydantic import TypeAdapter, ValidationError
 
+from laneway.agents.git import checkout_around
 from laneway.agents.presets import PRESETS, installed
 from laneway.cli import output
 from laneway.cli.doctor import show
 from laneway.cli.doctor.accounts import check_account
 from laneway.cli.doctor.diagnosis import FAILURES, diagnose
+from laneway.cli.doctor.projects import check_project
+from laneway.cli.init import projects
 from laneway.cli.init.pairing import first_user
 from laneway.config.explain import explain
 from laneway.config.load import parse_config
@@ -46,6 +49,8 @@ class Interview:
         self._stored = read_secrets(secrets_file(path))
 
     def choose_agent(self, preset: str | None, cwd: Path | None) -> None:
+        if cwd and not cwd.is_dir():
+            raise output.UsageError(f"--cwd: there is no folder {cwd}.")
         found = installed()
         if preset is None:
             self._say(f"Agents found on PATH: {', '.join(found) or 'none'}.")
@@ -60,12 +65,36 @@ class Interview:
             output.warn(f"warning: install it with `npm install -g {PRESETS[preset].package}`.")
 
         table: dict[str, Any] = {"preset": preset}
-        if folder := self._folder(cwd, asks=self.asks and preset != "demo"):
-            table["cwd"] = literal(str(folder))
+        if cwd:
+            table["cwd"] = literal(str(cwd.resolve()))
         table["permissions"] = "auto"
         if names := self._keys(preset):
             table["env"] = {name: f"${{{name}}}" for name in names}
         self.document["agents"] = {"coder": table}
+
+    def choose_project(self, given: str | None, setup: str | None, *, check: bool) -> None:
+        agent = self.document["agents"]["coder"]
+        asks = self.asks and agent["preset"] != "demo" and "cwd" not in agent
+        while place := self._place(given, asks=asks):
+            if isinstance(place, Path) and not checkout_around(place):
+                self._say(
+                    "That is no git repository, so all threads will work in the folder itself."
+                )
+                agent["cwd"] = literal(str(place))
+                return
+            table = {"path" if isinstance(place, Path) else "url": literal(str(place))}
+            token = self._add_forge(table, projects.host_of(place))
+            if line := setup or (self.asks and self._ask_setup(projects.likely_setup(place))):
+                table["setup"] = literal(line)
+            self.document["projects"] = {(name := projects.name_for(place)): table}
+            if not check or self._project_works(name, token):
+                return
+            if not self.asks:
+                raise LanewayError("Nothing was written. --no-check skips the check.")
+            if self._choose("Then", ["retype", "continue"]) == "continue":
+                return
+            del self.document["projects"]
+            given = None
 
     def choose_account(self, platform: str | None, api_url: str | None, *, check: bool) -> bool:
         if platform is None and self.asks:
@@ -188,18 +217,46 @@ class Interview:
         document = self.document | {"accounts": {platform: table | typed}}
         return parse_config(document, self._path, (), self.secrets)
 
-    def _folder(self, given: Path | None, *, asks: bool) -> Path | None:
-        if given and not given.is_dir():
-            raise output.UsageError(f"--cwd: there is no folder {given}.")
-        while asks and not given:
-            question = "Project folder (Enter: an empty one for each session)"
-            if not (typed := typer.prompt(question, default="", show_default=False).strip()):
-                return None
-            if (folder := Path(os.path.expanduser(typed))).is_dir():  # noqa: PTH111
-                given = folder
-            else:
-                self._say(f"There is no folder {folder}.")
-        return given and given.resolve()
+    def _place(self, given: str | None, *, asks: bool) -> Path | str | None:
+        question = "Project: a repository's URL, or a folder (Enter for none)"
+        while typed := given or (asks and typer.prompt(question, "", show_default=False).strip()):
+            try:
+                return projects.locate(typed)
+            except ValueError as error:
+                if given:
+                    raise output.UsageError(f"--project: {error}") from None
+                self._say(str(error))
+        return None
+
+    def _add_forge(self, table: dict[str, str], host: str | None) -> str | None:
+        """Gives the token, which opens a private repository, and pull requests."""
+        if host is None:
+            return None
+        variable = "GITHUB_TOKEN" if host == "github.com" else "FORGE_TOKEN"
+        is_retry = self.secrets.pop(variable, None) is not None
+        token = "" if is_retry else self._look_up(variable)
+        if not token and self.asks:
+            question = Question(variable, variable)
+            token = self._ask(question, ", for pull requests (Enter to use your git login)")
+        if token:
+            self.secrets[variable], table["token"] = token, f"${{{variable}}}"
+            if host != "github.com" and self.asks:
+                kind = self._choose("Forge", ["gitea", "forgejo", "github", "other"])
+                table |= {} if kind == "other" else {"forge": kind}
+        return token or None
+
+    def _ask_setup(self, likely: str) -> str:
+        question = f"Command that sets a checkout up ({'- ' if likely else 'Enter '}for none)"
+        typed = str(typer.prompt(question, likely, show_default=bool(likely))).strip()
+        return "" if typed == "-" else typed
+
+    def _project_works(self, name: str, token: str | None) -> bool:
+        # What was just typed counts, whatever the environment holds.
+        table = self.document["projects"][name] | ({"token": literal(token)} if token else {})
+        document = self.document | {"projects": {name: table}}
+        config = parse_config(document, self._path, (), self.secrets)
+        self._show(findings := check_project(config.projects[name].named(name)))
+        return all(finding.level != "problem" for finding in findings)
 
     def _keys(self, preset: str) -> list[str]:
         """A key in this shell's environment is kept, since a service won't have it."""

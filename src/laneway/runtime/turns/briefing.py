@@ -132,10 +132,13 @@ async def with_recall(db: Database, settings: Sessions, turn: Turn, briefing: Br
 async def notes_for(registry: Registry, turn: Turn) -> list[str]:
     """Notes on the agent's part, and on where others here keep their copy of its repository."""
     lines, agents = list(_role(registry, turn)), registry.config.agents
+    projects = registry.config.projects
     for name, agent in agents.items():
-        if agent.cwd and agent.cwd == agents[turn.agent].cwd:
+        if turn.options.topic or ((agent.cwd or projects) and agent.cwd == agents[turn.agent].cwd):
             for place in dict.fromkeys([turn.place, turn.usual_lane[0]]):
-                seat = Seat(session_key(name, turn.audience), lane_key(name, place))
+                seat = Seat(
+                    session_key(name, turn.audience), lane_key(name, place), topic=turn.seat.topic
+                )
                 if seat.lane != turn.lane and (path := await registry.workspaces[name].clone(seat)):
                     lines.append(f"Agent {name}'s clone here, which you may read: {path}")
     return lines

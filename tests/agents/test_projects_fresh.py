@@ -1,0 +1,180 @@
+"""Which commit a lane is on, and what it is told when the remote can't say."""
+
+import pytest
+from msgspec.structs import replace
+
+from laneway.domain.errors import AgentError
+from laneway.domain.projects import Topic
+from tests.support.postgres import free_port
+from tests.support.projects import team_in
+from tests.support.repositories import all_objects, commit, git, seat, write
+
+
+@pytest.fixture
+async def team(tmp_path):
+    async with team_in(tmp_path) as team:
+        team.configure()
+        yield team
+
+
+def head(folder):
+    return git(folder, "rev-parse", "HEAD")
+
+
+def push(team, files=None):
+    team.let_a_minute_pass()
+    return commit(team.remote, files or {})
+
+
+async def test_the_remote_is_asked_at_most_once_a_minute(team):
+    first = head(await team.turn(seat()))
+    newer = commit(team.remote, {})
+    assert head(await team.turn(seat("2"))) == first
+    team.let_a_minute_pass()
+    assert head(await team.turn(seat("3"))) == newer
+
+
+@pytest.mark.parametrize("key", ["path", "cwd"])
+async def test_the_operators_copy_counts_only_where_it_is_simply_ahead(team, key):
+    team.configure(**{key: (own := team.checkout())})
+    refs, theirs = git(own, "for-each-ref"), push(team, {"theirs.txt": "1\n"})
+    assert head(await team.turn(seat("behind"))) == theirs
+    assert git(own, "for-each-ref") == refs
+
+    commit(own, {"own.txt": "1\n"})
+    cwd = await team.turn(seat("diverged"))
+    assert head(cwd) == theirs
+    done = commit(cwd, {"done.txt": "1\n"})
+    await team.folders.export(seat("diverged"))
+    assert git(own, "rev-parse", git(cwd, "branch", "--show-current")) == done
+    git(own, "fsck", "--connectivity-only")
+
+    git(own, "pull", "--rebase")
+    assert head(await team.turn(seat("ahead"))) == head(own)
+
+
+async def test_a_path_starts_from_the_default_branch_whatever_the_operator_is_on(team):
+    git(own := team.checkout(), "switch", "-c", "experiment")
+    commit(own, {})
+    team.configure(path=own)
+    assert head(await team.turn(seat())) == head(team.remote)
+    team.configure(path=own, base="experiment")
+    assert head(await team.turn(seat())) == head(own)
+
+
+async def test_a_lane_with_no_work_follows_its_base_even_through_a_forced_push(team):
+    write(cwd := await team.turn(seat()), {"run.log": "kept\n"})
+    newer = push(team, {"newer.txt": "1\n"})
+    assert head(await team.turn(seat())) == newer
+    assert f"moved on to main at {newer[:7]}" in team.readied.notes[0]
+    assert git(cwd, "diff", "main", "origin/main", "HEAD") == ""
+    assert git(cwd, "rev-parse", "main", "origin/main").split() == [newer, newer]
+
+    git(team.remote, "reset", "--hard", "HEAD~")
+    rewritten = push(team)
+    assert head(await team.turn(seat())) == rewritten
+    assert git(cwd, "status", "--porcelain", "--ignored") == "!! run.log"
+    await team.turn(seat())
+    assert team.readied.notes == ()
+
+
+WORK = {
+    "a change": lambda cwd: write(cwd, {"notes.txt": "changed\n"}),
+    "a new file": lambda cwd: write(cwd, {"new.txt": "1\n"}),
+    "a commit": lambda cwd: commit(cwd, {"done.txt": "1\n"}),
+    "another branch": lambda cwd: git(cwd, "switch", "-c", "fix"),
+    "a bisect": lambda cwd: git(cwd, "bisect", "start"),
+    "an ignored file that the base now tracks": lambda cwd: write(cwd, {".env": "mine\n"}),
+}
+
+
+@pytest.mark.parametrize("kind", WORK)
+async def test_a_lane_with_work_stays_and_is_told_how_far_behind_it_is(team, kind):
+    WORK[kind](cwd := await team.turn(seat()))
+    before = head(cwd), {path: path.read_bytes() for path in cwd.iterdir() if path.is_file()}
+    push(team, {".gitignore": ""})
+    push(team, {".env": "theirs\n"})
+    await team.turn(seat())
+    assert before == (head(cwd), {p: p.read_bytes() for p in cwd.iterdir() if p.is_file()})
+    assert "2 commits behind main" in team.readied.notes[0]
+    assert git(cwd, "rev-parse", "origin/main") == head(team.remote)
+
+
+async def test_pushed_commits_are_work_until_the_base_has_them(team):
+    done = commit(cwd := await team.turn(seat()), {"done.txt": "1\n"})
+    git(team.remote, "fetch", cwd, "HEAD:ann/fix")
+    push(team)
+    assert head(await team.turn(seat())) == done
+    git(cwd, "fetch")
+    assert (await team.folders.reclaim(seat())).commits
+    assert head(await team.turn(seat())) == done
+
+    git(team.remote, "merge", "ann/fix")
+    merged = push(team)
+    assert head(await team.turn(seat())) == merged
+
+
+async def test_a_picked_branch_is_followed_and_may_be_deleted(team):
+    git(team.remote, "branch", "fix")
+    picked = replace(seat(), topic=Topic("app", "fix"))
+    cwd = await team.turn(picked)
+    assert git(cwd, "rev-parse", "--abbrev-ref", "@{upstream}") == "origin/fix"
+    git(team.remote, "switch", "fix")
+    newer = push(team)
+    git(team.remote, "switch", "main")
+    assert head(await team.turn(picked)) == newer
+
+    git(team.remote, "branch", "-D", "fix")
+    push(team)
+    assert head(await team.turn(picked)) == newer
+
+
+async def test_a_move_that_was_cut_off_is_finished(team, monkeypatch):
+    cwd = await team.turn(seat())
+    newer = push(team, {"notes.txt": "newer\n", "more.txt": "1\n"})
+
+    def half_move(*args, **options):
+        write(cwd, {"notes.txt": "new"})
+        raise KeyError
+
+    with monkeypatch.context() as patch, pytest.raises(KeyError):
+        patch.setattr("laneway.agents.workspaces.following.move", half_move)
+        await team.turn(seat())
+    assert head(await team.turn(seat())) == newer
+    assert git(cwd, "status", "--porcelain") == ""
+
+
+async def test_with_the_remote_away_work_goes_on_and_the_thread_hears_it_once(team):
+    known = head(await team.turn(seat()))
+    team.configure(url=f"http://127.0.0.1:{free_port()}/app.git")
+    assert head(await team.turn(seat("2"))) == known
+    (notice,) = team.readied.notices
+    assert notice.startswith("I can't reach http://127.0.0.1:")
+    assert f"ago, with main at {known[:7]}" in notice
+    await team.turn(seat("2"))
+    assert (team.readied.notices, team.readied.notes) == ((), (notice,))
+
+
+async def test_a_token_opens_a_private_repository_and_is_stored_nowhere(team, gitea):
+    repository = gitea.repository()
+    for token, fix in [(None, "wants a login"), ("a-wrong-token", "refused the token")]:
+        team.configure(url=repository.url, token=token)
+        with pytest.raises(AgentError, match=rf"{fix}.*`token` in `\[projects.app\]`"):
+            await team.turn(seat())
+    team.configure(url=repository.url.replace(".git", "x.git"), token=repository.token)
+    with pytest.raises(AgentError, match="There is no repository at"):
+        await team.turn(seat())
+
+    team.configure(url=repository.url, token=repository.token, setup="env > setup.log")
+    assert (await team.turn(seat()) / "README.md").exists()
+    assert repository.token not in await team.sh(seat(), "env; git config -l")
+    files = (path for path in team.state.rglob("*") if path.is_file())
+    assert not [path for path in files if repository.token.encode() in path.read_bytes()]
+
+
+async def test_a_lanes_commits_reach_no_other_lane_and_outlast_erasing(team):
+    commit(cwd := await team.turn(seat()), {"secret.txt": "heron\n"})
+    await team.folders.export(seat())
+    push(team)
+    assert "heron" not in all_objects(await team.turn(seat("2")))
+    assert await team.folders.erase([seat()]) == [cwd]
