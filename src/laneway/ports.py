@@ -9,12 +9,14 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
+from laneway.domain.authors import Author
 from laneway.domain.conversation import Address, Attachment, Conversation, Deletion, Message, Press
 from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Limit, Part, Post, Status, Uploaded
 from laneway.domain.projects import Kept, Project, Readied
+from laneway.domain.pushes import Naming, Push
 from laneway.domain.questions import Answer, Question
-from laneway.domain.work import Choices, Closing, Ending, Prompt, Seat, Update
+from laneway.domain.work import Choices, Closing, Diff, Ending, Prompt, Seat, Update
 
 
 class Inbox(Protocol):
@@ -303,8 +305,17 @@ class Workspaces(Protocol):
     async def export(self, seat: Seat) -> None:
         """Bring the lane's commits to its `laneway/…` branch in the operator's repository."""
 
-    async def diff(self, seat: Seat) -> str:
-        """The lane's changes, committed or not, as Markdown for its thread."""
+    async def set_author(self, seat: Seat, author: Author | None) -> None:
+        """Whose name the clone's next commits bear. None for the operator's."""
+
+    async def diff(self, seat: Seat, path: str = "") -> Diff:
+        """The lane's changes, committed or not. `path` is from the repository's root."""
+
+    async def plan_push(self, seat: Seat, naming: Naming) -> Push:
+        """What a push of the lane's HEAD would send, and where. It may raise a `PushError`."""
+
+    async def push(self, seat: Seat, push: Push) -> None:
+        """Send exactly that, whatever the lane has done since. Repeats are harmless."""
 
     async def reclaim(
         self, seat: Seat, *, unless_at_work: bool = False, unused_since: float | None = None

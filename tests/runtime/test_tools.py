@@ -12,6 +12,7 @@ from mcp.shared._httpx_utils import create_mcp_http_client
 from tests.runtime.team import call, do, mcp, posted, result_of, start, tokens
 
 TOOLS = {
+    "push",
     "request_access",
     "sessions_send",
     "sessions_spawn",

@@ -77,6 +77,9 @@ class Project(Section):
     copy: Annotated[values.Ids, AfterValidator(_inside)] = Field(  # type: ignore[assignment]
         default=(), description="Ignored files that each checkout gets from `path`."
     )
+    poll_every: values.Period = Field(
+        default=30, description="How often the forge is asked for checks and reviews."
+    )
 
     def named(self, name: str) -> projects.Project:
         token = self.token.get_secret_value() if self.token else None

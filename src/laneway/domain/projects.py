@@ -27,6 +27,7 @@ class Project(Struct, frozen=True):
     base: str | None = None
     setup: str | None = None
     copy: tuple[str, ...] = ()
+    poll_every: float = 30
 
     def __repr__(self) -> str:
         """Without the token."""

@@ -37,7 +37,16 @@ RETRYABLE: tuple[State, ...] = ("failed", "cancelled", "interrupted")
 RETRY_WITHIN = 7 * 86400
 
 Origin = Literal[
-    "message", "overheard", "retry", "forward", "send", "spawn", "schedule", "watch", "webhook"
+    "message",
+    "overheard",
+    "retry",
+    "forward",
+    "send",
+    "spawn",
+    "schedule",
+    "watch",
+    "webhook",
+    "feedback",
 ]
 
 

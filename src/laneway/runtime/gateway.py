@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from laneway.config.schema import Config
 from laneway.domain.errors import LanewayError
@@ -18,6 +18,7 @@ from laneway.runtime.automation.webhooks import Webhooks
 from laneway.runtime.changes import Changes
 from laneway.runtime.commands.dispatch import Commands
 from laneway.runtime.coordination import THE_GATEWAY, Alone, Coordination
+from laneway.runtime.inbound import drafting
 from laneway.runtime.inbound.account import AccountInbox, Connections
 from laneway.runtime.inbound.intake import Intake
 from laneway.runtime.outbound.delivery import Delivery
@@ -38,10 +39,15 @@ from laneway.store.cluster import signals
 from laneway.store.database import Database
 from laneway.store.transaction import Tx
 
+if TYPE_CHECKING:
+    from laneway.runtime.publishing import Publishing
+    from laneway.runtime.publishing.publisher import Publisher
+
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_STOP_AGENTS = 10
 _SECONDS_TO_SEND = 3
+_SECONDS_BETWEEN_LOOKS_FOR_TOKENS = 20
 _SECONDS_BETWEEN_REVIEWS = 60
 
 
@@ -66,6 +72,7 @@ class Gateway:
         self.tokens = Tokens(tools_url)
         self._is_standalone = standalone is not None
         self._hurry = asyncio.Event()
+        self._publishing: Publishing | None = None
         self._taken_back = asyncio.Event()
 
         worker = standalone or (secrets.token_hex(8) if config.database else THE_GATEWAY)
@@ -91,9 +98,19 @@ class Gateway:
 
         self.schedules = Schedules(db, registry, lifecycle, health, tasks)
         self.webhooks = Webhooks(db, registry, lifecycle)
-        self.toolbox = Toolbox(db, registry, lifecycle, delivery, tasks, self.schedules.wake)
+        self.toolbox = Toolbox(
+            db, registry, lifecycle, delivery, tasks, self.schedules.wake, self._publisher
+        )
         self._commands = Commands(
-            db, registry, coordination, lifecycle, questions, delivery, tasks, eraser
+            db,
+            registry,
+            coordination,
+            lifecycle,
+            questions,
+            delivery,
+            tasks,
+            eraser,
+            self._publisher,
         )
         self.intake = Intake(
             registry, lifecycle, self._commands, questions, delivery, changes, eraser
@@ -141,6 +158,7 @@ class Gateway:
             for duty in (self.schedules.keep_time, *self.connections.duties, *self.upkeep.duties):
                 self.tasks.keep(duty)
             self.tasks.keep(self._keep_taking_back)
+            self.tasks.keep(self._keep_hearing_feedback)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -195,6 +213,23 @@ class Gateway:
             await self._eraser.remove_files()
             await wait_for(self._taken_back, _SECONDS_BETWEEN_REVIEWS)
 
+    def _publish(self) -> "Publishing":
+        from laneway.runtime.publishing import Publishing
+
+        self._publishing = self._publishing or Publishing(
+            self.db, self.registry, self.lifecycle, self.delivery, self.tasks, drafting.draft
+        )
+        return self._publishing
+
+    def _publisher(self) -> "Publisher":
+        return self._publish().publisher
+
+    async def _keep_hearing_feedback(self) -> None:
+        # A reload may bring the first token.
+        while not any(project.token for project in self.config.projects.values()):
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS_FOR_TOKENS)
+        await self._publish().feedback.keep_looking()
+
     async def _drain(self) -> None:
         """Messages still arrive meanwhile: commands work, and turns wait for the restart."""
         self.lifecycle.set_paused(True)
@@ -216,6 +251,8 @@ class Gateway:
         if not lost.is_set():
             await at_most(_SECONDS_TO_SEND, self._hand_in())
         await asyncio.gather(*(outlet.platform.close() for outlet in registry.outlets.values()))
+        if self._publishing:
+            await self._publishing.clients.close()
 
     async def _hand_in(self) -> None:
         await self.connections.drop(self.connections.inboxes)

@@ -146,6 +146,26 @@ class RequestAccess(Tool):
         return await tools.access.request(caller, self.hosts, self.reason)
 
 
+class Push(Tool):
+    """Publish your commits; `git push` doesn't work here. Commit first. The person whose turn this
+    is approves it, and the call waits for them. The branch gets a name of its own on the remote.
+    Failed checks and reviews come back to you as later turns, so don't wait or poll for them."""
+
+    title: str = Field(
+        default="",
+        max_length=255,
+        description="Opens a pull request, or rewords the open one. Leave it out to only push.",
+    )
+    body: str = Field(default="", max_length=20_000, description="Its description, in Markdown.")
+
+    async def run(self, tools: Toolbox, caller: Caller) -> str:
+        workspaces, listener = caller.prompted.workspaces, caller.prompted.listener
+        title = self.title.strip()
+        return await tools.publisher().for_agent(
+            caller.turn, workspaces, listener, title, self.body
+        )
+
+
 TOOLS: Mapping[str, type[Tool]] = {
     "sessions_send": Send,
     "sessions_spawn": Spawn,
@@ -155,6 +175,7 @@ TOOLS: Mapping[str, type[Tool]] = {
     "send_file": SendFile,
     "schedule": Schedule,
     "request_access": RequestAccess,
+    "push": Push,
 }
 READ_ONLY = frozenset({"sessions_list", "sessions_history", "sessions_search"})
 

@@ -26,6 +26,7 @@ from laneway.domain.text import fenced, literal, one_line
 
 _MOST_COMMITS_SHOWN = 10
 _MOST_FILES_SHOWN = 10
+_LARGE_FILES_AT_ONCE = 500
 _ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
@@ -134,13 +135,17 @@ class Pusher:
         atomic.write(self._records, json.dumps(to_builtins(records)).encode())
 
         ref = f"refs/heads/{push.branch}"
+        alone = ("--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
+        lease = f"--force-with-lease={ref}:{push.replaces or ''}"
+        command = ("push", *alone, lease, "origin", f"{push.commit}:{ref}")
         try:
-            self._push_large_files(git, push.commit)
-            git.run(
-                *("push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"),
-                f"--force-with-lease={ref}:{push.replaces or ''}",
-                *("origin", f"{push.commit}:{ref}"),
-            )
+            if oids := self._gather_large_files(git, push.commit):
+                # Git LFS tries a token that may only read again and again, without end.
+                git.run(*command, "--dry-run")
+            for start in range(0, len(oids), _LARGE_FILES_AT_ONCE):
+                some = oids[start : start + _LARGE_FILES_AT_ONCE]
+                git.run("lfs", "push", "--object-id", "origin", *some)
+            git.run(*command)
         except GitError as error:
             raise PushError(self._explain(error, push)) from None
 
@@ -177,20 +182,17 @@ class Pusher:
                     "has, and I push no submodules. Publish that commit and fetch it first."
                 )
 
-    def _push_large_files(self, git: Git, commit: str) -> None:
-        """They go first, as with Git LFS's own hook."""
-        stores = (self._part.git_dir / "lfs", self._part.mirror.path / "lfs")
-        if not any((store / "objects").is_dir() for store in stores):
-            return
+    def _gather_large_files(self, git: Git, commit: str) -> list[str]:
+        """Put the LFS files that the remote may lack in the scratch repository's store."""
+        lanes, mirrors = self._part.git_dir / "lfs", self._part.mirror.path / "lfs"
+        if not any((store / "objects").is_dir() for store in (lanes, mirrors)):
+            return []
         oids = objects.large_files(git, [commit, *objects.excluding(self._there.branches.values())])
         store = self._scratch / "lfs"
-        objects.copy_large_files(oids, stores[1], store, link=True)
+        objects.copy_large_files(oids, mirrors, store, link=True)
         for oid in oids:
             receiving.receive_large_file(self._part, self._lane, oid, store)
-        for oid in oids:
-            git.adding(settings={"lfs.storage": str(store)}).run(
-                "lfs", "push", "--object-id", "origin", oid
-            )
+        return sorted(oid for oid in oids if objects.large_file(store, oid).exists())
 
     def _explain(self, error: GitError, push: Push) -> str:
         said, branch = without_login(str(error)), f"**{literal(push.branch, 200)}**"

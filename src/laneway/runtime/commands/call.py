@@ -1,5 +1,7 @@
 """What a chat command's handler is given."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from laneway.config.schema import Config
@@ -19,6 +21,12 @@ from laneway.store.work.turns import Record
 
 class CommandError(LanewayError):
     """The command did nothing, for the reason given in Markdown."""
+
+
+class Reply(Struct, frozen=True):
+    text: str
+    files: Mapping[str, bytes]
+    """They are posted after the text, under these names."""
 
 
 class Call(Struct, frozen=True):

@@ -1,9 +1,10 @@
 """Finding a chat command's handler, running it on the right node, and posting its reply."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from laneway.domain.commands import Command
 from laneway.domain.conversation import Message
 from laneway.domain.errors import LanewayError, StoreError
 from laneway.domain.posts import PostKind
-from laneway.domain.text import clip
+from laneway.domain.text import clip, one_line
 from laneway.domain.turns import OUR_FAULT
 from laneway.runtime import directory
 from laneway.runtime.commands import (
@@ -19,11 +20,12 @@ from laneway.runtime.commands import (
     control,
     forgetting,
     projects,
+    publishing,
     reports,
     sessions,
     standing,
 )
-from laneway.runtime.commands.call import Call, CommandError
+from laneway.runtime.commands.call import Call, CommandError, Reply
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.directory import Resolution
 from laneway.runtime.outbound.delivery import Delivery
@@ -32,12 +34,15 @@ from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
 from laneway.runtime.turns.erasing import Eraser
 from laneway.runtime.turns.lifecycle import Lifecycle
-from laneway.store.chats import outbox
+from laneway.store.chats import files, outbox
 from laneway.store.chats.outbox import Letter
 from laneway.store.cluster.signals import RunCommand
 from laneway.store.database import Database
 from laneway.store.transaction import Tx
 from laneway.store.work.questions import waiting_at
+
+if TYPE_CHECKING:
+    from laneway.runtime.publishing.publisher import Publisher
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +60,7 @@ class Commands:
     delivery: Delivery
     tasks: Tasks
     eraser: Eraser
+    publisher: Callable[[], "Publisher"]
 
     def __post_init__(self) -> None:
         # These run in the transaction that admits them, so the very next message sees their effect.
@@ -76,13 +82,14 @@ class Commands:
             "grants": standing.command,
         }
         # These may take a while, so they follow beside the writer, on the node that has the lane.
-        self._slow: dict[str, Callable[[Call], Awaitable[str]]] = {
+        self._slow: dict[str, Callable[[Call], Awaitable[str | Reply]]] = {
             "sessions": lambda call: self.db.read(sessions.sessions, call),
             "help": partial(reports.help, self.registry),
             "effort": partial(choices.for_agent, self.db, self.registry, "effort"),
             "project": partial(projects.project, self.db, self.registry),
             "done": partial(projects.done, self.registry, self.lifecycle.queue),
-            "diff": partial(reports.diff, self.registry),
+            "diff": partial(publishing.diff, self.registry),
+            "pr": partial(publishing.pr, self.registry, self.publisher),
             "model": partial(choices.for_agent, self.db, self.registry, "model"),
             "mode": partial(choices.for_agent, self.db, self.registry, "mode"),
         }
@@ -120,6 +127,7 @@ class Commands:
         # Without its words and files, which a signal has no room for.
         said = call.message
         bare = Message(said.conversation, said.id, "", 0, agent=said.agent, session=said.session)
+        bare = replace(bare, sender_name=one_line(said.sender_name), from_bot=said.from_bot)
         order = RunCommand(name, call.argument, call.admin, bare, fallback.id)
         self.coordination.signal(tx, worker, order)
 
@@ -128,8 +136,10 @@ class Commands:
         found = await self.db.insist(directory.resolve, config.rules, message.conversation)
         call = Call(config, message, found, order.argument, order.admin)
         kind: PostKind = "failure"
+        attached: Mapping[str, bytes] = {}
         try:
-            text, kind = await self._slow[order.name](call), "notice"
+            said, kind = await self._slow[order.name](call), "notice"
+            text, attached = (said, {}) if isinstance(said, str) else (said.text, said.files)
         except StoreError:
             text = "I can't use my database at the moment. Try again."
         except LanewayError as error:
@@ -141,6 +151,9 @@ class Commands:
         def reply(tx: Tx) -> None:
             outbox.remove_fallback(tx, order.fallback)
             self._reply(tx, call, text, kind)
+            for name, content in attached.items():
+                letter = replace(_letter(call, name, kind), file_id=files.add(tx, content))
+                self.delivery.post(tx, letter)
 
         await self.db.insist(reply)
 

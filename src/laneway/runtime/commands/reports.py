@@ -95,17 +95,6 @@ def queue(tx: Tx, call: Call) -> str:
     return "\n".join(lines) or "Nothing is running or queued here."
 
 
-async def diff(registry: Registry, call: Call) -> str:
-    if call.found.base.placement.threaded and not call.in_thread:
-        raise CommandError("Each thread has its own changes, so ask for them there.")
-    reports = []
-    for agent in call.agents:
-        registry.agent(agent)  # This raises for an agent that can't run here.
-        report = (await registry.workspaces[agent].diff(call.seat(agent))).text
-        reports.append(f"**{literal(agent)}**\n\n{report}" if len(call.agents) > 1 else report)
-    return "\n\n".join(reports)
-
-
 def why(tx: Tx, call: Call) -> str:
     found = _explain_named(tx, call) if call.argument else _explain_latest(tx, call)
     if here := [str(one) for one in found if one.address == str(call.address)]:

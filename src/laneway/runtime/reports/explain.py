@@ -38,6 +38,7 @@ _ORIGINS = {
     "schedule": "a schedule",
     "watch": "a message that a binding watches for",
     "webhook": "a webhook",
+    "feedback": "a failed check or a review",
 }
 _CONTEXTS = {
     "new": "a new agent context",

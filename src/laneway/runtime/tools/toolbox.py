@@ -1,6 +1,7 @@
 """The tools, and who is calling them. A caller is who its lane's token says."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from laneway.domain import keys
 from laneway.domain.keys import LaneKey
@@ -16,6 +17,9 @@ from laneway.runtime.tools.scheduling import Scheduling
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.database import Database
 
+if TYPE_CHECKING:
+    from laneway.runtime.publishing.publisher import Publisher
+
 
 class Toolbox:
     def __init__(
@@ -26,7 +30,9 @@ class Toolbox:
         delivery: Delivery,
         tasks: Tasks,
         on_new_schedule: Callable[[], None],
+        publisher: Callable[[], "Publisher"],
     ) -> None:
+        self.publisher = publisher
         self._registry = registry
         self._queue = lifecycle.queue
         self.access = Access(db)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from msgspec import Struct
 from msgspec.structs import replace
 
+from laneway.config.schema import Config
+from laneway.domain import authors
 from laneway.domain.commands import Command, hint_for
 from laneway.domain.errors import AgentError
 from laneway.domain.history import Background, compose_prompt
@@ -132,6 +134,7 @@ class Prompter:
         turn = live.turn
         if (readied := await workspaces.ready(turn.seat, hosts, report)) is None:
             return ()
+        await workspaces.set_author(turn.seat, _author(self.registry.config, turn))
         report(readied.summary if readied.is_first else "")
         if readied.remade:
             await agent.release(turn.seat)
@@ -268,6 +271,13 @@ def _may_be_the_contexts_fault(live: OpenTurn, error: AgentError) -> bool:
         and briefed["context"] == "kept"
         and not (live.activity.tool_count or live.corrections or live.turn.command)
     )
+
+
+def _author(config: Config, turn: Turn) -> authors.Author | None:
+    """None for the operator, whose own git identity then holds."""
+    if config.rules.traits_at(turn.address).operator_only:
+        return authors.listed(config.authors, turn.owner)
+    return authors.of_turn(config.authors, turn)
 
 
 async def _export(workspaces: Workspaces, turn: Turn) -> None:

@@ -104,4 +104,4 @@ def _row(branch: Branch) -> dict[str, object]:
 
 def _where(tx: Tx, condition: ColumnElement[bool]) -> list[Branch]:
     rows = tx.run(select(pushed_branches).where(condition).order_by(_c.id))
-    return [convert(row._asdict(), Branch) for row in rows]
+    return [convert(row, Branch, from_attributes=True) for row in rows]
