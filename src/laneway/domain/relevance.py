@@ -17,8 +17,9 @@ Weights = Mapping[Term, float]
 # BM25's k1 and b, as they are commonly set for passages. A long answer is no less likely than a
 # short one to hold a decision, so length counts for little.
 _SATURATION, _LENGTH_MATTERS = 0.9, 0.4
-# The best few entries get more room. One that matches far worse than the best is left out.
-_BEST, _BEST_CHARS, _EXCERPT_CHARS = 3, 1200, 450
+# The best few entries get more room, and cutting a short one would save too little.
+_BEST, _BEST_CHARS, _EXCERPT_CHARS, _WHOLE_CHARS = 3, 1000, 400, 700
+# An entry that scores less than this share of the best one is left out.
 _WEAKEST = 0.1
 _GAP = "[…]"
 _SENTENCE_ENDS = ("\n", ". ", "? ", "! ", "。")
@@ -65,13 +66,11 @@ def excerpts(
 ) -> Iterator[Entry]:
     """In their order, each cut only when it is asked for."""
     for rank, (score, entry) in enumerate(ranked):
-        if score >= _WEAKEST * ranked[0][0]:
-            size = (
-                max(min(_BEST_CHARS, budget // 8), _EXCERPT_CHARS)
-                if rank < _BEST
-                else _EXCERPT_CHARS
-            )
-            yield excerpt(entry, weights, min(size, budget // 3))
+        if score < _WEAKEST * ranked[0][0]:
+            return
+        is_short = len(entry.speaker) + len(entry.text) + len(entry.answer) <= _WHOLE_CHARS
+        size = _BEST_CHARS if rank < _BEST or is_short else _EXCERPT_CHARS
+        yield excerpt(entry, weights, min(size, budget // 3))
 
 
 def excerpt(entry: Entry, weights: Weights, size: int) -> Entry:

@@ -1,6 +1,5 @@
 """`sessions_list`, `sessions_history` and `sessions_search`: what this audience may see."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -8,13 +7,11 @@ from laneway.config.platforms import as_typed
 from laneway.domain import keys
 from laneway.domain.history import Entry, as_background, entry_lines
 from laneway.domain.keys import Audience, SessionKey
-from laneway.domain.text import clip, counted, quoted
+from laneway.domain.text import clip, counted
 from laneway.domain.timetable import moment
 from laneway.runtime.tools.caller import Caller, ToolError, colleagues
 from laneway.store.database import Database
 from laneway.store.talk import chapters, sessions, transcripts
-from laneway.store.talk.search import Hit
-from laneway.store.talk.search import search as search_history
 from laneway.store.talk.sessions import Session
 from laneway.store.transaction import Tx
 
@@ -69,19 +66,17 @@ class Reading:
         return "\n\n".join(page)
 
     async def search(self, caller: Caller, query: str, limit: int) -> str:
-        def find(tx: Tx) -> list[Hit]:
-            own = _own_audiences(tx, caller)
-            granted = {session.key for session in _granted(tx, caller)}
-            audiences = {*own, *(keys.parse_session_key(key)[1] for key in granted)}
-            # A grant may name one agent's session of an audience, and leave out the others'.
-            hits = search_history(tx, query, list(audiences), 10 * limit if granted else limit)
-            return [hit for hit in hits if hit.session in granted or _is_among(hit, own)][:limit]
+        from laneway.store.talk.matches import Match, best_matches
 
-        blocks = [
-            f"## Entry {hit.id} of {hit.session or caller.turn.session}, at {moment(hit.at)}\n"
-            f"- {hit.speaker}, or the answer:\n{quoted(hit.snippet)}"
-            for hit in await self.db.read(find)
-        ]
+        def find(tx: Tx) -> list[Match]:
+            granted = [session.key for session in _granted(tx, caller)]
+            return best_matches(tx, query, _own_audiences(tx, caller), granted, limit)
+
+        blocks, reader = [], caller.turn.agent
+        for audience, entry in await self.db.read(find):
+            session = keys.session_key(entry.agent or reader, audience)
+            heading = f"## Entry {entry.id} of {session}, at {moment(entry.at)}"
+            blocks.append("\n".join([heading, *entry_lines(entry, reader)]))
         return "\n\n".join(as_background(blocks)) or "Nothing was found."
 
 
@@ -107,11 +102,6 @@ def _readable(tx: Tx, caller: Caller) -> list[Session]:
     ]
     found = {*sessions.find_all(tx, own), *_granted(tx, caller)}
     return sorted(found, key=lambda session: session.last_active, reverse=True)
-
-
-def _is_among(hit: Hit, audiences: Sequence[Audience]) -> bool:
-    """A hit without a session is background, which only the caller's own audiences can give."""
-    return hit.session is None or keys.parse_session_key(hit.session)[1] in audiences
 
 
 def _block(entry: Entry, reader: str) -> str:

@@ -4,35 +4,35 @@ The index, which knows only who holds a term, proposes candidates. Those, and th
 in no block yet, are read and scored in full.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from heapq import nlargest
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, func, select
 
 from laneway.domain.history import Entry
-from laneway.domain.relevance import Texts, excerpt, rarity
+from laneway.domain.relevance import Texts, Weights, excerpt, rarity
 from laneway.domain.terms import Term, terms_in
-from laneway.domain.text import clip
 from laneway.store.tables import history
 from laneway.store.talk import search_index
 from laneway.store.talk.history import TOLD
 from laneway.store.transaction import Tx
 
-_REQUEST_CHARS = 4000
 _CANDIDATES = 80
 # More are waiting only while the index is being rebuilt.
 _MOST_UNINDEXED = 4 * search_index.BLOCK_ENTRIES
 
 # Each term costs a scan of the unindexed text and a look-up in each block. A short history can
 # afford many terms, and a long one keeps to the rarest. The unit is one scanned character.
-_WORK, _WORK_PER_BLOCK = 8_000_000, 8000
-_FEWEST_TERMS, _MOST_TERMS = 8, 64
+_WORK, _WORK_PER_BLOCK = 20_000_000, 24_000
+_FEWEST_TERMS, _MOST_TERMS = 8, 128
 _SAMPLE_CHARS = 30_000
 
-# How many of the best entries lend their words, how many characters each, and what those weigh.
-_LEADS, _LEAD_CHARS, _LEAD_SHARE = 3, 300, 0.3
 # How many of the best entries lift their neighbours, and by what share of their own score.
-_CENTRES, _NEIGHBOUR_SHARE = 20, 0.35
+_CENTRES, _THREAD_SHARE, _CHANNEL_SHARE = 20, 0.5, 0.3
+# How many of them lift those most like their matching part, how many each, and by what share.
+_LEADS, _LEAD_CHARS, _SIMILAR, _SIMILAR_SHARE = 5, 300, 2, 0.6
 
 _c = history.c
 _ENTRIES = select(*_c[tuple(TOLD)])
@@ -55,83 +55,103 @@ class Ranking:
     """Only entries that are `readable` are ever read, so no other can show or lend a word."""
 
     def __init__(
-        self, tx: Tx, request: str, audiences: Sequence[str], readable: ColumnElement[bool]
+        self, tx: Tx, shares: Weights, audiences: Sequence[str], readable: ColumnElement[bool]
     ) -> None:
         self._tx, self._readable = tx, _ENTRIES.where(readable)
         self._index = index = search_index.View(tx, audiences)
         self._entries: dict[int, Entry] = {}
         self._texts: list[Texts] = []
-        self._scores: dict[int, float] = {}
-        self.weights: dict[Term, float] = {}
+        self._lifts: dict[int, float] = {}
 
         waiting = self._readable.where(_c.audience.in_(audiences), _c.id > index.until)
         self._unindexed = self._read(waiting.order_by(_c.id.desc()).limit(_MOST_UNINDEXED))
+        self._total = index.entries + len(self._unindexed.entries)
         cost = len(self._unindexed.lowered) + _WORK_PER_BLOCK * index.blocks
         self._affordable = min(max(_WORK // (cost + 1), _FEWEST_TERMS), _MOST_TERMS)
-        self.consider(index.unseen[:_CANDIDATES])
-        self._add(terms_in(clip(request, _REQUEST_CHARS)), self._affordable, _CANDIDATES)
+        terms = self._rarest(shares, self._affordable)
+        self._asked = self._look_up(terms, _CANDIDATES, also=index.unseen[:_CANDIDATES])
+        self._affordable -= len(terms)
+        self.weights = dict(self._asked)
+        """Of the terms that tell which part of an entry matches."""
 
     def best(self) -> list[tuple[float, Entry]]:
         """Of two that match alike, the later comes first."""
-        order = sorted(((score, id_) for id_, score in self._scores.items()), reverse=True)
+        scores = self._scores(self._asked)
+        for id_ in self._lifts.keys() & self._entries.keys():
+            scores[id_] = scores.get(id_, 0) + self._lifts[id_]
+        order = sorted(zip(scores.values(), scores, strict=True), reverse=True)
         return [(score, self._entries[id_]) for score, id_ in order]
 
     def consider(self, ids: Iterable[int]) -> None:
         if new := set(ids) - self._entries.keys():
-            self._score([self._read(self._readable.where(_c.id.in_(new)))], self.weights)
+            self._read(self._readable.where(_c.id.in_(new)))
 
-    def follow_leads(self) -> None:
-        """Also look for the words around the best matches.
-
-        "Replace Black with ruff" doesn't say "formatter", but the turn that chose Black does.
-        """
-        shares: dict[Term, float] = {}
-        leads = self.best()[:_LEADS]
+    def lift_related(self) -> None:
+        """Lift the entries that go with the best matches, though they may match nothing."""
+        best = self.best()
+        self._lift_neighbours({entry.id: score for score, entry in best[:_CENTRES]})
+        leads = best[: min(_LEADS, max(1, self._affordable // _FEWEST_TERMS))]
         for score, entry in leads:
-            lead = excerpt(entry, self.weights, _LEAD_CHARS)
-            for term, share in terms_in(f"{lead.text}\n{lead.answer}").items():
-                if term not in self.weights:
-                    shares[term] = max(shares.get(term, 0), share * score / leads[0][0])
-        count = max(self._affordable - len(self.weights), _FEWEST_TERMS // 2)
-        self._add(shares, count, _CANDIDATES // 4, _LEAD_SHARE * (leads[0][0] if leads else 0))
+            self._lift_similar(
+                entry, score, max(self._affordable // len(leads), _FEWEST_TERMS // 2)
+            )
 
-    def lift_neighbours(self) -> None:
-        """An answer such as "yes, do that" matches nothing, but the turn before it does."""
-        centres = {entry.id: score for score, entry in self.best()[:_CENTRES]}
-        lifts: dict[int, float] = {}
-        for centre, *beside in self._tx.run(_NEIGHBOURS.where(_c.id.in_(centres))):
+    def _lift_neighbours(self, centres: dict[int, float]) -> None:
+        """A turn such as "yes, do that" means what the one before it said."""
+        for centre, *beside in self._tx.run(_NEIGHBOURS.where(_c.id.in_(centres))).all():
             # A turn that is a thread by itself has its neighbours in the channel.
-            for id_ in filter(None, beside[:2] if any(beside[:2]) else beside[2:]):
-                lifts[id_] = max(lifts.get(id_, 0), _NEIGHBOUR_SHARE * centres[centre])
-        self.consider(lifts)
-        for id_ in lifts.keys() & self._entries.keys():
-            self._scores[id_] = self._scores.get(id_, 0) + lifts[id_]
+            in_thread = any(beside[:2])
+            share = _THREAD_SHARE if in_thread else _CHANNEL_SHARE
+            for id_ in filter(None, beside[:2] if in_thread else beside[2:]):
+                self._lift(id_, share * centres[centre])
+        self.consider(self._lifts)
 
-    def _add(
-        self, shares: dict[Term, float], most: int, candidates: int, heaviest: float | None = None
-    ) -> None:
-        """Score by some more terms. With `heaviest`, the rarest possible term weighs that much."""
-        index, unindexed = self._index, self._unindexed
-        total = index.entries + len(unindexed.entries)
-        scale = 1 if heaviest is None else heaviest / rarity(0, total)
-        weights, holders = {}, {}
-        for term in self._rarest(shares, most):
-            holders[term] = index.holders(term.start, term.accepts)
-            if count := index.count(holders[term]) + len(unindexed.counts(term)):
-                weights[term] = scale * shares[term] * rarity(count, total)
-        self.consider(index.best([(weights[term], holders[term]) for term in weights], candidates))
-        self._score(self._texts, weights)
-        self.weights |= weights
+    def _lift_similar(self, lead: Entry, score: float, most_terms: int) -> None:
+        """The turn that replaces Black need not say "formatter", but the one that chose it does."""
+        part = excerpt(lead, self._asked, _LEAD_CHARS)
+        its = terms_in(f"{part.text}\n{part.answer}")
+        new = {
+            t: share for t, share in its.items() if t not in self._asked and not t.root.isdigit()
+        }
+        weights = self._look_up(self._rarest(new, most_terms), 4 * _SIMILAR)
+        likeness = self._scores(weights)
+        likeness.pop(lead.id, None)
+        # As much as one word is worth that only the two of them have.
+        enough = rarity(2, self._total) / 2
+        for id_ in nlargest(_SIMILAR, likeness, key=likeness.__getitem__):
+            self._lift(id_, _SIMILAR_SHARE * score * min(1, likeness[id_] / enough))
+        self.weights = {term: _SIMILAR_SHARE * w / 2 for term, w in weights.items()} | self.weights
 
-    def _rarest(self, shares: dict[Term, float], count: int) -> list[Term]:
+    def _lift(self, id_: int, amount: float) -> None:
+        self._lifts[id_] = max(self._lifts.get(id_, 0), amount)
+
+    def _look_up(self, shares: Weights, candidates: int, also: Sequence[int] = ()) -> Weights:
+        """Weigh some terms, and read the indexed entries that are likeliest to match them."""
+        index = self._index
+        holders = {term: index.holders(term.start, term.accepts) for term in shares}
+        counts: defaultdict[str, float] = defaultdict(float)
+        for term, marks in holders.items():
+            counts[term.word] += index.count(marks) + len(self._unindexed.counts(term))
+        weights = {
+            term: share * rarity(min(counts[term.word], self._total), self._total)
+            for term, share in shares.items()
+            if counts[term.word]
+        }
+        likeliest = index.best([(weights[term], holders[term]) for term in weights], candidates)
+        self.consider([*likeliest, *also])
+        return weights
+
+    def _rarest(self, shares: Weights, count: int) -> Weights:
         """Judged by a sample of the latest text. Where that can't tell, longer words are rarer."""
         if len(shares) <= count:
-            return list(shares)
+            return shares
         sample = "".join(texts.lowered[:_SAMPLE_CHARS] for texts in self._texts)[:_SAMPLE_CHARS]
-        return sorted(
-            shares,
-            key=lambda term: ((1 + sample.count(term.start)) / shares[term], -len(term.root)),
-        )[:count]
+
+        def commonness(term: Term) -> tuple[float, int]:
+            return (1 + sample.count(term.start)) / shares[term], -len(term.root)
+
+        longest = nlargest(2 * _MOST_TERMS, shares, key=lambda term: len(term.start.encode()))
+        return {term: shares[term] for term in sorted(longest, key=commonness)[:count]}
 
     def _read(self, query: Select[*tuple[Any, ...]]) -> Texts:
         texts = Texts(Entry(*row) for row in self._tx.run(query).all())
@@ -139,8 +159,9 @@ class Ranking:
         self._texts.append(texts)
         return texts
 
-    def _score(self, some: Sequence[Texts], weights: dict[Term, float]) -> None:
+    def _scores(self, weights: Weights) -> dict[int, float]:
         usual_length = sum(len(texts.lowered) for texts in self._texts) / (len(self._entries) or 1)
-        for texts in some:
-            for id_, score in texts.scores(weights, usual_length).items():
-                self._scores[id_] = self._scores.get(id_, 0) + score
+        scores: dict[int, float] = {}
+        for texts in self._texts:
+            scores |= texts.scores(weights, usual_length)
+        return scores

@@ -5,11 +5,14 @@ from sqlalchemy import ColumnElement, false, func, or_, select, true
 
 from laneway.domain.history import Background, with_recalled
 from laneway.domain.relevance import excerpts
+from laneway.domain.terms import terms_in
+from laneway.domain.text import clip
 from laneway.domain.turns import FINISHED, Turn
 from laneway.store.tables import history
 from laneway.store.talk.ranking import Ranking
 from laneway.store.transaction import Tx
 
+_REQUEST_CHARS = 4000
 _c = history.c
 
 
@@ -19,15 +22,13 @@ def recall(tx: Tx, turn: Turn, recent: Background, until: int, budget: int) -> B
     beyond = select(_c.id).where(_c.audience == turn.audience, _c.id <= until).offset(shown)
     if not recent.is_partial and tx.run(beyond.limit(1)).first() is None:
         return recent
-    ranking = Ranking(
-        tx, f"{turn.text}\n{turn.quote}", [turn.audience], _readable(turn) & (_c.id <= until)
-    )
+    terms = terms_in(clip(f"{turn.text}\n{turn.quote}", _REQUEST_CHARS))
+    ranking = Ranking(tx, terms, [turn.audience], _readable(turn) & (_c.id <= until))
     if recent.here:
         # Under `separate`, a thread's first turn belongs to the channel's session.
         first = select(func.min(_c.id)).filter_by(place=turn.place, chapter=turn.chapter)
         ranking.consider(filter(None, tx.run(first).scalars()))
-    ranking.follow_leads()
-    ranking.lift_neighbours()
+    ranking.lift_related()
     found = excerpts(ranking.best(), ranking.weights, budget)
     return replace(with_recalled(turn, recent, found, budget), is_partial=True)
 
