@@ -121,6 +121,7 @@ def export(
     """Write out a session's whole history."""
     from laneway.config.platforms import as_typed
     from laneway.domain import export as forms
+    from laneway.store.talk import notes
 
     if as_json and form == "markdown":
         raise output.UsageError("--json and --format markdown contradict each other.")
@@ -129,7 +130,9 @@ def export(
     )
     render = forms.as_json if as_json else partial(forms.as_markdown, shown=as_typed)
     with _opened(read_config_offline(config_path), key) as (db, session):
-        pieces = render(session.key, _entries(db, session, watched=path is not None))
+        with db.transaction(writing=False) as tx:
+            kept = notes.of_session(tx, session.key)
+        pieces = render(session.key, kept, _entries(db, session, watched=path is not None))
         if path:
             _write_new(path, pieces)
         else:

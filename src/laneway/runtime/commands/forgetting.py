@@ -1,16 +1,22 @@
 """`!forget`, which does what a deletion does, where the platform reports none."""
 
 from laneway.config.platforms import parse_link
+from laneway.runtime.commands import remembering
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.turns.erasing import Eraser
 from laneway.store.chats import messages, reuses
 from laneway.store.talk import erasing
 from laneway.store.transaction import Tx
 
-_HOW = "Send `!forget` as a reply to someone's message, or with a link to one in this chat."
+_HOW = (
+    "Send `!forget` as a reply to someone's message, or with a link to one in this chat. "
+    "With a number, it removes that note."
+)
 
 
 def forget(eraser: Eraser, tx: Tx, call: Call) -> str:
+    if call.argument.isdecimal():
+        return remembering.forget(tx, call)
     message_id, author = _linked(tx, call) if call.argument else _replied_to(call)
     chat = call.address.whole_chat
     if known := messages.find(tx, chat, reuses.parts_of(tx, chat, message_id)[0]):

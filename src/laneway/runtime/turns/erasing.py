@@ -23,7 +23,7 @@ from laneway.store.chats.messages import TAKEN_BACK, Verdict
 from laneway.store.chats.outbox import Letter
 from laneway.store.cluster.signals import TakenBack
 from laneway.store.database import Database
-from laneway.store.talk import erasing, lanes
+from laneway.store.talk import erasing, lanes, notes
 from laneway.store.talk.erasing import Copy, ErasedFiles
 from laneway.store.transaction import Tx
 from laneway.store.work import turns
@@ -73,9 +73,9 @@ class Eraser:
             return
         messages.note_taken_back(tx, chat, message_id, why)
         # The turn of a `!retry` has that message's id, but none of its words.
-        if known and known.verdict == "command":
-            return
-        if not (audiences := _spread(tx, chat, message_id).audiences):
+        is_command = known and known.verdict == "command"
+        if is_command or not (audiences := _spread(tx, chat, message_id).audiences):
+            self._erase_notes(tx, chat, [message_id])
             return
         for audience in sorted(audiences):
             tx.lock(audience)
@@ -85,6 +85,7 @@ class Eraser:
         erasing.remove(tx, spread.copies)
         self.lifecycle.drop_quotes(tx, spread.quoting)
         self._erase_requests(tx, spread)
+        self._erase_notes(tx, chat, reuses.carrying(tx, chat, [message_id]))
         self._erase_files(tx, spread, erasing.message_prefix(chat, message_id))
 
     async def remove_files(self) -> None:
@@ -124,6 +125,14 @@ class Eraser:
                 or any(c.may_reach(record.turn.session, record.turn.place) for c in spread.copies)
             ),
         )
+
+    def _erase_notes(self, tx: Tx, chat: Address, message_ids: Collection[str]) -> None:
+        for audience in sorted(notes.remove_made_from(tx, chat, message_ids)):
+            tx.lock(audience)
+            lanes.drop_contexts(tx, notes.lanes_told(tx, audience))
+            running = (record for record in turns.all_open(tx) if record.state in HOLDS_LANE)
+            told = (r for r in running if notes.may_reach(audience, r.turn.session, r.turn.place))
+            self.lifecycle.outdate(tx, told)
 
     def _erase_requests(self, tx: Tx, spread: _Spread) -> None:
         self.lifecycle.erase(tx, spread.requests)

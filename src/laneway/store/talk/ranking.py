@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from heapq import nlargest
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import ColumnElement, func, select
 
 from laneway.domain.history import Entry
 from laneway.domain.relevance import Texts, Weights, excerpt, rarity
@@ -17,7 +17,7 @@ from laneway.domain.terms import Term, terms_in
 from laneway.store.tables import history
 from laneway.store.talk import search_index
 from laneway.store.talk.history import TOLD
-from laneway.store.transaction import Tx
+from laneway.store.transaction import AnyRow, Tx
 
 _CANDIDATES = 80
 # More are waiting only while the index is being rebuilt.
@@ -55,8 +55,14 @@ class Ranking:
     """Only entries that are `readable` are ever read, so no other can show or lend a word."""
 
     def __init__(
-        self, tx: Tx, shares: Weights, audiences: Sequence[str], readable: ColumnElement[bool]
+        self,
+        tx: Tx,
+        shares: Weights,
+        audiences: Sequence[str],
+        readable: ColumnElement[bool],
+        also: Sequence[int] = (),
     ) -> None:
+        """`also` are entries to rank that may belong to none of the audiences."""
         self._tx, self._readable = tx, _ENTRIES.where(readable)
         self._index = index = search_index.View(tx, audiences)
         self._entries: dict[int, Entry] = {}
@@ -64,12 +70,15 @@ class Ranking:
         self._lifts: dict[int, float] = {}
 
         waiting = self._readable.where(_c.audience.in_(audiences), _c.id > index.until)
-        self._unindexed = self._read(waiting.order_by(_c.id.desc()).limit(_MOST_UNINDEXED))
+        rows = tx.run(waiting.order_by(_c.id.desc()).limit(_MOST_UNINDEXED)).all()
+        if more := {*also, *index.unseen[:_CANDIDATES]} - {row.id for row in rows}:
+            rows = [*rows, *tx.run(self._readable.where(_c.id.in_(more)))]
+        self._unindexed = self._keep(rows)
         self._total = index.entries + len(self._unindexed.entries)
         cost = len(self._unindexed.lowered) + _WORK_PER_BLOCK * index.blocks
         self._affordable = min(max(_WORK // (cost + 1), _FEWEST_TERMS), _MOST_TERMS)
         terms = self._rarest(shares, self._affordable)
-        self._asked = self._look_up(terms, _CANDIDATES, also=index.unseen[:_CANDIDATES])
+        self._asked = self._look_up(terms, _CANDIDATES)
         self._affordable -= len(terms)
         self.weights = dict(self._asked)
         """Of the terms that tell which part of an entry matches."""
@@ -81,10 +90,6 @@ class Ranking:
             scores[id_] = scores.get(id_, 0) + self._lifts[id_]
         order = sorted(zip(scores.values(), scores, strict=True), reverse=True)
         return [(score, self._entries[id_]) for score, id_ in order]
-
-    def consider(self, ids: Iterable[int]) -> None:
-        if new := set(ids) - self._entries.keys():
-            self._read(self._readable.where(_c.id.in_(new)))
 
     def lift_related(self) -> None:
         """Lift the entries that go with the best matches, though they may match nothing."""
@@ -104,7 +109,7 @@ class Ranking:
             share = _THREAD_SHARE if in_thread else _CHANNEL_SHARE
             for id_ in filter(None, beside[:2] if in_thread else beside[2:]):
                 self._lift(id_, share * centres[centre])
-        self.consider(self._lifts)
+        self._read(self._lifts)
 
     def _lift_similar(self, lead: Entry, score: float, most_terms: int) -> None:
         """The turn that replaces Black need not say "formatter", but the one that chose it does."""
@@ -125,7 +130,7 @@ class Ranking:
     def _lift(self, id_: int, amount: float) -> None:
         self._lifts[id_] = max(self._lifts.get(id_, 0), amount)
 
-    def _look_up(self, shares: Weights, candidates: int, also: Sequence[int] = ()) -> Weights:
+    def _look_up(self, shares: Weights, candidates: int) -> Weights:
         """Weigh some terms, and read the indexed entries that are likeliest to match them."""
         index = self._index
         holders = {term: index.holders(term.start, term.accepts) for term in shares}
@@ -137,8 +142,7 @@ class Ranking:
             for term, share in shares.items()
             if counts[term.word]
         }
-        likeliest = index.best([(weights[term], holders[term]) for term in weights], candidates)
-        self.consider([*likeliest, *also])
+        self._read(index.best([(weights[term], holders[term]) for term in weights], candidates))
         return weights
 
     def _rarest(self, shares: Weights, count: int) -> Weights:
@@ -153,8 +157,12 @@ class Ranking:
         longest = nlargest(2 * _MOST_TERMS, shares, key=lambda term: len(term.start.encode()))
         return {term: shares[term] for term in sorted(longest, key=commonness)[:count]}
 
-    def _read(self, query: Select[*tuple[Any, ...]]) -> Texts:
-        texts = Texts(Entry(*row) for row in self._tx.run(query).all())
+    def _read(self, ids: Iterable[int]) -> None:
+        if new := set(ids) - self._entries.keys():
+            self._keep(self._tx.run(self._readable.where(_c.id.in_(new))).all())
+
+    def _keep(self, rows: Iterable[AnyRow]) -> Texts:
+        texts = Texts(Entry(*row) for row in rows)
         self._entries |= {entry.id: entry for entry in texts.entries}
         self._texts.append(texts)
         return texts

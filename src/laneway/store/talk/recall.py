@@ -23,11 +23,10 @@ def recall(tx: Tx, turn: Turn, recent: Background, until: int, budget: int) -> B
     if not recent.is_partial and tx.run(beyond.limit(1)).first() is None:
         return recent
     terms = terms_in(clip(f"{turn.text}\n{turn.quote}", _REQUEST_CHARS))
-    ranking = Ranking(tx, terms, [turn.audience], _readable(turn) & (_c.id <= until))
-    if recent.here:
-        # Under `separate`, a thread's first turn belongs to the channel's session.
-        first = select(func.min(_c.id)).filter_by(place=turn.place, chapter=turn.chapter)
-        ranking.consider(filter(None, tx.run(first).scalars()))
+    # Under `separate`, a thread's first turn belongs to the channel's session.
+    first = select(func.min(_c.id)).filter_by(place=turn.place, chapter=turn.chapter)
+    also = tx.run(first).scalars().all() if recent.here else ()
+    ranking = Ranking(tx, terms, [turn.audience], _readable(turn) & (_c.id <= until), also)
     ranking.lift_related()
     found = excerpts(ranking.best(), ranking.weights, budget)
     return replace(with_recalled(turn, recent, found, budget), is_partial=True)

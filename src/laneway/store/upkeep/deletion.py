@@ -16,6 +16,7 @@ from laneway.store.tables import (
     is_open,
     lane_nodes,
     lanes,
+    notes,
     opened_hosts,
     outbox,
     pushed_branches,
@@ -129,6 +130,16 @@ def delete_entries(tx: Tx, key: SessionKey, ids: Sequence[int]) -> None:
     tx.run_each(delete(lanes).where(*context), contexts)
     tx.run_each(delete(grants).where(*granted, grants.c.agent == agent), contexts)
     forget_entries(tx, ids)
+
+
+def delete_notes(tx: Tx, key: SessionKey) -> None:
+    """Those that were written in a session. While other agents have one there, they keep them."""
+    refuse_if_busy(tx, key)
+    agent, audience = keys.parse_session_key(key)
+    if not _is_shared(tx, audience, agent):
+        alike = select(notes.c.session).where(notes.c.session.endswith(audience, autoescape=True))
+        here = {k for k in tx.run(alike).scalars() if keys.parse_session_key(k)[1] == audience}
+        tx.run(delete(notes).where(notes.c.session.in_(here)))
 
 
 def forget_entries(tx: Tx, ids: Sequence[int]) -> None:

@@ -46,7 +46,7 @@ async def delete_session(
 ) -> Deleted:
     """The session stays listed until all else is gone, so a run that was cut short can resume."""
     deleted = Deleted()
-    await db.write(deletion.refuse_if_busy, key)
+    await db.write(deletion.delete_notes, key)
     # A whole turn can come and go between two batches.
     while contents := await db.read(deletion.contents, key):
         for number, ids in enumerate(_batches(contents.turns)):

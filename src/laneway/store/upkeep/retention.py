@@ -94,6 +94,7 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
         is_recent = history.c.agent.is_not(None) & history.c.at.between(since, tx.now)
         is_old = _before_first(tx, history, is_recent) & (history.c.at < since)
         found.append(Expiry(history, is_old, "history item"))
+        found.append(Expiry(tables.notes, tables.notes.c.at < since, "note"))
     return found
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from laneway.domain import keys
 from laneway.domain.keys import LaneKey, SessionKey
 from laneway.domain.rules import DmScope, Threads
-from laneway.store.talk import search, sessions
+from laneway.store.talk import notes, search, sessions
 from laneway.store.talk.transcript_pages import Transcript, transcript
 from laneway.store.transaction import Tx
 from laneway.store.work import activity
@@ -35,6 +35,15 @@ class SessionPage:
 
     sessions: list[SessionSummary]
     next: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    number: int
+    at: float
+    author: str
+    trusted: bool
+    text: str
 
 
 @router.get("/sessions")
@@ -76,6 +85,13 @@ async def get_transcript(
         return transcript(tx, key, lane, before, limit)
 
     return await here.gateway.db.read(read)
+
+
+@router.get("/sessions/{key}/notes")
+async def get_notes(here: Here, key: Session) -> list[Note]:
+    """The notes of the session's audience, the oldest first."""
+    kept = await here.gateway.db.read(lambda tx: notes.of_session(tx, _existing(tx, key).key))
+    return [Note(one.number, one.at, one.author, one.trusted, one.text) for one in kept]
 
 
 @router.get("/search")

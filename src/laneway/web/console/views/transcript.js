@@ -13,6 +13,8 @@ export async function transcript(root, { id: key, lane, entry }, signal) {
   const path = url`/api/sessions/${key}`;
   const { title, agent, where } = describeSession(key);
   const [top, earlier, entries, open] = [h("div"), h(".centre"), h(".messages"), h(".messages")];
+  const [summary, kept] = [h("summary"), h(".messages")];
+  const notes = h("details.notes", { hidden: true }, summary, kept);
   const scroller = h(".scroller", null, earlier, entries, open);
   const card = (one) => entryCard(one, key, agent, !lane, String(one.id) === entry);
   let newest = 0;
@@ -21,7 +23,7 @@ export async function transcript(root, { id: key, lane, entry }, signal) {
   const label = "Search this session";
   const box = h("input", { type: "search", name: "q", placeholder: label, "aria-label": label, required: true });
   root.classList.add("tall");
-  root.append(h(".banner", null, top, form(".find", find, box)), scroller);
+  root.append(h(".banner", null, top, form(".find", find, box), notes), scroller);
 
   function offerEarlier(before) {
     const load = async () => {
@@ -38,15 +40,19 @@ export async function transcript(root, { id: key, lane, entry }, signal) {
   await (entry ? refresh() : keepFresh(signal, refresh));
 
   async function refresh() {
-    const [session, page, turns] = await Promise.all([
+    const [session, page, turns, itsNotes] = await Promise.all([
       get(path),
       get(`${path}/transcript`, { lane, before: entry && Number(entry) + 1 }),
       entry ? [] : get("/api/turns"),
+      get(`${path}/notes`),
     ]);
     if (signal.aborted) return;
     const size = `${counted(session.turns, "turn")} in ${counted(session.lanes, "lane")}`;
     const whole = h("a", { href: toSession(key) }, entry ? "Go to the latest" : "Show all lanes");
     fill(top, heading(title, [`${agent} · ${where} · ${size}`, (lane || entry) && [" · ", whole]]));
+    notes.hidden = !itsNotes.length;
+    fill(summary, counted(itsNotes.length, "note"));
+    fill(kept, itsNotes.map(noteCard));
 
     const running = turns.filter((t) => !t.ended_at && (lane ? t.lane === lane : t.session === key));
     keepAtEnd(scroller, () => {
@@ -79,6 +85,11 @@ function entryCard(entry, session, agent, linksLane, found) {
     entry.narration && h("details.narration", null, h("summary", null, "Said on the way"), markdown(entry.narration)),
     entry.answer && message("answer", agent, entry.answer),
   );
+}
+
+function noteCard({ number, at, author, trusted, text }) {
+  const about = [h("span", null, `note ${number}${trusted ? "" : ", untrusted"}`), h("time", null, moment(at))];
+  return h("article.card.exchange", null, message("request", author, text, about));
 }
 
 function openCard({ id, speaker, title, state }) {
