@@ -22,6 +22,8 @@ class Coordination(Protocol):
     """This process, as the owner of turns and letters."""
     node: str
     """Whose disk the agents' contexts are on. Empty on SQLite."""
+    shares_cap: bool
+    """Whether other workers take from the same slots."""
     lost: asyncio.Event
     """Set when others may have taken over. This worker is then finished for good."""
 
@@ -91,6 +93,8 @@ class Duties(Protocol):
 
 class Alone(Coordination):
     """The scheduler is the only cap, and every turn runs here."""
+
+    shares_cap = False
 
     def __init__(
         self, worker: str, node: str, db: Database, registry: Registry, duties: Duties

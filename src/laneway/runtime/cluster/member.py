@@ -30,6 +30,8 @@ _BETWEEN_ATTEMPTS = 0.5
 
 
 class Cluster(Coordination):
+    shares_cap = True
+
     def __init__(
         self,
         worker: str,

@@ -25,7 +25,6 @@ from laneway.runtime.inbound.watching import Watcher
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.questions import Answerer, Questions
 from laneway.runtime.registry import Registry
-from laneway.runtime.turns import budget
 from laneway.runtime.turns.erasing import Eraser
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.chats import addresses, messages, pairing, reuses
@@ -249,8 +248,7 @@ class Intake:
     def _submit(self, tx: Tx, message: Message, turns: list[Turn]) -> Verdict:
         verdict: Verdict = "too_many" if turns else "denied"
         for turn in turns:
-            if not (refusal := budget.queue_full(tx, self.registry.config, turn)):
-                self.lifecycle.submit(tx, turn)
+            if not (refusal := self.lifecycle.admit(tx, turn)):
                 verdict = "turn"
             elif turn.options.quiet:
                 tx.after(log.warning, "a message made no turn, because %s is full", turn.lane)

@@ -3,17 +3,18 @@
 from laneway.config.schema import Config, DailyLimit
 from laneway.domain.turns import Turn
 from laneway.store.transaction import Tx
-from laneway.store.work import turns, usage
+from laneway.store.work import usage
+from laneway.store.work.turns import Backlog
 from laneway.store.work.usage import Spent
 
 
-def queue_full(tx: Tx, config: Config, turn: Turn) -> str | None:
+def queue_full(config: Config, turn: Turn, backlog: Backlog) -> str | None:
     """Why the turn may not be queued, if a limit has been reached."""
-    limits, (of_owner, in_lane) = config.limits, turns.count_open(tx, turn)
+    limits = config.limits
     advice = "so I haven't taken this one. Send it again later, or `!stop` the others."
-    if in_lane >= limits.lane_queue:
+    if backlog.in_lane >= limits.lane_queue:
         return f"The limit of {limits.lane_queue:,} waiting messages is reached here, {advice}"
-    if of_owner >= limits.person_queue and turn.origin == "message":
+    if backlog.of_owner >= limits.person_queue and turn.origin == "message":
         return f"You have reached the limit of {limits.person_queue:,} waiting messages, {advice}"
     return None
 

@@ -99,6 +99,25 @@ class Lifecycle:
 
     # Submit.
 
+    def admit(self, tx: Tx, turn: Turn) -> str | None:
+        """Submit a message's turn, or else say which limit refuses it.
+
+        One that has nothing to wait for is stored as running, which spares it a commit.
+        """
+        config, scheduler = self.registry.config, self._scheduler
+        backlog = turns.count_open(tx, turn, up_to=scheduler.slots)
+        if refusal := budget.queue_full(config, turn, backlog):
+            return refusal
+        has_room = backlog.in_lane == 0 and backlog.in_all < scheduler.slots
+        may_start = has_room and not (scheduler.paused or self.coordination.shares_cap)
+        if may_start and not budget.exhausted(tx, config, turn):
+            turn = moves.add(tx, turn, self.coordination.worker, "running")
+            sessions.count_turn(tx, turn)
+            tx.after(self._launch, turn, self._brief(tx, turn))
+        else:
+            self.submit(tx, turn)
+        return None
+
     def submit(self, tx: Tx, turn: Turn, *, retry_of: Turn | None = None) -> Turn:
         """Queue a turn, and give it back with its id."""
         worker = self.coordination.assign(tx, turn)
@@ -116,17 +135,21 @@ class Lifecycle:
         else:
             self.coordination.signal(tx, worker, TurnChanged(turn.id))
 
-    def _launch(self, turn: Turn) -> None:
+    def _launch(self, turn: Turn, briefing: Briefing | None = None) -> None:
+        """A turn that is stored as running comes with its briefing."""
+
+        def run(live: OpenTurn) -> asyncio.Task[None]:
+            return self.tasks.spawn(self._run(live, briefing), at=turn.address)
+
         if not self._scheduler.find(turn.id):
-            live = OpenTurn(turn, lambda new: self.tasks.spawn(self._run(new), at=turn.address))
-            self._scheduler.join(live)
+            self._scheduler.join(OpenTurn(turn, run))
             self.changes.note()
 
-    async def _run(self, live: OpenTurn) -> None:
+    async def _run(self, live: OpenTurn, briefing: Briefing | None) -> None:
         """The task of one open turn."""
         progress = Progress(live, self.queue, self.db, self.registry, self.delivery, self.tasks)
         try:
-            outcome = await self._work(live, progress)
+            outcome = await self._work(live, briefing, progress)
             progress.stop()
             if outcome.state == "interrupted" and await self.db.insist(self._requeue, live.turn):
                 return
@@ -138,7 +161,7 @@ class Lifecycle:
 
     # Start.
 
-    async def _work(self, live: OpenTurn, progress: Progress) -> Outcome:
+    async def _work(self, live: OpenTurn, briefing: Briefing | None, progress: Progress) -> Outcome:
         """From the queue to an outcome, which `OpenTurn.stop` can bring about at any point."""
         try:
             async with live.stoppable():
@@ -146,7 +169,7 @@ class Lifecycle:
                 await midrun.cut_in(live, self._scheduler.lane(live.lane), mark_steering)
                 await self.prompter.catch_typo(live, self._scheduler.lane(live.lane)[0])
                 await live.has_slot.wait()
-                while (begun := await self._try_to_start(live)) is None:
+                while (begun := await self._try_to_start(live, briefing)) is None:
                     await self.coordination.take_slot(live.turn, resuming=False)
                 if isinstance(begun, Outcome):
                     live.conclude(begun)
@@ -177,11 +200,15 @@ class Lifecycle:
         reuses.undo_joining(tx, turn, into)
         return None
 
-    async def _try_to_start(self, live: OpenTurn) -> Briefing | Outcome | None:
+    async def _try_to_start(
+        self, live: OpenTurn, briefing: Briefing | None
+    ) -> Briefing | Outcome | None:
         """The briefing if it starts, an outcome if it never will, and None if the cap is full."""
         if live.outcome:
             return live.outcome
         live.enter("running")
+        if briefing:
+            return briefing
         if (waited := monotonic() - live.first_in_lane_at) > 0.05:
             live.trace["slot_wait"] = round(waited, 2)
         merged = midrun.collect(live, self._scheduler.lane(live.lane))
@@ -197,15 +224,12 @@ class Lifecycle:
     def _start(
         self, tx: Tx, turn: Turn, merged: list[tuple[Turn, Outcome]]
     ) -> tuple[Turn, Briefing] | Outcome | None:
-        config = self.registry.config
         for other, outcome in merged:
             self._end(tx, other, outcome)
-        if refusal := budget.exhausted(tx, config, turn):
+        if refusal := budget.exhausted(tx, self.registry.config, turn):
             return Outcome("cancelled", refusal, "budget")
-        # These come before the slot, because every node waits while this one has the cap locked.
-        briefing = brief(tx, config.sessions, self.coordination.node, turn)
-        if opened := hosts.opened(tx, turn.agent, turn.usual_lane[0]):
-            briefing = replace(briefing, hosts=tuple(host for host, _ in opened))
+        # This comes before the slot, because every node waits while this one has the cap locked.
+        briefing = self._brief(tx, turn)
         if not self.coordination.try_slot(tx, turn):
             return None
         if not (started := moves.start(tx, turn)):
@@ -213,6 +237,12 @@ class Lifecycle:
             return record.stop.outcome if record and record.stop else Outcome("cancelled")
         tx.after(self.changes.note)
         return started, briefing
+
+    def _brief(self, tx: Tx, turn: Turn) -> Briefing:
+        briefing = brief(tx, self.registry.config.sessions, self.coordination.node, turn)
+        if opened := hosts.opened(tx, turn.agent, turn.usual_lane[0]):
+            return replace(briefing, hosts=tuple(host for host, _ in opened))
+        return briefing
 
     # Wait.
 

@@ -1,7 +1,7 @@
 """The statements that change a turn's row. Only `runtime/turns/lifecycle.py` may use them."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import convert, to_builtins
 from msgspec.structs import replace
@@ -45,11 +45,11 @@ class Ended(NamedTuple):
     outdated: bool
 
 
-def add(tx: Tx, turn: Turn, worker: str) -> Turn:
-    """Queue a turn, and give it back with its id."""
+def add(tx: Tx, turn: Turn, worker: str, state: Literal["queued", "running"] = "queued") -> Turn:
+    """Store a new turn, and give it back with its id."""
     new_id = tx.run(
         _ADD,
-        state="queued",
+        state=state,
         worker=worker,
         agent=turn.agent,
         audience=turn.audience,
@@ -73,6 +73,7 @@ def add(tx: Tx, turn: Turn, worker: str) -> Turn:
         trace=turn.trace,
         awaited_by=turn.options.caller if turn.options.awaited else None,
         created_at=tx.now,
+        started_at=tx.now if state == "running" else None,
     ).new_id()
     return replace(turn, id=new_id, created_at=tx.now, resumes=0)
 

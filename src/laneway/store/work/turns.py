@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from msgspec import Struct, convert
-from sqlalchemy import ColumnElement, bindparam, func, select, true
+from sqlalchemy import ColumnElement, Integer, bindparam, func, select, true
 
 from laneway.domain.conversation import Address, Attachment
 from laneway.domain.trace import Trace
@@ -31,6 +31,9 @@ _COUNT_IN_CHAIN = Prepared(
     select(func.count()).where(turns.c.chain == bindparam("chain"), turns.c.origin != "forward")
 )
 _open_turns = select(func.count()).where(has_not_ended)
+_some_open_turns = (
+    select(turns.c.id).where(has_not_ended).limit(bindparam("up_to", type_=Integer)).subquery()
+)
 _COUNT_OPEN = Prepared(
     select(
         _open_turns.where(
@@ -39,9 +42,18 @@ _COUNT_OPEN = Prepared(
         _open_turns.where(
             turns.c.place == bindparam("place"), turns.c.agent == bindparam("agent")
         ).scalar_subquery(),
+        select(func.count()).select_from(_some_open_turns).scalar_subquery(),
     )
 )
 _FIND = select(turns).where(turns.c.id.in_(bindparam("ids", expanding=True))).order_by(turns.c.id)
+
+
+class Backlog(Struct, frozen=True):
+    """The open turns that a new one finds."""
+
+    of_owner: int
+    in_lane: int
+    in_all: int
 
 
 class Record(Struct, frozen=True):
@@ -128,11 +140,10 @@ def open_in_place(tx: Tx, place: str) -> list[Record]:
     return _open(tx, turns.c.place == place, has_not_ended)
 
 
-def count_open(tx: Tx, turn: Turn) -> tuple[int, int]:
-    """How many open turns its owner has asked for, and how many its lane has."""
-    counts = tx.run(_COUNT_OPEN, owner=turn.owner, place=turn.place, agent=turn.agent)
-    of_owner, in_lane = counts[0]
-    return of_owner, in_lane
+def count_open(tx: Tx, turn: Turn, up_to: int) -> Backlog:
+    """The count of all open turns stops at `up_to`, so that a long queue costs no more."""
+    counts = tx.run(_COUNT_OPEN, owner=turn.owner, place=turn.place, agent=turn.agent, up_to=up_to)
+    return Backlog(*counts[0])
 
 
 def count_running(tx: Tx) -> int:
