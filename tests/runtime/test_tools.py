@@ -19,6 +19,7 @@ TOOLS = {
     "sessions_list",
     "sessions_history",
     "sessions_search",
+    "remember",
     "send_file",
     "schedule",
 }

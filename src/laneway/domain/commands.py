@@ -28,7 +28,9 @@ COMMANDS = {
     "deny": "Refuse the open request",
     "answer": "Answer the open question, by number or in words",
     "grants": "Show the tools and hosts allowed here; `grants end NUMBER` withdraws one",
-    "forget": "Erase the message that you reply to, or link to, from all that I keep",
+    "remember": "Keep a note, which every agent and thread here is told",
+    "memory": "List the notes",
+    "forget": "Remove a note by its number, or erase the message that you reply or link to",
     "why": "Explain what became of the last message here, a link or a turn",
     "whoami": "Show your id and what you may do",
 }

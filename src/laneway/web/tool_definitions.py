@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
 
 from laneway import values
+from laneway.domain.notes import LONGEST_NOTE
 from laneway.domain.text import one_line
 from laneway.domain.timetable import Timetable
 from laneway.runtime.tools import reading
@@ -75,14 +76,27 @@ class History(Tool):
 
 
 class Search(Tool):
-    """Search the sessions that you may read, newest first. An entry must hold every word, so use
-    a few rare words, not a sentence. Read around a hit with sessions_history."""
+    """Search the sessions that you may read, the best match first. It matches words in any of their
+    forms, not meanings, so try other words if it misses. Check the dates, since a later entry may
+    overrule an earlier one. Read around a hit with sessions_history."""
 
-    query: str = Field(max_length=500, description="Words, or beginnings of words.")
+    query: str = Field(max_length=500, description="A question in plain words, or a few words.")
     limit: Limit = 10
 
     async def run(self, tools: Toolbox, caller: Caller) -> str:
         return await tools.reading.search(caller, self.query, self.limit)
+
+
+class Remember(Tool):
+    """Keep a short note, which every agent in every thread of this conversation is told from now
+    on. Use it when asked to, or for a lasting decision. The people here are shown it."""
+
+    text: str = Field(
+        description=f"One fact that stands alone, in up to {LONGEST_NOTE} characters."
+    )
+
+    async def run(self, tools: Toolbox, caller: Caller) -> str:
+        return await tools.remembering.remember(caller, self.text)
 
 
 class SendFile(Tool):
@@ -172,6 +186,7 @@ TOOLS: Mapping[str, type[Tool]] = {
     "sessions_list": List,
     "sessions_history": History,
     "sessions_search": Search,
+    "remember": Remember,
     "send_file": SendFile,
     "schedule": Schedule,
     "request_access": RequestAccess,

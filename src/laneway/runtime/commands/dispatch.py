@@ -21,6 +21,7 @@ from laneway.runtime.commands import (
     forgetting,
     projects,
     publishing,
+    remembering,
     reports,
     sessions,
     standing,
@@ -74,6 +75,8 @@ class Commands:
             "allow": partial(control.allow, self.questions),
             "deny": partial(control.deny, self.questions),
             "answer": partial(control.answer, self.questions),
+            "remember": remembering.remember,
+            "memory": remembering.memory,
             "forget": partial(forgetting.forget, self.eraser),
             "new": sessions.new,
             "switch": sessions.switch,
@@ -98,7 +101,7 @@ class Commands:
         self, tx: Tx, command: Command, message: Message, found: Resolution, *, admin: bool
     ) -> None:
         name = "sessions" if command == Command("switch", "") else command.name
-        longest = None if name == "answer" else _LONGEST_ARGUMENT
+        longest = None if name in ("answer", "remember") else _LONGEST_ARGUMENT
         call = Call(self.registry.config, message, found, command.argument[:longest], admin)
         if name in self._slow:
             self._send_to_lane(tx, name, call)

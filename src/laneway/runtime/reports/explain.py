@@ -160,6 +160,12 @@ def _context(record: Record, in_chat: bool) -> Iterator[str]:
     if not (briefed := record.turn.trace.get("briefed")):
         return
     yield f"{_CONTEXTS[briefed['context']]}, and a prompt of {briefed['chars']:,} characters"
+    if notes := record.turn.trace.get("notes"):
+        yield f"the notes kept here: {', '.join(map(str, notes))}"
+    if recalled := record.turn.trace.get("recalled"):
+        named = " ".join(f"#{entry}" for entry in recalled[:_MOST_ENTRIES_NAMED])
+        more = " …" * (len(recalled) > _MOST_ENTRIES_NAMED)
+        yield f"{counted(len(recalled), 'earlier message')} recalled, the best first: {named}{more}"
     for ids, source in ((briefed["here"], "its own thread"), (briefed["elsewhere"], "other lanes")):
         if ids:
             named = " ".join(f"#{entry}" for entry in sorted(ids)[-_MOST_ENTRIES_NAMED:])

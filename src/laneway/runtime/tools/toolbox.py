@@ -13,6 +13,7 @@ from laneway.runtime.tools.caller import Caller, ToolError, colleagues
 from laneway.runtime.tools.delegation import Delegation
 from laneway.runtime.tools.files import Files
 from laneway.runtime.tools.reading import Reading
+from laneway.runtime.tools.remembering import Remembering
 from laneway.runtime.tools.scheduling import Scheduling
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.database import Database
@@ -39,6 +40,7 @@ class Toolbox:
         self.delegation = Delegation(db, lifecycle, delivery, tasks)
         self.files = Files(db, registry, delivery)
         self.reading = Reading(db)
+        self.remembering = Remembering(db, delivery)
         self.scheduling = Scheduling(db, delivery, on_new_schedule)
 
     def caller_in(self, lane: LaneKey) -> Caller:
