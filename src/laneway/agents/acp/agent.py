@@ -197,7 +197,7 @@ class AcpAgent:
         try:
             for rival in rivals:
                 await instance.remove(rival)
-            await instance.ready(session.cwd)
+            await instance.ready(session.cwd, self._workspaces.source(session.seat))
             self._require_preset(instance)
             await session.open(saved, instance.store)
         except BaseException:

@@ -93,13 +93,13 @@ class Instance:
         self.hold(session)
         return session
 
-    async def ready(self, cwd: str) -> None:
+    async def ready(self, cwd: str, source: Path | None) -> None:
         """Wait until the process answers, and sees the folders of the lanes that it has taken."""
         await self.connection.ready()
         try:
             if self.cell:
                 await self.cell.widen()
-                self.cell.adopt_project(Path(cwd))
+                self.cell.adopt_project(Path(cwd), source)
         except OSError as error:
             raise AgentError(f"Agent {self._spec.name} can't start: {error}") from error
 

@@ -107,10 +107,9 @@ class Cell:
                 self._note_shown(folders)
                 self._is_spare = False
 
-    def adopt_project(self, cwd: Path) -> None:
+    def adopt_project(self, cwd: Path, source: Path | None) -> None:
         """What the operator has set for their own checkout is to hold in a lane's clone too."""
-        mixed, source = self._belongings.mixed, self._grants.spec.cwd
-        if mixed is None or source is None:
+        if (mixed := self._belongings.mixed) is None or source is None:
             return
         theirs = checkout_around(source.resolve()) or source.resolve()
         entry = {str(checkout_around(cwd) or cwd): mixed.project_settings(self._grants.env, theirs)}

@@ -73,6 +73,11 @@ class Folders:
         """None where the lane works in a plain folder, and has no clone."""
         return self._project(seat.topic.project)
 
+    def source(self, seat: Seat) -> Path | None:
+        """The operator's folder that the lane works in, or the one that it has a clone of."""
+        project = self.project(seat)
+        return self._codebase(project).repository.root if project else self._cwd
+
     def session_folder(self, seat: Seat) -> Path:
         """That of the lane's first session, since its files lie there."""
         return self._lane(seat).session_folder

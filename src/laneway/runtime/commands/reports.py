@@ -59,6 +59,7 @@ def status(tx: Tx, call: Call) -> str:
     lines = [
         f"- Agent: {', '.join(map(literal, call.agents))}",
         *(f"- Session: {literal(session, 200)}" for session in sessions),
+        *_topic(call),
         *_fills(tx, call),
         f"- Slots: {turns.count_running(tx)} of {call.config.turns.max_concurrent} in use",
         *(f"- Today, {who}: {s}" for who, s in spent.items()),
@@ -68,6 +69,15 @@ def status(tx: Tx, call: Call) -> str:
         lines.append(f"- {refusals(refused)} in the last turn")
     sections = "\n".join(lines), standing.listing(tx, call), queue(tx, replace(call, argument=""))
     return "\n\n".join(filter(None, sections))
+
+
+def _topic(call: Call) -> Iterator[str]:
+    config, topic = call.config, call.seat(call.agents[0]).topic
+    agent = config.agents.get(call.agents[0])
+    usual = None if agent and agent.cwd else next(iter(config.projects), None)
+    if project := topic.project or usual:
+        branch = f", from {literal(topic.branch)}" if topic.branch else ""
+        yield f"- Project: {literal(project)}{branch}"
 
 
 def _fills(tx: Tx, call: Call) -> Iterator[str]:
