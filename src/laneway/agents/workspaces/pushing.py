@@ -125,7 +125,7 @@ class Pusher:
     def push(self, push: Push) -> None:
         if self._there.branches.get(push.branch) == push.commit:
             return
-        git = self._remote.connect(self._receive(push.commit))
+        git = self._remote.connect(self._receive(push.commit), self._scratch / "refused")
         records = self._read()
         record = records.get(push.branch, _Record())
         if push.replaces not in record.ours:
@@ -137,15 +137,12 @@ class Pusher:
         ref = f"refs/heads/{push.branch}"
         alone = ("--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
         lease = f"--force-with-lease={ref}:{push.replaces or ''}"
-        command = ("push", *alone, lease, "origin", f"{push.commit}:{ref}")
         try:
-            if oids := self._gather_large_files(git, push.commit):
-                # Git LFS tries a token that may only read again and again, without end.
-                git.run(*command, "--dry-run")
+            oids = self._gather_large_files(git, push.commit)
             for start in range(0, len(oids), _LARGE_FILES_AT_ONCE):
                 some = oids[start : start + _LARGE_FILES_AT_ONCE]
                 git.run("lfs", "push", "--object-id", "origin", *some)
-            git.run(*command)
+            git.run("push", *alone, lease, "origin", f"{push.commit}:{ref}")
         except GitError as error:
             raise PushError(self._explain(error, push)) from None
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 import msgspec
@@ -27,9 +28,14 @@ _ANSWERS_WITHIN = 15
 _LOGIN = re.compile(r"(?:(?<=http://)|(?<=https://))[^/\s]*@")
 # The gateway's other GIT_ variables could point git at another repository.
 _FOR_CONNECTING = re.compile(r"GIT_(SSH|SSL|ASKPASS|PROXY|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM))")
-_GIVES_TOKEN = '!f() { echo username=x-access-token; echo "password=$LANEWAY_GIT_TOKEN"; }; f'
+# Git LFS asks for a refused token again without end, unless the refusal is noted.
+_GIVES_TOKEN = (
+    '!f() { [ "$1" = erase ] && : >"${LANEWAY_REFUSED:-/dev/null}"; [ -e "$LANEWAY_REFUSED" ] || '
+    '{ echo username=x-access-token; echo "password=$LANEWAY_GIT_TOKEN"; }; }; f'
+)
 _REFUSED = re.compile(
-    r"Authentication failed|could not read (Username|Password)|Permission denied|error: 40[13]",
+    r"Authentication failed|could not read (Username|Password)|Permission denied|error: 40[13]"
+    r"|credentials for .* not found",
     re.IGNORECASE,
 )
 _ABSENT = re.compile(r"not found|does not appear to be a git|is this a git repository|error: 404")
@@ -67,8 +73,11 @@ class Remote:
             return Fetched(**json.loads(disk.read(self._git_dir / "fetched.json")))
         return Fetched()
 
-    def connect(self, git: Git) -> Git:
-        """The same git, which can now reach this remote under the name `origin`."""
+    def connect(self, git: Git, refused: Path | None = None) -> Git:
+        """The same git, which can now reach this remote under the name `origin`.
+
+        The file `refused` is made if the token is refused, and from then on git gets no token.
+        """
         variables = {
             name: value
             for name, value in os.environ.items()
@@ -85,6 +94,7 @@ class Remote:
             settings[f"credential.{site.scheme}://{site.netloc}.helper"] = _GIVES_TOKEN
             settings["remote.origin.url"] = self.url
             variables["LANEWAY_GIT_TOKEN"] = self._project.token
+            variables["LANEWAY_REFUSED"] = str(refused or "")
         return git.adding(variables | dict(git.variables), settings)
 
     def explain(self, error: GitError) -> str:
@@ -130,8 +140,9 @@ class Remote:
             return Fetched(fault=self.explain(error))
 
     def fetch_large_files(self, commit: str) -> None:
-        git = self._git().adding(settings={"lfs.storage": str(self._mirror / "lfs")})
-        git.run("lfs", "fetch", "origin", commit)
+        git = self._offline().adding(settings={"lfs.storage": str(self._mirror / "lfs")})
+        with TemporaryDirectory(prefix="laneway-git-") as folder:
+            self.connect(git, Path(folder, "refused")).run("lfs", "fetch", "origin", commit)
 
     def _is_recent(self, fetched: Fetched, since: float) -> bool:
         """A failure counts too, or each turn would wait for a remote that is away."""
@@ -140,14 +151,14 @@ class Remote:
             has_code and fetched.tried == self._digest and since < fetched.tried_at <= time.time()
         )
 
-    def _git(self) -> Git:
+    def _offline(self) -> Git:
         places = {"GIT_DIR": self._git_dir, "GIT_OBJECT_DIRECTORY": self._mirror / "objects"}
-        return self.connect(Git(self._git_dir, {name: str(at) for name, at in places.items()}))
+        return Git(self._git_dir, {name: str(at) for name, at in places.items()})
 
     def _fetch(self, old: Fetched, known: Callable[[], Mapping[str, str]]) -> Fetched:
         if not old.fetched_at:
             self._initialise(known())
-        git = self._git()
+        git = self.connect(self._offline())
         there = _list(git)
         if (there.branches, there.tags) == (old.branches, old.tags):
             return there

@@ -255,10 +255,8 @@ def _on_its_lane(turn: Turn, branch: Branch) -> Turn:
     """A schedule or a background task has made its branch on a lane of its own."""
     if turn.place == branch.place:
         return turn
-    usual = {"usual_place": turn.place, "usual_chapter": turn.chapter}
-    return replace(
-        turn, place=branch.place, options=replace(turn.options, **usual, topic=branch.topic)
-    )
+    options = replace(turn.options, usual_place=turn.place, usual_chapter=turn.chapter)
+    return replace(turn, place=branch.place, options=replace(options, topic=branch.topic))
 
 
 def _is_busy(tx: Tx, branch: Branch) -> bool:

@@ -1,0 +1,189 @@
+"""What a lane may push, and what it never may, with real git and a real Gitea."""
+
+import shutil
+
+import pytest
+from msgspec.structs import replace
+
+from laneway.agents.workspaces import Folders
+from laneway.domain import projects
+from laneway.domain.authors import Author
+from laneway.domain.projects import Topic
+from laneway.domain.pushes import Naming, PushError
+from tests.support import sandboxes
+from tests.support.repositories import Project, commit, git, make_repository, seat
+
+BRANCH = "ann/fix"
+NAMING = Naming("Ann", "Fix", settled={"": BRANCH})
+
+
+def folders_on(state, **table):
+    project = projects.Project("app", **table)
+    return Folders(state, "coder", None, True, lambda: sandboxes.launcher(state), [project])
+
+
+class Team:
+    """A bare remote, a colleague's checkout of it, and a lane."""
+
+    def __init__(self, folder):
+        self.colleague, self.remote = make_repository(folder / "colleague"), folder / "app.git"
+        git(folder, "clone", "--bare", self.colleague, self.remote)
+        git(self.colleague, "remote", "add", "origin", self.remote)
+        self.folders = folders_on(folder / "state", url=str(self.remote))
+
+    async def push(self, naming=NAMING):
+        plan = await self.folders.plan_push(seat(), naming)
+        await self.folders.push(seat(), plan)
+        return plan
+
+    def tip(self, branch=BRANCH):
+        return git(self.remote, "rev-parse", branch)
+
+    def colleague_adds(self):
+        git(self.colleague, "pull", "origin", BRANCH)
+        theirs = commit(self.colleague, {"theirs.txt": self.tip()}, "Theirs")
+        git(self.colleague, "push", "origin", f"HEAD:{BRANCH}")
+        return theirs
+
+
+@pytest.fixture
+def team(tmp_path):
+    return Team(tmp_path)
+
+
+@pytest.fixture
+async def cwd(team):
+    cwd = await team.folders.prepare(seat())
+    commit(cwd, {"fix.txt": "fix\n"}, "Fix")
+    return cwd
+
+
+async def test_a_lane_may_replace_its_own_commits_but_never_a_colleagues(team, cwd):
+    assert (await team.push()).replaces is None
+    git(cwd, "commit", "--amend", "-m", "Fix, reworded")
+    assert (await team.push()).rewrites
+    assert team.tip() == git(cwd, "rev-parse", "HEAD")
+
+    theirs = team.colleague_adds()
+    ours = commit(cwd, {"more.txt": "more\n"}, "More")
+    with pytest.raises(PushError, match="never overwrite"):
+        await team.push()
+    git(cwd, "pull", "--no-rebase", "origin", BRANCH)
+    merged = await team.push()
+    assert (merged.rewrites, merged.count) == (False, 2)
+
+    # The tip is now the lane's own, and yet the colleague's commit lies under it.
+    git(cwd, "reset", "--hard", ours)
+    with pytest.raises(PushError, match="never overwrite"):
+        await team.push()
+    git(cwd, "reset", "--hard", theirs)
+    await team.push()
+    assert team.tip() == theirs
+
+
+async def test_a_branch_that_moves_while_the_question_is_open_is_left_alone(team, cwd):
+    await team.push()
+    git(cwd, "commit", "--amend", "-m", "Reworded")
+    plan = await team.folders.plan_push(seat(), NAMING)
+    theirs = team.colleague_adds()
+    with pytest.raises(PushError, match="meanwhile"):
+        await team.folders.push(seat(), plan)
+    assert team.tip() == theirs
+    with pytest.raises(PushError, match="never overwrite"):
+        await team.push()
+
+
+async def test_no_way_leads_to_the_base_or_to_a_branch_that_nobody_picked(team, cwd, tmp_path):
+    git(team.colleague, "push", "origin", "main:develop", "main:production")
+    before, head = team.tip("main"), git(cwd, "rev-parse", "HEAD")
+    git(cwd, "tag", "v9")
+    git(cwd, "config", "remote.origin.push", "HEAD:refs/heads/main")
+    git(cwd, "switch", "-C", "main")
+    assert (await team.push(Naming("Ann", "One", settled={"": "main"}))).branch == "ann/one"
+    git(cwd, "switch", "-C", "production")
+    assert (await team.push(Naming("Ann"))).branch == "production-2"
+
+    # The remote's default branch is as safe as the base.
+    folders = folders_on(tmp_path / "other", url=str(team.remote), base="develop")
+    picked = replace(seat(), topic=Topic("app", "main"))
+    commit(await folders.prepare(picked), {"a.txt": "a\n"})
+    plan = await folders.plan_push(picked, Naming("Ann", "Two", settled={"": "main"}))
+    assert (plan.branch, plan.base) == ("ann/two", "develop")
+    assert [team.tip(name) for name in ("main", "production", "ann/one")] == [before, before, head]
+    assert git(team.remote, "tag") == ""
+
+
+async def test_a_push_that_arrived_unnoticed_keeps_its_name_also_without_a_checkout(team, cwd):
+    await team.push(Naming("Ann", "Fix"))
+    await team.folders.reclaim(seat())
+    assert not cwd.exists()
+    again = await team.folders.plan_push(seat(), Naming("Ann", "Other", tried={"": BRANCH}))
+    assert (again.branch, again.is_done) == (BRANCH, True)
+
+
+async def test_a_rejection_and_a_remote_that_is_gone_are_explained(team, cwd):
+    hook = team.remote / "hooks/pre-receive"
+    hook.write_text("#!/bin/sh\necho 'Each subject needs a ticket. ```' >&2; exit 1\n")
+    hook.chmod(0o755)
+    with pytest.raises(PushError, match=r"(?s)rejected the push.*````\nremote: Each subject needs"):
+        await team.push()
+    shutil.rmtree(team.remote)
+    with pytest.raises(PushError, match="no repository at"):
+        await team.push()
+
+
+async def test_a_shallow_checkout_is_pushed_from_and_one_without_an_origin_is_not(team, tmp_path):
+    commit(team.colleague, {"second.txt": "2\n"})
+    git(team.colleague, "push", "origin", "main")
+    git(tmp_path, "clone", "--depth=1", f"file://{team.remote}", "shallow")
+    commit(team.colleague, {"third.txt": "3\n"})
+    git(team.colleague, "push", "origin", "main")
+    team.folders = folders_on(tmp_path / "other", path=tmp_path / "shallow")
+    head = commit(await team.folders.prepare(seat()), {"fix.txt": "fix\n"})
+    assert ((await team.push()).count, team.tip()) == (1, head)
+    assert head in git(tmp_path / "shallow", "for-each-ref", "refs/heads/laneway")
+
+    with pytest.raises(PushError, match="app has no `origin`"):
+        await Project(tmp_path).folders.plan_push(seat(), NAMING)
+
+
+async def test_a_submodules_commits_have_the_author_too_and_are_not_left_behind(team, tmp_path):
+    library = make_repository(tmp_path / "library")
+    git(team.colleague, "-c", "protocol.file.allow=always", "submodule", "add", library, "lib")
+    commit(team.colleague, {})
+    git(team.colleague, "push", "origin", "main")
+    team.folders = folders_on(tmp_path / "other", path=team.colleague)
+    cwd = await team.folders.prepare(seat())
+    await team.folders.set_author(seat(), Author('Al "B" #1', "al@example.com"))
+    commit(cwd / "lib", {"new.txt": "new\n"})
+    assert git(cwd / "lib", "log", "-1", "--format=%an %ce") == 'Al "B" #1 al@example.com'
+    commit(cwd, {})
+    with pytest.raises(PushError, match="submodule lib is at a commit that only this checkout"):
+        await team.push()
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
+async def test_gitea_gets_large_files_and_its_refusals_are_plain(gitea, tmp_path):
+    repository = gitea.repository({".gitattributes": "*.bin filter=lfs\n"})
+    repository.call("root", "POST", "branch_protections", rule_name="release/*")
+
+    async def push(branch, token=repository.token):
+        folders = folders_on(tmp_path / "state", url=repository.url, token=token)
+        plan = await folders.plan_push(seat(), Naming("Ann", settled={"": branch}))
+        await folders.push(seat(), plan)
+
+    folders = folders_on(tmp_path / "state", url=repository.url, token=repository.token)
+    cwd = await folders.prepare(seat())
+    head = commit(cwd, {"large.bin": '"heron"\n'})
+    for branch, token, words in [
+        ("release/1", repository.token, "(?s)If the branch is protected.*Not allowed to push"),
+        (BRANCH, "0" * 40, "refused the token"),
+        (BRANCH, gitea.tokens["reader"], "refused the token.*its rights"),
+    ]:
+        with pytest.raises(PushError, match=words):
+            await push(branch, token)
+    await push(BRANCH)
+    assert repository.branches().keys() == {"main", BRANCH}
+    assert repository.call("root", "GET", f"media/large.bin?ref={head}") == "heron"
+    files = (path for path in (tmp_path / "state").rglob("*") if path.is_file())
+    assert not any(repository.token.encode() in path.read_bytes() for path in files)
