@@ -3,6 +3,7 @@ import asyncio
 from msgspec.structs import replace
 
 from laneway.store.talk import sessions
+from laneway.store.work import turns
 from tests.runtime.rig import until
 
 
@@ -14,6 +15,13 @@ async def test_a_slow_thread_delays_no_other(rig):
     rig.release("slow")
     await rig.settle(slow)
     assert rig.texts(slow) == ["slow"]
+
+
+async def test_a_burst_is_stored_as_running_only_as_far_as_there_are_slots(rig):
+    await rig.start(turns={"max_concurrent": 2})
+    await asyncio.gather(*(rig.say(f"do: wait {rig.folder / 'never'}") for _ in range(6)))
+    await until(lambda: len(rig.prompts()) == 2)
+    assert await rig.db.read(turns.count_running) == 2
 
 
 async def test_thirty_threads_are_one_session(rig):

@@ -220,7 +220,9 @@ class Instance:
         return Worth.A_PROMPT if session in self._resting else Worth.NOTHING
 
     def _cheapest(self) -> Session:
-        return min(self._idle, key=self._worth_of)
+        # As a rule it is the one that has been idle longest, so most needn't be looked at.
+        worthless = (session for session in self._idle if not self._worth_of(session))
+        return next(worthless, None) or min(self._idle, key=self._worth_of)
 
     def _is_from(self, session: Session, job: Job) -> bool:
         """A command that another lane may be waiting for is left to whichever ends last."""

@@ -45,7 +45,8 @@ class Cell:
         self._belongings = grants.preset.belongings
         self._login = login
         self._state_dir = state_dir
-        self._views: set[View] = set()
+        self._views: dict[Path, set[View]] = {}
+        """By session folder."""
         self._home = self.scratch / "home"
         self._store = self.scratch / "transcripts"
         self._is_spare = False
@@ -63,7 +64,7 @@ class Cell:
                 self.store_name = store_name or secrets.token_hex(6)
             stores = layout.transcripts_in(view.session_folder)
             self._home, self._store = home, stores / (self.store_name or COMMON_STORE)
-        self._views.add(view)
+        self._views.setdefault(view.session_folder, set()).add(view)
 
     def start(self, program: Program, cwd: Path | None) -> Tree:
         self._is_spare = not self._views and not self.across_sessions
@@ -124,8 +125,7 @@ class Cell:
         """Whether a session's folder was deleted. The process would never see its replacement."""
         folders = {
             folder
-            for view in self._views
-            if view.session_folder == session_folder
+            for view in self._views.get(session_folder, ())
             for folder in (self._home, self._store, *view.own, *view.borrowed, *view.others)
         }
         return any(_inode(each) != self._shown[each] for each in folders if each in self._shown)
@@ -215,7 +215,7 @@ class Cell:
         return self._made_store()
 
     def _new_folders(self) -> list[Mount]:
-        views = self._views
+        views = [view for of_session in self._views.values() for view in of_session]
         mounts = [Mount(folder, writable=True) for view in views for folder in view.own]
         mounts += [Mount(folder) for view in views for folder in view.borrowed]
         mounts += [mount for view in views for mount in view.moved]
