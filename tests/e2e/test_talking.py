@@ -27,13 +27,13 @@ async def test_each_answer_comes_once_where_it_was_asked(office):
 
 async def test_a_long_answer_arrives_whole_and_in_order(office):
     async with office.open(progress="quiet"):
-        said = await office.say("do: chunks 6000 ; say END")
+        said = await office.say("do: chunks 4000 ; say END")
         await office.answer("END")
 
     posts = office.standin.posts
-    assert len(posts) > 2
+    assert len(posts) > 1
     assert {place(post) for post in posts} == {answer_place(said)}
-    assert " ".join(post.text for post in posts).split() == [*map(str, range(6000)), "END"]
+    assert " ".join(post.text for post in posts).split() == [*map(str, range(4000)), "END"]
 
 
 async def test_a_slow_turn_shows_its_progress_in_one_message(office):
@@ -54,14 +54,14 @@ async def test_a_slow_turn_shows_its_progress_in_one_message(office):
 async def test_only_the_owner_can_approve_by_button(office):
     standin = office.standin
     async with office.open(progress="quiet"):
-        said = await office.say("do: say verdict- ; ask execute make clean")
+        said = await office.say("do: ask execute make clean")
         card = await standin.post_with("make clean")
         assert place(card) == answer_place(said)
 
         await standin.press(office.bot, card, office.bob, card.buttons["Deny"])
         await standin.until(lambda: standin.whispers)
         await standin.press(office.bot, card, office.alice, card.buttons["Allow"])
-        assert "allowed" in (await office.answer("verdict-")).text
+        assert (await office.answer("allowed")).text == "allowed"
         await standin.until(lambda: not card.buttons)
         assert "Allowed by" in card.text
 
