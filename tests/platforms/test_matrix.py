@@ -421,6 +421,18 @@ class TestUpgrades:
         alice.invite(new, rig.bot.user_id)
         assert (await rig.hear("hello again", chat=new)).conversation.direct
 
+    async def test_a_strangers_tombstone_leads_the_bot_nowhere(self, standin, rig, carol, caplog):
+        caplog.set_level("INFO", "laneway")
+        rig.inbox.strangers.add(carol.id)
+        direct = standin.create_room(carol.id, is_direct=True, invite=[rig.bot.user_id])
+        await becomes("join", carol, direct, rig)
+        lure = standin.create_room(carol.id, preset="public_chat")
+        tombstone = {"body": "This way", "replacement_room": lure}
+        carol.call("PUT", "rooms", direct, "state", "m.room.tombstone", body=tombstone)
+        await eventually(lambda: "didn't follow" in caplog.text, 20)
+        carol.invite(lure, rig.bot.user_id)
+        await becomes("leave", carol, lure, rig)
+
     async def test_naming_a_predecessor_claims_no_session(self, standin, rig, carol):
         claim = {"predecessor": {"room_id": rig.channel}}
         chat = standin.create_room(carol.id, creation_content=claim, invite=[rig.bot.user_id])

@@ -31,15 +31,16 @@ class Joiner:
         self._rooms = rooms
         self._inbox = inbox
         self._errands = errands
-        self._successors: set[str] = set()
+        self._predecessors: dict[str, str] = {}
+        """For each room that a tombstone leads to, the room that holds the tombstone."""
 
     def notice(self, changes: Json, bot: str, joined: set[str]) -> None:
         """Act on the rooms of one sync. Upgrades come first, since an invitation may follow one."""
-        for update in changes.get("join", {}).values():
+        for room_id, update in changes.get("join", {}).items():
             for section in ("state", "timeline"):
                 for event in update.get(section, {}).get("events", []):
                     with skipping_unreadable(f"{self._account}, an upgrade"):
-                        self._notice_upgrade(event, joined)
+                        self._notice_upgrade(room_id, event, joined)
         for room_id, update in changes.get("invite", {}).items():
             with skipping_unreadable(f"{self._account}, an invitation"):
                 *_, invitation = (
@@ -51,25 +52,28 @@ class Joiner:
                 answer = partial(self._answer, room_id, invitation["sender"], direct)
                 self._errands.start(f"answer an invitation to {room_id}", answer)
 
-    def _notice_upgrade(self, event: Json, joined: set[str]) -> None:
+    def _notice_upgrade(self, old_id: str, event: Json, joined: set[str]) -> None:
         match event:
             case {
                 "type": "m.room.tombstone",
                 "state_key": "",
                 "content": {"replacement_room": str(room_id)},
             } if room_id not in joined:
-                self._successors.add(room_id)
+                self._predecessors[room_id] = old_id
                 if sent_at(event) > time.time() - _FOLLOWS_UPGRADE_FOR:
                     follow = partial(self._follow, room_id, event["sender"])
                     self._errands.start(f"follow an upgrade to {room_id}", follow)
 
     async def _follow(self, room_id: str, upgrader: str) -> None:
+        """A tombstone can name any room, so it counts for no more than an invitation to it."""
+        if not await self._may_invite(upgrader, room_id):
+            log.info("%s: didn't follow %s, a stranger, to %s", self._account, upgrader, room_id)
+            return
         with suppress(ForbiddenError):  # A private room lets the bot in once it is invited.
             await self._join(room_id, upgrader)
 
     async def _answer(self, room_id: str, inviter: str, direct: bool) -> None:
-        asking = Conversation("matrix", self._account, room_id, inviter)
-        welcome = room_id in self._successors or await self._inbox.welcomes(asking)
+        welcome = await self._may_invite(inviter, room_id)
         if direct:
             await self._rooms.list_as_direct(room_id, inviter)
         if welcome or direct:  # A stranger has to be able to write, to get a pairing code.
@@ -79,6 +83,13 @@ class Joiner:
             log.info("%s: declined an invitation from %s, a stranger", self._account, inviter)
             endpoint = path("rooms", room_id, "leave")
             await self._server.call("POST", endpoint, {"reason": NOT_ALLOWED})
+
+    async def _may_invite(self, person: str, room_id: str) -> bool:
+        """A binding may allow someone only in the room that this one replaces."""
+        for chat in filter(None, (room_id, self._predecessors.get(room_id))):
+            if await self._inbox.welcomes(Conversation("matrix", self._account, chat, person)):
+                return True
+        return False
 
     async def _join(self, room_id: str, member: str) -> None:
         via = member.partition(":")[2]
