@@ -104,6 +104,22 @@ async def test_init_needs_no_prompts_and_writes_nothing_after_a_failure(fresh, c
     assert len(devices(chat)) == 1
 
 
+async def test_the_live_check_names_the_fix_where_the_bot_may_not_post(home, chat):
+    user, room = chat.user(1), chat.channel()
+    home.configure(table(chat, allow=[user]))
+    owner, levels = chat.person(user), ("rooms", room, "state", "m.room.power_levels")
+    owner.call("PUT", *levels, body=owner.call("GET", *levels) | {"events_default": 50})
+    shown = (await run(home, "doctor", "--live", f"matrix:home:{room}", code=1)).stdout
+    assert f"may not post in {room}" in shown and "its power level" in shown
+
+
+async def test_a_direct_chat_is_resolved_with_its_ids_as_they_are_typed(home, chat):
+    user = chat.user(1)
+    home.configure(table(chat, allow=[user]))
+    found = await run(home, "sessions", "resolve", "--ref", f"matrix:home:{user}", "--json")
+    assert json.loads(found.stdout)["address"] == f"matrix:home:{user}"
+
+
 async def test_the_live_check_leaves_a_running_gateway_its_messages_and_its_keys(home, chat):
     user, room = chat.user(1), chat.channel()
     chat.member(room, user)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from laneway.config.platforms import DESCRIPTORS, PLATFORMS, as_typed
 from laneway.config.problems import unknown
@@ -70,11 +71,13 @@ def directions(
     why_agent = "asked for with --agent" if agent else found.why_agent
     if first not in config.agents:
         why_agent += ", though the config has no such agent"
+    # A peer's id only stands in for a direct chat's, so that address need not parse.
+    address = unquote(str(found.address)) if conversation.direct else as_typed(found.address)
     return Directions(
         agent=first,
         session=found.session(first),
         lane=found.lane(first),
-        address=as_typed(found.address),
+        address=address,
         access=access.name.lower(),
         scope=found.placement.scope,
         also=[{"agent": a, "session": found.session(a), "lane": found.lane(a)} for a in others],
