@@ -6,6 +6,7 @@ from sqlalchemy import select
 from laneway.app import workspaces_of
 from laneway.domain.errors import LanewayError, RateLimitedError, RefusedError
 from laneway.domain.keys import parse_session_key
+from laneway.runtime import upkeep
 from laneway.store import tables
 from laneway.store.database import Database
 from laneway.store.talk import search_index, sessions, transcripts
@@ -159,6 +160,24 @@ async def test_choices_and_open_turns_never_expire(rig):
     rig.release("long")
     await rig.settle(held)
     assert rig.texts(held) == ["long"]
+
+
+@pytest.mark.parametrize("has_lasted", [False, True])
+async def test_a_clock_that_jumps_ahead_expires_nothing_until_that_has_lasted(
+    rig, caplog, monkeypatch, has_lasted
+):
+    for pause in ("_EVERY", "_SWEEP_EVERY", *["_WAIT_AFTER_STEP"] * has_lasted):
+        monkeypatch.setattr(upkeep, pause, 0.05)
+    caplog.set_level("INFO", "laneway")
+    await rig.start(sessions={"keep_for": "10d"})
+    await rig.ask("do: say zebra")
+    rig.skip(365 * DAY)
+    await until(lambda: "the clock has jumped" in caplog.text)
+    if has_lasted:
+        await until(lambda: "expired: 1 history item" in caplog.text)
+    else:
+        await asyncio.sleep(0.2)
+        assert "zebra" in await everything(rig)
 
 
 async def test_keep_for_deletes_old_text_and_then_the_session(rig, caplog):

@@ -26,6 +26,8 @@ _EVERY = 60
 _CLONES_EVERY = 2
 _SWEEP_EVERY = 3600
 _VERIFY_EVERY = 86400
+_LONGEST_TRUSTED_STEP = 86400
+_WAIT_AFTER_STEP = 86400
 
 
 @dataclass
@@ -95,11 +97,15 @@ class Upkeep:
 
     async def _keep_sweeping(self) -> None:
         # The first is soon after the start, for a gateway that never runs for long.
-        pause = _EVERY
+        pause, last_look = _EVERY, self.db.clock()
         while True:
             keep_for = self.registry.config.sessions.keep_for
             await asyncio.sleep(min(pause, max(1, keep_for / 2)) if keep_for else pause)
-            pause = _SWEEP_EVERY
+            # A clock that was set wrong can be set right, but what it expired can't come back.
+            if self.db.clock() - last_look > _LONGEST_TRUSTED_STEP:
+                log.warning("the clock has jumped ahead, so nothing expires for a day")
+                await asyncio.sleep(_WAIT_AFTER_STEP)
+            pause, last_look = _SWEEP_EVERY, self.db.clock()
             await self.sweep()
 
     async def _keep_verifying(self) -> None:
