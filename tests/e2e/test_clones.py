@@ -27,9 +27,17 @@ async def test_a_turns_commit_reaches_the_operator_and_nobody_else_until_it_is_m
             await served.connected(bot)
             await ask(1, "echo heron > notes.txt && git commit -qam heron")
             (branch,) = await eventually(project.branches)
-            assert project.git("log", "-1", "--format=%an %s", branch) == "laneway heron"
+            assert project.git("log", "-1", "--format=%an %s", branch) == "user1 heron"
 
             log = "git fetch -q && git log --all --format=%s"
             assert await ask(2, log) == "Start"
             project.git("merge", branch)
             assert await ask(2, log) == "heronStart"
+
+            (lock := project.repository / f".git/refs/heads/{branch}.lock").touch()
+            await ask(1, "git commit --allow-empty -qm egret")
+            notice = await telegram.post_with("couldn't bring this thread's commits")
+            assert "cannot lock ref" in notice.text
+            lock.unlink()
+            await ask(1, "true")
+            await eventually(lambda: project.git("log", "-1", "--format=%s", branch) == "egret")

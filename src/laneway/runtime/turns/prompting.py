@@ -14,6 +14,7 @@ from laneway.domain.commands import Command, hint_for
 from laneway.domain.errors import AgentError
 from laneway.domain.history import Background, compose_prompt
 from laneway.domain.silence import is_no_reply
+from laneway.domain.text import fenced, one_line
 from laneway.domain.trace import Briefed
 from laneway.domain.trouble import MENDED_BY_NEW_CONTEXT
 from laneway.domain.turns import Outcome, Turn, outcome_of
@@ -46,6 +47,11 @@ log = logging.getLogger(__name__)
 _CONTEXT_LOST = "The agent couldn't resume its context, so I rebuilt it from our history."
 _CONTEXT_FULL = "The agent's context was full, so I rebuilt it from our history."
 _CONTEXT_REFUSED = "The model refused the agent's context, so I rebuilt it from our history."
+_NOT_EXPORTED = (
+    "I couldn't bring this thread's commits to its `laneway/…` branch for review. "
+    "They are safe in its clone, and I'll try again after the next turn."
+)
+_LONGEST_CAUSE = 600
 _MORE_HISTORY = (
     "This conversation has more history than you were given. "
     "If you have the tool sessions_search, ask it in plain words for what you lack."
@@ -85,7 +91,16 @@ class Prompter:
         finally:
             if may_have_clone and live.prompted.done() and (ran := live.prompted.result()):
                 # Beside the answer, which doesn't wait for it.
-                self.tasks.spawn(_export(ran.workspaces, live.turn), at=live.turn.address)
+                self.tasks.spawn(self._export(ran.workspaces, live.turn), at=live.turn.address)
+
+    async def _export(self, workspaces: Workspaces, turn: Turn) -> None:
+        try:
+            await workspaces.export(turn.seat)
+        except AgentError as error:
+            log.warning("the commits of turn %d stay in its lane for now: %s", turn.id, error)
+            if not turn.options.quiet:
+                text = f"{_NOT_EXPORTED}\n\n{fenced(one_line(str(error), _LONGEST_CAUSE))}"
+                await self.db.insist(self.delivery.tell, turn, text)
 
     async def _prompt(self, live: OpenTurn, briefing: Briefing, listener: TurnListener) -> None:
         db, registry, turn = self.db, self.registry, live.turn
@@ -278,10 +293,3 @@ def _author(config: Config, turn: Turn) -> authors.Author | None:
     if config.rules.traits_at(turn.address).operator_only:
         return authors.listed(config.authors, turn.owner)
     return authors.of_turn(config.authors, turn)
-
-
-async def _export(workspaces: Workspaces, turn: Turn) -> None:
-    try:
-        await workspaces.export(turn.seat)
-    except AgentError as error:
-        log.warning("the commits of turn %d stay in its lane for now: %s", turn.id, error)
