@@ -278,6 +278,9 @@ class Workspaces(Protocol):
     async def remove_files(self, seat: Seat, prefix: str) -> None:
         """Remove what `files` holds under names that start like this."""
 
+    async def remove_transcript(self, seat: Seat, saved: str) -> None:
+        """Remove what the agent has written down of a context, as far as that can be told."""
+
     async def clone(self, seat: Seat) -> Path | None:
         """The lane's own clone, if it has one now."""
 

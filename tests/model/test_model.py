@@ -12,7 +12,7 @@ from laneway.runtime import questions
 from laneway.runtime.outbound import delivery
 from laneway.runtime.turns import lifecycle, scheduler
 from laneway.store.chats import messages, outbox
-from laneway.store.talk import erasing, lanes
+from laneway.store.talk import erasing
 from laneway.store.work import moves, turns
 from tests.model.machine import Machine, TakingBack
 
@@ -110,7 +110,7 @@ FAULTS = {
     "edit: a queued turn keeps its first wording": wrapping(moves, "reword", nothing),
     "deletion: the turn goes on": wrapping(lifecycle.Lifecycle, "erase", nothing),
     "deletion: the history keeps the words": wrapping(erasing, "remove", nothing),
-    "deletion: a context keeps the words": wrapping(lanes, "drop_contexts", nothing),
+    "deletion: a context keeps the words": wrapping(erasing, "drop_contexts", nothing),
     "deletion: a running turn's context keeps the words": wrapping(moves, "mark_outdated", nothing),
     "revocation: open turns go on": wrapping(lifecycle.Lifecycle, "stop_unwelcome", nothing),
 }

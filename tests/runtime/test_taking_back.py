@@ -6,8 +6,10 @@ import pytest
 from msgspec.structs import replace
 from sqlalchemy import select
 
+from laneway.agents.workspaces.layout import transcripts_in
 from laneway.domain.conversation import Attachment, Conversation, Deletion, Message, Quote
 from laneway.store.tables import metadata
+from laneway.store.work import turns
 from tests.runtime.rig import until
 
 SECRET = "hunter2"
@@ -182,3 +184,17 @@ async def test_forgetting_one_part_of_a_cut_text_forgets_the_whole(rig):
     assert "Forgotten" in await rig.reply_to("!forget", leak, quote=Quote("", "ann", id="second"))
     assert await tables_with(rig, SECRET) == []
     assert not await is_told(rig, SECRET, leak, quote=Quote(SECRET, "ann", id="third"))
+
+
+async def test_the_agents_own_transcript_of_a_dropped_context_is_removed(rig):
+    await rig.start()
+    leak = await rig.ask(SECRET)
+    await rig.ask("elsewhere", chat="C2")
+    contexts = [one["session"] for one in rig.requests("session/prompt")]
+    seat = (await rig.db.read(turns.find, 1)).turn.seat
+    store = transcripts_in(rig.gateway.registry.workspaces["coder"].session_folder(seat)) / "a"
+    (store / contexts[0]).mkdir(parents=True)
+    for context in contexts:
+        (store / f"rollout-{context}.jsonl").touch()
+    await delete(rig, leak)
+    await until(lambda: [path.name for path in store.iterdir()] == [f"rollout-{contexts[1]}.jsonl"])

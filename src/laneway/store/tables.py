@@ -309,12 +309,14 @@ files = Table(
     sqlite_autoincrement=True,
 )
 
-# The files that each node is to remove from its lanes' folders.
+# What each node is to remove from its lanes' folders: files by how their names start, or an
+# agent's transcript by its saved context.
 erased_files = Table(
     "erased_files",
     metadata,
     key("lane"),
-    key("prefix"),
+    key("kind"),
+    key("name"),
     required("agent"),
     required("session"),
     required("at", Double),

@@ -55,11 +55,12 @@ CREATE TABLE chapters (
 INSERT INTO "chapters" VALUES('session:discord:work:direct:ann',2,2,1.79889232874893474582e+09);
 CREATE TABLE erased_files (
 	lane TEXT NOT NULL, 
-	prefix TEXT NOT NULL, 
+	kind TEXT NOT NULL, 
+	name TEXT NOT NULL, 
 	agent TEXT NOT NULL, 
 	session TEXT NOT NULL, 
 	at DOUBLE NOT NULL, 
-	PRIMARY KEY (lane, prefix)
+	PRIMARY KEY (lane, kind, name)
 );
 CREATE TABLE files (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
+from laneway.agents.acp.saved import Saved
 from laneway.agents.git import GitError, Repository, checkout_around
 from laneway.agents.launch import Launcher
 from laneway.agents.unconfined import Unconfined
-from laneway.agents.workspaces import changes, disk, erasing, layout, notes
+from laneway.agents.workspaces import changes, disk, erasing, layout, notes, transcripts
 from laneway.agents.workspaces.clone import Clone
 from laneway.agents.workspaces.codebase import Codebase, ProjectError
 from laneway.agents.workspaces.readying import Readying
@@ -93,6 +94,13 @@ class Folders:
             with self._as_agent_error():
                 for path in self.files(seat).glob(f"{prefix}*"):
                     await asyncio.to_thread(disk.remove, path)
+
+    async def remove_transcript(self, seat: Seat, saved: str) -> None:
+        if (context := Saved.parse(saved)) and layout.has_folder(self._state_dir, seat.lane):
+            own = layout.transcripts_in(self.session_folder(seat))
+            with self._as_agent_error():
+                for folder in (own, layout.shared_transcripts(self._state_dir, self._agent)):
+                    await asyncio.to_thread(transcripts.remove, folder, context.id)
 
     def view(self, seat: Seat) -> View:
         """Call `prepare` first, which makes these folders."""

@@ -23,7 +23,7 @@ from laneway.store.chats.messages import TAKEN_BACK, Verdict
 from laneway.store.chats.outbox import Letter
 from laneway.store.cluster.signals import TakenBack
 from laneway.store.database import Database
-from laneway.store.talk import erasing, lanes, notes
+from laneway.store.talk import erasing, notes
 from laneway.store.talk.erasing import Copy, ErasedFiles
 from laneway.store.transaction import Tx
 from laneway.store.work import turns
@@ -93,9 +93,16 @@ class Eraser:
         wanted = set(await self.db.read(erasing.files_to_remove))
         self._removed &= wanted
         for files in wanted - self._removed:
+            workspaces = self.registry.workspaces.get(files.agent)
+            # A running turn may still be using its transcript, and writing to it.
+            is_in_use = files.kind == "transcript" and self.lifecycle.queue.lane(files.seat.lane)
+            if workspaces is None or is_in_use:
+                continue
+            remove = (
+                workspaces.remove_files if files.kind == "files" else workspaces.remove_transcript
+            )
             try:
-                if workspaces := self.registry.workspaces.get(files.agent):
-                    await workspaces.remove_files(files.seat, files.prefix)
+                await remove(files.seat, files.name)
             except AgentError as error:
                 log.error("erased files of %s are still there: %s", files.seat.lane, error)
             else:
@@ -113,7 +120,7 @@ class Eraser:
             for copy in spread.copies + spread.replies
             if copy.agent
         }
-        lanes.drop_contexts(tx, told)
+        erasing.drop_contexts(tx, told)
         # A running turn stores its context as it ends, and only then says what it has been told.
         running = [record for record in turns.all_open(tx) if record.state in HOLDS_LANE]
         self.lifecycle.outdate(
@@ -129,7 +136,7 @@ class Eraser:
     def _erase_notes(self, tx: Tx, chat: Address, message_ids: Collection[str]) -> None:
         for audience in sorted(notes.remove_made_from(tx, chat, message_ids)):
             tx.lock(audience)
-            lanes.drop_contexts(tx, notes.lanes_told(tx, audience))
+            erasing.drop_contexts(tx, notes.lanes_told(tx, audience))
             running = (record for record in turns.all_open(tx) if record.state in HOLDS_LANE)
             told = (r for r in running if notes.may_reach(audience, r.turn.session, r.turn.place))
             self.lifecycle.outdate(tx, told)

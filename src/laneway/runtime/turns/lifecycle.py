@@ -449,7 +449,7 @@ class Lifecycle:
         if outcome.state not in FINISHED:
             turn = replace(turn, text=ended.text)
         if ended.outdated:
-            lanes.drop_contexts(tx, [turn.lane])
+            erasing.drop_contexts(tx, [turn.lane])
         if ended.erased:
             outcome, answer = ERASED, ""
             # It may have stored a trace, a post or a file since it was erased.
@@ -596,7 +596,7 @@ class Lifecycle:
         if not moves.requeue(tx, turn):
             return False
         if (record := turns.find(tx, turn.id)) and record.outdated:
-            lanes.drop_contexts(tx, [turn.lane])
+            erasing.drop_contexts(tx, [turn.lane])
         if not turn.options.quiet:
             self.delivery.tell(tx, turn, _WILL_RESUME)
         self.coordination.free_slot(tx, turn)

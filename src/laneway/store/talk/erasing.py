@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address
@@ -43,7 +43,8 @@ class Copy(NamedTuple):
 class ErasedFiles(NamedTuple):
     agent: str
     seat: Seat
-    prefix: str
+    kind: Literal["files", "transcript"]
+    name: str
     at: float
 
 
@@ -106,9 +107,22 @@ def seats_at(tx: Tx, agent: str, place: str) -> list[Seat]:
 
 def note_files(tx: Tx, agent: str, seat: Seat, prefix: str) -> None:
     """Ask every node to remove some of a lane's files, since it may have been on any of them."""
-    tx.run(_NOTE_FILES, lane=seat.lane, prefix=prefix, agent=agent, session=seat.session, at=tx.now)
+    where = {"agent": agent, "session": seat.session, "lane": seat.lane}
+    tx.run(_NOTE_FILES, where, kind="files", name=prefix, at=tx.now)
+
+
+def drop_contexts(tx: Tx, dropped: Collection[LaneKey]) -> None:
+    """The next turn of each lane gets an empty context, and the old one's transcript goes."""
+    c = lanes.c
+    for lane in sorted(dropped):
+        if row := tx.run(select(c.agent, c.session, c.saved).where(c.key == lane)).first():
+            agent, session, saved = row
+            tx.run(update(lanes).where(c.key == lane).values(saved=None, seen=None))
+            if saved:
+                where = {"agent": agent, "session": session, "lane": lane}
+                tx.run(_NOTE_FILES, where, kind="transcript", name=saved, at=tx.now)
 
 
 def files_to_remove(tx: Tx) -> Iterable[ErasedFiles]:
     rows = tx.run(select(erased_files))
-    return [ErasedFiles(r.agent, Seat(r.session, r.lane), r.prefix, r.at) for r in rows]
+    return [ErasedFiles(r.agent, Seat(r.session, r.lane), r.kind, r.name, r.at) for r in rows]

@@ -1,9 +1,7 @@
 """Where each lane's agent context is, and how much of the history it has been told."""
 
-from collections.abc import Collection
-
 from msgspec import Struct
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import bindparam, delete, select
 
 from laneway.domain.keys import LaneKey
 from laneway.domain.turns import Turn
@@ -55,12 +53,6 @@ def save(
         noted=noted,
         last_active=tx.now,
     )
-
-
-def drop_contexts(tx: Tx, keys: Collection[LaneKey]) -> None:
-    """The next turn of each gets an empty context, and a briefing from the history."""
-    this = update(lanes).where(lanes.c.key == bindparam("lane")).values(saved=None, seen=None)
-    tx.run_each(this, [{"lane": key} for key in sorted(keys)])
 
 
 def idle(tx: Tx, since: float, node: str | None = "") -> list[tuple[str, Seat]]:

@@ -147,7 +147,7 @@ def _trace_messages() -> None:
         )
     op.create_table(
         "erased_files",
-        *(sa.Column(name, sa.Text(), primary_key=True) for name in ("lane", "prefix")),
+        *(sa.Column(name, sa.Text(), primary_key=True) for name in ("lane", "kind", "name")),
         *(sa.Column(name, sa.Text(), nullable=False) for name in ("agent", "session")),
         sa.Column("at", sa.Double(), nullable=False),
     )
