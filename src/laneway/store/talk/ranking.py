@@ -19,7 +19,7 @@ from laneway.store.talk import search_index
 from laneway.store.talk.history import TOLD
 from laneway.store.transaction import AnyRow, Tx
 
-_CANDIDATES = 80
+_CANDIDATES = 64
 # More are waiting only while the index is being rebuilt.
 _MOST_UNINDEXED = 4 * search_index.BLOCK_ENTRIES
 
@@ -133,7 +133,7 @@ class Ranking:
     def _look_up(self, shares: Weights, candidates: int) -> Weights:
         """Weigh some terms, and read the indexed entries that are likeliest to match them."""
         index = self._index
-        holders = {term: index.holders(term.start, term.accepts) for term in shares}
+        holders = index.holders(shares)
         counts: defaultdict[str, float] = defaultdict(float)
         for term, marks in holders.items():
             counts[term.word] += index.count(marks) + len(self._unindexed.counts(term))

@@ -12,7 +12,8 @@ each term: the term, a space, and one character, its mark, for each entry that h
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 from heapq import nlargest
 from itertools import accumulate
 from zlib import crc32
@@ -21,6 +22,8 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, bindparam, delete, exists, func, insert, select, update
 
 from laneway.domain import words
+from laneway.domain.terms import Term
+from laneway.store.sql.utf8 import Utf8
 from laneway.store.tables import history, search_blocks, search_terms
 from laneway.store.talk.transcripts import is_original
 from laneway.store.transaction import AnyRow, Tx
@@ -32,7 +35,7 @@ _BLOCK_CHARS = 1_000_000
 _SHARDS = 128
 _AUDIENCE_SHARDS = 16
 # A ranking scores this many entries, and looks at this many marks to tell how common a term is.
-_MOST_SCORED = 1500
+_MOST_SCORED = 1000
 _SAMPLE = 512
 # Marks are private-use characters, which no term holds.
 _FIRST_MARK = 0xE000
@@ -43,6 +46,8 @@ _INDEXED_UNTIL = select(_b.last).order_by(_b.first.desc()).limit(1)
 _SHARDS_OF_BLOCKS = select(_t.block, _t.lines).where(
     _t.shard.in_(bindparam("shards")), _t.block.in_(bindparam("blocks"))
 )
+# Decoding whole shards, for a line of each, would take longer than reading them.
+_UNDECODED_SHARDS = _SHARDS_OF_BLOCKS.with_only_columns(_t.shard, _t.block, Utf8(_t.lines))
 _THIS_SHARD = (_t.block == bindparam("in_block"), _t.shard == bindparam("number"))
 
 
@@ -165,16 +170,14 @@ class View:
         self.unseen = [_id(block.first, mark) for block in blocks for mark in block.unseen]
         self.blocks, self.entries = len(self._own), sum(map(len, self._own.values()))
 
-    def holders(self, start: str, accepts: Callable[[str], bool]) -> Marks:
-        """The entries, of any audience, with an accepted term that starts like this."""
-        if not self._own:
-            return {}
-        find, found = re.compile(rf"\n({start}\S*) (.+)").findall, {}
-        shards = self._tx.run(_SHARDS_OF_BLOCKS, shards=[_shard(start)], blocks=list(self._own))
-        for block, lines in shards.all():
-            if marks := "".join([marks for term, marks in find(lines) if accepts(term)]):
-                found[block] = marks
-        return found
+    def holders(self, terms: Collection[Term]) -> dict[Term, Marks]:
+        """The entries, of any audience, that hold a form of each term."""
+        shards: defaultdict[int, list[tuple[int, bytes]]] = defaultdict(list)
+        if terms and self._own:
+            wanted = {"shards": list({_shard(t.start) for t in terms}), "blocks": list(self._own)}
+            for shard, block, lines in self._tx.run(_UNDECODED_SHARDS, wanted).all():
+                shards[shard].append((block, lines))
+        return {term: _holders(term, shards[_shard(term.start)]) for term in terms}
 
     def count(self, holders: Marks) -> float:
         """About how many they are. It is exact for a rare term and for a small audience."""
@@ -205,6 +208,16 @@ class View:
                     scored[mark] += weight
         found = ((score, b, mark) for b, marks in scores.items() for mark, score in marks.items())
         return [_id(block, mark) for _, block, mark in nlargest(count, found)]
+
+
+def _holders(term: Term, shards: Iterable[tuple[int, bytes]]) -> Marks:
+    find = re.compile(rb"\n(%b\S*) (.+)" % term.start.encode()).findall
+    accepts = cache(lambda form: term.accepts(form.decode()))
+    return {
+        block: marks.decode()
+        for block, lines in shards
+        if (found := find(lines)) and (marks := b"".join([m for form, m in found if accepts(form)]))
+    }
 
 
 class _Sieve:
