@@ -428,7 +428,8 @@ class Lifecycle:
                 moves.keep_text(tx, turn)
             # Some agents forget a prompt that didn't finish, and its background with it.
             seen = briefing.seen_after if outcome.state in FINISHED else briefing.seen_before
-            lanes.save(tx, turn, self.coordination.node, briefing.saved, seen)
+            noted = briefing.noted if outcome.state in FINISHED else 0
+            lanes.save(tx, turn, self.coordination.node, briefing.saved, seen, noted)
         self._end(tx, turn, outcome, activity.answer, activity.usage, activity.narration)
 
     def _end(
