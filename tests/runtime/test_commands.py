@@ -22,6 +22,13 @@ async def test_every_command_answers_while_all_slots_are_taken(rig):
     assert len(rig.prompts()) == 2
 
 
+async def test_whoami_shows_the_ids_that_a_binding_takes(rig):
+    await rig.start()
+    thread = await rig.ask("hello")
+    await rig.ask("!whoami", thread)
+    assert f"in chat C1 and thread {thread.id}," in rig.texts(thread)[-1]
+
+
 async def test_a_path_is_no_command(rig):
     await rig.start()
     assert await rig.reply_to("/status/page is broken") == "echo: /status/page is broken"

@@ -27,7 +27,7 @@ _LONGEST_LINK = 2000
 IdKind = Literal["chat", "thread", "sender"]
 _HOW_TO_FIND: Mapping[IdKind, str] = {
     "chat": "Send the bot `!whoami` in that chat to see its id",
-    "thread": "After an answer in that thread, `!why` shows an address that ends with its id",
+    "thread": "Send the bot `!whoami` in that thread to see its id",
     "sender": "Use a name from [people], or the id that `!whoami` shows to that person",
 }
 

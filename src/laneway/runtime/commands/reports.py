@@ -46,9 +46,11 @@ async def help(registry: Registry, call: Call) -> str:
 def whoami(tx: Tx, call: Call) -> str:
     where = call.found.conversation
     role = "an admin" if call.admin else "allowed, but not an admin"
+    thread = f" and thread {literal(where.thread)}" if where.thread else ""
     return (
         f"You are {literal(where.sender)} on {literal(where.account)}, known as "
-        f"{literal(unquote(call.person))}. Here, in chat {literal(where.chat)}, you are {role}."
+        f"{literal(unquote(call.person))}. Here, in chat {literal(where.chat)}{thread}, "
+        f"you are {role}."
     )
 
 
