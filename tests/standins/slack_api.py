@@ -149,6 +149,15 @@ class WebApi:
         self.slack.changed()
         return {}
 
+    async def agents_sessions_rename(self, app, args):
+        if args.keys() != {"channel_id", "thread_ts", "title"}:
+            raise ViolationError("invalid_arguments")
+        if args["thread_ts"] not in self.slack.sessions:
+            raise SlackError("session_not_found")
+        self.slack.sessions[args["thread_ts"]]["title"] = args["title"]
+        self.slack.changed()
+        return {}
+
     def _chat(self, app, chat_id):
         chat = self.slack.chats.get(chat_id)
         if chat is None or chat.only_for not in (None, app.bot.name):

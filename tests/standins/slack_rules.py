@@ -9,6 +9,7 @@ from pathlib import Path
 FIXTURES = Path(__file__).parents[3] / "shared" / "fixtures" / "slack"
 
 TAKES_JSON = {
+    "agents.sessions.rename",
     "agents.sessions.setStatus",
     "apps.connections.open",
     "auth.test",

@@ -51,7 +51,7 @@ class Slack:
             raise reader
         if isinstance(url, BaseException):
             raise url
-        await Connection(self._api, self._directory, reader, inbox).run(url)
+        await Connection(self._api, self._directory, reader, self._sessions, inbox).run(url)
 
     def split(self, markdown: str) -> Sequence[Part]:
         return markup.split(markdown)

@@ -19,6 +19,7 @@ from laneway.platforms.slack import content, markup
 from laneway.platforms.slack.api import Api
 from laneway.platforms.slack.directory import Directory
 from laneway.platforms.slack.events import NO_PREVIEW, Reader, Stop
+from laneway.platforms.slack.sessions import Sessions
 from laneway.ports import Inbox
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,10 @@ Ack = Callable[[], Awaitable[None]]
 
 
 class Connection:
-    def __init__(self, api: Api, directory: Directory, reader: Reader, inbox: Inbox) -> None:
+    def __init__(
+        self, api: Api, directory: Directory, reader: Reader, sessions: Sessions, inbox: Inbox
+    ) -> None:
+        self._sessions = sessions
         self._api = api
         self._directory = directory
         self._reader = reader
@@ -108,6 +112,9 @@ class Connection:
                 tasks.create_task(self._receive(item, ack))
             case Deletion():
                 tasks.create_task(self._delete(item, ack))
+                match frame["payload"]["event"].get("previous_message"):
+                    case {"thread_ts": thread} if thread == item.id:
+                        tasks.create_task(self._sessions.drop_title(item.chat, item.id))
             case Stop():
                 tasks.create_task(self._stop(item.command, ack))
             case _:

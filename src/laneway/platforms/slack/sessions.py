@@ -1,10 +1,13 @@
 """A thread as an agent's session, for which Slack shows a title, a status and a stop button."""
 
+from contextlib import suppress
+from functools import partial
 from time import monotonic
 
 from laneway.domain.conversation import Address
-from laneway.domain.errors import RefusedError
+from laneway.domain.errors import PlatformError, RefusedError
 from laneway.domain.posts import Status
+from laneway.platforms.retrying import with_retries
 from laneway.platforms.slack.api import Api
 
 _NAMES: dict[Status, str] = {"working": "processing", "waiting": "suspended", "idle": "active"}
@@ -34,3 +37,11 @@ class Sessions:
                 self._refused_until = monotonic() + _ASK_AGAIN_AFTER
             raise
         self._has_worked = True
+
+    async def drop_title(self, chat: str, thread: str) -> None:
+        """It repeats words of the thread's first message, which has been deleted."""
+        if monotonic() >= self._refused_until:
+            body = {"channel_id": chat, "thread_ts": thread, "title": "Conversation"}
+            # Most threads have no session.
+            with suppress(PlatformError):
+                await with_retries(partial(self._api.call, "agents.sessions.rename", body), 2)

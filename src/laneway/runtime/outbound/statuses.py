@@ -40,7 +40,9 @@ class Statuses:
         at, outlet = turn.address, self._outlets.get(turn.address.account)
         if outlet is None or not (at in self._threads or outlet.has_status(at)):
             return
-        thread = self._threads.setdefault(at, _Thread(turn.text))
+        # Only the first message gives a title, so that an adapter knows whose deletion voids it.
+        title = turn.text if turn.message_id == at.thread else ""
+        thread = self._threads.setdefault(at, _Thread(title))
         thread.turns[turn.id] = status
         if status == "idle":
             del thread.turns[turn.id]
