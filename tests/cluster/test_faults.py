@@ -224,7 +224,7 @@ async def test_a_terminal_gets_what_its_dead_node_owed_it_from_another(tmp_path,
         await eventually(lambda: sql(url, "SELECT 1 FROM turns WHERE state = 'interrupted'"))
 
         done = await b.run("chat", "--thread", "t", stdin="do: say new\n", code=1)
-    assert "I was restarted" in done.stderr
+    assert "One of my machines stopped" in done.stderr
     assert done.stdout.index("queued") < done.stdout.index("new")
 
 

@@ -85,7 +85,7 @@ FAULTS = {
         outbox, "take_from", lambda real, *a: [one for one in real(*a) if one.role != "fallback"]
     ),
     "once: a restart runs the running turn again": wrapping(
-        lifecycle.Lifecycle, "_requeue", lambda _, self, tx, turn: moves.requeue(tx, turn)
+        lifecycle.Lifecycle, "_requeue", lambda _, self, tx, turn, *why: moves.requeue(tx, turn)
     ),
     "once: a send whose outcome is unknown is repeated": wrapping(
         delivery.Delivery,

@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -189,3 +190,16 @@ async def test_resuming_gives_up_after_three_times(rig):
     await rig.settle(message)
     assert "!retry" in rig.texts(message)[-1]
     assert len(rig.prompts()) == 4
+
+
+async def test_a_turn_that_an_outage_cut_off_says_so(rig, database_url):
+    if not database_url:
+        pytest.skip("only a node has a lease to lose")
+    await rig.start()
+    for lead in "I lost touch with my database", "I was restarted":
+        thread = await rig.hold(lead[2:5])
+        if "database" in lead:
+            rig.gateway.coordination._lease._lose()
+        await rig.restart(crash=True)
+        (told,) = await until(partial(rig.texts, thread, "failure"))
+        assert told.startswith(lead)

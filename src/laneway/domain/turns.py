@@ -248,11 +248,25 @@ class Outcome(Struct, frozen=True):
     """For `merged` and `steered`: the turn that took this one in."""
 
 
-INTERRUPTED = Outcome(
-    "interrupted",
-    "I was restarted while working on this. Part of it may be done, so I haven't run it again.",
-    "restart",
-)
+Break = Literal["restart", "outage", "lost_node"]
+"""What became of a worker. Of another node, all that is known is that it fell silent."""
+_BREAKS: dict[Break, str] = {
+    "restart": "I was restarted",
+    "outage": "I lost touch with my database",
+    "lost_node": "One of my machines stopped, or lost touch with the database,",
+}
+
+
+def interrupted(by: Break) -> Outcome:
+    rest = "Part of it may be done, so I haven't run it again."
+    return Outcome("interrupted", f"{_BREAKS[by]} while working on this. {rest}", "restart")
+
+
+def will_resume(after: Break) -> str:
+    return f"{_BREAKS[after]} while working on this. I will go on by myself."
+
+
+INTERRUPTED = interrupted("restart")
 ERASED = Outcome("cancelled", "", "stop")
 """Its message was deleted, so there is nothing to reply to."""
 LEFT_OVER = Outcome(

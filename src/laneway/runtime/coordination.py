@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
-from laneway.domain.turns import Turn
+from laneway.domain.turns import Break, Turn
 from laneway.runtime.registry import Registry
 from laneway.store.cluster.signals import Signal
 from laneway.store.database import Database
@@ -47,6 +47,8 @@ class Coordination(Protocol):
     def worker_of_lane(self, tx: Tx, agent: str, place: str) -> str: ...
 
     def live_workers(self, tx: Tx) -> set[str]: ...
+
+    def why_gone(self, worker: str) -> Break: ...
 
     def reaches(self, worker: str) -> bool:
         """Whether a signal would get there. A standalone terminal hears none but its own."""
@@ -132,6 +134,9 @@ class Alone(Coordination):
 
     def live_workers(self, tx: Tx) -> set[str]:
         return {self.worker}
+
+    def why_gone(self, worker: str) -> Break:
+        return "restart"
 
     def reaches(self, worker: str) -> bool:
         return worker == self.worker

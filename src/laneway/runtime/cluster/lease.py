@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 import socket
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 
@@ -31,9 +32,18 @@ class Lease:
         self._tasks = tasks
         self._lost = lost
         self._trusted_until = 0.0
+        self.predecessor = ""
+        """The worker that last served from this state folder."""
+        self.predecessor_lapsed = False
+        """It lost its lease, and wasn't stopped or killed."""
 
     async def take(self, me: Node, state_dir: Path) -> None:
-        await _claim_name(self._db, me, state_dir)
+        path, self._lapse = state_dir / "node-worker", state_dir / "node-lapsed"
+        self.predecessor = _read(path)
+        self.predecessor_lapsed = self._lapse.exists()
+        await _claim_name(self._db, me, self.predecessor)
+        atomic.write(path, me.worker.encode())
+        self._lapse.unlink(missing_ok=True)
         self._db.write_as(me.worker, self._lose)
         self._trusted_until = monotonic() + _TRUSTED_FOR
         self._tasks.spawn(self._watch())
@@ -84,6 +94,9 @@ class Lease:
             log.error("this node has lost its lease, so it ends its agents and sends nothing more")
             self._lost.set()
             self._db.abandon()
+            # It only chooses the words in which the next worker tells the threads.
+            with suppress(OSError):
+                self._lapse.touch()
 
 
 def node_name(config: Config) -> str:
@@ -96,14 +109,12 @@ def node_name(config: Config) -> str:
     return _read(path)
 
 
-async def _claim_name(db: Database, me: Node, state_dir: Path) -> None:
+async def _claim_name(db: Database, me: Node, predecessor: str) -> None:
     """Join instead of the name's last worker, once that is known to be no longer at work."""
-    path = state_dir / "node-worker"
-    # We hold the folder's lock, so whoever last served from it is gone.
-    predecessor = _read(path)
 
     def join(tx: Tx) -> tuple[str, float] | None:
         other = nodes.namesake(tx, me.name)
+        # We hold the folder's lock, so whoever last served from it is gone.
         if other and other[0] != predecessor:
             return other
         nodes.join(tx, me)
@@ -119,7 +130,6 @@ async def _claim_name(db: Database, me: Node, state_dir: Path) -> None:
             )
         await asyncio.sleep(0.5)
         other = await db.write_at_once(join)
-    atomic.write(path, me.worker.encode())
 
 
 def _read(path: Path) -> str:

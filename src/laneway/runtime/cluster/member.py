@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 
 from laneway.domain.errors import StoreError
-from laneway.domain.turns import Turn
+from laneway.domain.turns import Break, Turn
 from laneway.runtime import standalone
 from laneway.runtime.changes import Changes
 from laneway.runtime.cluster import agreement
@@ -98,6 +98,11 @@ class Cluster(Coordination):
 
     def live_workers(self, tx: Tx) -> set[str]:
         return nodes.workers(tx)
+
+    def why_gone(self, worker: str) -> Break:
+        if worker == self._lease.predecessor:
+            return "outage" if self._lease.predecessor_lapsed else "restart"
+        return "restart" if standalone.is_standalone(worker) else "lost_node"
 
     def reaches(self, worker: str) -> bool:
         return not standalone.is_standalone(worker)

@@ -38,12 +38,15 @@ from laneway.domain.turns import (
     INTERRUPTED,
     LEFT_OVER,
     OUR_FAULT,
+    Break,
     Facts,
     Outcome,
     StopOrder,
     Turn,
+    interrupted,
     report,
     what_follows,
+    will_resume,
 )
 from laneway.domain.work import Usage
 from laneway.runtime import directory
@@ -74,7 +77,6 @@ Result = tuple[Outcome, str]
 
 # The turn itself may be what brings the machine down.
 _MOST_RESUMES = 3
-_WILL_RESUME = "I was restarted while working on this, and will go on by myself."
 _NOTHING_USED = Usage()
 
 
@@ -567,15 +569,16 @@ class Lifecycle:
         for record in records:
             turn = record.turn
             recovered.add(turn.id)
+            why = self.coordination.why_gone(record.worker)
             may_have_run = record.state in HOLDS_LANE or record.steering_into is not None
             if record.state in HOLDS_LANE:
                 questions.withdraw_all(tx, turn.id)
-                if self._requeue(tx, turn):
+                if self._requeue(tx, turn, why):
                     turn, may_have_run = replace(turn, resumes=turn.resumes + 1), False
             if record.stop:
                 self._end(tx, turn, record.stop.outcome)
             elif may_have_run:
-                self._end(tx, turn, INTERRUPTED)
+                self._end(tx, turn, interrupted(why))
             elif not self.is_welcome(tx, turn):
                 self._end(tx, turn, _unwelcome(turn))
             else:
@@ -586,7 +589,7 @@ class Lifecycle:
                 self._dispatch(tx, turn, worker)
         close_abandoned(tx, self.delivery, self.coordination.worker, recovered)
 
-    def _requeue(self, tx: Tx, turn: Turn) -> bool:
+    def _requeue(self, tx: Tx, turn: Turn, why: Break = "restart") -> bool:
         """Apply `after_crash`. False if the turn has to end as interrupted."""
         config = self.registry.config
         agent = config.agents.get(turn.agent)
@@ -599,7 +602,7 @@ class Lifecycle:
         if (record := turns.find(tx, turn.id)) and record.outdated:
             erasing.drop_contexts(tx, [turn.lane])
         if not turn.options.quiet:
-            self.delivery.tell(tx, turn, _WILL_RESUME)
+            self.delivery.tell(tx, turn, will_resume(why))
         self.coordination.free_slot(tx, turn)
         return True
 
