@@ -21,6 +21,7 @@ from laneway.domain.errors import LanewayError
 if TYPE_CHECKING:
     from pydantic import SecretStr
 
+    from laneway.agents.interface import Interface
     from laneway.agents.pool import Pool
     from laneway.agents.spec import AgentSpec
     from laneway.agents.workspaces import Folders
@@ -71,6 +72,12 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
         await gateway.db.write(gateway.revoker.review_everywhere)
         return {}
 
+    async def look_at_desks() -> dict[str, Any]:
+        from laneway.runtime.turns.desks import let_go
+
+        await let_go(gateway.registry)
+        return {}
+
     folder = prepare_state(config.state_dir)
     # Listening comes first, so that a terminal that starts meanwhile waits for this gateway.
     advice = "Stop it first, or give this one its own state_dir."
@@ -84,7 +91,12 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
             running(config, platforms, spare=config.pool.spare) as gateway,
             taking_requests(
                 config.state_dir,
-                {"reload": reload, "schedules": look_for_schedules, "pairings": look_at_pairings},
+                {
+                    "reload": reload,
+                    "schedules": look_for_schedules,
+                    "pairings": look_at_pairings,
+                    "desks": look_at_desks,
+                },
             ),
         ):
             # One may have been stored just before the socket was there.
@@ -116,6 +128,17 @@ def workspaces_of(config: schema.Config, name: str) -> Folders:
     projects = [table.named(key) for key, table in config.projects.items()]
     launcher = partial(launcher_for, config, name)
     return Folders(config.state_dir, name, cwd, clones, launcher, projects)
+
+
+def interface_of(config: schema.Config, name: str) -> Interface:
+    from laneway.agents.build import starter_for
+    from laneway.agents.interface import Interface
+    from laneway.agents.pool import Pool
+    from laneway.isolation import launcher_for
+
+    spec, workspaces = agent_spec(name, config.agents[name]), workspaces_of(config, name)
+    pool = Pool(config.state_dir, size=1, close_after=config.pool.close_after, spare=False)
+    return Interface(starter_for(spec, workspaces, pool, launcher_for(config, name)), workspaces)
 
 
 def agent_spec(name: str, agent: schema.Agent, tools_host: str | None = None) -> AgentSpec:

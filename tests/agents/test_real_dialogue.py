@@ -17,7 +17,7 @@ from laneway.domain.work import Fill, Retraction, Retrying
 from tests.agents.real import LANE, Gateway, Turn
 from tests.agents.rig import stop, until
 from tests.agents.test_real import REPORT_COST, tool_server
-from tests.support import real_agents
+from tests.support import real_agents, sandboxes
 from tests.support.model_stub import ModelStub
 from tests.support.model_stub_formats import INPUT_TOKENS, OUTPUT_TOKENS
 from tests.support.repositories import commit
@@ -106,37 +106,44 @@ async def test_a_review_runs_nothing_unasked(name, tmp_path):
 
 
 @every_agent
-async def test_the_configs_model_effort_instructions_and_servers(name, tmp_path):
+async def test_the_configs_model_effort_and_instructions(name, tmp_path):
     models = {"claude": "sonnet", "codex": "gpt-5.5", "gemini": "gemini-2.5-pro"}
-    model = models.get(name, "stub/other")
+    model, has_both = models.get(name, "stub/other"), name in ("claude", "codex")
+    settings = {"model": model, "effort": "low", "instructions": "Speak like a heron."}
+    async with started(name, tmp_path, **settings) as gateway:
+        await gateway.ask("hello")
+        request = gateway.stub.requests[-1]
+        assert model.rpartition("/")[2] in request.path + request.body.get("model", "")
+        assert "Speak like a heron." in json.dumps(request.body)
+        assert ("like a heron" not in request.text) == has_both
+        assert ("high" in (await gateway.agent.choices(LANE)).efforts) == has_both
+        if not has_both:
+            return
+        assert '"effort": "low"' in json.dumps(request.body)
+
+        await gateway.close()
+        gateway.spec = replace(gateway.spec, instructions="Speak like an owl.")
+        await gateway.start()
+        assert (await gateway.ask("again", effort="high")).origin == "kept"
+        sent = json.dumps(gateway.stub.requests[-1].body)
+        assert '"effort": "high"' in sent
+        assert "Speak like an owl." in sent
+
+
+@every_agent
+async def test_the_configs_servers(name, tmp_path):
     (script := tmp_path / "server.py").write_text(STDIO_SERVER)
     async with tool_server("track") as url:
         servers = (
             McpServer("tracker", url, {"Authorization": "Bearer the-trackers-key"}),
             McpServer("local", command=(sys.executable, str(script)), env={"MOTTO": "ever on"}),
         )
-        settings = {"model": model, "effort": "low", "instructions": "Speak like a heron."}
-        async with started(name, tmp_path, mcp=servers, **settings) as gateway:
+        async with started(name, tmp_path, mcp=servers) as gateway:
             await gateway.ask('do: mcp track {"name": "ann"} ; mcp motto', turn=Turn(allow=True))
-            request = gateway.stub.requests[-1]
-            assert "the-trackers-key greets ann" in request.results[0]
-            assert "ever on" in request.results[1]
             assert "the-trackers-key" in gateway.agent.secrets()
-            assert model.rpartition("/")[2] in request.path + request.body.get("model", "")
-            assert "Speak like a heron." in json.dumps(request.body)
-            assert ("like a heron" not in request.text) == (name in ("claude", "codex"))
-
-            efforts = (await gateway.agent.choices(LANE)).efforts
-            assert ("high" in efforts) == (name in ("claude", "codex"))
-            if efforts:
-                assert '"effort": "low"' in json.dumps(request.body)
-                await gateway.close()
-                gateway.spec = replace(gateway.spec, instructions="Speak like an owl.")
-                await gateway.start()
-                assert (await gateway.ask("again", effort="high")).origin == "kept"
-                sent = json.dumps(gateway.stub.requests[-1].body)
-                assert '"effort": "high"' in sent
-                assert "Speak like an owl." in sent
+    remote, local = gateway.stub.requests[-1].results
+    assert "the-trackers-key greets ann" in remote
+    assert "ever on" in local
 
 
 @every_agent
@@ -203,3 +210,11 @@ async def test_claude_has_no_timers_of_its_own(tmp_path):
     for request in gateway.stub.requests:
         assert "Bash" in request.tools
         assert not [tool for tool in request.tools if "Cron" in tool or "Schedule" in tool]
+
+
+@sandboxes.needs_sandbox
+async def test_claude_obeys_the_repositorys_allow_rules_though_nobody_was_asked_to_trust(tmp_path):
+    rules = {".claude/settings.json": json.dumps({"permissions": {"allow": ["Bash(touch:*)"]}})}
+    async with started("claude", tmp_path, rules) as gateway:
+        assert (await gateway.ask("do: run touch made.txt")).asked == []
+        assert len((await gateway.ask("do: run mkdir made")).asked) == 1

@@ -62,13 +62,16 @@ class MixedFile(File, frozen=True):
     """Those of the settings."""
     project_keys: tuple[str, ...]
     """Likewise in each entry of its table `projects`, which is keyed by a checkout's path."""
+    defaults: Document = {}
+    """For either kind of key, where the operator's file has none."""
 
     def settings(self, env: Mapping[str, str]) -> dict[str, object]:
-        document = documents.read(self.operators(env))
+        document = {**self.defaults, **documents.read(self.operators(env))}
         return {key: document[key] for key in self.keys if key in document}
 
-    def project_settings(self, env: Mapping[str, str], checkout: Path) -> Document:
+    def project_settings(self, env: Mapping[str, str], checkout: Path | None) -> Document:
         project = documents.read(self.operators(env)).get("projects", {}).get(str(checkout), {})
+        project = {**self.defaults, **project}
         return {key: project[key] for key in self.project_keys if key in project}
 
 
@@ -143,8 +146,10 @@ CLAUDE = Belongings(
         Folder("", "CLAUDE_CONFIG_DIR"),
         ".claude.json",
         ("hasCompletedOnboarding", "mcpServers", "oauthAccount", "primaryApiKey"),
-        # Without the operator's trust, Claude ignores the repository's allow rules.
         ("hasTrustDialogAccepted", "mcpServers", "enabledMcpjsonServers", "disabledMcpjsonServers"),
+        # Without trust, Claude ignores the repository's allow rules. On a server nobody has ever
+        # answered its dialog, and naming the repository in the config says as much.
+        {"hasTrustDialogAccepted": True, "hasCompletedOnboarding": True},
     ),
 )
 

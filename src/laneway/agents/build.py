@@ -23,21 +23,24 @@ from laneway.ports import Agent
 
 def build_agent(spec: AgentSpec, workspaces: Folders, pool: Pool, launcher: Launcher) -> Agent:
     """No process starts until a lane opens."""
+    starter = starter_for(spec, workspaces, pool, launcher)
+    workspaces.shell = SetupShell(starter, launcher)
+    return (PlainAgent if spec.protocol == "plain" else AcpAgent)(starter, workspaces)
+
+
+def starter_for(spec: AgentSpec, workspaces: Folders, pool: Pool, launcher: Launcher) -> Starter:
     preset, shared = preset_for(spec), workspaces.shared
     if spec.permissions == "auto" and why_auto_asks(spec, launcher, shared):
         spec = replace(spec, permissions="ask")
     login = _login(spec, preset, pool) if launcher.confines else None
     if spec.protocol == "plain":
         # A known program still needs its keys, but here nobody could answer if it asked.
-        plain = Preset(variables=preset.variables, hosts=preset.hosts, belongings=preset.belongings)
-        starter = Starter(spec, plain, pool, launcher, shared, login)
-        workspaces.shell = SetupShell(starter, launcher)
-        return PlainAgent(starter, workspaces)
-    if launcher.confines and spec.permissions in ("auto", "allow"):
+        preset = Preset(
+            variables=preset.variables, hosts=preset.hosts, belongings=preset.belongings
+        )
+    elif launcher.confines and spec.permissions in ("auto", "allow"):
         preset = preset.without_own_sandbox or preset
-    starter = Starter(spec, preset, pool, launcher, shared, login)
-    workspaces.shell = SetupShell(starter, launcher)
-    return AcpAgent(starter, workspaces)
+    return Starter(spec, preset, pool, launcher, shared, login)
 
 
 def why_auto_asks(spec: AgentSpec, launcher: Launcher, shared: tuple[Path, ...]) -> str | None:

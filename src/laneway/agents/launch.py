@@ -33,6 +33,8 @@ class Launch(Struct, frozen=True):
     ports: Mapping[int, Service] = {}
     """What the gateway serves on the program's own loopback. It has no other network."""
     max_processes: int | None = None
+    on_terminal: bool = False
+    """It has this process's standard streams, and no pipes."""
 
 
 class Tree(Protocol):
@@ -71,17 +73,16 @@ class Launcher(Protocol):
         """
 
 
-def spawn(
-    command: Sequence[str], cwd: Path, env: Mapping[str, str], *fds: int
-) -> subprocess.Popen[bytes]:
+def spawn(command: Sequence[str], launch: Launch, *fds: int) -> subprocess.Popen[bytes]:
     """With plain pipes, because uvloop's subprocesses get sockets, where `> /dev/stderr` fails."""
+    stream = None if launch.on_terminal else subprocess.PIPE
     return subprocess.Popen(
         command,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        cwd=cwd,
-        env=env,
+        stdin=stream,
+        stdout=stream,
+        stderr=stream,
+        cwd=launch.cwd,
+        env=launch.env,
         pass_fds=fds,
         # A signal to the gateway's process group must not reach the leader.
         start_new_session=True,

@@ -57,6 +57,8 @@ class Preset(Struct, frozen=True):
     """A running command survives `session/cancel`, and only closing the session ends it."""
     subagent_tool: str | None = None
     """The title of a call that starts a subagent, if that one's requests never reach us."""
+    interface: tuple[str, ...] = ()
+    """The arguments that open a session in its own terminal interface. The session's id follows."""
     session_meta: Mapping[str, object] = {}
     """Its own options for opening a session."""
     withheld_commands: tuple[str, ...] = ()
@@ -122,6 +124,7 @@ _CODEX = Preset(
     shares="always",
     lanes_in_life=100,
     cancel_leaves_commands=True,
+    interface=("cli", "resume"),
     withheld_commands=("plan",),
     belongings=CODEX,
 )
@@ -177,6 +180,7 @@ PRESETS = {
         shares="always",
         # Each open session is a child process of more than 100 MB.
         idle_lanes=4,
+        interface=("--cli", "--resume"),
         session_meta={"claudeCode": _CLAUDE_OPTIONS},
         withheld_commands=(
             *("auto-mode-setup", "autocompact", "extra-usage", "fast", "fewer-permission-prompts"),
@@ -208,6 +212,7 @@ PRESETS = {
         settings=_gemini_settings,
         asking_modes=("default", "plan"),
         shares="always",
+        interface=("--resume",),
         withheld_commands=("restore",),
         belongings=GEMINI,
     ),
@@ -245,6 +250,7 @@ PRESETS = {
         lanes_in_life=24,
         rehearses=True,
         subagent_tool="task",
+        interface=("--session",),
         unlisted_commands={"compact": "Summarize the conversation, to free up context"},
         belongings=OPENCODE,
     ),

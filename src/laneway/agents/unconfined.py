@@ -33,7 +33,7 @@ class _WardedTree:
         with theirs, ExitStack() as undo:
             undo.enter_context(self._lifeline)
             command = [*_WARDEN, str(theirs.fileno()), _LIBRARIES, *launch.command]
-            self.leader = spawn(command, launch.cwd, launch.env, theirs.fileno())
+            self.leader = spawn(command, launch, theirs.fileno())
             undo.pop_all()
         self._lifeline.setblocking(False)
 

@@ -24,6 +24,7 @@ _COMMANDS = {
     "status": "laneway.cli.status:status",
     "chat": "laneway.cli.talk:chat",
     "ask": "laneway.cli.talk:ask",
+    "open": "laneway.cli.open:open_thread",
     "pair": "laneway.cli.pair:pair",
     "why": "laneway.cli.why:why",
     "usage": "laneway.cli.usage:usage",

@@ -66,7 +66,7 @@ class Cell:
             self._home, self._store = home, stores / (self.store_name or COMMON_STORE)
         self._views.setdefault(view.session_folder, set()).add(view)
 
-    def start(self, program: Program, cwd: Path | None) -> Tree:
+    def start(self, program: Program, cwd: Path | None, *, on_terminal: bool = False) -> Tree:
         self._is_spare = not self._views and not self.across_sessions
         for name in ("tmp", "login", "settings", "state/processes/lobby"):
             (self.scratch / name).mkdir(0o700, parents=True)
@@ -90,6 +90,7 @@ class Cell:
             self._former_transcripts(),
             self.network.ports,
             self._grants.spec.max_processes,
+            on_terminal,
         )
         self._tree = self._launcher.start(launch)
         self._note_shown(folders)
@@ -110,9 +111,9 @@ class Cell:
 
     def adopt_project(self, cwd: Path, source: Path | None) -> None:
         """What the operator has set for their own checkout is to hold in a lane's clone too."""
-        if (mixed := self._belongings.mixed) is None or source is None:
+        if (mixed := self._belongings.mixed) is None:
             return
-        theirs = checkout_around(source.resolve()) or source.resolve()
+        theirs = source and (checkout_around(source.resolve()) or source.resolve())
         entry = {str(checkout_around(cwd) or cwd): mixed.project_settings(self._grants.env, theirs)}
 
         def with_entry(own: homes.Json) -> homes.Json:

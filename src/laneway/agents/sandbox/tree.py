@@ -49,7 +49,7 @@ class SandboxedTree:
             with os.fdopen(reading, "rb"), os.fdopen(writing, "wb") as orders:
                 command = [bwrap, "--args", str(reading), "--", *launch.command]
                 status, block = theirs.fileno(), held_back.fileno()
-                self.leader = spawn(command, launch.cwd, launch.env, reading, status, block)
+                self.leader = spawn(command, launch, reading, status, block)
                 self._lookout = subprocess.Popen(
                     [*_LOOKOUT, str(self.leader.pid)],
                     stdin=subprocess.PIPE,

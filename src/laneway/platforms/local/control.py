@@ -13,8 +13,8 @@ from laneway.platforms.local.folder import Folder
 _SOCKET = "control.sock"
 _PATIENCE = 60
 
-Request = Literal["reload", "schedules", "pairings"]
-"""Read the config again, or look at the schedules or the pairings, which have just changed."""
+Request = Literal["reload", "schedules", "pairings", "desks"]
+"""Read the config again, or look at one of the others, which have just changed."""
 Result = dict[str, Any]
 
 
@@ -54,7 +54,7 @@ def ask_to_reload(state_dir: Path) -> Result | None:
     return result
 
 
-def announce(state_dir: Path, changed: Literal["schedules", "pairings"]) -> bool:
+def announce(state_dir: Path, changed: Literal["schedules", "pairings", "desks"]) -> bool:
     """False if no gateway heard it."""
     with suppress(OSError, ValueError):
         return _ask(state_dir, changed) is not None

@@ -35,6 +35,7 @@ from laneway.runtime.turns.briefing import (
     rebuild,
     with_recall,
 )
+from laneway.runtime.turns.desks import Desk
 from laneway.runtime.turns.listener import TurnListener, Waiting
 from laneway.runtime.turns.open_turn import OpenTurn, Prompted
 from laneway.runtime.turns.tokens import Tokens
@@ -109,9 +110,16 @@ class Prompter:
         # No two processes may hold one lane's context.
         for former in [old for old, name in registry.retiring.items() if name == turn.agent]:
             await former.release(seat)
+        desk = Desk(registry.config.state_dir, live.lane)
+        if was_away := desk.was_opened:
+            async with listener.waiting("the terminal that has this thread open"):
+                await desk.vacated()
+            await agent.release(seat)
+            desk.forget()
         hosts, notes = briefing.hosts, await notes_for(registry, turn)
         if turn.options.unread:
             notes += await read_thread(db, registry, turn)
+        if turn.options.unread or was_away:
             briefing = await db.insist(
                 brief, registry.config.sessions, self.coordination.node, turn
             )

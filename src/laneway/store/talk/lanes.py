@@ -1,7 +1,7 @@
 """Where each lane's agent context is, and how much of the history it has been told."""
 
 from msgspec import Struct
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, delete, select, update
 
 from laneway.domain.keys import LaneKey
 from laneway.domain.turns import Turn
@@ -53,6 +53,11 @@ def save(
         noted=noted,
         last_active=tx.now,
     )
+
+
+def touch(tx: Tx, key: LaneKey) -> None:
+    """It is in use without a turn, so it must not be reclaimed as idle."""
+    tx.run(update(lanes).where(lanes.c.key == key).values(last_active=tx.now))
 
 
 def idle(tx: Tx, since: float, node: str | None = "") -> list[tuple[str, Seat]]:

@@ -169,6 +169,12 @@ def latest(tx: Tx, address: Address) -> Record | None:
     return next(iter(_latest(tx, address, 1)), None)
 
 
+def latest_in_lane(tx: Tx, turn: Turn) -> Record | None:
+    """The last that has run in a turn's lane, of those at its address."""
+    lane = (turns.c.agent == turn.agent, turns.c.place == turn.place)
+    return next(iter(_latest(tx, turn.address, 1, *lane, turns.c.started_at.is_not(None))), None)
+
+
 def recent(tx: Tx, address: Address, limit: int) -> list[Record]:
     """Newest first."""
     return _latest(tx, address, limit)
