@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from cachetools import LRUCache
 from msgspec.structs import replace
 
 from laneway.domain.commands import parse_command
@@ -54,7 +53,8 @@ class Gatherer:
     def __init__(self) -> None:
         self._open: list[_Series] = []
         self._unconfirmed: list[_Series] = []
-        self._series_of: LRUCache[tuple[str, str], _Series] = LRUCache(_MOST_REMEMBERED)
+        self._series_of: dict[tuple[str, str], _Series] = {}
+        """For the latest pieces, by chat and id."""
 
     @property
     def waiting(self) -> bool:
@@ -74,6 +74,8 @@ class Gatherer:
         series.pieces.append(piece)
         series.last_update, series.last_at = update_id, now
         self._series_of[message.conversation.chat, message.id] = series
+        if len(self._series_of) > _MOST_REMEMBERED:
+            del self._series_of[next(iter(self._series_of))]
         return earlier + self._close(lambda one: one.is_whole)
 
     def quiet(self, now: float) -> list[Message]:
