@@ -64,6 +64,27 @@ async def test_a_pick_holds_for_its_thread_and_each_pick_keeps_its_work(rig, app
     assert await sh(rig, "git status -s", thread) == "?? mine"
 
 
+async def test_a_thread_keeps_its_project_while_that_is_on_offer(rig, app, tmp_path):
+    commit(web := make_repository(tmp_path / "web"), {"notes.txt": "web\n"})
+    await start(rig, app, {"web": {"url": str(web)}}, bindings=[{"projects": ["web", "app"]}])
+    thread = await rig.ask("hello")
+    await rig.restart(bindings=[{"projects": ["app", "web"]}])
+    assert await sh(rig, "head -1 notes.txt", thread) == "web"
+    assert "- Project: web" in await rig.reply_to("!status", thread)
+    await rig.restart(bindings=[])
+    assert await sh(rig, "head -1 notes.txt", thread) == "one"
+
+
+async def test_a_pull_request_is_picked_by_its_link(rig, gitea):
+    repository = gitea.repository()
+    repository.commit("main", {"fix.txt": "theirs"}, new_branch="fix")
+    pull = repository.call("writer", "POST", "pulls", head="fix", base="main", title="Fix")
+    await start(rig, repository.url, project={"token": repository.token, "forge": "gitea"})
+    thread = await rig.ask(f"!project app {pull['html_url']}")
+    assert await sh(rig, "cat fix.txt", thread) == "theirs"
+    assert "99" in await rig.reply_to("!project app #99", thread)
+
+
 async def test_new_in_a_direct_chat_starts_a_branch_and_keeps_the_old_work(rig, app):
     await start(rig, app)
     old = await sh(rig, "touch draft && git branch --show-current", chat="dm")

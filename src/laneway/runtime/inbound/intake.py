@@ -194,6 +194,9 @@ class Intake:
         address = where.address
         if here.last_turn_at is None:
             addresses.note_turn(tx, address, unread_before=message.id if where.thread else None)
+            # The thread keeps its project, even if the chat gets another default.
+            if found.base.placement.threaded and found.topic and found.topic.project:
+                addresses.choose(tx, address, "project", found.topic.project)
         elif here.last_turn_at < tx.now - _HOUR:
             addresses.note_turn(tx, address, here.unread_before)
 
