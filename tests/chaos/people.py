@@ -108,7 +108,7 @@ def _read(thread, posts, found):
     kinds = Counter(kind for kind, _ in thread.asked)
     marks = {mark for _, mark in thread.asked}
     progress = [post for post in posts if post.text.startswith(_PROGRESS)]
-    cards = [post for post in posts if "asks for permission" in post.text]
+    cards = [post for post in posts if re.search("asks for permission|make`? · ", post.text)]
     words = [post.text for post in posts if not (post in progress or post in cards or post.file)]
     outcomes = [text for text in words if not _ASIDES.fullmatch(text)]
     answers = [mark for text in outcomes for mark in MARK.findall(text)]

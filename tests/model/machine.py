@@ -140,6 +140,8 @@ class Machine(RuleBasedStateMachine):
         if deed == "speaks":
             run.say("thinking aloud, ")
         else:
+            if deed == "asks":
+                self.world.promises.asked(run)
             {"asks": self.world.agent.ask, "dies": self.world.agent.die}[deed](run)
         self.go(pace, seconds)
 

@@ -14,6 +14,7 @@ from msgspec.structs import astuple
 LISTED, PAIRED, ADMIN, STRANGER = "ann", "bob", "root", "eve"
 MEMBERS = (LISTED, PAIRED)
 _RETRY_NOTE = "An earlier attempt"
+_RECAP = "and stopped to ask"
 
 
 def marks(text):
@@ -50,6 +51,8 @@ class Promises:
     _latest: dict = field(default_factory=dict)
     _retries: Counter = field(default_factory=Counter)
     _consents: Counter = field(default_factory=Counter)
+    _questions: Counter = field(default_factory=Counter)
+    _asked_at: set = field(default_factory=set)
     _passed_over: dict = field(default_factory=dict)
 
     # Where a message belongs.
@@ -151,6 +154,16 @@ class Promises:
             if person == self.sender(first) or self.session(first) in sessions:
                 del self._passed_over[person, sessions]
 
+        if _RECAP in run.prompt:
+            assert self._questions[first], f"once: {first} was prompted again, and had not asked"
+            self._questions[first] -= 1
+            self._deliver(
+                " ".join(f"{{{id_}}}v999" for id_ in merged if id_ not in self._delivered)
+            )
+            if "allowed it" in run.prompt:
+                self.allowed(run)
+                self.consent(self.sender(first), self.address(first))
+            return
         if _RETRY_NOTE in run.prompt:
             self._spend(self._retries, first, "once: a retry that nobody asked for")
             return
@@ -159,6 +172,11 @@ class Promises:
         assert order.index(first) > self._latest.get(lane, -1), f"order: {first} was overtaken"
         self._latest[lane] = order.index(first)
         self._fresh_after_new(first, run, order)
+
+    def asked(self, run):
+        first = marks(run.request)[0]
+        self._questions[first] += 1
+        self._asked_at.add(self.address(first))
 
     def steered(self, run, text):
         self._same_origin(marks(run.request)[0], marks(text))
@@ -170,18 +188,20 @@ class Promises:
     def check_cap(self, running):
         assert sum(not run.asking for run in running) <= self.cap, "cap: too many turns run"
 
-    def check_queue(self, queued, running):
+    def check_queue(self, queued, waiting, running):
         """At rest: no slot is idle while a lane waits, and nobody waits out another's two turns."""
-        under_way = [marks(run.request)[0] for run in running]
+        under_way = [marks(run.request)[0] for run in running] + waiting
         ready = [id_ for id_ in queued if self.lane(id_) not in map(self.lane, under_way)]
         if ready:
             assert sum(not run.asking for run in running) == self.cap, "fairness: an idle slot"
-        waiting = []
+        passed_over = []
         for person in set(map(self.sender, ready)) - set(map(self.sender, under_way)):
             sessions = frozenset(self.session(id_) for id_ in ready if self.sender(id_) == person)
             if sessions.isdisjoint(map(self.session, under_way)):
-                waiting.append((person, sessions))
-        self._passed_over = {party: self._passed_over.get(party, Counter()) for party in waiting}
+                passed_over.append((person, sessions))
+        self._passed_over = {
+            party: self._passed_over.get(party, Counter()) for party in passed_over
+        }
         for party, counts in self._passed_over.items():
             assert max(counts.values(), default=0) <= 1, f"fairness: {party} was passed over"
 
@@ -222,6 +242,7 @@ class Promises:
                 outcomes = [each.text for each in shown if self._speaks_for(each, id_)][:1]
             elif id_ in self.owed and not outcomes:
                 outcomes = [each.text for each in shown if self._stopped_along(each, id_)][:1]
+                outcomes = outcomes or [each.text for each in shown if _is_feedback(each, id_)]
             if id_ in self.owed and not outcomes and self._may_vanish(id_):
                 continue
             if id_ in self.owed:
@@ -235,6 +256,13 @@ class Promises:
         asked = [id_ for id_, message in self.owed.items() if marks(message.text)]
         wanted = (id_ for id_ in asked if self.sender(id_) not in self.unwelcome)
         lost = {id_ for id_ in wanted if not self._may_vanish(id_)} - set(marks(answers))
+        # Feedback that a stop overtakes never joins its request.
+        stops = {self.address(id_) for id_, one in self.owed.items() if one.text == "!stop"}
+        lost -= {
+            id_
+            for id_ in lost
+            if self.address(id_) in stops and any(_is_feedback(each, id_) for each in shown)
+        }
         assert not lost, f"outcome: no retry brings back {lost}"
 
     def check_stored(self, everything):
@@ -250,7 +278,7 @@ class Promises:
         }
         if self.admitted[id_].text in ("!retry", "!stop"):
             return bool(near)
-        joins = self.mid_run in ("collect", "steer")
+        joins = self.mid_run in ("collect", "steer") or self.address(id_) in self._asked_at
         return id_ in self._deleted or (joins and self.sender(id_) in near)
 
     def _still_wanted(self, ids):
@@ -314,6 +342,10 @@ class Promises:
         ]
         forgotten = set(mine[: max(resets, default=0)]) & set(marks(run.context.memory))
         assert not forgotten, f"isolation: {first} was shown {forgotten}, from before `new`"
+
+
+def _is_feedback(shown, id_):
+    return f"Sent back by by-{id_} " in shown.text
 
 
 def _is_half(shown):

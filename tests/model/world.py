@@ -267,8 +267,11 @@ class World:
     def _check_queue(self):
         with self.db.transaction(writing=False) as tx:
             records = turns.unfinished(tx, "gateway")
-        queued = [marks(r.turn.text)[0] for r in records if r.state == "queued"]
-        self.promises.check_queue(queued, self.agent.running)
+        queued, waiting = (
+            [marks(r.turn.text)[0] for r in records if r.state == state]
+            for state in ("queued", "waiting")
+        )
+        self.promises.check_queue(queued, waiting, self.agent.running)
 
     def _unfinished(self):
         addresses = {message.conversation.address: None for message in self.promises.owed.values()}
@@ -279,7 +282,16 @@ class World:
     def _run_out(self):
         for pause in (0, 3, _LONGEST_BACKOFF):
             self.wait(pause)
-            while self.agent.running:
-                self.agent.answer(self.agent.running[0])
+            refused = set()
+            while True:
+                cards = [one for one in self.shown if one.buttons and one.post.key not in refused]
+                if self.agent.running:
+                    self.agent.answer(self.agent.running[0])
+                elif cards:
+                    # It has outlived its prompt.
+                    refused.add(cards[0].post.key)
+                    self.press(cards[0], ADMIN, "Deny")
+                else:
+                    break
                 self.run()
         self.wait(3)

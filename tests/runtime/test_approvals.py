@@ -124,16 +124,6 @@ async def test_stopping_a_waiting_turn_withdraws_its_question(rig):
     assert rig.gateway.lifecycle.queue.running == 0
 
 
-async def test_a_request_from_before_a_crash_is_closed_and_its_button_is_stale(rig):
-    await rig.start()
-    _, card = await asked(rig)
-    as_it_was = copy(card)
-    await rig.restart(crash=True)
-    await until(lambda: not card.post.buttons)
-    assert card.text.endswith("Closed, because its turn was cut off.")
-    assert "no longer open" in await rig.press(as_it_was, "Allow")
-
-
 async def test_the_command_is_shown_whole_and_can_hide_nothing(rig):
     await rig.start()
     message, _ = await asked(rig, "do: ask execute echo ``` \u202e" + "x" * 3000 + " end")

@@ -109,10 +109,12 @@ def below(leader: int) -> list[Job]:
 
 def _is_part_of_agent(process: psutil.Process, in_its_session: bool) -> bool:
     """An agent feeds its own helpers, such as MCP servers, through their standard input."""
+    descriptors = Path(f"/proc/{process.pid}/fd")
     try:
-        source = Path(f"/proc/{process.pid}/fd/0").readlink()
+        source = (descriptors / "0").readlink()
     except OSError:
-        return in_its_session
+        # Either it has closed its input, or this system doesn't tell.
+        return in_its_session and not os.access(descriptors, os.R_OK)
     return str(source).startswith(("pipe:", "socket:"))
 
 

@@ -25,11 +25,14 @@ def addressees(message: Message, route: Route, *, follows: bool) -> tuple[str, .
         return ()
     if message.agent:
         return (message.agent,)
+    return (named,) if (named := named_agent(message, route)) else route.agents
+
+
+def named_agent(message: Message, route: Route) -> str | None:
     if len(route.offered) > 1 and (match := _LEADING_NAME.match(message.text)):
         name = (match[1] or match[2]).casefold()
-        if named := tuple(agent for agent in route.offered if agent.casefold() == name):
-            return named
-    return route.agents
+        return next((agent for agent in route.offered if agent.casefold() == name), None)
+    return None
 
 
 def is_watched(rules: Rules, watch: Watch, message: Message) -> bool:

@@ -192,6 +192,11 @@ def speaker_label(name: str, sender: str) -> str:
     return f"{name} ({sender})" if name and name != sender else sender
 
 
+def speaker_name(label: str, sender: str) -> str:
+    """The display name in a `speaker_label`."""
+    return label.removesuffix(f" ({sender})")
+
+
 def _replied_to(turn: Turn) -> list[str]:
     return [f"## The request replies to this\n{turn.quote}"] if turn.quote else []
 

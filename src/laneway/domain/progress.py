@@ -26,6 +26,7 @@ _MOST_PICTURES = 10
 _LONGEST_NARRATION = 100_000
 _TEXT_TAIL = 700
 _MOST_HOSTS_NAMED = 3
+_OPEN = ("pending", "in_progress")
 _MARKS = {"pending": "○", "in_progress": "◐", "completed": "●", "failed": "✗"}
 
 
@@ -88,6 +89,11 @@ class Activity:
                 if len(self.tools) > _MOST_TOOLS_KEPT:
                     del self.tools[next(iter(self.tools))]
 
+    def end_prompt(self) -> None:
+        """The turn goes on with another prompt, so the calls that were open will never end."""
+        self.set_aside()
+        self.tools = {id_: call for id_, call in self.tools.items() if call.status not in _OPEN}
+
     def set_aside(self) -> None:
         """What has been said so far is not the answer."""
         if said := self.text.strip():
@@ -114,7 +120,7 @@ class Activity:
     @property
     def current_tool(self) -> ToolCall | None:
         calls = reversed(self.tools.values())
-        return next((call for call in calls if call.status in ("pending", "in_progress")), None)
+        return next((call for call in calls if call.status in _OPEN), None)
 
     @property
     def may_be_no_reply(self) -> bool:

@@ -155,3 +155,5 @@ class Ending(Struct, frozen=True):
 
 Closing = Literal["idle", "room", "closed"]
 """Why a lane's context is let go of: its time is up, others need its room, or any other reason."""
+
+PLAN_MODE = "plan"

@@ -15,6 +15,7 @@ from laneway.ports import Platform
 from laneway.runtime.automation.schedule_health import ScheduleHealth
 from laneway.runtime.automation.schedules import Schedules
 from laneway.runtime.automation.webhooks import Webhooks
+from laneway.runtime.background import BackgroundWatch
 from laneway.runtime.changes import Changes
 from laneway.runtime.commands.dispatch import Commands
 from laneway.runtime.coordination import THE_GATEWAY, Alone, Coordination
@@ -48,6 +49,7 @@ log = logging.getLogger(__name__)
 _SECONDS_TO_STOP_AGENTS = 10
 _SECONDS_TO_SEND = 3
 _SECONDS_BETWEEN_LOOKS_FOR_TOKENS = 20
+_SECONDS_BETWEEN_LOOKS = 0.25
 _SECONDS_BETWEEN_REVIEWS = 60
 
 
@@ -86,8 +88,11 @@ class Gateway:
         for name in config.agents:
             registry.agents[name], registry.workspaces[name] = parts.agent(config, name)
 
-        self.questions = questions = Questions(db, coordination, delivery, tasks, changes)
-        prompter = Prompter(db, registry, coordination, delivery, questions, tasks, self.tokens)
+        self.questions = questions = Questions(db, coordination, delivery, changes)
+        self._watch = watch = BackgroundWatch(db, coordination, delivery, tasks)
+        prompter = Prompter(
+            db, registry, coordination, delivery, questions, tasks, self.tokens, watch
+        )
         health = ScheduleHealth(db, registry, delivery, tasks)
         self.lifecycle = lifecycle = Lifecycle(
             db, registry, coordination, delivery, prompter, tasks, changes, health.note_outcome
@@ -111,6 +116,7 @@ class Gateway:
             tasks,
             eraser,
             self._publisher,
+            watch,
         )
         self.intake = Intake(
             registry, lifecycle, self._commands, questions, delivery, changes, eraser
@@ -157,6 +163,7 @@ class Gateway:
         if not self._is_standalone:
             for duty in (self.schedules.keep_time, *self.connections.duties, *self.upkeep.duties):
                 self.tasks.keep(duty)
+            self.tasks.keep(self._watch.keep_reporting_lost)
             self.tasks.keep(self._keep_taking_back)
             self.tasks.keep(self._keep_hearing_feedback)
         return self
@@ -183,6 +190,8 @@ class Gateway:
                 self._nudges.look_at(turn)
             case signals.Answered(token):
                 self.questions.wake(token)
+            case signals.EndBackground(turn):
+                self._watch.end(turn)
             case signals.RunCommand():
                 self._commands.run_forwarded(signal)
             case signals.News():
@@ -234,11 +243,12 @@ class Gateway:
         """Messages still arrive meanwhile: commands work, and turns wait for the restart."""
         self.lifecycle.set_paused(True)
         await self.coordination.drain()
-        if running := self._started():
+        if running := self._at_work():
             log.info("waiting for %s to finish", counted(len(running), "running turn"))
-        await at_most(self.config.turns.drain_timeout, self._all_ended(), self._hurry.wait())
+        await at_most(self.config.turns.drain_timeout, self._none_at_work(), self._hurry.wait())
         self.lifecycle.interrupt_all()
         await at_most(_SECONDS_TO_STOP_AGENTS, self._all_ended())
+        await at_most(_SECONDS_TO_SEND, self._watch.report_shutdown())
         await at_most(_SECONDS_TO_SEND, self.tasks.all_settled())
 
     async def _close(self) -> None:
@@ -260,6 +270,16 @@ class Gateway:
 
     def _started(self) -> list[asyncio.Task[None]]:
         return [live.task for live in self.lifecycle.queue.open_turns() if live.phase != "queued"]
+
+    def _at_work(self) -> list[asyncio.Task[None]]:
+        """A question can wait for the next worker."""
+        turns = self.lifecycle.queue.open_turns()
+        return [live.task for live in turns if live.phase != "queued" and not live.is_asking]
+
+    async def _none_at_work(self) -> None:
+        while tasks := self._at_work():
+            # With a timeout, because a turn may come to ask, and so never end.
+            await asyncio.wait(tasks, timeout=_SECONDS_BETWEEN_LOOKS)
 
     async def _all_ended(self) -> None:
         while tasks := self._started():

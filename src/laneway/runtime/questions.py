@@ -1,7 +1,7 @@
 """Asking a turn's owner, and taking the answer on whichever node hears it."""
 
 import asyncio
-import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from laneway.domain import cards
 from laneway.domain.conversation import Address, Message
-from laneway.domain.questions import FOR_THREAD, Answer, Question
-from laneway.domain.text import literal
+from laneway.domain.questions import FOR_THREAD, REVISE, Answer, Question
 from laneway.domain.turns import Turn
+from laneway.domain.work import PLAN_MODE
 from laneway.runtime.changes import Changes
 from laneway.runtime.coordination import Coordination
-from laneway.runtime.outbound.delivery import Delivery, letter_from
+from laneway.runtime.outbound.delivery import Delivery, is_on_a_screen, letter_from, mention_of
 from laneway.runtime.outbound.open_posts import close_question
-from laneway.runtime.tasks import Tasks, wait_for
-from laneway.store.chats import clocks
+from laneway.runtime.tasks import wait_for
+from laneway.store.chats import addresses, clocks, reuses
 from laneway.store.chats.outbox import Letter
 from laneway.store.cluster.signals import Answered
 from laneway.store.database import Database
@@ -30,14 +30,24 @@ _NOT_YOURS = "Only the person who started this turn, or an admin, can answer."
 # Telegram gives times in whole seconds.
 _TIMES_ARE_OFF_BY = 2
 
+Reading = Callable[[Question], Answer | None]
+"""What a message means as the answer to a question, if it fits."""
+
 
 class Answerer(Struct, frozen=True):
     person: str
     name: str
     admin: bool
 
+    def is_asked(self, asked: Asked) -> bool:
+        return self.person in (asked.owner, asked.handed_to)
+
     def may_answer(self, asked: Asked) -> bool:
-        return self.admin or asked.owner == self.person
+        return self.admin or self.is_asked(asked)
+
+    def may_grant(self, asked: Asked) -> bool:
+        """A colleague is handed one question, and no say over the owner's later turns."""
+        return self.admin or self.person != asked.handed_to
 
 
 @dataclass
@@ -47,50 +57,44 @@ class Questions:
     db: Database
     coordination: Coordination
     delivery: Delivery
-    tasks: Tasks
     changes: Changes
     _waiting: dict[str, asyncio.Event] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.delivery.on_unshown = self.unshown
 
-    async def is_granted(self, turn: Turn, question: Question) -> bool:
-        """Whether the owner has allowed every scope of the request in this lane."""
-        return bool(question.scopes) and await self.db.write(grants.covers, turn, question.scopes)
+    # Ask.
 
-    async def ask(self, turn: Turn, question: Question, seconds: float) -> Answer:
-        if len(question.detail) > cards.LONGEST_DETAIL:
-            text = f"I refused **{literal(question.title)}**, which is too long to show in full."
-            await self.db.insist(self.delivery.tell, turn, text)
-            return Answer(missing="too_long")
+    def post(self, tx: Tx, token: str, turn: Turn, question: Question, seconds: float) -> None:
+        questions.add(tx, token, turn.id, question, seconds)
+        addresses.note_question(tx, turn.address, tx.now + seconds)
+        *long_detail, card = cards.posts(turn.agent, question, whole=is_on_a_screen(turn.address))
+        for text in long_detail:
+            self.delivery.tell(tx, turn, text, "question")
+        letter = replace(letter_from(turn, card, "question"), key=token, role="open")
+        self.delivery.post(
+            tx, replace(letter, mention=mention_of(turn)), cards.buttons(question, token)
+        )
+        tx.after(self.changes.note)
 
-        token, question = secrets.token_hex(8), cards.with_nothing_hidden(question)
-
-        def post(tx: Tx) -> None:
-            questions.add(tx, token, turn.id, question, seconds)
-            *long_detail, card = cards.posts(turn.agent, question)
-            for text in long_detail:
-                self.delivery.tell(tx, turn, text, "question")
-            letter = replace(letter_from(turn, card, "question"), key=token, role="open")
-            self.delivery.post(tx, letter, cards.buttons(question, token))
-            tx.after(self.changes.note)
-
-        def close(tx: Tx, fallback: Answer) -> Answer:
-            questions.answer(tx, token, fallback)
-            answer = questions.answer_to(tx, token) or fallback
-            close_question(tx, self.delivery, turn, cards.verdict(question, answer, seconds), token)
-            return answer
-
+    async def wait(self, token: str, seconds: float) -> None:
+        """Until it has an answer, or for this long."""
         answered = self._waiting[token] = asyncio.Event()
         try:
-            await self.db.insist(post)
-            await wait_for(answered, seconds)
-            return await self.db.insist(close, Answer(missing="expired"))
-        except asyncio.CancelledError:
-            self.tasks.spawn(self.db.insist(close, Answer(missing="withdrawn")), at=turn.address)
-            raise
+            if not await self.db.insist(questions.answer_to, token):
+                await wait_for(answered, seconds)
         finally:
             del self._waiting[token]
+
+    def close(
+        self, tx: Tx, token: str, turn: Turn, question: Question, fallback: Answer, seconds: float
+    ) -> Answer:
+        """Gives the answer that stands. `seconds` is how long the question could stay open."""
+        questions.answer(tx, token, fallback)
+        answer = questions.answer_to(tx, token) or fallback
+        close_question(tx, self.delivery, turn, cards.verdict(question, answer, seconds), token)
+        tx.after(self.changes.note)
+        return answer
 
     def wake(self, token: str) -> None:
         if answered := self._waiting.get(token):
@@ -108,56 +112,95 @@ class Questions:
         if asked and questions.answer(tx, asked.token, Answer(missing="unshown")):
             self.coordination.signal(tx, asked.worker, Answered(asked.token))
 
+    # Answer.
+
     def press(self, tx: Tx, data: str, address: Address, who: Answerer) -> str | None:
         token, _, option = data.partition(":")
-        asked = questions.find(tx, token) if token.isalnum() else None
-        if asked and Address.parse(asked.address).whole_chat != address.whole_chat:
+        if not (asked := questions.find(tx, token) if token.isalnum() else None):
+            return _STALE
+        at = Address.parse(asked.address)
+        if at.whole_chat != address.whole_chat:
             return _NOT_YOURS
+        # The plan stays open, and the reply to it is the feedback.
+        if asked.question.option(option) == REVISE and who.may_answer(asked):
+            how = "Reply here" if who.is_asked(asked) else "Say it after `!answer`"
+            text = f"What should change? {how}."
+            self.delivery.post(tx, Letter(at, text, turn_id=asked.turn_id))
+            return None
         return self._take(tx, asked, Answer((option,)), who)
 
-    def choose(self, tx: Tx, token: str, option: str, who: Answerer) -> str | None:
-        asked = questions.find(tx, token)
-        chosen = asked.question.nearest(option) if asked else option
-        return self._take(tx, asked, Answer((chosen,)), who)
+    def choose(self, tx: Tx, token: str, reading: Reading, who: Answerer) -> str | None:
+        if not (asked := questions.find(tx, token)):
+            return _STALE
+        if not (answer := reading(asked.question)):
+            return _misfit(asked)
+        return self._take(tx, asked, answer, who)
+
+    def meant_by(self, tx: Tx, message: Message, who: Answerer, agent: str | None) -> list[Asked]:
+        """The questions that an ordinary message may answer. `agent` is one that it names."""
+        theirs = [
+            asked
+            for asked in questions.waiting_at(tx, message.conversation.address)
+            if who.is_asked(asked) and agent in (None, asked.agent)
+        ]
+        # Words that crossed the question are a request of their own. A bare "yes" never is.
+        return [
+            asked
+            for asked in theirs
+            if _could_have_seen(tx, message, asked)
+            or ((answer := asked.question.read(message.text)) and not answer.text)
+        ]
 
     def reply(
-        self, tx: Tx, typed: str, message: Message, who: Answerer, *, permission: bool
+        self, tx: Tx, waiting: list[Asked], reading: Reading, message: Message, who: Answerer
     ) -> str | None:
-        """`!allow` and `!deny` are for a `permission`, and `!answer` is for any other question."""
-        waiting = questions.waiting_at(tx, message.conversation.address)
-        here = [asked for asked in waiting if (asked.question.form == "permission") == permission]
-        if waiting and not here:
-            return f"That doesn't answer the question. {cards.how_to_type(waiting[0].question)}"
-        if not (theirs := [asked for asked in here if who.may_answer(asked)]):
-            return _NOT_YOURS if here else "No request is open here."
-        asked = theirs[0]
-        if not (answer := asked.question.read(typed)):
-            return f"That doesn't answer the question. {cards.how_to_type(asked.question)}"
+        """Answer the oldest of the `waiting` questions that the message fits."""
+        if not (theirs := [asked for asked in waiting if who.may_answer(asked)]):
+            return _NOT_YOURS if waiting else "No request is open here."
+        fitting = [(asked, answer) for asked in theirs if (answer := reading(asked.question))]
+        if not fitting:
+            return _misfit(theirs[0])
+        asked, answer = fitting[0]
         # A refusal that lands on the wrong request does no harm.
-        if not permission or answer.allows:
-            if permission and len(theirs) > 1:
+        if answer.chosen != (asked.question.refusal.id,):
+            if asked.question.is_decision and len(fitting) > 1:
                 return "Several requests are open here, so use their buttons, or deny one first."
             if not _could_have_seen(tx, message, asked):
                 return "That came before the request was shown. Read it, and then answer again."
-        return self._take(tx, asked, answer, who)
+        return self._take(tx, asked, answer, who, message.id)
 
-    def _take(self, tx: Tx, asked: Asked | None, answer: Answer, who: Answerer) -> str | None:
-        if asked is None:
-            return _STALE
+    def _take(
+        self, tx: Tx, asked: Asked, answer: Answer, who: Answerer, message_id: str | None = None
+    ) -> str | None:
         if not all(options := [*map(asked.question.option, answer.chosen)]):
             return "That isn't one of this request's choices."
         if not who.may_answer(asked):
             return _NOT_YOURS
         if not who.admin and any(option and option.admins_only for option in options):
             return "Only an admin can choose that."
-        if not self.coordination.reaches(asked.worker):
+        if FOR_THREAD in answer.chosen and not who.may_grant(asked):
+            return "Only the person who started this turn, or an admin, can allow that for good."
+        # Locked, or the turn could pass to another worker, which would never hear of the answer.
+        tx.lock(asked.audience)
+        if not (record := turns.find(tx, asked.turn_id)):
+            return _STALE
+        if not self.coordination.reaches(record.worker):
             return "That request can be answered only in its own terminal."
         if not questions.answer(tx, asked.token, replace(answer, by=who.name)):
             return _STALE
-        if FOR_THREAD in answer.chosen and (record := turns.find(tx, asked.turn_id)):
-            grants.add(tx, record.turn, asked.question.scopes)
-        self.coordination.signal(tx, asked.worker, Answered(asked.token))
+        turn = record.turn
+        if FOR_THREAD in answer.chosen:
+            grants.add(tx, turn, asked.question.scopes)
+        if asked.question.form == "plan" and answer.allows:
+            addresses.end_choice(tx, turn.address, f"mode:{turn.agent}", PLAN_MODE)
+        if answer.text and message_id and turn.message_id:
+            reuses.add(tx, turn.address, message_id, turn.message_id, "joined")
+        self.coordination.signal(tx, record.worker, Answered(asked.token))
         return None
+
+
+def _misfit(asked: Asked) -> str:
+    return f"That doesn't answer the question. {cards.how_to_type(asked.question)}"
 
 
 def _could_have_seen(tx: Tx, message: Message, asked: Asked) -> bool:

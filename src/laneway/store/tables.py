@@ -247,6 +247,7 @@ addresses = Table(
     Column("former_chat", Text),
     Column("last_turn_at", Double),
     Column("unread_before", Text),
+    Column("asked_until", Double),
     sqlite_with_rowid=False,
 )
 is_terminal_thread = addresses.c.account == literal_column(f"'{TERMINAL_ACCOUNT}'")
@@ -429,6 +430,20 @@ questions = Table(
     required("asked_at", Double),
     required("expires_at", Double),
     Column("answer", JSON),
+    Column("handed_to", Text),
+    # Set once the agent has been given the answer, or has stopped waiting for it.
+    Column("told", Boolean),
+    Index("questions_by_turn", "turn_id"),
+)
+
+# The commands that an ended turn has left running.
+background = Table(
+    "background",
+    metadata,
+    Column("turn_id", BigInteger, primary_key=True, autoincrement=False),
+    required("worker"),
+    required("commands", JSON),
+    required("since", Double),
 )
 
 # The rest is used only where several nodes share PostgreSQL.

@@ -26,22 +26,29 @@ CREATE TABLE "addresses" (
 	choices JSON, 
 	former_chat TEXT, 
 	last_turn_at DOUBLE, 
-	unread_before TEXT, 
+	unread_before TEXT, asked_until DOUBLE, 
 	PRIMARY KEY (address)
 )
  WITHOUT ROWID
 
 ;
-INSERT INTO "addresses" VALUES('discord:work:C1:m1','work','coder','{"mid_run": "collect"}',NULL,1.79889232857730436325e+09,NULL);
-INSERT INTO "addresses" VALUES('discord:work:C1:m8','work','coder',NULL,NULL,1.79889232884162926671e+09,NULL);
-INSERT INTO "addresses" VALUES('discord:work:C1:m9','work','coder',NULL,NULL,1.79889232886480760573e+09,NULL);
-INSERT INTO "addresses" VALUES('discord:work:C2:m11','work','coder',NULL,NULL,1.79889232888017678258e+09,NULL);
-INSERT INTO "addresses" VALUES('discord:work:dm-ann','work',NULL,NULL,NULL,1.79889232869998073579e+09,NULL);
+INSERT INTO "addresses" VALUES('discord:work:C1:m1','work','coder','{"mid_run": "collect"}',NULL,1.79889232857730436325e+09,NULL,NULL);
+INSERT INTO "addresses" VALUES('discord:work:C1:m8','work','coder',NULL,NULL,1.79889232884162926671e+09,NULL,NULL);
+INSERT INTO "addresses" VALUES('discord:work:C1:m9','work','coder',NULL,NULL,1.79889232886480760573e+09,NULL,NULL);
+INSERT INTO "addresses" VALUES('discord:work:C2:m11','work','coder',NULL,NULL,1.79889232888017678258e+09,NULL,NULL);
+INSERT INTO "addresses" VALUES('discord:work:dm-ann','work',NULL,NULL,NULL,1.79889232869998073579e+09,NULL,NULL);
 CREATE TABLE alembic_version (
 	version_num VARCHAR(32) NOT NULL, 
 	CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
 );
 INSERT INTO "alembic_version" VALUES('0002');
+CREATE TABLE background (
+	turn_id BIGINT NOT NULL, 
+	worker TEXT NOT NULL, 
+	commands JSON NOT NULL, 
+	since DOUBLE NOT NULL, 
+	PRIMARY KEY (turn_id)
+);
 CREATE TABLE chapters (
 	scope TEXT NOT NULL, 
 	current INTEGER NOT NULL, 
@@ -260,6 +267,8 @@ CREATE TABLE questions (
 	asked_at DOUBLE NOT NULL, 
 	expires_at DOUBLE NOT NULL, 
 	answer JSON, 
+	handed_to TEXT, 
+	told BOOLEAN, 
 	PRIMARY KEY (token)
 );
 CREATE TABLE receipts (
@@ -418,6 +427,7 @@ CREATE INDEX open_turns_by_owner ON turns (owner, origin) WHERE ended_at IS NULL
 CREATE INDEX turns_by_address ON turns (address, id);
 CREATE INDEX turns_by_chain ON turns (chain) WHERE chain IS NOT NULL;
 CREATE INDEX terminal_threads ON addresses (last_turn_at) WHERE account = 'terminal';
+CREATE INDEX questions_by_turn ON questions (turn_id);
 CREATE INDEX notes_by_audience ON notes (audience, id);
 CREATE INDEX history_by_message ON history (message_id);
 CREATE INDEX reuses_by_user ON reuses (used_by);

@@ -9,7 +9,7 @@ from typing import Protocol, Self
 from msgspec import Struct
 
 from laneway.agents.acp import failures
-from laneway.agents.acp.permissions import CANCELLED
+from laneway.agents.acp.permissions import CANCELLED, FORM_CANCELLED
 from laneway.agents.acp.rpc import Json, RequestId, Rpc, RpcError, table, text_of
 from laneway.agents.process import LONGEST_LINE, Process
 from laneway.domain.errors import AgentError
@@ -28,7 +28,7 @@ def _hello() -> Json:
     return {
         "protocolVersion": _VERSION,
         # Without `notices`, Codex puts its warnings in the answer.
-        "clientCapabilities": {"session": {"notices": {}}},
+        "clientCapabilities": {"session": {"notices": {}}, "elicitation": {"form": {}}},
         "clientInfo": {"name": "laneway", "version": metadata.version("laneway")},
     }
 
@@ -65,6 +65,8 @@ class Receiver(Protocol):
     def updated(self, update: Json) -> None: ...
 
     def asked(self, request_id: RequestId, params: Json) -> None: ...
+
+    def given_form(self, request_id: RequestId, params: Json) -> None: ...
 
     def withdrawn(self, request_id: RequestId) -> None: ...
 
@@ -147,12 +149,15 @@ class Connection:
                 receiver.withdrawn(params["requestId"])
 
     def requested(self, request_id: RequestId, method: str, params: Json) -> bool:
-        if method != "session/request_permission":
+        if (
+            not (is_form := method == "elicitation/create")
+            and method != "session/request_permission"
+        ):
             return False
         if receiver := self.receivers.get(str(params.get("sessionId"))):
-            receiver.asked(request_id, params)
+            (receiver.given_form if is_form else receiver.asked)(request_id, params)
         else:
-            self.rpc.respond(request_id, CANCELLED)
+            self.rpc.respond(request_id, FORM_CANCELLED if is_form else CANCELLED)
         return True
 
     async def _greet(self) -> str | None:

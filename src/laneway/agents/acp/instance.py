@@ -225,10 +225,16 @@ class Instance:
         return next(worthless, None) or min(self._idle, key=self._worth_of)
 
     def _is_from(self, session: Session, job: Job) -> bool:
-        """A command that another lane may be waiting for is left to whichever ends last."""
+        """By its folder, or else by its words. In doubt it is left to whichever lane ends last."""
         there = [one for one in self._sessions if job.cwd.is_relative_to(one.cwd)]
         possible = there or self._sessions
-        return session in possible and not any(one.prompting for one in possible)
+        rivals = [one for one in possible if one.prompting and one.calls]
+
+        def names_it(one: Session) -> bool:
+            return any(job.command in title for title in one.calls)
+
+        is_plain = names_it(session) and not any(map(names_it, rivals))
+        return session in possible and (not rivals or is_plain)
 
     def _expire(self, session: Session, why: Closing) -> None:
         self._idle.discard(session)

@@ -32,7 +32,7 @@ from laneway.agents.sandbox.network import Guest
 from laneway.agents.spec import AgentSpec
 from laneway.domain.errors import AgentError
 from laneway.domain.text import literal
-from laneway.domain.work import Choices, Ending, Prompt, Retraction, Seat, ToolServer
+from laneway.domain.work import PLAN_MODE, Choices, Ending, Prompt, Retraction, Seat, ToolServer
 from laneway.ports import BackgroundWork, Listener
 
 CANCEL_TIMEOUT = 3.0
@@ -89,7 +89,9 @@ class Session:
         self._meter = Meter()
         self._model, self._mode = Setting("model"), Setting("mode")
         self._effort = Setting("thought_level")
-        self._gate = Gate(spec.permissions, seat.tools, connection.rpc.respond)
+        self._planning = Setting("collaboration_mode")
+        """Codex keeps its plan mode apart from its other modes."""
+        self._gate = Gate(spec.permissions, seat.tools, cwd, connection.rpc.respond)
         self._translator = Translator()
         self._delegated: str | None = None
         self._listener: Listener | None = None
@@ -100,10 +102,17 @@ class Session:
         return self._reply is not None and not self._reply.done()
 
     @property
+    def calls(self) -> list[str]:
+        """The titles of the latest prompt's tool calls."""
+        return self._translator.titles()
+
+    @property
     def choices(self) -> Choices:
         modes = self._mode.offered
         if self._permissions != "allow":
             modes = tuple(mode for mode in modes if mode in self._preset.asking_modes)
+        if PLAN_MODE in self._planning.offered:
+            modes += (PLAN_MODE,)
         return Choices(self._model.offered, modes, self._effort.offered)
 
     async def open(self, saved: Saved | None, store: str | None) -> None:
@@ -163,7 +172,7 @@ class Session:
         blocks = await blocks_for(self._worded(prompt), takes_images=self._connection.can.images)
         try:
             await self._apply(prompt)
-            self._translator, self._listener = Translator(), listener
+            self._translator, self._listener = Translator(self.cwd), listener
             self._gate.begin(listener, restrained=self._is_restrained())
             self._meter.begin()
             params = {"sessionId": self.id, "prompt": blocks}
@@ -244,6 +253,10 @@ class Session:
         call = self._translator.known_about(table(params, "toolCall"))
         self._gate.decide(request_id, call, tables(params.get("options")))
 
+    def given_form(self, request_id: RequestId, params: Json) -> None:
+        self._translator.end_message()
+        self._gate.fill_in(request_id, params)
+
     def withdrawn(self, request_id: RequestId) -> None:
         self._gate.withdraw(request_id)
 
@@ -257,7 +270,8 @@ class Session:
 
     def _is_restrained(self) -> bool:
         """Someone has picked a mode such as `plan`, in which nothing is to change unasked."""
-        return self._mode.current in self._preset.asking_modes[1:]
+        restraining = (PLAN_MODE, *self._preset.asking_modes[1:])
+        return self._mode.current in restraining or self._planning.current == PLAN_MODE
 
     def _own_tools(self) -> ToolServer | None:
         """At the address where the agent's process reaches them."""
@@ -280,6 +294,7 @@ class Session:
         self._model.learn(state)
         self._mode.learn(state)
         self._effort.learn(state)
+        self._planning.learn(state)
 
     def _remember(self, facts: Saved) -> None:
         self._facts, self.saved = facts, str(facts)
@@ -310,13 +325,21 @@ class Session:
         if self._effort.offered:
             effort = prompt.effort or self._spec.effort
             await self._pick(self._effort, effort, self._facts.effort, "effort")
+        # The agent may have begun to plan by itself, and is to go on until a plan is approved.
+        if not self._gate.plan_sent_back:
+            await self._apply_mode(prompt.mode)
 
-        if prompt.mode is not None and prompt.mode not in self.choices.modes:
+    async def _apply_mode(self, wanted: str | None) -> None:
+        if wanted is not None and wanted not in self.choices.modes:
             name = self._connection.name
-            raise AgentError(f"Agent {name} has no mode `{prompt.mode}` here. Pick another.")
+            raise AgentError(f"Agent {name} has no mode `{wanted}` here. Pick another.")
+        if PLAN_MODE in self._planning.offered:
+            is_planning = wanted == PLAN_MODE
+            await self._set(self._planning, PLAN_MODE if is_planning else self._planning.offered[0])
+            wanted = None if is_planning else wanted
         # A change of `permissions` or `sandbox` can take away the mode that the session began in.
         own = self._facts.mode if self._facts.mode in self._mode.offered else None
-        if mode := prompt.mode or self._preset.usual_mode(own, self._permissions):
+        if mode := wanted or self._preset.usual_mode(own, self._permissions):
             try:
                 await self._set(self._mode, mode)
             except RpcError as error:

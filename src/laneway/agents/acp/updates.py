@@ -21,7 +21,8 @@ _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class Translator:
-    def __init__(self) -> None:
+    def __init__(self, cwd: str = "") -> None:
+        self._cwd = cwd
         self.failure: list[str] | None = None
         """The text of an error that Codex reports in place of an answer."""
         self.last_message = ""
@@ -74,6 +75,9 @@ class Translator:
     def end_message(self) -> None:
         self._new_message = True
 
+    def titles(self) -> list[str]:
+        return [text_of(call.get("title")) for call in self._calls.values()]
+
     def known_about(self, call: Json) -> Json:
         """A call's fields, with what earlier updates said of it filled in."""
         given = {key: value for key, value in call.items() if value is not None}
@@ -108,8 +112,14 @@ class Translator:
         if len(self._calls) > _MOST_CALLS_KEPT:
             del self._calls[next(iter(self._calls))]
         # Without a title, this is news of a call from an earlier turn.
-        title = text_of(call.get("title"))
+        title = relative(text_of(call.get("title")), self._cwd)
         return ToolCall(call_id, title, kind_of(call), status) if title else None
+
+
+def relative(text: str, cwd: str) -> str:
+    """With the paths inside the working directory as short as they can be."""
+    inside = rf"(?<![\w/.~-]){re.escape(cwd)}/(?=[\w.])"
+    return re.sub(inside, "", text) if cwd and cwd in text else text
 
 
 def kind_of(call: Json) -> str:

@@ -150,7 +150,8 @@ class Interactive:
             label = "" if here else f"[{thread.name}] "
             if thread.asking:
                 move = "" if here else f"/thread {thread.name}, then "
-                yield "ansiyellow", f"{label}Waiting for you: {move}/allow, /allow thread or /deny"
+                how = "/allow, /allow thread or /deny" if thread.asks_permission else "a reply"
+                yield "ansiyellow", f"{label}Waiting for you: {move}{how}"
             else:
                 yield "ansibrightblack", label + (status_of(thread) or "…")
         if self._aside:

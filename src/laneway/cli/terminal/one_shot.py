@@ -79,15 +79,18 @@ class OneShot:
 
     async def _answer_question(self) -> None:
         self._show_status("")
-        if self._live and sys.stdin.isatty():
-            typed = await _prompt("Allow? [y]es, for this [t]hread, or [N]o: ")
-            reply = _REPLIES.get(typed.strip().lower().lstrip("/!"), "/deny")
-        else:
+        is_permission, reply = self._line.thread.asks_permission, ""
+        if not (self._live and sys.stdin.isatty()):
+            how = ' permissions = "allow" would grant it.' if is_permission else ""
             output.warn(
-                'Denied: there is no terminal to ask. permissions = "allow" would grant it.'
+                f"{'Denied' if is_permission else 'Skipped'}: there is no terminal to ask.{how}"
             )
-            reply = "/deny"
-        self._line.client.say(self._line.thread, reply)
+        elif is_permission:
+            reply = (await _prompt("Allow? [y]es, for this [t]hread, or [N]o: ")).strip()
+            reply = _REPLIES.get(reply.lower().lstrip("/!"), reply)
+        else:
+            reply = (await _prompt("Your answer: ")).strip()
+        self._line.client.say(self._line.thread, reply or "/deny")
 
     def _show_status(self, status: str) -> None:
         if self._live:

@@ -64,7 +64,10 @@ class Piped:
         while any(thread.busy for thread in threads):
             for thread in threads:
                 while thread.asking:
-                    output.warn("Denied: the next line of input is not /allow.")
+                    if thread.asks_permission:
+                        output.warn("Denied: the next line of input is not /allow.")
+                    else:
+                        output.warn("Skipped: the next line of input is not /answer.")
                     client.say(thread, "/deny")
             await client.change()
 

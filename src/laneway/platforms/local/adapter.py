@@ -71,8 +71,8 @@ class Terminals:
 
     async def edit(self, message_id: str, post: Post) -> None:
         address, terminal = post.address, self._attached.get(post.address)
-        text, asks = post.part.rich, bool(post.buttons)
-        posted = Posted(address.thread or "", message_id, post.kind, text, asks)
+        asks = tuple(button.data.partition(":")[2] for button in post.buttons)
+        posted = Posted(address.thread or "", message_id, post.kind, post.part.rich, asks)
         if post.kind == "progress":
             if terminal and not terminal.link.backed_up:
                 terminal.link.send(posted)
@@ -101,9 +101,7 @@ class Terminals:
         return connection
 
     def _close_question(self, address: Address, message_id: str) -> None:
-        # A long request comes as two posts, of which only the second is ever edited.
-        others = [post for post in self._questions.pop(address, ()) if post.id != message_id]
-        if any(post.asks for post in others):
+        if others := [post for post in self._questions.pop(address, ()) if post.id != message_id]:
             self._questions[address] = others
 
     async def _deliver(self, address: Address, posted: Posted) -> None:

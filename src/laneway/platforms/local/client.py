@@ -13,10 +13,11 @@ from msgspec.structs import replace
 from laneway.domain.commands import parse_command
 from laneway.domain.conversation import LONGEST_MESSAGE
 from laneway.domain.errors import LanewayError
+from laneway.domain.questions import APPROVE, SKIP
 from laneway.platforms.local.folder import Folder
 from laneway.platforms.local.wire import Link, Open, Posted, Say, Settled, Shown
 
-ANSWERS = ("allow", "deny")
+ANSWERS = ("allow", "deny", "answer")
 # People read and retype a thread's name, so no two of these look alike.
 _LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 
@@ -42,8 +43,8 @@ class Thread:
     unsettled: int = 0
     progress: dict[str, str] = field(default_factory=dict)
     """The text of each progress post, oldest turn first."""
-    questions: dict[str, str] = field(default_factory=dict)
-    """The text of each post that waits for an answer."""
+    questions: dict[str, Posted] = field(default_factory=dict)
+    """Each post that waits for an answer."""
     answered: int = 0
     """How many of those have an answer on its way."""
 
@@ -55,6 +56,12 @@ class Thread:
     def asking(self) -> bool:
         return len(self.questions) > self.answered
 
+    @property
+    def asks_permission(self) -> bool:
+        """Of the oldest open question, as opposed to a plan or a choice."""
+        oldest = next(iter(self.questions.values()))
+        return not {APPROVE.id, SKIP.id} & {*oldest.asks}
+
     def settle(self) -> None:
         self.unsettled -= 1
         if not self.busy:
@@ -63,9 +70,9 @@ class Thread:
     def take(self, post: Posted) -> str:
         """Note a post, and give as much of its text as is news."""
         if post.asks:
-            self.questions[post.id] = post.text
+            self.questions[post.id] = post
         elif post.id in self.questions:
-            shown = self.questions.pop(post.id).splitlines()
+            shown = self.questions.pop(post.id).text.splitlines()
             self.answered = max(0, self.answered - 1)
             return "\n".join(line for line in post.text.splitlines() if line not in shown)
         elif post.kind == "failure":
@@ -103,7 +110,7 @@ class Client:
                 "Put the text in a file, and tell the agent its path."
             )
         command = parse_command(text)
-        if command and command.name in ANSWERS and thread.asking:
+        if thread.asking and (not command or command.name in ANSWERS):
             thread.answered += 1
         opens = not thread.started and (top_level or not command)
         thread.started |= opens

@@ -46,8 +46,8 @@ class Posted(Struct, frozen=True):
     id: str
     kind: PostKind
     text: str
-    asks: bool = False
-    """It waits for `/allow` or `/deny`."""
+    asks: tuple[str, ...] = ()
+    """If it waits for an answer: the ids of its buttons' options."""
     serial: int = 0
 
 

@@ -15,7 +15,8 @@ from laneway.domain.work import Seat
 from laneway.runtime.directory import Resolution
 from laneway.runtime.questions import Answerer
 from laneway.store.transaction import Tx
-from laneway.store.work import turns
+from laneway.store.work import background, turns
+from laneway.store.work.background import Left
 from laneway.store.work.turns import Record
 
 
@@ -85,6 +86,11 @@ class Call(Struct, frozen=True):
                 if record.turn.owner == self.person and record.turn.address != self.address:
                     found.append(record)
         return found
+
+    def background(self, tx: Tx) -> list[Left]:
+        """What the turns that the command is about have left running."""
+        threads = not (self.in_thread or self.found.conversation.direct)
+        return background.at(tx, self.target, threads=threads)
 
     def require_admin_for_channel(self, what: str, *, whole: bool) -> None:
         if whole and not self.found.conversation.direct and not self.admin:

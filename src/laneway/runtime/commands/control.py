@@ -3,26 +3,44 @@
 from msgspec.structs import replace
 
 from laneway.domain.access import may_use
-from laneway.domain.questions import DENY
 from laneway.domain.text import counted, literal
 from laneway.domain.trace import Trace
 from laneway.domain.turns import RETRY_WITHIN, Turn
+from laneway.runtime.background import BackgroundWatch, named
 from laneway.runtime.commands.call import Call, CommandError
-from laneway.runtime.questions import Questions
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.chats import outbox
 from laneway.store.transaction import Tx
 from laneway.store.work import turns
 from laneway.store.work.turns import Record
 
+_NOT_YOURS = "Only a turn's owner, or an admin, can stop it."
 
-def stop(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
+
+def stop(lifecycle: Lifecycle, watch: BackgroundWatch, tx: Tx, call: Call) -> str | None:
+    left, theirs = call.background(tx), call.open_turns(tx)
+    mine = [one for one in left if one.owner == call.person]
+    has_own = mine or any(record.turn.owner == call.person for record in theirs)
+    everyone = call.argument.lower() == "all"
+    if left and not call.admin and (everyone or not has_own):
+        raise CommandError(_NOT_YOURS)
+    if not (
+        ended := watch.order_end(tx, left if everyone or (call.in_thread and not has_own) else mine)
+    ):
+        return _stop_turns(lifecycle, tx, call)
+    # Whoever ends their own background work doesn't mean a colleague's turn.
+    also = everyone or not mine or any(record.turn.owner == call.person for record in theirs)
+    stopped = _stop_turns(lifecycle, tx, call) if theirs and also else None
+    return f"Ended {named(ended)}, which ran in the background. {stopped or ''}".strip()
+
+
+def _stop_turns(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
     here = call.open_turns(tx)
     mine = any(record.turn.owner == call.person for record in here)
     mine = mine or bool(_unsent(tx, call, call.person))
     everyone = call.argument.lower() == "all"
     if here and not call.admin and (everyone or not mine):
-        raise CommandError("Only a turn's owner, or an admin, can stop it.")
+        raise CommandError(_NOT_YOURS)
     # In a thread there is no doubt whose turn an admin means.
     everyone = everyone or (call.in_thread and not mine)
 
@@ -100,16 +118,3 @@ def _next_to_retry(unfinished: list[Record]) -> Turn:
         if why(record) == why(latest) and (record.ended_at or 0) >= latest.turn.created_at
     )
     return next(together, latest.turn)
-
-
-def allow(questions: Questions, tx: Tx, call: Call) -> str | None:
-    option = call.argument.lower().removeprefix("for this ") or "allow"
-    return questions.reply(tx, option, call.message, call.answerer, permission=True)
-
-
-def deny(questions: Questions, tx: Tx, call: Call) -> str | None:
-    return questions.reply(tx, DENY.id, call.message, call.answerer, permission=True)
-
-
-def answer(questions: Questions, tx: Tx, call: Call) -> str | None:
-    return questions.reply(tx, call.argument, call.message, call.answerer, permission=False)

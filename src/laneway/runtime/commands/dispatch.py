@@ -15,7 +15,9 @@ from laneway.domain.posts import PostKind
 from laneway.domain.text import clip, one_line
 from laneway.domain.turns import OUR_FAULT
 from laneway.runtime import directory
+from laneway.runtime.background import BackgroundWatch
 from laneway.runtime.commands import (
+    answering,
     choices,
     control,
     forgetting,
@@ -40,14 +42,12 @@ from laneway.store.chats.outbox import Letter
 from laneway.store.cluster.signals import RunCommand
 from laneway.store.database import Database
 from laneway.store.transaction import Tx
-from laneway.store.work.questions import waiting_at
 
 if TYPE_CHECKING:
     from laneway.runtime.publishing.publisher import Publisher
 
 log = logging.getLogger(__name__)
 
-_PLAIN_ANSWERS = {"allow": "allow", "yes": "allow", "deny": "deny", "no": "deny"}
 _LONGEST_ARGUMENT = 300
 
 
@@ -62,6 +62,7 @@ class Commands:
     tasks: Tasks
     eraser: Eraser
     publisher: Callable[[], "Publisher"]
+    watch: BackgroundWatch
 
     def __post_init__(self) -> None:
         # These run in the transaction that admits them, so the very next message sees their effect.
@@ -70,11 +71,12 @@ class Commands:
             "why": reports.why,
             "status": reports.status,
             "queue": reports.queue,
-            "stop": partial(control.stop, self.lifecycle),
+            "stop": partial(control.stop, self.lifecycle, self.watch),
             "retry": partial(control.retry, self.lifecycle),
-            "allow": partial(control.allow, self.questions),
-            "deny": partial(control.deny, self.questions),
-            "answer": partial(control.answer, self.questions),
+            "allow": partial(answering.allow, self.questions),
+            "deny": partial(answering.deny, self.questions),
+            "answer": partial(answering.answer, self.questions),
+            "hand": partial(answering.hand, self.questions),
             "remember": remembering.remember,
             "memory": remembering.memory,
             "forget": partial(forgetting.forget, self.eraser),
@@ -101,7 +103,7 @@ class Commands:
         self, tx: Tx, command: Command, message: Message, found: Resolution, *, admin: bool
     ) -> None:
         name = "sessions" if command == Command("switch", "") else command.name
-        longest = None if name in ("answer", "remember") else _LONGEST_ARGUMENT
+        longest = None if name in ("answer", "deny", "remember") else _LONGEST_ARGUMENT
         call = Call(self.registry.config, message, found, command.argument[:longest], admin)
         if name in self._slow:
             self._send_to_lane(tx, name, call)
@@ -111,14 +113,14 @@ class Commands:
         except CommandError as error:
             self._reply(tx, call, str(error), "failure")
 
-    def plain_answer(self, tx: Tx, message: Message, found: Resolution) -> Command | None:
-        """A bare "yes" or "no", from someone whose turn is waiting for exactly that."""
-        name = len(message.text) < 10 and _PLAIN_ANSWERS.get(message.text.strip(" .!\n").lower())
-        if not name:
-            return None
-        person = self.registry.config.rules.person_of(found.conversation)
-        theirs = [one for one in waiting_at(tx, found.conversation.address) if one.owner == person]
-        return Command(name, "") if theirs and theirs[0].question.form == "permission" else None
+    def take_as_answer(self, tx: Tx, message: Message, found: Resolution, *, admin: bool) -> bool:
+        """False unless an ordinary message replies to a question that its sender was asked."""
+        call = Call(self.registry.config, message, found, message.text, admin)
+        try:
+            return answering.plainly(self.questions, tx, call)
+        except CommandError as error:
+            self._reply(tx, call, str(error), "failure")
+            return True
 
     def run_forwarded(self, order: RunCommand) -> None:
         self.tasks.spawn(self._run_slow(order), at=order.message.conversation.address)

@@ -12,6 +12,7 @@ from laneway.domain.errors import AgentError
 from laneway.domain.links import parse_turn_id
 from laneway.domain.progress import refusals
 from laneway.domain.text import duration, fenced, literal
+from laneway.runtime.background import named
 from laneway.runtime.commands import choices, standing
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.registry import Registry
@@ -69,6 +70,10 @@ def status(tx: Tx, call: Call) -> str:
     latest = turns.latest(tx, call.address)
     if latest and (refused := latest.turn.trace.get("refused_hosts")):
         lines.append(f"- {refusals(refused)} in the last turn")
+    lines += [
+        f"- In the background for {duration(tx.now - one.since)}: {named(one.commands)}"
+        for one in call.background(tx)[:_MOST_LISTED]
+    ]
     sections = "\n".join(lines), standing.listing(tx, call), queue(tx, replace(call, argument=""))
     return "\n\n".join(filter(None, sections))
 

@@ -144,17 +144,19 @@ class Intake:
         )
         agents = addressees(message, found.base, follows=follows)
 
-        command = parse_command(message.text)
-        if agents and not command:
-            command = self.commands.plain_answer(tx, message, found)
+        command, admin = parse_command(message.text), standing is Standing.ADMIN
         if command and (agents or found.here.last_turn_at):
-            self.commands.run(tx, command, message, found, admin=standing is Standing.ADMIN)
-            return "command"
+            self.commands.run(tx, command, message, found, admin=admin)
+            # Their words reach the agent, so deleting them has to take them back.
+            return "answer" if command.name in ("answer", "deny") else "command"
 
         if len(message.text) > LONGEST_MESSAGE:
             size = f"{len(message.text):,} characters, and the limit is {LONGEST_MESSAGE:,}"
             self._reply(tx, message, f"That message has {size}. Send it as a file.", "failure")
             return "too_large"
+        may_be_asked = (found.here.asked_until or 0) > tx.now
+        if may_be_asked and self.commands.take_as_answer(tx, message, found, admin=admin):
+            return "answer"
         if agents:
             self._note_turn(tx, message, found)
             self._note_addressees(tx, message, found, agents)

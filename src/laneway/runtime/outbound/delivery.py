@@ -9,10 +9,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from laneway.domain import keys
-from laneway.domain.conversation import Address
+from laneway.domain import cards, keys
+from laneway.domain.conversation import TERMINAL_PLATFORM, Address
 from laneway.domain.errors import BrokenStoreError, LanewayError, RefusedError, StoreError
-from laneway.domain.posts import Button, Post, PostKind
+from laneway.domain.history import speaker_name
+from laneway.domain.posts import Button, Mention, Post, PostKind
 from laneway.domain.text import clip, literal
 from laneway.domain.turns import Remark, Turn
 from laneway.runtime.outbound.line import Line, Parcel
@@ -117,15 +118,24 @@ class Delivery:
         """Send what an earlier process stored, or those of our `own` that we lost track of."""
         begun: set[tuple[_LineKey, bool]] = set()
         for letter in letters:
-            if letter.posted_as or (own and letter.kind == "question"):
+            is_question = letter.kind == "question"
+            asked = (
+                questions.of_turn(tx, letter.turn_id) if is_question and letter.turn_id else None
+            )
+            is_shown = letter.posted_as and not (asked and is_on_a_screen(letter.address))
+            if is_shown or (own and is_question):
                 continue
             # Only a line's first answer, or its first other letter, can have been on its way.
             first = (_line_of(letter), letter.kind == "answer")
             unsure = first not in begun
             begun.add(first)
+            if asked and letter.key == asked.token and (record := turns.find(tx, asked.turn_id)):
+                card = replace(letter, mention=mention_of(record.turn), posted_as=None)
+                buttons = cards.buttons(asked.question, asked.token)
+                tx.after(self._enqueue, Parcel(card, buttons, unsure=unsure))
             # Nobody waits for this question any more. If it may have gone out, it is sent again
             # only to learn the id of its post, which is needed to take its buttons away.
-            if letter.kind == "question" and not (unsure and letter.role):
+            elif is_question and not (unsure if letter.role else asked):
                 outbox.remove(tx, letter)
             else:
                 tx.after(self._enqueue, Parcel(letter, unsure=unsure))
@@ -358,6 +368,19 @@ class Delivery:
 
 def letter_from(turn: Turn, text: str, kind: PostKind) -> Letter:
     return Letter(turn.address, text, kind, turn.message_id, turn_id=turn.id, asked_by=turn.sender)
+
+
+def mention_of(turn: Turn) -> Mention | None:
+    """Its owner, unless it has none, or every post there reaches them."""
+    where = turn.options.asked_in
+    if not turn.sender or turn.options.by_bot or (where and where.direct):
+        return None
+    return Mention(turn.sender, speaker_name(turn.speaker, turn.sender))
+
+
+def is_on_a_screen(address: Address) -> bool:
+    """A terminal takes a post of any length, and keeps it only while its gateway runs."""
+    return address.platform == TERMINAL_PLATFORM
 
 
 def _line_of(letter: Letter) -> _LineKey:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from laneway.domain import cards
 from laneway.domain.turns import OPEN, State, Turn
-from laneway.runtime.outbound.delivery import Delivery
+from laneway.runtime.outbound.delivery import Delivery, is_on_a_screen
 from laneway.store.chats import outbox
 from laneway.store.transaction import Tx
 from laneway.store.work import questions, turns
@@ -38,7 +38,7 @@ def close_question(
     for letter in outbox.open_for(tx, turn.id, "question"):
         if token in (None, letter.key):
             if question := questions.as_asked(tx, letter.key):
-                *_, card = cards.posts(turn.agent, question, verdict)
+                card = cards.closed(question, verdict, whole=is_on_a_screen(turn.address))
             else:
                 card = f"{letter.text}\n\n{verdict}"
             delivery.close(tx, letter, card)

@@ -19,6 +19,7 @@ from laneway.store.work.turns import Record
 _VERDICTS = {
     "turn": "it made a turn",
     "command": "it was a command, so it made no turn",
+    "answer": "it was a reply to an open question, so it made no turn",
     "denied": "it was ignored, so it made no turn",
     "not_addressed": "it wasn't addressed to the bot, so it made no turn",
     "failed": "a fault inside laneway kept it from making a turn",

@@ -2,6 +2,7 @@
 
     queued   ──▶  running   once it is first in its lane, and has a slot
     running  ◀─▶  waiting   for a person or another agent, without its slot
+    waiting  ──▶  waiting   on the next worker, if it has asked a person
     either   ──▶  queued    after a restart, if the config says `after_crash = "resume"`
     any      ──▶  ended     with exactly one outcome, and all that follows from it
 
@@ -49,7 +50,7 @@ from laneway.domain.turns import (
     will_resume,
 )
 from laneway.domain.work import Usage
-from laneway.runtime import directory
+from laneway.runtime import directory, standalone
 from laneway.runtime.changes import Changes
 from laneway.runtime.coordination import Assign, Coordination
 from laneway.runtime.outbound.delivery import Delivery
@@ -58,6 +59,7 @@ from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks, end
 from laneway.runtime.turns import budget, midrun
 from laneway.runtime.turns.briefing import Briefing, brief
+from laneway.runtime.turns.dialogue import Dialogue
 from laneway.runtime.turns.open_turn import OpenTurn, Queue
 from laneway.runtime.turns.progress import Progress
 from laneway.runtime.turns.prompting import Prompter
@@ -69,11 +71,14 @@ from laneway.store.database import Database
 from laneway.store.talk import erasing, history, lanes, sessions
 from laneway.store.transaction import Tx
 from laneway.store.work import hosts, moves, questions, turns, usage
+from laneway.store.work.questions import Untold
 from laneway.store.work.turns import Record
 
 log = logging.getLogger(__name__)
 
 Result = tuple[Outcome, str]
+_HeadStart = Briefing | Untold | None
+"""A turn that is stored as running brings its briefing, and one that waits its question."""
 
 # The turn itself may be what brings the machine down.
 _MOST_RESUMES = 3
@@ -131,27 +136,28 @@ class Lifecycle:
         self._dispatch(tx, turn, worker)
         return turn
 
-    def _dispatch(self, tx: Tx, turn: Turn, worker: str) -> None:
+    def _dispatch(self, tx: Tx, turn: Turn, worker: str, untold: Untold | None = None) -> None:
         if worker == self.coordination.worker:
-            tx.after(self._launch, turn)
+            tx.after(self._launch, turn, untold)
         else:
             self.coordination.signal(tx, worker, TurnChanged(turn.id))
 
-    def _launch(self, turn: Turn, briefing: Briefing | None = None) -> None:
-        """A turn that is stored as running comes with its briefing."""
-
+    def _launch(self, turn: Turn, head_start: _HeadStart = None) -> None:
         def run(live: OpenTurn) -> asyncio.Task[None]:
-            return self.tasks.spawn(self._run(live, briefing), at=turn.address)
+            return self.tasks.spawn(self._run(live, head_start), at=turn.address)
 
         if not self._scheduler.find(turn.id):
-            self._scheduler.join(OpenTurn(turn, run))
+            live = OpenTurn(turn, run)
+            if isinstance(head_start, Untold):
+                live.enter("waiting")
+            self._scheduler.join(live)
             self.changes.note()
 
-    async def _run(self, live: OpenTurn, briefing: Briefing | None) -> None:
+    async def _run(self, live: OpenTurn, head_start: _HeadStart) -> None:
         """The task of one open turn."""
         progress = Progress(live, self.queue, self.db, self.registry, self.delivery, self.tasks)
         try:
-            outcome = await self._work(live, briefing, progress)
+            outcome = await self._work(live, head_start, progress)
             progress.stop()
             if outcome.state == "interrupted" and await self.db.insist(self._requeue, live.turn):
                 return
@@ -163,22 +169,24 @@ class Lifecycle:
 
     # Start.
 
-    async def _work(self, live: OpenTurn, briefing: Briefing | None, progress: Progress) -> Outcome:
+    async def _work(self, live: OpenTurn, head_start: _HeadStart, progress: Progress) -> Outcome:
         """From the queue to an outcome, which `OpenTurn.stop` can bring about at any point."""
+        waiting = partial(self.waiting, live)
+        dialogue = Dialogue(
+            self.db, self.registry, self.prompter.questions, self.tasks, live, waiting
+        )
         try:
             async with live.stoppable():
-                mark_steering = partial(self._store_steering, live.turn)
-                await midrun.cut_in(live, self._scheduler.lane(live.lane), mark_steering)
-                await self.prompter.catch_typo(live, self._scheduler.lane(live.lane)[0])
-                await live.has_slot.wait()
-                while (begun := await self._try_to_start(live, briefing)) is None:
-                    await self.coordination.take_slot(live.turn, resuming=False)
-                if isinstance(begun, Outcome):
-                    live.conclude(begun)
+                if isinstance(head_start, Untold):
+                    dialogue.take_up(head_start)
                 else:
-                    # It concludes the turn by what the agent has said.
-                    waiting = partial(self.waiting, live)
-                    await self.prompter.run(live, begun, waiting, progress.refresh)
+                    mark_steering = partial(self._store_steering, live.turn)
+                    await midrun.cut_in(live, self._scheduler.lane(live.lane), mark_steering)
+                    await self.prompter.catch_typo(live, self._scheduler.lane(live.lane)[0])
+                    await self._prompt(live, head_start, dialogue, progress)
+                while dialogue.goes_on and not live.outcome:
+                    await self._carry_over(live, dialogue)
+                    await self._prompt(live, None, dialogue, progress)
         except AgentError as error:
             log.error("turn %d, agent %s: %s", live.turn.id, live.turn.agent, error)
             live.conclude(Outcome("failed", clip(str(error), 3000), "agent"))
@@ -186,9 +194,43 @@ class Lifecycle:
             log.exception("turn %d failed inside laneway", live.turn.id)
             live.conclude(OUR_FAULT)
         finally:
+            dialogue.close()
             self._cancel_resuming(live)
         assert live.outcome
         return live.outcome
+
+    async def _prompt(
+        self, live: OpenTurn, briefing: Briefing | None, dialogue: Dialogue, progress: Progress
+    ) -> None:
+        await live.has_slot.wait()
+        while (begun := await self._try_to_start(live, briefing)) is None:
+            await self.coordination.take_slot(live.turn, resuming=False)
+        if isinstance(begun, Outcome):
+            live.conclude(begun)
+        else:
+            # It concludes the turn by what the agent has said.
+            await self.prompter.run(live, begun, dialogue, progress.refresh)
+
+    async def _carry_over(self, live: OpenTurn, dialogue: Dialogue) -> None:
+        """Between two prompts of one turn: wait for the answer that the second is to bring."""
+        if live.prompted.done():
+            live.prompted = asyncio.Future()
+        live.activity.end_prompt()
+        token, answer = await dialogue.carry_over()
+        await self.db.insist(self._store_carried, live.turn, live.briefing, token, answer.feedback)
+
+    def _store_carried(
+        self, tx: Tx, turn: Turn, briefing: Briefing | None, token: str, feedback: str
+    ) -> None:
+        """Feedback joins the request, and so goes wherever that does, such as into a retry."""
+        if not (record := self.locked(tx, turn)):
+            return
+        if questions.note_told(tx, token) and feedback:
+            moves.rewrite(tx, record.turn.with_more([feedback]))
+        if briefing:
+            lanes.save(tx, turn, self.coordination.node, briefing.saved, briefing.seen_before)
+        if record.outdated:
+            lanes.drop_contexts(tx, [turn.lane])
 
     async def _store_steering(self, turn: Turn, into: Turn, going: bool) -> Turn | None:
         return await self.db.insist(self._mark_steering, turn, into, going)
@@ -352,6 +394,8 @@ class Lifecycle:
         elif not record.outcome and record.worker == self.coordination.worker:
             if record.state == "queued":
                 tx.after(self._launch, turn)
+            elif record.state == "waiting" and (untold := questions.untold(tx, turn.id)):
+                tx.after(self._launch, turn, untold)
             if record.stop:
                 tx.after(self._obey, turn, record.stop)
 
@@ -512,10 +556,11 @@ class Lifecycle:
         self._scheduler.set_paused(paused)
 
     def interrupt_all(self) -> None:
-        """Queued turns stay stored, for the next worker."""
+        """Turns that are queued or wait for an answer stay stored, for the next worker."""
+        has_successor = not standalone.is_standalone(self.coordination.worker)
         for live in self._scheduler.open_turns():
-            if live.phase == "queued":
-                live.task.cancel()
+            if live.phase == "queued" or (has_successor and live.is_asking and not live.outcome):
+                live.leave()
             else:
                 live.stop(INTERRUPTED)
 
@@ -564,10 +609,16 @@ class Lifecycle:
         self._recover(tx, [r for r in turns.find_all(tx, ids) if r.worker == gone], assign)
 
     def _recover(self, tx: Tx, records: Iterable[Record], assign: Assign) -> None:
-        """Queued turns run where `assign` says. One that may have had effects is interrupted."""
+        """Queued turns run where `assign` says. So do those that wait for an answer.
+
+        Any other that may have had effects is interrupted.
+        """
         recovered = set()
         for record in records:
             turn = record.turn
+            if record.state in HOLDS_LANE and (untold := self._keep_asking(tx, record)):
+                self._pass_on(tx, record, turn, assign, untold)
+                continue
             recovered.add(turn.id)
             why = self.coordination.why_gone(record.worker)
             may_have_run = record.state in HOLDS_LANE or record.steering_into is not None
@@ -582,12 +633,26 @@ class Lifecycle:
             elif not self.is_welcome(tx, turn):
                 self._end(tx, turn, _unwelcome(turn))
             else:
-                if turn.options.awaited and not turns.awaiting_worker(tx, turn):
-                    moves.stop_awaiting(tx, turn)
-                if (worker := assign(tx, turn)) != record.worker:
-                    moves.reassign(tx, turn, worker)
-                self._dispatch(tx, turn, worker)
+                self._pass_on(tx, record, turn, assign)
         close_abandoned(tx, self.delivery, self.coordination.worker, recovered)
+
+    def _keep_asking(self, tx: Tx, record: Record) -> Untold | None:
+        turn = record.turn
+        untold = questions.untold(tx, turn.id)
+        if not untold or record.stop or not self.is_welcome(tx, turn):
+            return None
+        moves.release_children(tx, turn)
+        self._set_waiting(tx, turn, True)
+        return untold
+
+    def _pass_on(
+        self, tx: Tx, record: Record, turn: Turn, assign: Assign, untold: Untold | None = None
+    ) -> None:
+        if turn.options.awaited and not turns.awaiting_worker(tx, turn):
+            moves.stop_awaiting(tx, turn)
+        if (worker := assign(tx, turn)) != record.worker:
+            moves.reassign(tx, turn, worker)
+        self._dispatch(tx, turn, worker, untold)
 
     def _requeue(self, tx: Tx, turn: Turn, why: Break = "restart") -> bool:
         """Apply `after_crash`. False if the turn has to end as interrupted."""

@@ -1,31 +1,27 @@
-"""Listening to an agent for one turn: its questions, its clocks, and what it says too late."""
+"""Listening to an agent for one turn: its updates, its clocks, and what it says too late."""
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from time import monotonic
 from typing import Self
 
-from laneway.domain import cards
 from laneway.domain.progress import LONGEST_ANSWER, Activity
-from laneway.domain.questions import FOR_THREAD, Answer, Question
-from laneway.domain.text import duration, one_line
-from laneway.domain.trace import MOST_TRACED
+from laneway.domain.questions import Answer, Question
+from laneway.domain.text import duration
 from laneway.domain.trouble import WORDS
 from laneway.domain.turns import Outcome, Remark
 from laneway.domain.work import RefusedHost, Text, Update
 from laneway.runtime.outbound.delivery import Delivery
-from laneway.runtime.questions import Questions
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
+from laneway.runtime.turns.dialogue import Dialogue
 from laneway.runtime.turns.open_turn import OpenTurn
 from laneway.store.database import Database
 from laneway.store.talk import history
 from laneway.store.transaction import Tx
 from laneway.store.work import turns
-
-Waiting = Callable[[str], AbstractAsyncContextManager[None]]
 
 _LATE_OUTPUT_GATHERS_FOR = 1.5
 
@@ -35,14 +31,12 @@ class TurnListener:
     db: Database
     registry: Registry
     delivery: Delivery
-    questions: Questions
     tasks: Tasks
     live: OpenTurn
-    waiting: Waiting
+    dialogue: Dialogue
     on_update: Callable[[], None]
 
     def __post_init__(self) -> None:
-        self._asking = asyncio.Lock()
         self._time_left = self.registry.config.turns.timeout
         self._heard_at = self._checked_at = monotonic()
         self._alarm: asyncio.TimerHandle | None = None
@@ -77,22 +71,7 @@ class TurnListener:
             self._fail(f"its answer passed the limit of {LONGEST_ANSWER:,} characters")
 
     async def ask(self, question: Question) -> Answer:
-        live, seconds = self.live, self.registry.config.turns.approval_timeout
-        # One question at a time, so that a typed reply can mean only one thing.
-        async with self._asking:
-            if self._is_over or live.outcome:
-                return Answer(missing="withdrawn")
-            if await self.questions.is_granted(live.turn, question):
-                answer, verdict = Answer((FOR_THREAD,)), "Allowed earlier, for this thread."
-            else:
-                async with self.waiting("approval" if question.form == "permission" else "a reply"):
-                    answer = await self.questions.ask(live.turn, question, seconds)
-                verdict = cards.verdict(question, answer, seconds)
-            if len(traced := live.trace.setdefault("approvals", [])) < MOST_TRACED:
-                traced.append(
-                    (question.topic or "question", one_line(question.title, 120), verdict)
-                )
-            return answer
+        return await self.dialogue.ask(question)
 
     def _check_clocks(self) -> None:
         """Only the time that a turn spends running counts against its limits."""

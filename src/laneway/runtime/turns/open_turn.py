@@ -39,6 +39,10 @@ class OpenTurn:
         self.has_slot = asyncio.Event()
         self.first_in_lane_at = 0.0
         self.waiting_for: list[str] = []
+        self.is_asking = False
+        """It has a stored question whose answer has yet to reach its agent."""
+        self.is_left = False
+        """This worker has let go of it, and another is to go on with it."""
         self.briefing: Briefing | None = None
         """What its agent's context has been told, once that is open."""
         self.prompted: asyncio.Future[Prompted | None] = asyncio.Future()
@@ -68,6 +72,10 @@ class OpenTurn:
         if (first := self.conclude(outcome)) and self._scope:
             self._scope.reschedule(0)
         return first
+
+    def leave(self) -> None:
+        self.is_left = True
+        self.task.cancel()
 
     @asynccontextmanager
     async def stoppable(self) -> AsyncIterator[None]:

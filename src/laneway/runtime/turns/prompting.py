@@ -19,7 +19,8 @@ from laneway.domain.trace import Briefed
 from laneway.domain.trouble import MENDED_BY_NEW_CONTEXT
 from laneway.domain.turns import Outcome, Turn, outcome_of
 from laneway.domain.work import Ending, Image, Prompt, Seat, Thought
-from laneway.ports import Agent, AgentContext, Workspaces
+from laneway.ports import Agent, AgentContext, KeepsProcess, Workspaces
+from laneway.runtime.background import BackgroundWatch
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.questions import Questions
@@ -36,7 +37,8 @@ from laneway.runtime.turns.briefing import (
     with_recall,
 )
 from laneway.runtime.turns.desks import Desk
-from laneway.runtime.turns.listener import TurnListener, Waiting
+from laneway.runtime.turns.dialogue import Dialogue
+from laneway.runtime.turns.listener import TurnListener
 from laneway.runtime.turns.open_turn import OpenTurn, Prompted
 from laneway.runtime.turns.tokens import Tokens
 from laneway.store.database import Database
@@ -79,15 +81,16 @@ class Prompter:
     questions: Questions
     tasks: Tasks
     tokens: Tokens
+    watch: BackgroundWatch
 
     async def run(
-        self, live: OpenTurn, briefing: Briefing, waiting: Waiting, on_update: Callable[[], None]
+        self, live: OpenTurn, briefing: Briefing, dialogue: Dialogue, on_update: Callable[[], None]
     ) -> None:
-        """Returns once the turn has concluded."""
-        parts = (self.db, self.registry, self.delivery, self.questions, self.tasks)
+        """Returns once the turn has concluded, or its dialogue goes on with another prompt."""
+        parts = (self.db, self.registry, self.delivery, self.tasks)
         may_have_clone = self.registry.config.may_have_clones
         try:
-            with TurnListener(*parts, live, waiting, on_update).timing() as listener:
+            with TurnListener(*parts, live, dialogue, on_update).timing() as listener:
                 await self._prompt(live, briefing, listener)
         finally:
             if may_have_clone and live.prompted.done() and (ran := live.prompted.result()):
@@ -112,11 +115,13 @@ class Prompter:
             await former.release(seat)
         desk = Desk(registry.config.state_dir, live.lane)
         if was_away := desk.was_opened:
-            async with listener.waiting("the terminal that has this thread open"):
+            async with listener.dialogue.waiting("the terminal that has this thread open"):
                 await desk.vacated()
             await agent.release(seat)
             desk.forget()
         hosts, notes = briefing.hosts, await notes_for(registry, turn)
+        if recap := listener.dialogue.recap:
+            notes.append(recap)
         if turn.options.unread:
             notes += await read_thread(db, registry, turn)
         if turn.options.unread or was_away:
@@ -171,7 +176,8 @@ class Prompter:
         async with material.agent.open(material.seat, briefing.saved) as context:
             if context.saved != briefing.saved or context.origin == "lost":
                 briefing = await self.db.insist(self._replace_context, live.turn, context, briefing)
-            command = await _agents_command(live, material.agent)
+            dialogue = listener.dialogue
+            command = None if dialogue.recap else await _agents_command(live, material.agent)
             if live.outcome:
                 return
             if command:
@@ -200,11 +206,23 @@ class Prompter:
             await self.coordination.require_lease()
             live.prompted.set_result(Prompted(context, material.workspaces, listener))
             try:
-                ending = await context.prompt(prompt, listener)
+                async with dialogue.during_prompt(context):
+                    ending = await context.prompt(prompt, listener)
+                    if not dialogue.goes_on:
+                        await self._conclude(live, ending, command)
+                    elif ending.reason == "done":
+                        briefing = replace(briefing, seen_before=briefing.seen_after)
             finally:
                 # What an agent saves includes the cost that has been counted so far.
                 live.briefing = replace(briefing, saved=context.saved)
-            await self._conclude(live, ending, command)
+                if live.activity.tool_count and not (dialogue.goes_on or live.is_left):
+                    await self._look_after_what_is_left(live, context)
+
+    async def _look_after_what_is_left(self, live: OpenTurn, context: AgentContext) -> None:
+        """Before the context is let go of, so that the pool knows what closing it would cost."""
+        if isinstance(context, KeepsProcess):
+            stopped = live.outcome is not None and live.outcome.cause == "stop"
+            await self.watch.look_after(live.turn, context, stopped=stopped)
 
     async def _attempt_afresh(
         self, live: OpenTurn, material: _Material, listener: TurnListener

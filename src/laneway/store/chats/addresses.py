@@ -19,18 +19,19 @@ class Known(Struct, frozen=True):
     """To the nearest hour. None where no agent has been asked anything."""
     unread_before: str | None = None
     """The message before which the thread has yet to be fetched from the platform."""
+    asked_until: float | None = None
+    """No question is open here after this time, which spares most messages the look for one."""
 
 
 UNKNOWN = Known()
 
 _FIND = Prepared(
-    select(
-        *addresses.c["address", "agent", "choices", "former_chat", "last_turn_at", "unread_before"]
-    ).where(
+    select(addresses.c.address, *addresses.c[Known.__struct_fields__]).where(
         (addresses.c.address == bindparam("address")) | (addresses.c.address == bindparam("chat"))
     )
 )
 _NOTE_TURN = Upsert.updating(addresses, "last_turn_at", "unread_before")
+_NOTE_QUESTION = Upsert.updating(addresses, "asked_until")
 _SET_AGENT = Upsert.updating(addresses, "agent")
 _SET_CHOICES = Upsert.updating(addresses, "choices")
 _SET_FORMER = Upsert.updating(addresses, "former_chat", "agent", "choices")
@@ -53,6 +54,11 @@ def note_turn(tx: Tx, address: Address, unread_before: str | None) -> None:
     tx.run(_NOTE_TURN, _key(address), last_turn_at=tx.now, unread_before=unread_before)
 
 
+def note_question(tx: Tx, address: Address, expires_at: float) -> None:
+    here, _ = find(tx, address)
+    tx.run(_NOTE_QUESTION, _key(address), asked_until=max(expires_at, here.asked_until or 0))
+
+
 def mark_read(tx: Tx, address: Address) -> bool:
     """False if another turn has fetched the thread in the meantime."""
     unread = (addresses.c.address == str(address), addresses.c.unread_before.is_not(None))
@@ -68,6 +74,13 @@ def choose(tx: Tx, address: Address, name: str, value: str | None) -> None:
     known, _ = find(tx, address)
     choices = {n: v for n, v in {**(known.choices or {}), name: value}.items() if v is not None}
     tx.run(_SET_CHOICES, _key(address), choices=choices)
+
+
+def end_choice(tx: Tx, address: Address, name: str, value: str) -> None:
+    """Go back to the default if this value is in force. The chat's other threads keep theirs."""
+    here, chat = ((known.choices or {}).get(name) for known in find(tx, address))
+    if (chat if here is None else here) == value:
+        choose(tx, address, name, "" if address.thread and chat == value else None)
 
 
 def move_chat(tx: Tx, old: Address, new: Address) -> None:

@@ -14,6 +14,7 @@ from laneway.store.transaction import PassingError, Tx
 Verdict = Literal[
     "turn",
     "command",
+    "answer",
     "denied",
     "not_addressed",
     "too_large",

@@ -12,7 +12,7 @@ from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.turns import FINISHED, Turn
 from laneway.domain.work import Seat
 from laneway.store.sql.prepared import Upsert
-from laneway.store.tables import erased_files, files, history, lanes, outbox, seats
+from laneway.store.tables import erased_files, files, history, lanes, outbox, questions, seats
 from laneway.store.talk import search_index
 from laneway.store.transaction import Tx
 
@@ -77,12 +77,13 @@ def lanes_told(tx: Tx, told: Sequence[Copy]) -> set[LaneKey]:
 def erase_remains(tx: Tx, turn: Turn) -> None:
     """A turn's unsent posts, its stored files, and any entries that it has left so far.
 
-    Its progress message and its questions stay, so that they can be closed.
+    Its progress message and its questions' posts stay, so that they can be closed.
     """
     unsent = (outbox.c.turn_id == turn.id, outbox.c.role.is_(None), outbox.c.replaces.is_(None))
     uploads = tx.run(delete(outbox).where(*unsent).returning(outbox.c.file_id)).scalars()
     stored = {*uploads, *(file.stored for file in turn.attachments)} - {None}
     tx.run(delete(files).where(files.c.id.in_(stored)))
+    tx.run(delete(questions).where(questions.c.turn_id == turn.id))
     entries = copies(tx, turn.address, [turn.message_id or ""])
     remove(tx, [copy for copy in entries if copy.turn_id == turn.id])
     note_files(tx, turn.agent, turn.seat, turn_prefix(turn.id))

@@ -9,6 +9,7 @@ from laneway.domain import keys
 from laneway.domain.errors import LanewayError
 from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.store.tables import (
+    background,
     files,
     grants,
     has_not_ended,
@@ -111,7 +112,8 @@ def delete_turns(tx: Tx, key: SessionKey, ids: Sequence[int]) -> None:
     posts = delete(outbox).where(outbox.c.turn_id.in_(ids) | replies).returning(outbox.c.file_id)
     stored = {*tx.run(posts).scalars(), *(a.get("stored") for r in gone for a in r.attachments)}
     tx.run(delete(files).where(files.c.id.in_(stored - {None})))
-    tx.run(delete(questions).where(questions.c.turn_id.in_(ids)))
+    for table in (questions, background):
+        tx.run(delete(table).where(table.c.turn_id.in_(ids)))
 
 
 def delete_entries(tx: Tx, key: SessionKey, ids: Sequence[int]) -> None:

@@ -11,6 +11,7 @@ from laneway.store import tables
 from laneway.store.cluster import nodes
 from laneway.store.tables import (
     addresses,
+    background,
     erased_files,
     files,
     followers,
@@ -81,6 +82,7 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
             "stored file",
         ),
         Expiry(questions, ~still_asking),
+        Expiry(background, ~exists().where(turns.c.id == background.c.turn_id)),
         Expiry(grants, grants.c.granted_at < ago(_GRANTS_KEPT)),
         Expiry(opened_hosts, (host.opened_at < ago(_GRANTS_KEPT)) & (host.place != EVERYWHERE)),
         Expiry(pushed_branches, pushed_branches.c.pushed_at < ago(_THREADS_KEPT)),

@@ -101,10 +101,14 @@ def requeue(tx: Tx, turn: Turn) -> bool:
     again = _MOVE["queued"].where(_NOT_STOPPED)
     if not tx.run(again, turn=turn.id, resumes=turn.resumes + 1).rowcount:
         return False
-    # Its tool calls are gone, so what they were waiting for must go to the thread.
+    release_children(tx, turn)
+    return True
+
+
+def release_children(tx: Tx, turn: Turn) -> None:
+    """Its tool calls are gone, so what they were waiting for must go to the thread."""
     children = (turns.c.chain == (turn.chain or turn.id), turns.c.parent == turn.id)
     tx.run(update(turns).where(*children).values(awaited_by=None))
-    return True
 
 
 def order_stop(tx: Tx, turn: Turn, order: StopOrder) -> None:

@@ -1,14 +1,17 @@
 """Turns: watching them, stopping them, and answering what they ask."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from fastapi import APIRouter, HTTPException
+from pydantic import Field
 
+from laneway.domain.conversation import LONGEST_MESSAGE
+from laneway.domain.questions import SKIP, Answer, Form, Question
 from laneway.runtime.questions import Answerer
 from laneway.runtime.reports import explain
 from laneway.store.work import activity, questions, turns
 from laneway.store.work.activity import TurnSummary
+from laneway.store.work.questions import Asked
 from laneway.web.api.common import Body, Here, Id, Limit, Serial
 from laneway.web.open_threads import OPERATOR
 
@@ -24,16 +27,20 @@ class Approval:
     turn: int
     agent: str
     address: str
+    form: Form
     kind: str
     title: str
     detail: str
     asked_at: float
     choices: dict[str, str]
-    """The label of each `choice`, from the one that allows the least to `deny`."""
+    """The label of each `choice`, with `deny` or `skip` last."""
+    descriptions: dict[str, str]
+    takes_text: bool
 
 
 class Verdict(Body):
-    choice: Literal["once", "thread", "here", "always", "deny"]
+    choice: str = Field("", max_length=64)
+    text: str = Field("", max_length=LONGEST_MESSAGE)
 
 
 @router.get("/turns")
@@ -62,21 +69,34 @@ async def stop_turn(here: Here, turn: Serial) -> None:
 
 @router.get("/approvals")
 async def list_approvals(here: Here) -> list[Approval]:
-    """The requests for permission that wait for an answer, oldest first."""
-    return [
-        Approval(
-            *(one.token, one.turn_id, one.agent, one.address),
-            *(asks.topic, asks.title, asks.detail, one.asked_at),
-            choices={option.id: option.label for option in asks.options},
-        )
-        for one in await here.gateway.db.read(questions.listing)
-        if (asks := one.question).form == "permission"
-    ]
+    """The permissions, plans and questions that wait for an answer, oldest first."""
+    return [_approval(one) for one in await here.gateway.db.read(questions.listing)]
 
 
 @router.post("/approvals/{approval}", status_code=204)
 async def answer_approval(here: Here, approval: Id, verdict: Verdict) -> None:
-    """Allow a tool `once` or for the `thread`, open hosts `here` or `always`, or `deny`."""
+    """Give one of its `choices`, or a `text` that is read as a reply in its chat would be."""
+
+    def reading(question: Question) -> Answer | None:
+        if verdict.choice:
+            return Answer((question.nearest(verdict.choice),))
+        return question.read(verdict.text)
+
+    if bool(verdict.choice) == bool(verdict.text):
+        raise HTTPException(422, "Give either `choice` or `text`.")
     gateway, who = here.gateway, Answerer(OPERATOR, _BY, admin=True)
-    if reason := await gateway.db.write(gateway.questions.choose, approval, verdict.choice, who):
+    if reason := await gateway.db.write(gateway.questions.choose, approval, reading, who):
         raise HTTPException(409, reason)
+
+
+def _approval(asked: Asked) -> Approval:
+    asks = asked.question
+    offered = asks.options if asks.is_decision else (*asks.options, SKIP)
+    return Approval(
+        *(asked.token, asked.turn_id, asked.agent, asked.address),
+        asks.form,
+        *(asks.topic, asks.title, asks.detail, asked.asked_at),
+        choices={option.id: option.label for option in offered},
+        descriptions={option.id: option.description for option in offered if option.description},
+        takes_text=asks.form != "one" or asks.takes_words,
+    )

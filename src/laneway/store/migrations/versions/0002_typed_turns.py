@@ -15,6 +15,7 @@ def upgrade() -> None:
     _replace_questions()
     _add_memory()
     _narrow_grants()
+    _add_background()
     _give_threads_their_agents()
     _split_usage()
     op.add_column("history", sa.Column("narration", sa.Text()))
@@ -82,7 +83,7 @@ def _mark_private_threads() -> None:
 
 
 def _replace_questions() -> None:
-    """No question outlives its gateway: the next one closes its post, which is in the outbox."""
+    """No question outlived its gateway: the next one closes its post, which is in the outbox."""
     op.drop_table("questions")
     op.create_table(
         "questions",
@@ -92,7 +93,11 @@ def _replace_questions() -> None:
         sa.Column("asked_at", sa.Double(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
         sa.Column("answer", sa.JSON()),
+        sa.Column("handed_to", sa.Text()),
+        sa.Column("told", sa.Boolean()),
     )
+    op.create_index("questions_by_turn", "questions", ["turn_id"])
+    op.add_column("addresses", sa.Column("asked_until", sa.Double()))
 
 
 def _narrow_grants() -> None:
@@ -214,3 +219,13 @@ def _add_memory() -> None:
     # The index now also holds speakers, and the parts of names. It fills again by itself.
     op.execute("DELETE FROM search_terms")
     op.execute("DELETE FROM search_blocks")
+
+
+def _add_background() -> None:
+    op.create_table(
+        "background",
+        sa.Column("turn_id", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("worker", sa.Text(), nullable=False),
+        sa.Column("commands", sa.JSON(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+    )
