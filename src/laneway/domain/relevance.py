@@ -1,7 +1,7 @@
 """How well texts match weighted terms, by Okapi BM25, and which part of a long one matches."""
 
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from math import log
@@ -14,9 +14,8 @@ from laneway.domain.text import clip
 
 Weights = Mapping[Term, float]
 
-# BM25's k1 and b, as they are commonly set for passages. A long answer is no less likely than a
-# short one to hold a decision, so length counts for little.
-_SATURATION, _LENGTH_MATTERS = 0.9, 0.4
+# BM25's k1 and b, at their usual values.
+_SATURATION, _LENGTH_MATTERS = 1.2, 0.75
 # The best few entries get more room, and cutting a short one would save too little.
 _BEST, _BEST_CHARS, _EXCERPT_CHARS, _WHOLE_CHARS = 3, 1000, 400, 700
 # An entry that scores less than this share of the best one is left out.
@@ -31,34 +30,47 @@ def rarity(holders: float, entries: int) -> float:
 
 
 class Texts:
-    """Entries laid end to end, so that one fast scan finds a term in all of them."""
+    """Entries laid end to end, so that one fast scan finds a term in all of them.
+
+    Each has two fields, its request and its answer. Their lengths count apart, as in BM25F, so
+    that a long answer doesn't drown a request that matches.
+    """
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         self.entries = list(entries)
-        texts = [normalize("NFKC", f"{e.speaker}\n{e.text}\n{e.answer}\n") for e in self.entries]
-        self._lengths = list(map(len, texts))
+        fields = [
+            normalize("NFKC", field)
+            for entry in self.entries
+            for field in (f"{entry.speaker}\n{entry.text}\n", f"{entry.answer}\n")
+        ]
+        self._lengths = list(map(len, fields))
         self._ends = list(accumulate(self._lengths))
-        self._text, self.lowered = "".join(texts), "".join(map(words.lower, texts))
+        self._text, self.lowered = "".join(fields), "".join(map(words.lower, fields))
         self._counts: dict[Term, Counter[int]] = {}
+        self.chars = sum(self._lengths[::2]), sum(self._lengths[1::2])
+        """Of all the requests, and of all the answers."""
 
-    def counts(self, term: Term) -> Counter[int]:
-        """How often each entry has it, by the entry's position."""
+    def holders(self, term: Term) -> int:
+        return len({field // 2 for field in self._count(term)})
+
+    def scores(self, weights: Weights, usual_lengths: Sequence[float]) -> dict[int, float]:
+        """By id, for the entries that have any of the terms."""
+        scores: defaultdict[int, float] = defaultdict(float)
+        for term, weight in weights.items():
+            frequencies: defaultdict[int, float] = defaultdict(float)
+            for field, count in self._count(term).items():
+                excess = self._lengths[field] / usual_lengths[field % 2] - 1
+                frequencies[field // 2] += count / (1 + _LENGTH_MATTERS * excess)
+            for number, frequency in frequencies.items():
+                scores[self.entries[number].id] += weight * frequency / (frequency + _SATURATION)
+        return scores
+
+    def _count(self, term: Term) -> Counter[int]:
+        """How often each field has it."""
         if term not in self._counts:
             found = term.positions(self._text, self.lowered)
             self._counts[term] = Counter([bisect_right(self._ends, at) for at in found])
         return self._counts[term]
-
-    def scores(self, weights: Weights, usual_length: float) -> dict[int, float]:
-        """By id, for the entries that have any of the terms."""
-        scores: dict[int, float] = {}
-        for term, weight in weights.items():
-            for number, count in self.counts(term).items():
-                length = 1 + _LENGTH_MATTERS * (self._lengths[number] / usual_length - 1)
-                entry = self.entries[number].id
-                scores[entry] = scores.get(entry, 0) + weight * count / (
-                    count + _SATURATION * length
-                )
-        return scores
 
 
 def excerpts(

@@ -25,14 +25,14 @@ _MOST_UNINDEXED = 4 * search_index.BLOCK_ENTRIES
 
 # Each term costs a scan of the unindexed text and a look-up in each block. A short history can
 # afford many terms, and a long one keeps to the rarest. The unit is one scanned character.
-_WORK, _WORK_PER_BLOCK = 20_000_000, 24_000
-_FEWEST_TERMS, _MOST_TERMS = 8, 128
-_SAMPLE_CHARS = 30_000
+_WORK, _WORK_PER_BLOCK = 8_000_000, 9000
+_FEWEST_TERMS, _MOST_TERMS = 8, 96
+_SAMPLE_CHARS = 16_000
 
 # How many of the best entries lift their neighbours, and by what share of their own score.
-_CENTRES, _THREAD_SHARE, _CHANNEL_SHARE = 20, 0.5, 0.3
+_CENTRES, _THREAD_SHARE, _CHANNEL_SHARE = 16, 0.4, 0.25
 # How many of them lift those most like their matching part, how many each, and by what share.
-_LEADS, _LEAD_CHARS, _SIMILAR, _SIMILAR_SHARE = 5, 300, 2, 0.6
+_LEADS, _LEAD_CHARS, _SIMILAR, _SIMILAR_SHARE = 4, 1000, 2, 0.8
 
 _c = history.c
 _ENTRIES = select(*_c[tuple(TOLD)])
@@ -122,7 +122,7 @@ class Ranking:
         likeness = self._scores(weights)
         likeness.pop(lead.id, None)
         # As much as one word is worth that only the two of them have.
-        enough = rarity(2, self._total) / 2
+        enough = rarity(2, self._total) / 2.5
         for id_ in nlargest(_SIMILAR, likeness, key=likeness.__getitem__):
             self._lift(id_, _SIMILAR_SHARE * score * min(1, likeness[id_] / enough))
         self.weights = {term: _SIMILAR_SHARE * w / 2 for term, w in weights.items()} | self.weights
@@ -136,7 +136,7 @@ class Ranking:
         holders = index.holders(shares)
         counts: defaultdict[str, float] = defaultdict(float)
         for term, marks in holders.items():
-            counts[term.word] += index.count(marks) + len(self._unindexed.counts(term))
+            counts[term.word] += index.count(marks) + self._unindexed.holders(term)
         weights = {
             term: share * rarity(min(counts[term.word], self._total), self._total)
             for term, share in shares.items()
@@ -168,8 +168,9 @@ class Ranking:
         return texts
 
     def _scores(self, weights: Weights) -> dict[int, float]:
-        usual_length = sum(len(texts.lowered) for texts in self._texts) / (len(self._entries) or 1)
+        chars = zip(*(texts.chars for texts in self._texts), strict=True)
+        usual_lengths = [sum(field) / (len(self._entries) or 1) for field in chars]
         scores: dict[int, float] = {}
         for texts in self._texts:
-            scores |= texts.scores(weights, usual_length)
+            scores |= texts.scores(weights, usual_lengths)
         return scores

@@ -34,8 +34,9 @@ _BLOCK_CHARS = 1_000_000
 
 _SHARDS = 128
 _AUDIENCE_SHARDS = 16
-# A ranking scores this many entries, and looks at this many marks to tell how common a term is.
-_MOST_SCORED = 1000
+# For each entry that it proposes, a ranking scores this many.
+_SCORED_FOR_EACH = 16
+# It looks at about this many marks to tell how common a term is.
 _SAMPLE = 512
 # Marks are private-use characters, which no term holds.
 _FIRST_MARK = 0xE000
@@ -196,7 +197,7 @@ class View:
         common word costs little more than a rare one.
         """
         scores: defaultdict[int, dict[str, float]] = defaultdict(dict)
-        room = _MOST_SCORED
+        room = _SCORED_FOR_EACH * count
         for weight, holders in sorted(terms, key=lambda term: -term[0]):
             for block in sorted(holders, reverse=True):
                 scored, marks = scores[block], holders[block]
