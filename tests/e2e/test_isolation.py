@@ -36,6 +36,7 @@ class Sent:
     direct: bool
     private: bool
     starts_turn: bool
+    is_note: bool = False
 
 
 class Oracle:
@@ -60,7 +61,9 @@ class Oracle:
         if self.audience(turn) != self.audience(other):
             return False
         # What started no turn is known in its own thread at most.
-        return other.starts_turn or (not other.direct and other.thread == turn.thread)
+        return (
+            other.starts_turn or other.is_note or (not other.direct and other.thread == turn.thread)
+        )
 
 
 class World:
@@ -94,7 +97,7 @@ class World:
             accounts[name] |= {"threads": "separate"} if name in SEPARATE_THREADS else {}
             accounts[name] |= {"dm_scope": own_scopes[name]} if name in own_scopes else {}
         return {
-            "sessions": {"dm_scope": dm_scope, "share_main": True},
+            "sessions": {"dm_scope": dm_scope, "share_main": True, "history_chars": 300},
             "turns": {"max_concurrent": 8},
             # Lanes of different people share processes, which is the harder case.
             "agents": {"coder": scripted(folder) | {"lanes_per_process": 32}},
@@ -116,21 +119,26 @@ class World:
             thread = dice.choice(self.threads[account, chat]) if dice.random() < 0.75 else None
 
         marker = f"mark{len(self.sent)}x"
-        said = await standin.say(bot, chat, sender, marker, thread=thread, mention=mention)
+        is_note = bool(mention and (direct or thread) and dice.random() < 0.1)
+        # The word that all share makes every message a match for recall.
+        text = f"!remember {marker}" if is_note else f"{marker} topic"
+        said = await standin.say(bot, chat, sender, text, thread=thread, mention=mention)
         seat = (account, chat, said.answer_thread, sender)
         starts_turn = sender in self.allowed[platform] and (mention or seat in self._addressed)
+        if is_note:
+            is_note, starts_turn = starts_turn, False
         if said.answer_thread and starts_turn:
             self._addressed.add(seat)
         if said.answer_thread and not thread:
             self.threads[account, chat].append(said.answer_thread)
         person = "alice" if sender == self.alice[platform] else (platform, sender)
         who, where = (platform, account, sender, person), answer_place(said)
-        self.sent[marker] = Sent(*who, *where, direct, thread in self.private, starts_turn)
+        self.sent[marker] = Sent(*who, *where, direct, thread in self.private, starts_turn, is_note)
 
     async def all_answered(self):
         for marker, sent in self.sent.items():
             if sent.starts_turn:
-                await answer(self.standins[sent.platform], f"echo: {marker}")
+                await answer(self.standins[sent.platform], f"echo: {marker} topic")
 
     async def talk_in_private(self, account, user, text):
         bot = self.bots[account]
@@ -191,6 +199,8 @@ async def test_no_marker_goes_where_it_does_not_belong(tmp_path, dm_scope, own_s
     assert all(len(audiences) == 1 for audiences in folders.values())
     # Sharing nothing at all would pass the checks above.
     assert inherited > 10
+    for sign in ("## Notes kept", "Excerpts, the oldest first"):
+        assert any(sign in prompt["text"] for prompt in turns.values())
     assert all(len(contexts) == 1 for contexts in direct_contexts.values())
 
     for platform, standin in world.standins.items():

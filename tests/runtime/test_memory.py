@@ -29,7 +29,7 @@ async def test_a_new_thread_recalls_a_decision_and_then_its_change(rig):
     assert prompt.index("Formatting is by Black") < prompt.index("ruff replaces Black")
     assert "chatter3" in prompt
     assert "sessions_search" in prompt
-    assert "recalled, the best first: #1 " in await rig.reply_to("!why", root)
+    assert "say Formatting is by Black" in await rig.reply_to("!why", root)
     assert await rig.prompt_for("formatter?", root) == "Request from ann:\nformatter?"
 
 

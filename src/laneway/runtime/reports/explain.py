@@ -10,12 +10,15 @@ from datetime import datetime
 
 from laneway.config.platforms import as_typed
 from laneway.domain.text import counted, dollars, duration, one_line
+from laneway.domain.timetable import day_of
 from laneway.domain.turns import OPEN
+from laneway.store.talk import transcripts
 from laneway.store.transaction import Tx
 from laneway.store.work import traces, turns
 from laneway.store.work.traces import Admission
 from laneway.store.work.turns import Record
 
+_MOST_RECALLED_SHOWN = 5
 _VERDICTS = {
     "turn": "it made a turn",
     "command": "it was a command, so it made no turn",
@@ -87,6 +90,7 @@ def explain_turn(tx: Tx, turn_id: int, asker: str | None = None) -> Explanation 
         "address": [as_typed(turn.address)],
         "waited": _queueing(tx, record),
         "context": _context(record, in_chat),
+        "recalled": _recalled(tx, record, in_chat),
         "ran": _running(tx, record),
         "tools": _tools(record, in_chat),
         "refused": _refused(trace.get("refused_hosts", ())),
@@ -163,15 +167,24 @@ def _context(record: Record, in_chat: bool) -> Iterator[str]:
     yield f"{_CONTEXTS[briefed['context']]}, and a prompt of {briefed['chars']:,} characters"
     if notes := record.turn.trace.get("notes"):
         yield f"the notes kept here: {', '.join(map(str, notes))}"
-    if recalled := record.turn.trace.get("recalled"):
-        named = " ".join(f"#{entry}" for entry in recalled[:_MOST_ENTRIES_NAMED])
-        more = " …" * (len(recalled) > _MOST_ENTRIES_NAMED)
-        yield f"{counted(len(recalled), 'earlier message')} recalled, the best first: {named}{more}"
     for ids, source in ((briefed["here"], "its own thread"), (briefed["elsewhere"], "other lanes")):
         if ids:
             named = " ".join(f"#{entry}" for entry in sorted(ids)[-_MOST_ENTRIES_NAMED:])
             which = f": {'… ' * (len(ids) > _MOST_ENTRIES_NAMED)}{named}"
             yield f"{counted(len(ids), 'earlier message')} from {source}{'' if in_chat else which}"
+
+
+def _recalled(tx: Tx, record: Record, in_chat: bool) -> Iterator[str]:
+    if not (ids := record.turn.trace.get("recalled")):
+        return
+    yield f"{counted(len(ids), 'earlier message')}, for matching the request"
+    # A session that several people's chats share holds what others have asked.
+    if not (in_chat and record.turn.scope == "main"):
+        for id_, at, text in transcripts.openings(
+            tx, ids[: _MOST_RECALLED_SHOWN if in_chat else None]
+        ):
+            number = "" if in_chat else f"#{id_} "
+            yield f"{number}{day_of(at)} {one_line(text, 60)}"
 
 
 def _running(tx: Tx, record: Record) -> Iterator[str]:

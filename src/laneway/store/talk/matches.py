@@ -42,7 +42,7 @@ def best_matches(
         ranking = Ranking(tx, starts_in(query), everywhere, readable)
     entries = [entry for _, entry in ranking.best()[:limit]]
     of = select(_c.id, _c.audience).where(_c.id.in_([entry.id for entry in entries]))
-    audience_of = dict(tx.run(of).all())
+    audience_of: dict[int, Audience] = {row.id: row.audience for row in tx.run(of)}
     return [
         Match(audience_of[entry.id], excerpt(entry, ranking.weights, _EXCERPT_CHARS))
         for entry in entries

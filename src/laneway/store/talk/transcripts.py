@@ -1,6 +1,8 @@
 """Reading a session as people do: its turns, and the messages around them, in order."""
 
-from sqlalchemy import ColumnElement, select
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, func, select
 
 from laneway.domain import keys
 from laneway.domain.history import Entry
@@ -27,6 +29,13 @@ def following(tx: Tx, session_key: SessionKey, after: int, limit: int) -> list[E
     """The first entries after the one with id `after`, oldest first."""
     query = _ENTRIES.where(*within(session_key), _c.id > after).order_by(_c.id).limit(limit)
     return list(map(Entry._make, tx.run(query)))
+
+
+def openings(tx: Tx, ids: Sequence[int]) -> list[tuple[int, float, str]]:
+    """The id, the time and the first words of those entries that still exist, in this order."""
+    query = select(_c.id, _c.at, func.substr(_c.text, 1, 200)).where(_c.id.in_(ids))
+    found = {id_: (id_, at, text) for id_, at, text in tx.run(query)}
+    return [found[id_] for id_ in ids if id_ in found]
 
 
 def within(session_key: SessionKey) -> tuple[ColumnElement[bool], ...]:
