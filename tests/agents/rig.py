@@ -37,6 +37,15 @@ class Folders:
         (folder / "lanes").mkdir(parents=True, exist_ok=True)
         return View(folder, (folder / "lanes",))
 
+    def source(self, seat):
+        return None
+
+    def attend(self, seat):
+        pass
+
+    def let_go(self, seat, after=0):
+        pass
+
     async def prepare(self, seat):
         folder = self.root / ("all" if self.one_for_all else seat.lane)
         folder.mkdir(parents=True, exist_ok=True)

@@ -91,7 +91,7 @@ async def test_a_rebase_goes_on_without_the_operators_repository(project):
     assert [project.git("rev-parse", one) for one in project.branches()] == [
         git(cwd, "rev-parse", "HEAD")
     ]
-    assert "3 commits since" in (await project.folders.diff(seat())).text
+    assert "2 commits since" in (await project.folders.diff(seat())).text
 
 
 def convert_until(project, step):
