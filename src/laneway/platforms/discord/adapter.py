@@ -123,7 +123,9 @@ class Discord:
         except DiscordRefusedError as error:
             # Files need a permission of their own, so posts may well pass.
             if error.code == Code.MISSING_PERMISSIONS:
-                raise RefusedError(error.fault, "let the bot attach files there") from None
+                raise RefusedError(
+                    error.fault, "give the bot Attach Files in that channel"
+                ) from None
             raise
 
     def checkup(self) -> AsyncIterator[Finding]:
