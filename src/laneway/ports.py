@@ -320,6 +320,9 @@ class Workspaces(Protocol):
     async def push(self, seat: Seat, push: Push) -> None:
         """Send exactly that, whatever the lane has done since. Repeats are harmless."""
 
+    async def note_merged(self, seat: Seat, commit: str, into: str) -> None:
+        """Say that a forge has merged this commit, perhaps as a copy, into that branch."""
+
     async def reclaim(
         self, seat: Seat, *, unless_at_work: bool = False, unused_since: float | None = None
     ) -> Kept | None:

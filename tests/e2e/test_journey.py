@@ -86,7 +86,7 @@ async def test_a_change_goes_from_a_request_to_the_base_branch(synapse, gitea, t
             await office.answer("was merged into")
             assert [*tmp_path.glob(CHECKOUTS)]
             await office.say("!done", thread=asked.answer_thread)
-            await office.answer("released", SLOW)
+            await office.answer("released the checkout. It held no work", SLOW)
             assert not [*tmp_path.glob(CHECKOUTS)]
 
     print(*(post.text for post in matrix.posts), sep="\n-----\n")

@@ -9,6 +9,7 @@ from tests.runtime.publishing import asked, commits, hosted, proposed, told
 from tests.runtime.rig import until
 from tests.runtime.team import do, mcp
 from tests.standins.github import TOKEN
+from tests.support import sandboxes
 from tests.support.repositories import git
 
 
@@ -20,6 +21,18 @@ async def github(tmp_path):
 
 def branches(github):
     return git(github.git_dir, "branch", "--format=%(refname:short)").split()
+
+
+def squash(github, number):
+    branch = github.pulls[number - 1]["head"]["ref"]
+    for step in (
+        "fetch",
+        f"merge --squash origin/{branch}",
+        "commit -m Squashed",
+        "push origin main",
+    ):
+        git(github.checkout, *step.split())
+    github.close(number, merged=True)
 
 
 async def test_one_approval_pushes_what_it_showed_and_opens_the_pull_request(rig, github):
@@ -134,19 +147,50 @@ async def test_a_plain_remote_gets_the_branch_and_no_project_gets_a_reason(rig, 
     assert "Each thread has its own" in await rig.reply_to("!pr")
 
 
-async def test_work_after_a_merge_gets_a_new_branch_without_the_old_commits(rig, github):
+async def test_after_a_squash_the_lane_goes_on_from_the_new_base(rig, github):
+    await rig.start(**github.settings)
+    chat = await proposed(rig, chat="dm")
+    for number, release in enumerate((False, True), 1):
+        squash(github, number)
+        await told(rig, chat, f"Pull request {number}]")
+        await rig.settle(chat)
+        if release:
+            assert await rig.reply_to("!done", chat) == "I released the checkout. It held no work."
+        await rig.ask(do(commits(f"Change {number}")), chat)
+        assert f"Pushed 1 commit to **ann/change-{number}**. Opened" in await rig.reply_to(
+            "!pr", chat
+        )
+        assert git(github.git_dir, "rev-parse", f"ann/change-{number}~") == github.tip("main")
+
+
+async def test_a_patch_that_is_cut_is_attached(rig, github):
+    await rig.start(**github.settings)
+    thread = await rig.ask(do(commits("Fix login"), "sh seq 5000 > long.txt"))
+    await rig.ask("!diff", thread)
+    assert rig.texts(thread)[-1].endswith("The whole patch is attached.")
+    ((_, name, patch),) = rig.room.uploads
+    assert (name, patch.endswith(b"+5000\n")) == ("coder.diff", True)
+    assert "long.txt" not in await rig.reply_to("!diff `./fix.txt`", thread)
+    assert "from the repository's root" in await rig.reply_to("!diff ../other", thread)
+    assert len(rig.room.uploads) == 1
+
+
+@pytest.mark.parametrize("sandbox", ["none", sandboxes.KIND])
+async def test_a_commit_needs_no_identity_in_any_folder(rig, sandbox):
+    env = {"HOME": str(rig.folder / "no-home")}
+    await rig.start(agents={"coder": rig.agent(sandbox=sandbox, env=env)})
+    work = "git init -q && git commit -q --allow-empty -m x && git log --format='%an <%ae>'"
+    assert (await rig.reply_to(do(f"sh {work}"))).strip() == "laneway <laneway@localhost>"
+
+
+async def test_work_before_a_merge_is_noticed_gets_a_new_branch_without_the_old_commits(
+    rig, github
+):
     github.settings["projects"]["app"]["poll_every"] = "1h"
     await rig.start(**github.settings)
     thread = await proposed(rig)
     merged = github.tip("ann/fix-login")
-    for step in (
-        "fetch",
-        "merge --squash origin/ann/fix-login",
-        "commit -m Squashed",
-        "push origin main",
-    ):
-        git(github.checkout, *step.split())
-    github.close(1, merged=True)
+    squash(github, 1)
 
     assert "This work is merged" in await rig.reply_to("!pr", thread)
     await rig.ask(do(commits("Tidy up", "other.txt")), thread)

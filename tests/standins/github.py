@@ -93,6 +93,7 @@ class GitHub:
         return pull
 
     def close(self, number, *, merged):
+        self._shown(self.pulls[number - 1])
         self.pulls[number - 1] |= {"state": "closed", "merged_at": _WHEN if merged else None}
 
     def review(self, by, state, body="", comments=()):

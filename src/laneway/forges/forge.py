@@ -3,10 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import quote
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from laneway.domain.pulls import Check, Comment, PullRequest, Review
 from laneway.domain.text import literal
@@ -36,7 +36,7 @@ class _Repository(Struct):
 
 class _Side(Struct):
     ref: str
-    sha: str
+    sha: Annotated[str, Meta(pattern="^[0-9a-f]*$")]
     repo: _Repository | None = None
 
 

@@ -194,6 +194,8 @@ class Gateway:
                 self._watch.end(turn)
             case signals.RunCommand():
                 self._commands.run_forwarded(signal)
+            case signals.Merged():
+                self.tasks.spawn(self._publish().feedback.note_merged(signal), at=signal.address)
             case signals.News():
                 self.changes.pass_on()
             case signals.RosterChanged():

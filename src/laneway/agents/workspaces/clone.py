@@ -138,6 +138,15 @@ class Clone(CloneDirs):
             pusher.push(push)
         self.fetch(0)
 
+    def note_merged(self, commit: str, into: str) -> None:
+        """From now on these commits are no work of its own, so it can move on to the base."""
+        # First, or it could move to a base from before the merge.
+        fetched = self.fetch(0)
+        with self._locked() as main:
+            is_in_base = fetched and not fetched.fault and into == main.mirror.contents.base_branch
+            if is_in_base and not self.topic.branch:
+                self.amend(merged=(commit,), followed="")
+
     def export(self) -> None:
         """It takes no lock that a turn needs, and writes nothing in the clone."""
         with disk.lock(self.paths.export_lock):
@@ -163,7 +172,8 @@ class Clone(CloneDirs):
             if self.note().thin:
                 return self.note().kept
             files = self._own_files(main)
-            has_history = any(unsaved.in_history(part, self.git(part)) for part in main.made())
+            merged = self.note().merged
+            has_history = any(unsaved.in_history(one, self.git(one), merged) for one in main.made())
             commits = has_history or self._has_own_commits(main)
             changed = len(files.changed)
             kept = Kept(False, changed, len(files.entries) - changed, commits)
@@ -196,7 +206,8 @@ class Clone(CloneDirs):
                 return
             for part, commits in zip(parts, exported, strict=True):
                 # For a project with a url, nobody would ever look at what was exported.
-                if unsaved.in_history(part, self.git(part), commits if self.project.path else ()):
+                elsewhere = (*(commits if self.project.path else ()), *self.note().merged)
+                if unsaved.in_history(part, self.git(part), elsewhere):
                     return
             self.discard(self.root)
             self._discard_git_dir()
@@ -250,7 +261,7 @@ class Clone(CloneDirs):
         return found.beyond(self.root, self.note().prepared.made)
 
     def _has_own_commits(self, main: Part) -> bool:
-        return following.has_own_commits(self.git(main), self.target(main))
+        return following.has_own_commits(self.git(main), self.target(main), self.note().merged)
 
     def _has_work(self, main: Part, files: unsaved.Files) -> bool:
         if files.is_opaque or files.changed or self.git(main).branch() != self.branch:

@@ -198,6 +198,12 @@ class Folders:
         with self._as_agent_error():
             await in_thread(lambda: self._pushable(lane, seat).push(push))
 
+    async def note_merged(self, seat: Seat, commit: str, into: str) -> None:
+        if layout.has_folder(self._state_dir, seat.lane):
+            lane = self._lane(seat)
+            with self._as_agent_error():
+                await in_thread(lambda: self._pushable(lane, seat).note_merged(commit, into))
+
     async def describe(self, seat: Seat) -> str:
         with self._as_agent_error():
             if (project := await in_thread(self.project, seat)) is None:

@@ -1,6 +1,6 @@
 """Keeping a clone level with the branch that it started from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from msgspec import Struct
@@ -62,9 +62,9 @@ def count_behind(git: Git, target: str) -> int:
     return int(git.run("rev-list", "--count", "--ignore-missing", target, "--not", "HEAD", "--"))
 
 
-def has_own_commits(git: Git, target: str | None) -> bool:
-    """Pushed ones count, until the target has them."""
-    beyond = ("HEAD", "--not", target or START, START, "--")
+def has_own_commits(git: Git, target: str | None, merged: Iterable[str]) -> bool:
+    """Pushed ones count, until the target has them or they are known to be `merged`."""
+    beyond = ("HEAD", "--not", target or START, START, *merged, "--")
     return bool(git.run("rev-list", "-1", "--ignore-missing", *beyond))
 
 

@@ -36,6 +36,8 @@ class Note(Struct, frozen=True):
     """`Contents.seen` of the mirror that the lane was last level with."""
     moving_to: str | None = None
     """Set while the checkout is between two commits."""
+    merged: tuple[str, ...] = ()
+    """The tip of its last pull request that was merged. After a squash, git can't tell that."""
     prepared: Prepared = Prepared()
     told_fault: str | None = None
     """What its thread was last told about a remote that is away."""

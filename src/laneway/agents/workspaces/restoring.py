@@ -46,7 +46,8 @@ def create(clone: CloneDirs, main: Part, worktree: upgrade.Worktree | None = Non
     if tip and not start:
         base = clone.target(main) or tip
         start = main.mirror.with_source.run("merge-base", tip, base, empty_on=1)
-        is_merged = start == tip and not clone.is_checked_out
+        beyond = ("-1", "--ignore-missing", tip, "--not", base, *clone.note().merged, "--")
+        is_merged = not (clone.is_checked_out or main.mirror.with_source.run("rev-list", *beyond))
         tip, start = (base, base) if is_merged else (tip, start or tip)
     # Files that have outlived their branch are still changes to where they started.
     if not (start and (tip or clone.is_checked_out)):

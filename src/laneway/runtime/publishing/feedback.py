@@ -16,9 +16,9 @@ from laneway.config.schema import Config
 from laneway.domain import feedback
 from laneway.domain.access import may_use
 from laneway.domain.conversation import Conversation, Message
-from laneway.domain.errors import LanewayError
+from laneway.domain.errors import AgentError, LanewayError
 from laneway.domain.feedback import MOST_DETAILED, MOST_ROUNDS, News
-from laneway.domain.pulls import Check, Review
+from laneway.domain.pulls import Check, PullRequest, Review
 from laneway.domain.text import literal
 from laneway.domain.turns import Origin, Turn
 from laneway.forges import Forge, ForgeError, PassingForgeError
@@ -31,6 +31,7 @@ from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks, wait_for
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.chats.outbox import Letter
+from laneway.store.cluster.signals import Merged
 from laneway.store.database import Database
 from laneway.store.talk import history
 from laneway.store.transaction import Tx
@@ -44,6 +45,8 @@ Draft = Callable[[Config, Message, Resolution, str, Origin], Turn]
 # Another node may have pushed a branch, and then died.
 _LONGEST_SLEEP = 30
 _LOOKS_AT_ONCE = 4
+# At the usual pace that is 800 requests a minute. GitHub allows 900.
+_MOST_AT_FULL_PACE = 100
 _FAILURES_BEFORE_TELLING = 10
 _WITHOUT_PULL_REQUEST_FOR = 7 * 86400
 
@@ -79,13 +82,15 @@ class Feedback:
             for branch in await self.db.insist(branches.claim_due, self._pause):
                 if branch.id not in self._looking:
                     self._looking.add(branch.id)
-                    self.tasks.spawn(self._take_turn(branch))
+                    self.tasks.spawn(self._look_in_line(branch))
 
-    def _pause(self, branch: Branch) -> float:
-        table = self.registry.config.projects.get(branch.project)
-        return table.poll_every if table else _LONGEST_SLEEP
+    def _pause(self, project: str, watched: int) -> float:
+        table = self.registry.config.projects.get(project)
+        return (table.poll_every if table else _LONGEST_SLEEP) * max(
+            1, watched / _MOST_AT_FULL_PACE
+        )
 
-    async def _take_turn(self, branch: Branch) -> None:
+    async def _look_in_line(self, branch: Branch) -> None:
         try:
             async with self._room.setdefault(branch.project, asyncio.Semaphore(_LOOKS_AT_ONCE)):
                 await self._look(branch)
@@ -148,12 +153,14 @@ class Feedback:
         if branch.maker.address.thread:
             where = replace(where, thread=branch.maker.address.thread, opens=None)
         found = directory.resolve(tx, self.registry.config.rules, where)
-        usual = self._draft(tx, branch, found, feedback.request(news, branch.name, branch.head))
+        usual = self._draft(branch, found, feedback.request(news, branch.name, branch.head))
         turn, background = _on_its_lane(usual, branch), []
 
         if pull and pull.state != "open":
             lines = background = [feedback.ending(pull)]
             branch = replace(branch, state=pull.state, next_at=None)
+            if pull.state == "merged" and pull.head:
+                self._tell_clone(tx, branch, turn, pull)
         elif news.needs_work and (is_busy or _is_busy(tx, branch)):
             # It waits, so that what comes piecemeal costs one round and not several.
             lines += ["I'll come to that after this round."] if lines else []
@@ -172,9 +179,21 @@ class Feedback:
             said = Message(replace(where, sender="the forge"), "", text, tx.now)
             history.add_message(tx, said, turn.audience, *turn.usual_lane, trusted=False)
 
-    def _draft(self, tx: Tx, branch: Branch, found: Resolution, text: str) -> Turn:
+    def _tell_clone(self, tx: Tx, branch: Branch, turn: Turn, pull: PullRequest) -> None:
+        coordination, seat = self.lifecycle.coordination, replace(turn.seat, topic=branch.topic)
+        worker = coordination.worker_of_lane(tx, branch.agent, branch.place)
+        coordination.signal(
+            tx, worker, Merged(turn.address, branch.agent, seat, pull.head, pull.base)
+        )
+
+    async def note_merged(self, merged: Merged) -> None:
+        if workspaces := self.registry.workspaces.get(merged.agent):
+            with suppress(AgentError):
+                await workspaces.note_merged(merged.seat, merged.commit, merged.into)
+
+    def _draft(self, branch: Branch, found: Resolution, text: str) -> Turn:
         maker = branch.maker
-        message = Message(found.conversation, "", text, tx.now, from_bot=maker.by_bot)
+        message = Message(found.conversation, "", text, 0, from_bot=maker.by_bot)
         turn = self.draft(self.registry.config, message, found, branch.agent, "feedback")
         turn = replace(turn, message_id=None, speaker=maker.speaker, address=maker.address)
         if maker.conversation:

@@ -7,8 +7,9 @@ from contextlib import aclosing
 from msgspec import Struct, json
 from sqlalchemy import bindparam, func, select
 
-from laneway.domain.conversation import Message
+from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import StoreError
+from laneway.domain.work import Seat
 from laneway.store.sql import engines
 from laneway.store.sql.prepared import Prepared
 from laneway.store.transaction import Tx
@@ -43,6 +44,16 @@ class RunCommand(Struct, frozen=True, tag=True):
     """The letter that goes out if the command never replies."""
 
 
+class Merged(Struct, frozen=True, tag=True):
+    """A lane's pull request. Without this, its clone just keeps the commits as its own."""
+
+    address: Address
+    agent: str
+    seat: Seat
+    commit: str
+    into: str
+
+
 class SlotGranted(Struct, frozen=True, tag=True):
     turn: int
 
@@ -68,6 +79,7 @@ Signal = (
     | Answered
     | EndBackground
     | RunCommand
+    | Merged
     | SlotGranted
     | RosterChanged
     | News

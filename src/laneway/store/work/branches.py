@@ -88,13 +88,18 @@ def next_due(tx: Tx) -> float | None:
     return soonest
 
 
-def claim_due(tx: Tx, pause: Callable[[Branch], float]) -> list[Branch]:
-    """Those to look at now. No other node gets one until its pause is over."""
+def claim_due(tx: Tx, pause: Callable[[str, int], float]) -> list[Branch]:
+    """Those to look at now. No other node gets one until its pause is over.
+
+    `pause` is given a project, and the number of its branches that are watched.
+    """
     tx.lock("due branches")
+    counts = select(_c.project, func.count()).where(_c.next_at.is_not(None)).group_by(_c.project)
+    watched = dict(tx.run(counts).all())
     due = _where(tx, _c.next_at <= tx.now)
     for branch in due:
         still = update(pushed_branches).where(_c.id == branch.id, _c.next_at.is_not(None))
-        tx.run(still.values(next_at=tx.now + pause(branch)))
+        tx.run(still.values(next_at=tx.now + pause(branch.project, watched.get(branch.project, 1))))
     return due
 
 
