@@ -9,7 +9,7 @@ It answers by content, never by order. The last line of the latest user request 
 with the scripted agent, what follows `do:` is a script of steps separated by ` ; `, and any
 other line is answered with `echo: ` and that line.
 
-    say TEXT         Say TEXT.
+    say TEXT         Say TEXT, with `\\n` for a line break.
     run COMMAND      Call the agent's shell tool, then say `result: ` and what came back.
     escalate COMMAND The same, but ask to leave the sandbox where the agent has one (Codex).
     mcp TOOL JSON    Call the tool whose name ends in TOOL, then say `result: ` likewise.
@@ -148,7 +148,7 @@ class ModelStub:
                     return said, _call(name, rest, request.tools), cached
                 said = f"result: {results.pop(0)}"
             elif name == "say":
-                said += rest
+                said += rest.replace("\\n", "\n")
             elif name == "cached":
                 cached = int(rest)
             elif name == "trouble":

@@ -47,6 +47,7 @@ In TEXT, `\\n` stands for a line break.
     fail CODE TEXT      Like `error`, with this code.
     permit JSON         Ask for permission with these parameters, by default with the usual
                         options. Say the id of the chosen option, or `cancelled`.
+    form JSON           Ask for a form with these parameters, and say the result as JSON.
     withdraw PATH       Ask for permission, withdraw the request once the file exists, and say
                         the outcome.
     raw TEXT            Write TEXT to stdout as a line of its own.
@@ -429,6 +430,11 @@ class Turn:
         reply = await self.session.agent.request("session/request_permission", params)
         outcome = reply["result"]["outcome"]
         self.say(outcome.get("optionId", outcome["outcome"]))
+
+    async def do_form(self, params):
+        params = {"sessionId": self.session.id, "mode": "form", **json.loads(params)}
+        reply = await self.session.agent.request("elicitation/create", params)
+        self.say(json.dumps(reply["result"]))
 
     async def do_withdraw(self, path):
         asking = asyncio.create_task(self.do_permit('{"toolCall": {"toolCallId": "1"}}'))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from laneway.agents.acp import forms
+from laneway.agents.acp.plans import plan_in
 from laneway.agents.acp.rpc import Json, RequestId, table, tables, text_of
 from laneway.agents.acp.updates import kind_of, relative
 from laneway.domain import scopes
@@ -78,7 +79,7 @@ class Gate:
             self._respond(request_id, request.cancelled)
 
     def decide(self, request_id: RequestId, call: Json, options: list[Json]) -> None:
-        is_plan = bool(_plan_in(call))
+        is_plan = bool(plan_in(call))
         if self._locked:
             self._respond(request_id, CANCELLED)
         elif self._needs_no_approval(call) and not (is_plan and self._restrained):
@@ -175,15 +176,8 @@ def _server_of(call: Json) -> object:
     return table(meta, "gemini-cli", "mcp").get("server_name")
 
 
-def _plan_in(call: Json) -> str:
-    if kind_of(call) != "switch_mode":
-        return ""
-    texts = (text_of(table(item, "content").get("text")) for item in tables(call.get("content")))
-    return (text_of(table(call, "rawInput").get("plan")) or "\n\n".join(texts)).strip()
-
-
 def describe(call: Json, cwd: str) -> Question:
-    if plan := _plan_in(call):
+    if plan := plan_in(call):
         return Question.plan(relative(plan, cwd))
     kind, raw = kind_of(call), call.get("rawInput")
     title = text_of(call.get("title")) or text_of(call.get("name")) or kind
@@ -200,7 +194,7 @@ def describe(call: Json, cwd: str) -> Question:
         lines = (line for each in zip(diffs, paths, strict=True) for line in _unified(*each))
         edits = scopes.of_edits(paths) if kind == "edit" and all(paths) else ()
         return Question.permission(title, kind, "\n".join(lines), "diff", edits)
-    shown = json.dumps(raw or {}, indent=2, ensure_ascii=False)
+    shown = relative(json.dumps(raw, indent=2, ensure_ascii=False), cwd) if raw else ""
     # With no input to compare, the next call of this title could do anything.
     same = scopes.of_call(title, json.dumps(raw, ensure_ascii=False, sort_keys=True)) if raw else ()
     return Question.permission(title, kind, text_of(shown), "json", same)

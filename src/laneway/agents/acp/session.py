@@ -14,6 +14,7 @@ from laneway.agents.acp.connection import Connection
 from laneway.agents.acp.content import blocks_for
 from laneway.agents.acp.meter import Meter
 from laneway.agents.acp.permissions import Gate
+from laneway.agents.acp.plans import PlanFile, announced_mode
 from laneway.agents.acp.rpc import (
     METHOD_NOT_FOUND,
     Json,
@@ -93,6 +94,7 @@ class Session:
         """Codex keeps its plan mode apart from its other modes."""
         self._gate = Gate(spec.permissions, seat.tools, cwd, connection.rpc.respond)
         self._translator = Translator()
+        self._plan_file = PlanFile()
         self._delegated: str | None = None
         self._listener: Listener | None = None
         self._reply: asyncio.Future[Json] | None = None
@@ -242,16 +244,21 @@ class Session:
             case "tool_call" if task := self._task_for_mute_subagent(update):
                 self._delegated, self._listener = task, None
                 self._connection.rpc.notify("session/cancel", {"sessionId": self.id})
+            case "agent_message_chunk" if (mode := announced_mode(update)) in self._mode.offered:
+                self._mode.current = mode
             case _ if listener := self._listener:
                 if update.get("status") in ("completed", "failed"):
                     self._meter.note_tool_result()
+                    self._plan_file.note(update)
                 for translated in self._translator.translate(update):
                     listener.update(translated)
 
     def asked(self, request_id: RequestId, params: Json) -> None:
         self._translator.end_message()
         call = self._translator.known_about(table(params, "toolCall"))
-        self._gate.decide(request_id, call, tables(params.get("options")))
+        self._gate.decide(
+            request_id, self._plan_file.filled_in(call), tables(params.get("options"))
+        )
 
     def given_form(self, request_id: RequestId, params: Json) -> None:
         self._translator.end_message()
