@@ -57,6 +57,7 @@ _ENDING = re.compile(
 _QUESTION_WORD = re.compile("뭐|뭘|무슨|무엇|어느|어떤|어떻|어디|언제|얼마|누가|누구|며칠|것")
 _PARTICLES = "은는이가을를의에와과로도만"
 _WORD = re.compile(rf"(?:(?<!{LETTER})|{HUMP.pattern}){LETTER}+")
+_NAME = re.compile(r"`[^`\n]{1,60}`|\b[a-z]*[A-Z0-9][A-Za-z0-9]*|[a-z]+(?=[가-힣])")
 _LONE_SYLLABLE = re.compile(rf"(?<![가-힣]).[{_PARTICLES}]?(?![가-힣])")
 
 
@@ -101,6 +102,11 @@ def terms_in(text: str) -> dict[Term, float]:
         for term in terms:
             found[term] = max(found.get(term, 0), 1 / len(terms) if is_dense(word) else 1)
     return found
+
+
+def names_in(text: str) -> dict[Term, float]:
+    """The terms that look like names: `ruff`, ESLint, p99, and any Latin word in Korean text."""
+    return terms_in(" ".join(_NAME.findall(text)))
 
 
 def starts_in(text: str) -> dict[Term, float]:

@@ -5,7 +5,7 @@ in no block yet, are read and scored in full.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from heapq import nlargest
 from typing import Any
 
@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from laneway.domain.history import Entry
 from laneway.domain.relevance import Texts, Weights, excerpt, rarity
-from laneway.domain.terms import Term, terms_in
+from laneway.domain.terms import Term, names_in, terms_in
 from laneway.store.tables import history
 from laneway.store.talk import search_index
 from laneway.store.talk.history import TOLD
@@ -33,6 +33,7 @@ _SAMPLE_CHARS = 16_000
 _CENTRES, _THREAD_SHARE, _CHANNEL_SHARE = 16, 0.4, 0.25
 # How many of them lift those most like their matching part, how many each, and by what share.
 _LEADS, _LEAD_CHARS, _SIMILAR, _SIMILAR_SHARE = 4, 1000, 2, 0.8
+_RARE_SHARE = 0.02
 
 _c = history.c
 _ENTRIES = select(*_c[tuple(TOLD)])
@@ -114,11 +115,13 @@ class Ranking:
     def _lift_similar(self, lead: Entry, score: float, most_terms: int) -> None:
         """The turn that replaces Black need not say "formatter", but the one that chose it does."""
         part = excerpt(lead, self._asked, _LEAD_CHARS)
-        its = terms_in(f"{part.text}\n{part.answer}")
-        new = {
-            t: share for t, share in its.items() if t not in self._asked and not t.root.isdigit()
-        }
-        weights = self._look_up(self._rarest(new, most_terms), 4 * _SIMILAR)
+        text = f"{part.text}\n{part.answer}"
+        its = terms_in(text).items()
+        new = {t: share for t, share in its if t not in self._asked and not t.root.isdigit()}
+        weights = self._look_up(self._rarest(new, most_terms, names_in(text)), 4 * _SIMILAR)
+        # Common words make any two entries alike.
+        least = rarity(max(2 * _SIMILAR, _RARE_SHARE * self._total), self._total)
+        weights = {term: weight for term, weight in weights.items() if weight >= least * new[term]}
         likeness = self._scores(weights)
         likeness.pop(lead.id, None)
         # As much as one word is worth that only the two of them have.
@@ -145,17 +148,14 @@ class Ranking:
         self._read(index.best([(weights[term], holders[term]) for term in weights], candidates))
         return weights
 
-    def _rarest(self, shares: Weights, count: int) -> Weights:
-        """Judged by a sample of the latest text. Where that can't tell, longer words are rarer."""
+    def _rarest(self, shares: Weights, count: int, names: Container[Term] = ()) -> Weights:
+        """Judged by a sample of the latest text. Where that can't tell, names come first."""
         if len(shares) <= count:
             return shares
         sample = "".join(texts.lowered[:_SAMPLE_CHARS] for texts in self._texts)[:_SAMPLE_CHARS]
-
-        def commonness(term: Term) -> tuple[float, int]:
-            return (1 + sample.count(term.start)) / shares[term], -len(term.root)
-
-        longest = nlargest(2 * _MOST_TERMS, shares, key=lambda term: len(term.start.encode()))
-        return {term: shares[term] for term in sorted(longest, key=commonness)[:count]}
+        likely = nlargest(_MOST_TERMS, shares, key=lambda t: (t in names, len(t.start.encode())))
+        likely.sort(key=lambda term: sample.count(term.start))
+        return {term: shares[term] for term in likely[:count]}
 
     def _read(self, ids: Iterable[int]) -> None:
         if new := set(ids) - self._entries.keys():
