@@ -59,7 +59,9 @@ class Clone(CloneDirs):
             contents, note = main.mirror.contents, self.note()
             follows = self.topic.branch or contents.base_branch
             tip = self.target(main)
-            standing = Standing(self.codebase.label, self.branch, follows, tip or "")
+            standing = Standing(
+                self.codebase.label, self.branch, follows, tip or "", contents.held_back
+            )
             if not tip:
                 # The branch is gone, as after a merge.
                 return replace(standing, follows=None, tip=self.git(main).find("HEAD") or "")

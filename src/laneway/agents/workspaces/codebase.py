@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from laneway.agents.git import GitError, Repository
-from laneway.agents.workspaces import disk, gitdir, layout
+from laneway.agents.workspaces import layout
 from laneway.agents.workspaces.mirror import Mirror
 from laneway.agents.workspaces.remote import FRESH_FOR, Fetched, Remote
-from laneway.agents.workspaces.source import Source
+from laneway.agents.workspaces.source import Source, stand_in
 from laneway.domain.errors import AgentError
 from laneway.domain.projects import Project
 from laneway.domain.text import literal
@@ -92,12 +92,7 @@ class Codebase:
 
     def _source(self) -> Source:
         if self.project.url:
-            bare, objects = self.repository.root, self.mirror_folder / "objects"
-            with disk.lock(self._locks / f"{bare.name}.lock"):
-                objects.mkdir(exist_ok=True)
-                gitdir.initialise(bare, "sha1", {"core.bare": "true"})
-                disk.write(bare / "HEAD", "ref: refs/heads/main\n")
-                disk.write(bare / "objects/info/alternates", f"{objects}\n")
+            return stand_in(self.repository.root, self.mirror_folder, self._locks)
         return Source(self.repository)
 
     def _followed(self, source: Source) -> Remote | None:

@@ -20,6 +20,7 @@ class Standing(Struct, frozen=True):
     follows: str | None
     tip: str
     """The commit of the branch that it follows."""
+    held_back: bool = False
     behind: int = 0
     moved: bool = False
 

@@ -12,16 +12,18 @@ from pathlib import Path
 import msgspec
 from filelock import Timeout
 from msgspec import Struct
+from msgspec.structs import replace
 
 from laneway.agents.git import Git, GitError
 from laneway.agents.workspaces import disk, filters, gitdir, layout, objects, upgrade
-from laneway.agents.workspaces.remote import Fetched, Remote
-from laneway.agents.workspaces.source import LANE_BRANCHES, Source
+from laneway.agents.workspaces.remote import Fetched, Remote, beside
+from laneway.agents.workspaces.source import LANE_BRANCHES, Source, listed_submodules, stand_in
 from laneway.domain.projects import Project
 
 _HEADS, _ORIGIN, _TAGS = "refs/heads/", "refs/remotes/origin/", "refs/tags/"
 _OF_LANES = (LANE_BRANCHES, "refs/laneway/")
 _MAX_PACKS = 40
+_MODULE_RETRY_AFTER = 5
 _UNNAMED = Project("")
 
 
@@ -44,6 +46,8 @@ class Contents(Struct, frozen=True):
     """The operator's tips of those branches for which the remote's count."""
     held_back: bool = False
     """The remote's base is newer, but needs commits that the operator's submodules lack."""
+    modules: list[tuple[str, str, str]] = []
+    """For a project with a url: the name, path and URL of each submodule of the base."""
 
     @property
     def tips(self) -> set[str]:
@@ -71,7 +75,7 @@ class Mirror:
         self.project = project
         self._fetched = fetched = remote.fetched if remote else Fetched()
         # An agent's `cwd` names no base, and follows the branch that the operator is on.
-        self._wanted = project.base or (fetched.head if project.name else None)
+        self._wanted = project.base or (fetched.head if project.name and not pinned else None)
         self._locks = locks
         self._pinned = pinned
         self._shallow = disk.read(source.common_dir / "shallow").split()
@@ -98,11 +102,33 @@ class Mirror:
 
     def submodules(self) -> Iterator[tuple[str, Path, "Mirror"]]:
         """Their mirrors lie inside this one, so that a sandbox needs one mount for all."""
+        if (base := self.contents.base) is None:
+            return
         for name, path, repository in self.source.submodules():
-            base = self.contents.base
-            if base and (pinned := gitlink(self.git, base, path)):
-                folder = self.path / "modules" / layout.digest(name, 12)
+            if pinned := gitlink(self.git, base, path):
+                folder = self._module_folder(name)
                 yield name, path, Mirror(folder, Source(repository), self._locks, pinned)
+        for name, where, url in self.contents.modules:
+            pinned = gitlink(self.git, base, Path(where))
+            if pinned and (mirror := self._fetch_module(name, url, pinned)):
+                yield name, Path(where), mirror
+
+    def _module_folder(self, name: str) -> Path:
+        return self.path / "modules" / layout.digest(name, 12)
+
+    def _fetch_module(self, name: str, listed_url: str, pinned: str) -> "Mirror | None":
+        """None if it is on another host, or can't be had. It then stays empty."""
+        if not (self.remote and (url := beside(self.remote.url, listed_url))):
+            return None
+        folder, project = self._module_folder(name), replace(self.project, url=url, base=None)
+        source = stand_in(self.source.root / "modules" / folder.name, folder, self._locks)
+        remote = Remote(project, url, folder, self._locks)
+        if not source.commits_among([pinned]):
+            if not self._fetched.fault:
+                remote.fetch(_MODULE_RETRY_AFTER)
+            if not source.commits_among([pinned]):
+                return None
+        return Mirror(folder, source, self._locks, pinned, project, remote)
 
     def gather_large_files(self, commit: str | None) -> None:
         """Take a commit's LFS files from the operator, who may have pulled them, or the remote."""
@@ -175,8 +201,26 @@ class Mirror:
             self._link_large_files(gained)
         refs = {_HEADS + name: tip for name, tip in branches.items()}
         gitdir.write_refs(self.path, refs | tags)
-        rest = (sorted(shallow), sorted({*own.values()} - {*branches.values()}), held_back)
-        return Contents(seen, branches, tags, base, base_branch, named, needs_lfs, *rest)
+        return Contents(
+            seen,
+            branches,
+            tags,
+            base,
+            base_branch,
+            filters=named,
+            base_needs_lfs=needs_lfs,
+            shallow=sorted(shallow),
+            outdated=sorted({*own.values()} - {*branches.values()}),
+            held_back=held_back,
+            modules=self._list_modules(base),
+        )
+
+    def _list_modules(self, base: str | None) -> list[tuple[str, str, str]]:
+        if base and self.project.url and (listing := self.git.find(f"{base}:.gitmodules")):
+            # A file that git can't read is for the agent to mend.
+            with suppress(GitError):
+                return [*listed_submodules(self.git, "--blob", listing)]
+        return []
 
     def _with_fetched(self, own: dict[str, str]) -> dict[str, str]:
         """The remote's tip of each branch, unless the operator's own is simply ahead of it."""

@@ -96,7 +96,11 @@ class Part:
                 head := gitlink(self.mirror.with_source, commit, part.root.relative_to(self.root))
             ):
                 continue
+            if part.mirror.remote and head != part.mirror.contents.base:
+                part.mirror.remote.fetch(0)
             if head != part.mirror.contents.base and not source.commits_among([head]):
+                if part.mirror.remote:
+                    continue
                 raise GitError(
                     f"The submodule {source.root} lacks the commit {head[:12]}. "
                     f"Run `git submodule update --recursive` in {self.mirror.source.root}."

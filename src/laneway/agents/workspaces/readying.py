@@ -14,6 +14,11 @@ from laneway.agents.workspaces.running import Report, Shell, in_thread
 from laneway.domain.projects import Readied
 from laneway.domain.text import counted, duration, literal
 
+_HELD_BACK = (
+    "The newest base needs a submodule's commit that the operator's checkout lacks. "
+    "Run `git pull --recurse-submodules` there."
+)
+
 
 @dataclass
 class Readying:
@@ -42,8 +47,9 @@ class Readying:
                 if (remade := await self._restore()) and await in_thread(clone.needs_setup):
                     await self._set_up(setup)
         failure = (await in_thread(clone.note)).prepared.failure if setup else None
-        away = _away(fetched, standing)
-        is_news = await in_thread(clone.note_fault, fetched.fault if fetched else None)
+        fault = _HELD_BACK if standing.held_back else fetched and fetched.fault
+        away = _away(fault, fetched, standing) if fault and fetched else None
+        is_news = await in_thread(clone.note_fault, fault)
         notices = [away] if away and is_news else []
         if failure and tried:
             notices.append(
@@ -74,13 +80,11 @@ class Readying:
         return failure
 
 
-def _away(fetched: Fetched | None, standing: Standing) -> str | None:
-    if not (fetched and fetched.fault):
-        return None
+def _away(fault: str, fetched: Fetched, standing: Standing) -> str:
     known = "the operator's own copy"
-    if fetched.fetched_at:
+    if fetched.fetched_at and not standing.held_back:
         known = f"what I fetched {duration(time.time() - fetched.fetched_at)} ago"
-    return f"{fetched.fault} Work goes on from {known}, with {standing.target}."
+    return f"{fault} Work goes on from {known}, with {standing.target}."
 
 
 def _for_agent(standing: Standing, *, is_new: bool) -> Iterator[str]:

@@ -6,6 +6,7 @@ fetches goes straight into the mirror.
 
 import json
 import os
+import posixpath
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -29,6 +30,9 @@ _LOGIN = re.compile(r"(?:(?<=http://)|(?<=https://))[^/\s]*@")
 # The gateway's other GIT_ variables could point git at another repository.
 _FOR_CONNECTING = re.compile(r"GIT_(SSH|SSL|ASKPASS|PROXY|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM))")
 # Git LFS asks for a refused token again without end, unless the refusal is noted.
+_URL = re.compile(
+    r"(?P<site>(?P<scheme>\w+://)?(?:[^@/]+@)?(?P<host>[^:/]*)(?(scheme)(?::\d+)?|:))(?P<path>.+)"
+)
 _GIVES_TOKEN = (
     '!f() { [ "$1" = erase ] && : >"${LANEWAY_REFUSED:-/dev/null}"; [ -e "$LANEWAY_REFUSED" ] || '
     '{ echo username=x-access-token; echo "password=$LANEWAY_GIT_TOKEN"; }; }; f'
@@ -178,6 +182,20 @@ class Remote:
         gitdir.initialise(self._git_dir, object_format, {"core.bare": "true"})
         disk.write(self._git_dir / "HEAD", "ref: refs/heads/main\n")
         gitdir.write_refs(self._git_dir, {f"refs/heads/{name}": at for name, at in known.items()})
+
+
+def beside(parent: str, url: str) -> str | None:
+    """A submodule's URL, written as its parent's is, so that the same login opens it.
+
+    None for one on another host: a repository's files don't decide where the gateway connects.
+    """
+    ours, theirs = _URL.fullmatch(parent), _URL.fullmatch(url)
+    site, path = (ours["site"], ours["path"]) if ours else ("", parent)
+    if url.startswith(("./", "../")):
+        return site + posixpath.normpath(posixpath.join(path, url))
+    if ours and theirs and ours["host"] and ours["host"].lower() == theirs["host"].lower():
+        return site + "/" * path.startswith("/") + theirs["path"].lstrip("/")
+    return None
 
 
 def without_login(text: str) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from laneway.agents.git import Git, Repository, hooks_off
+from laneway.agents.workspaces import disk, gitdir, layout
 
 LANE_BRANCHES = "refs/heads/laneway/"
 
@@ -63,10 +64,8 @@ class Source:
         """The name, path and repository of each one that the operator has checked out."""
         if not (listing := self.root / ".gitmodules").is_file():
             return
-        for key, path in self.git.config(r"^submodule\..*\.path$", "--file", listing).items():
-            name = key.removeprefix("submodule.").removesuffix(".path")
-            valid = _leads_down(name) and _leads_down(path)
-            if valid and (self.root / path / ".git").exists():
+        for name, path, _ in listed_submodules(self.git, "--file", listing):
+            if (self.root / path / ".git").exists():
                 repository = Repository.around(self.root / path)
                 assert repository
                 yield name, Path(path), repository
@@ -96,6 +95,25 @@ class Source:
     @property
     def is_partial(self) -> bool:
         return any(key.endswith((".promisor", ".partialclone")) for key in self.config)
+
+
+def stand_in(bare: Path, mirror: Path, locks: Path) -> Source:
+    """Where the operator has no checkout, a bare repository takes the lanes' commits."""
+    with disk.lock(locks / f"{layout.digest(str(bare))}.lock"):
+        (mirror / "objects").mkdir(parents=True, exist_ok=True)
+        gitdir.initialise(bare, "sha1", {"core.bare": "true"})
+        disk.write(bare / "HEAD", "ref: refs/heads/main\n")
+        disk.write(bare / "objects/info/alternates", f"{mirror / 'objects'}\n")
+    return Source(Repository(bare, bare, bare))
+
+
+def listed_submodules(git: Git, *where: str | Path) -> Iterator[tuple[str, str, str]]:
+    """The name, path and URL of each. `where` tells `git config` which `.gitmodules` to read."""
+    listing = git.config(r"^submodule\.", *where)
+    for key, path in listing.items():
+        name = key.removeprefix("submodule.").removesuffix(".path")
+        if key.endswith(".path") and _leads_down(name) and _leads_down(path):
+            yield name, path, listing.get(f"submodule.{name}.url", "")
 
 
 def _leads_down(path: str) -> bool:
