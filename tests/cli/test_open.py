@@ -16,6 +16,7 @@ from tests.support import real_agents, sandboxes, scripted_agent
 from tests.support.model_stub import ModelStub
 
 ASK = ("ask", "--thread", "work")
+UP = "\x1b[A"
 
 
 @pytest.fixture
@@ -121,6 +122,9 @@ async def test_a_real_agent_goes_on_at_the_desk_and_then_in_the_thread(home, nam
 
         screen = Screen(home, "open", "1")
         try:
+            if name == "claude":
+                await screen.shows("use this API key?")
+                await screen.enter(UP)
             await screen.shows("the word is heron")
             await screen.enter("said at the desk")
             assert "the word is heron" in (await model.arrival("said at the desk")).text
