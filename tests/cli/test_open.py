@@ -7,6 +7,7 @@ import pty
 import re
 import shlex
 import termios
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,7 @@ from tests.agents.rig import until
 from tests.cli.harness import Tty, eventually, finish
 from tests.support import real_agents, sandboxes, scripted_agent
 from tests.support.model_stub import ModelStub
+from tests.support.repositories import make_repository
 
 ASK = ("ask", "--thread", "work")
 UP = "\x1b[A"
@@ -60,6 +62,21 @@ def test_it_waits_for_a_running_turn_and_frees_the_lane_however_it_ends(desk):
         terminal.expect("ready")
         terminal.process.kill()
         assert desk.run(*ASK, "do: say free").stdout == "free\n"
+
+
+def test_the_checkout_comes_back_for_the_terminal_and_stays_while_it_is_open(desk):
+    config, repository = desk.path / "laneway.toml", make_repository(desk.path / "app")
+    config.write_text(f'{config.read_text()}\nagents.coder.cwd = "{repository}"')
+    desk.env["PATH"] = os.environ["PATH"]
+    desk.serve()
+    notes = Path(desk.run(*ASK, "do: cwd").stdout.strip(), "notes.txt")
+    desk.run(*ASK, "!done")
+    assert not notes.exists()
+    with Tty(desk, "open", "1") as terminal:
+        terminal.expect("--resume")
+        assert "open in a terminal" in desk.run(*ASK, "!done", code=1).stderr
+        desk.run("workspaces", "prune")
+        assert notes.exists()
 
 
 def test_what_cannot_be_opened_says_why(home):

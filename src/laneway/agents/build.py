@@ -24,7 +24,6 @@ from laneway.ports import Agent
 def build_agent(spec: AgentSpec, workspaces: Folders, pool: Pool, launcher: Launcher) -> Agent:
     """No process starts until a lane opens."""
     starter = starter_for(spec, workspaces, pool, launcher)
-    workspaces.shell = SetupShell(starter, launcher)
     return (PlainAgent if spec.protocol == "plain" else AcpAgent)(starter, workspaces)
 
 
@@ -40,7 +39,9 @@ def starter_for(spec: AgentSpec, workspaces: Folders, pool: Pool, launcher: Laun
         )
     elif launcher.confines and spec.permissions in ("auto", "allow"):
         preset = preset.without_own_sandbox or preset
-    return Starter(spec, preset, pool, launcher, shared, login)
+    starter = Starter(spec, preset, pool, launcher, shared, login)
+    workspaces.shell = SetupShell(starter, launcher)
+    return starter
 
 
 def why_auto_asks(spec: AgentSpec, launcher: Launcher, shared: tuple[Path, ...]) -> str | None:

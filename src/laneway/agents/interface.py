@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -32,8 +32,14 @@ class Interface:
         self._starter = starter
         self._workspaces = workspaces
 
-    async def run(self, seat: Seat, context: str, hosts: Sequence[str]) -> int | None:
+    async def run(
+        self, seat: Seat, context: str, hosts: Sequence[str], report: Callable[[str], None]
+    ) -> int | None:
         """Give it this process's terminal until it exits. Gives its exit status."""
+        # The checkout may have been released since the last turn.
+        readied = await self._workspaces.ready(seat, hosts, report)
+        for notice in readied.notices if readied else ():
+            report(notice)
         cwd, saved = await self._workspaces.prepare(seat), Saved.parse(context)
         if saved is None or saved.cwd != str(cwd):
             raise AgentError("That thread's folder has changed. Send a message there first.")

@@ -90,7 +90,7 @@ def _open(config: Config, db: Database, turn: Turn) -> int | None:
         async def run(saved: str) -> int | None:
             renewing = asyncio.create_task(keep_alive())
             try:
-                return await interface.run(turn.seat, saved, opened)
+                return await interface.run(turn.seat, saved, opened, output.hint)
             finally:
                 renewing.cancel()
 

@@ -85,6 +85,7 @@ def prune(
 async def _prune(config: Config, since: float) -> None:
     from laneway.agents.workspaces import disk, inventory, layout
     from laneway.app import workspaces_of
+    from laneway.runtime.turns.desks import Desk
     from laneway.store.talk import lanes
     from laneway.store.work import turns
 
@@ -97,7 +98,8 @@ async def _prune(config: Config, since: float) -> None:
     workspaces = {name: workspaces_of(config, name) for name in config.agents}
     for seat in seats.values():
         agent = keys.split(seat.lane)[1]
-        if seat.lane not in busy and agent in workspaces:
+        is_in_use = seat.lane in busy or Desk(state_dir, seat.lane).is_taken
+        if agent in workspaces and not is_in_use:
             try:
                 # A turn that starts meanwhile uses its clone after `since`, which then stays.
                 await workspaces[agent].reclaim(Seat(seat.session, seat.lane), unused_since=since)

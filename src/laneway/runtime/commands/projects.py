@@ -9,6 +9,7 @@ from laneway.domain.work import Seat
 from laneway.ports import Workspaces
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.registry import Registry
+from laneway.runtime.turns.desks import Desk
 from laneway.runtime.turns.open_turn import Queue
 from laneway.runtime.turns.releasing import release
 from laneway.store.chats import addresses
@@ -53,6 +54,8 @@ async def done(registry: Registry, queue: Queue, call: Call) -> str:
     seats = {agent: call.seat(agent) for agent in call.agents}
     if any(queue.lane(seat.lane) for seat in seats.values()):
         raise CommandError("A turn is open here. Wait for it, or `!stop` it first.")
+    if any(Desk(call.config.state_dir, seat.lane).is_taken for seat in seats.values()):
+        raise CommandError("This thread is open in a terminal. Leave it there first.")
     lines = []
     for agent, seat in seats.items():
         line = _outcome(await release(registry, queue, agent, seat))

@@ -30,6 +30,12 @@ class Desk:
     def was_opened(self) -> bool:
         return self._path.exists()
 
+    @property
+    def is_taken(self) -> bool:
+        with suppress(FileNotFoundError), self._path.open() as file:
+            return not self._lock(file)
+        return False
+
     @contextmanager
     def taken(self, seat: Seat) -> Iterator[bool]:
         """False if a turn or another terminal has it."""
@@ -47,9 +53,8 @@ class Desk:
                 file.truncate(0)
 
     async def vacated(self) -> None:
-        with suppress(FileNotFoundError), self._path.open() as file:
-            while not self._lock(file):
-                await asyncio.sleep(_LOOK_EVERY)
+        while self.is_taken:
+            await asyncio.sleep(_LOOK_EVERY)
 
     def forget(self) -> None:
         """Once the lane has let go of what it had in memory."""
