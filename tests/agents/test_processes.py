@@ -194,6 +194,9 @@ async def test_the_environment_is_an_allowlist(rig, monkeypatch, sandboxed):
         proxies = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
         expected |= dict.fromkeys(proxies, PROXY_URL) | {"HOME": "/sandbox/home"}
         expected |= {name: env[name] for name in SET_IN_A_SANDBOX}
+    else:
+        # This operator has no git identity.
+        assert env.pop("GIT_CONFIG_SYSTEM").endswith("nobody.gitconfig")
     assert env == expected
 
 

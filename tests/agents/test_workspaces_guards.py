@@ -117,7 +117,7 @@ async def test_another_audiences_objects_are_out_of_reach(project, through):
     git(mine, "reset", "--soft", secret)
 
     for operation in (project.folders.export, project.folders.diff):
-        with pytest.raises(AgentError, match=r"bad ref|Invalid revision|bad object"):
+        with pytest.raises(AgentError, match=r"bad ref|Not a valid commit|bad object"):
             await operation(seat())
     assert "heron" not in all_objects(project.repository)
 

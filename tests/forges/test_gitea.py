@@ -3,6 +3,8 @@
 import pytest
 
 from laneway import forges
+from laneway.cli.doctor.projects import check_project
+from laneway.domain.projects import Project
 from laneway.domain.pulls import Comment
 from laneway.forges import ForgeError
 from tests.support.gitea import WORKFLOW
@@ -77,3 +79,14 @@ async def test_a_wrong_token_or_forge_is_named(gitea):
     async with forges.connect(forges.locate(repository.url, "github"), repository.token) as forge:
         with pytest.raises(ForgeError, match="Check the project's `url`"):
             await forge.open_from("fix")
+
+
+def test_doctor_says_whether_pull_requests_can_be_opened(gitea):
+    repository = gitea.repository()
+    for forge, words in [
+        ("gitea", "Gitea shows the token the pull requests of root/"),
+        ("github", "Check the project's `url`"),
+        (None, "Set `forge`"),
+    ]:
+        project = Project("app", repository.url, token=repository.token, forge=forge)
+        assert words in str(check_project(project)[-1])

@@ -1,6 +1,8 @@
 """The `push` tool and `!pr`, with real git and the GitHub stand-in."""
 
 import asyncio
+import subprocess
+import sys
 
 import pytest
 
@@ -199,3 +201,8 @@ async def test_work_before_a_merge_is_noticed_gets_a_new_branch_without_the_old_
     await rig.ask(do(f"sh {command}"), thread)
     assert "Pushed 1 commit to **ann/tidy-up**. Opened" in await rig.reply_to("!pr", thread)
     assert github.tip("ann/fix-login") == merged
+
+
+def test_a_gateway_loads_no_forge_until_it_needs_one():
+    code = "import sys, laneway.runtime.gateway; sys.exit('laneway.forges' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -157,7 +157,7 @@ class Api:
             403: f"{forge} doesn't let the token do this: {said}. Give it access to the contents, "
             f"pull requests and checks of {repository}.",
             404: f"{forge} has no such thing in {repository}, or hides it from the token. "
-            "Check the project's `url` and `token`.",
+            "Check the project's `url`, `forge` and `token`.",
         }
         return ForgeError(texts.get(status, f"{forge} refused: {said}."), status)
 

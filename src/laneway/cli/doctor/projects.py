@@ -1,10 +1,12 @@
 """Each project's repository, and the room that the lanes' clones take. Looking creates no state."""
 
+import asyncio
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from laneway import forges
 from laneway.agents.git import GitError
 from laneway.agents.workspaces import inventory
 from laneway.agents.workspaces.codebase import Codebase, ProjectError
@@ -41,6 +43,23 @@ def _findings(codebase: Codebase) -> Iterator[Finding]:
         fix = "Check `base`." if project.base else "Push a commit there, or set `base`."
         text = f"{remote.url} has no {f'branch {base}' if base else 'default branch'}"
         yield Finding("problem" if project.url else "warning", text, fix)
+    if project.token and not there.fault:
+        yield asyncio.run(_check_forge(project, remote.url))
+
+
+async def _check_forge(project: Project, url: str) -> Finding:
+    """Git may take a token that the forge's API doesn't, or the API may lie elsewhere."""
+    if (site := forges.locate(url, project.forge, project.api_url)) is None:
+        fix = (
+            "Set `api_url`." if project.forge else 'Set `forge` to "github", "gitea" or "forgejo".'
+        )
+        return Finding("warning", "branches can be pushed, but no pull request opened", fix)
+    try:
+        async with forges.connect(site, project.token) as forge:
+            await forge.open_from(project.base or "main")
+    except forges.ForgeError as error:
+        return _problem(str(error))
+    return Finding("ok", f"{site.label} shows the token the pull requests of {site.repository}")
 
 
 def check_workspaces(config: Config) -> list[Finding]:

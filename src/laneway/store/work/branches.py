@@ -95,7 +95,7 @@ def claim_due(tx: Tx, pause: Callable[[str, int], float]) -> list[Branch]:
     """
     tx.lock("due branches")
     counts = select(_c.project, func.count()).where(_c.next_at.is_not(None)).group_by(_c.project)
-    watched = dict(tx.run(counts).all())
+    watched: dict[str, int] = dict(tx.run(counts).all())
     due = _where(tx, _c.next_at <= tx.now)
     for branch in due:
         still = update(pushed_branches).where(_c.id == branch.id, _c.next_at.is_not(None))
