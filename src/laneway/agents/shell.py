@@ -61,25 +61,29 @@ class SetupShell:
         cell.assign(view, bench.home, COMMON_STORE)
         return await _run(starter, cell, line, folder, report, alias / bench.within)
 
-    async def hand_over(self, bench: Bench, home: Path, root: Path) -> None:
-        """A virtualenv's scripts, for one, hold the path at which they were installed."""
+    async def hand_over(self, bench: Bench, version: str, home: Path, root: Path) -> None:
         if self._launcher.confines:
-            await in_thread(self._hand_over, bench, home, root)
+            await in_thread(self._hand_over, bench, version, home, root)
 
-    def _hand_over(self, bench: Bench, home: Path, root: Path) -> None:
+    def _hand_over(self, bench: Bench, version: str, home: Path, root: Path) -> None:
+        # A virtualenv's scripts, for one, hold the path at which they were installed.
         homes.add_link(home, _alias(bench), root)
         # The folder on which the spare was mounted.
         with suppress(OSError):
             (bench.home / _alias(bench).parent).rmdir()
-        ours = (_CHECKOUTS, homes.LINKS)
-        if installed := [path for path in bench.home.iterdir() if path.name not in ours]:
-            # In a sandbox, where a link that the agent has put in its HOME leads nowhere.
-            mounts = (Mount(bench.home), Mount(home, writable=True))
-            sandbox = Git(home, launcher=self._launcher, mounts=mounts)
-            try:
-                sandbox.stream(["cp", "-afu", "--reflink=auto", *installed, home], io.BytesIO())
-            except GitError as error:
-                log.warning("some of what setup has installed is missing in %s: %s", home, error)
+        ours, mark = (_CHECKOUTS, homes.LINKS), PurePath(_CHECKOUTS, bench.home.parent.name)
+        installed = [path for path in bench.home.iterdir() if path.name not in ours]
+        # Even finding that nothing is new takes a while in a large cache.
+        if not installed or homes.target_of(home, mark) == version:
+            return
+        # In a sandbox, where a link that the agent has put in its HOME leads nowhere.
+        mounts = (Mount(bench.home), Mount(home, writable=True))
+        sandbox = Git(home, launcher=self._launcher, mounts=mounts)
+        try:
+            sandbox.stream(["cp", "-afu", "--reflink=auto", *installed, home], io.BytesIO())
+            homes.add_link(home, mark, Path(version))
+        except GitError as error:
+            log.warning("some of what setup has installed is missing in %s: %s", home, error)
 
 
 def _alias(bench: Bench) -> PurePath:

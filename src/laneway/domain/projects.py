@@ -6,12 +6,18 @@ from typing import Literal
 
 from msgspec import Struct
 
+from laneway.domain.errors import AgentError
+
 ForgeKind = Literal["github", "gitea", "forgejo"]
 
 # git-check-ref-format(1), and no dash at the start, which git would read as an option.
 _NOT_IN_A_BRANCH = re.compile(
     r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/.]|/\.|[/.]$|\.lock(/|$)|^(@|HEAD)?$"
 )
+
+
+class ProjectError(AgentError):
+    """A project has nothing to start from. The text is Markdown, and has the fix."""
 
 
 class Project(Struct, frozen=True):

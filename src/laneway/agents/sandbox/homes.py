@@ -40,6 +40,11 @@ def add_link(home: Path, name: PurePath, target: Path) -> None:
                 os.symlink(target, name.name, dir_fd=folder)
 
 
+def target_of(home: Path, name: PurePath) -> str | None:
+    with _folder(home, name.parent) as folder:
+        return _target(name.name, folder)
+
+
 def update(home: Path, name: str, change: Callable[[Json], Json]) -> None:
     """Change a JSON file that lies directly in HOME, and that the agent may also write."""
     if (document := _read(home / name)) != (changed := change(document)):

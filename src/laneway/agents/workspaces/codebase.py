@@ -7,13 +7,8 @@ from laneway.agents.workspaces import layout
 from laneway.agents.workspaces.mirror import Mirror
 from laneway.agents.workspaces.remote import FRESH_FOR, Fetched, Remote
 from laneway.agents.workspaces.source import Source, stand_in
-from laneway.domain.errors import AgentError
-from laneway.domain.projects import Project
+from laneway.domain.projects import Project, ProjectError
 from laneway.domain.text import literal
-
-
-class ProjectError(AgentError):
-    """The project has nothing to start from. The text is Markdown, and has the fix."""
 
 
 class Codebase:

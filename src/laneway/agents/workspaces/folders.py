@@ -1,5 +1,7 @@
 """The `Workspaces` port: a private folder, a shared folder or a clone for each lane."""
 
+from __future__ import annotations
+
 import asyncio
 import time
 from collections import OrderedDict
@@ -8,24 +10,26 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from laneway.agents.acp.saved import Saved
 from laneway.agents.git import GitError, Repository, checkout_around
 from laneway.agents.launch import Launcher
 from laneway.agents.unconfined import Unconfined
-from laneway.agents.workspaces import changes, disk, erasing, layout, notes, transcripts
-from laneway.agents.workspaces.clone import Clone
-from laneway.agents.workspaces.codebase import Codebase, ProjectError
-from laneway.agents.workspaces.readying import Readying
-from laneway.agents.workspaces.reserve import Reserve
+from laneway.agents.workspaces import disk, erasing, layout, notes, transcripts
 from laneway.agents.workspaces.running import Report, Shell, View, in_thread
-from laneway.agents.workspaces.source import Source
 from laneway.domain.authors import Author
 from laneway.domain.errors import AgentError
 from laneway.domain.keys import LaneKey
-from laneway.domain.projects import Kept, Project, Readied, Topic
+from laneway.domain.projects import Kept, Project, ProjectError, Readied, Topic
 from laneway.domain.pushes import Naming, Push, PushError
 from laneway.domain.work import Diff, Seat
+
+# An agent with no repository needs none of git's parts, so each is imported late.
+if TYPE_CHECKING:
+    from laneway.agents.workspaces.clone import Clone
+    from laneway.agents.workspaces.codebase import Codebase
+    from laneway.agents.workspaces.reserve import Reserve
 
 _LANES_REMEMBERED = 2048
 
@@ -136,6 +140,8 @@ class Folders:
             return await in_thread(self._find, self._lane(seat), seat)
 
     async def ready(self, seat: Seat, hosts: Sequence[str], report: Report) -> Readied | None:
+        from laneway.agents.workspaces.readying import Readying
+
         lane, shell = self._lane(seat), self.shell
         async with lane.lock:
             with self._as_agent_error():
@@ -337,6 +343,9 @@ class Folders:
                 clone.reclaim()
             return diff
         if self._cwd and self._repository:
+            from laneway.agents.workspaces import changes
+            from laneway.agents.workspaces.source import Source
+
             source = Source(self._repository)
             return changes.of_shared_folder(source, self._cwd, self._launcher(), path)
         return Diff("The working folder is not a git repository, so there is no diff to show.")
@@ -348,6 +357,8 @@ class Folders:
 
     def _clone(self, lane: _Lane, seat: Seat) -> Clone | None:
         if project := self.project(seat):
+            from laneway.agents.workspaces.clone import Clone
+
             return Clone(self._codebase(project), seat, lane.folder, self._launcher())
         return None
 
@@ -370,6 +381,8 @@ class Folders:
 
     def _codebase(self, project: Project) -> Codebase:
         if project.name not in self._codebases:
+            from laneway.agents.workspaces.codebase import Codebase
+
             # The first project in a repository has the clones that a `cwd` there would have.
             roots = {
                 name: checkout_around(one.path.resolve())
@@ -384,6 +397,8 @@ class Folders:
     def _reserve(self, codebase: Codebase) -> Reserve | None:
         name = codebase.project.name
         if name and self.shell and name not in self._reserves:
+            from laneway.agents.workspaces.reserve import Reserve
+
             folder = layout.reserve_folder(self._state_dir, self._agent, name)
             self._reserves[name] = Reserve(folder, codebase, self._launcher(), self.shell)
         return self._reserves.get(name)

@@ -47,7 +47,8 @@ class Readying:
                 if (remade := await self._restore()) and await in_thread(clone.needs_setup):
                     await self._set_up(setup)
         failure = (await in_thread(clone.note)).prepared.failure if setup else None
-        fault = _HELD_BACK if standing.held_back else fetched and fetched.fault
+        fault = fetched.fault if fetched else None
+        fault = _HELD_BACK if standing.held_back else fault
         away = _away(fault, fetched, standing) if fault and fetched else None
         is_news = await in_thread(clone.note_fault, fault)
         notices = [away] if away and is_news else []
@@ -65,7 +66,7 @@ class Readying:
             return await in_thread(clone.restore)
         async with self.reserve.spare(self.report) as spare:
             if clone.project.setup:
-                await self.shell.hand_over(spare.bench, self.home, clone.root)
+                await self.shell.hand_over(spare.bench, spare.version, self.home, clone.root)
             # A thread can't be cancelled, so the spare stays held until it has finished.
             taking = asyncio.create_task(in_thread(clone.restore, spare))
             try:

@@ -26,6 +26,7 @@ from laneway.domain.text import literal
 
 FRESH_FOR = 60
 _ANSWERS_WITHIN = 15
+_FETCHES_WITHIN = 3600
 _LOGIN = re.compile(r"(?:(?<=http://)|(?<=https://))[^/\s]*@")
 # The gateway's other GIT_ variables could point git at another repository.
 _FOR_CONNECTING = re.compile(r"GIT_(SSH|SSL|ASKPASS|PROXY|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM))")
@@ -169,7 +170,8 @@ class Remote:
         # Only this call writes here, so any lock file is from one that was killed.
         for stale in self._git_dir.rglob("*.lock"):
             stale.unlink()
-        git.adding(settings={"fetch.unpackLimit": "1", "fetch.writeCommitGraph": "false"}).run(
+        settings = {"fetch.unpackLimit": "1", "fetch.writeCommitGraph": "false"}
+        replace(git.adding(settings=settings), timeout=_FETCHES_WITHIN).run(
             *("fetch", "--quiet", "--prune", "--no-tags", "--no-auto-gc", "--no-write-fetch-head"),
             *("origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"),
         )

@@ -65,6 +65,12 @@ class Spare:
     def prepared(self) -> Prepared:
         return self.stock.prepared if self.stock else Prepared()
 
+    @property
+    def version(self) -> str:
+        """Spares with the same one have had the same installed."""
+        prepared = self.prepared
+        return layout.digest(f"{prepared.commit} {prepared.recipe} {prepared.failure}", 12)
+
     def update(self, *, retry: bool) -> str | None:
         """Bring its files to the base. Gives that commit, unless it was prepared there already."""
         codebase, main = self._codebase, self._main()

@@ -1,8 +1,9 @@
 """How workspaces run things: git in worker threads, and a project's `setup` in a sandbox."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Protocol, TypeVar, TypeVarTuple
 
@@ -16,12 +17,23 @@ Ts = TypeVarTuple("Ts")
 Report = Callable[[str], None]
 """Is told what is going on, as Markdown. It may be told the same again, as a sign of life."""
 
-# Threads of its own, and enough of them that a few long checkouts hold up no other lane.
-_workers = ThreadPoolExecutor(32, "laneway-git")
-
 
 async def in_thread(work: Callable[[*Ts], T], *arguments: *Ts) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_workers, work, *arguments)
+    """In a thread of its own, so that a long checkout holds up no other lane.
+
+    Unlike an executor's, it doesn't hold up the gateway's exit either. The work is safe to cut off.
+    """
+    future = Future[T]()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="laneway-git", daemon=True).start()
+    return await asyncio.wrap_future(future)
 
 
 class View(Struct, frozen=True):
@@ -62,5 +74,8 @@ class Shell(Protocol):
     async def run_apart(self, line: str, bench: Bench, report: Report) -> str | None:
         """With every public host, and nothing of any lane."""
 
-    async def hand_over(self, bench: Bench, home: Path, root: Path) -> None:
-        """Make what `run_apart` has installed work for a lane, whose checkout is at `root`."""
+    async def hand_over(self, bench: Bench, version: str, home: Path, root: Path) -> None:
+        """Make what `run_apart` has installed work for a lane, whose checkout is at `root`.
+
+        `version` changes whenever it may have installed more.
+        """

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from laneway import forges
 from laneway.agents.git import GitError
 from laneway.agents.workspaces import inventory
-from laneway.agents.workspaces.codebase import Codebase, ProjectError
+from laneway.agents.workspaces.codebase import Codebase
 from laneway.config.schema import Config
 from laneway.domain.findings import Finding
-from laneway.domain.projects import Project
+from laneway.domain.projects import Project, ProjectError
 from laneway.domain.text import counted, in_bytes
 
 _MUCH = 20 * 10**9
