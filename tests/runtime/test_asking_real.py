@@ -146,4 +146,5 @@ async def test_background_work_is_listed_and_stopped_and_the_agent_stays(rig, mo
     assert "Ended `sleep 91`, which ran in the background." in rig.texts(message)
     await until(lambda: not any(one.name() == "sleep" for one in working_in(rig.folder)))
     await finished(rig, await rig.say("still there", message))
-    assert "echo: still there" in rig.texts(message)
+    # Claude also remarks on the end of its job.
+    assert any(text.endswith("echo: still there") for text in rig.texts(message))

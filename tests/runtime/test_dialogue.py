@@ -1,234 +1,154 @@
-"""The agent's own commands, its last message, its troubles and its usage, as a chat sees them."""
+"""Forms, plans, feedback and handing on, from an agent's process to the chat and back."""
 
-import base64
 import json
 
 import pytest
 
-from laneway.domain.silence import is_no_reply, may_become_no_reply
-from laneway.store.talk import transcripts
-from laneway.store.work import turns, usage
-from tests.runtime.rig import address, until
-from tests.runtime.team import do, gate
-from tests.support import real_agents
-from tests.support.model_stub import ModelStub
+from laneway.domain.conversation import Deletion
+from laneway.domain.posts import Mention
+from laneway.store.talk import search
+from tests.runtime.rig import until
+from tests.runtime.test_approvals import ASK
+from tests.runtime.test_approvals import asked as card_for
 
-only_sqlite = pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
-
-
-def update(kind, /, **fields):
-    return "update " + json.dumps({"sessionUpdate": kind, **fields})
+PLAN = "# Cache\n\n1. Add `cache.py`"
+CALL = {"toolCallId": "1", "kind": "switch_mode", "title": "Go?", "rawInput": {"plan": PLAN}}
+PLANS = f"do: permit {json.dumps({'toolCall': CALL})}"
+SIZE = {"type": "string", "title": "Size", "enum": ["S", "L"]}
 
 
-def picture(content):
-    return {"type": "image", "mimeType": "image/png", "data": base64.b64encode(content).decode()}
+def form(required=(), **properties):
+    schema = {"type": "object", "properties": properties, "required": list(required)}
+    return f"do: form {json.dumps({'message': 'Order', 'requestedSchema': schema})}"
 
 
-def spent(cost, used=0):
-    return update("usage_update", used=used, size=1000, cost={"amount": cost, "currency": "USD"})
+async def asked(rig, *arguments, **more):
+    found = await card_for(rig, *arguments, **more)
+    await until(lambda: not rig.gateway.delivery._in_hand)
+    return found
 
 
-OFFER = update(
-    "available_commands_update",
-    availableCommands=[
-        {"name": name, "description": f"About *{name}*"}
-        for name in ("ship", "$draw", "logout", "status", "two words")
-    ],
-)
+def result(rig, message):
+    return json.loads(rig.texts(message, "answer")[-1])
 
 
-@only_sqlite
-async def test_the_agents_commands_run_bare_and_are_listed(rig):
+async def test_a_form_is_asked_field_by_field_and_keeps_its_types(rig):
     await rig.start()
-    thread = await rig.ask(do(OFFER, "say ready"))
-    await rig.ask("meanwhile", thread, by="bob", mentions_bot=False)
+    tags = {"type": "array", "items": {"enum": ["a", "b", "c"]}}
+    fields = {"size": SIZE, "gift": {"type": "boolean"}, "tags": tags, "n": {"type": "integer"}}
+    message, card = await asked(rig, form(**fields, note={"type": "string"}))
+    assert card.text.startswith("**coder** asks (1 of 5): Order (Size)\n\n1. S\n2. L")
+    assert card.post.mention == Mention("ann", "ann")
+    for typed in ("l", "No", "3, 1", "many"):
+        _, card = await asked(rig, typed, message, mentions_bot=False)
+    assert "That has to be an integer." in card.text
+    _, card = await asked(rig, "12", message)
+    await rig.press(card, "Skip")
+    await rig.settle(message)
+    content = {"size": "L", "gift": False, "tags": ["c", "a"], "n": 12}
+    assert result(rig, message) == {"action": "accept", "content": content}
+    assert all("\n" not in text for text in rig.texts(message, "question"))
 
-    assert await rig.reply_to("!Ship it now", thread) == "echo: /ship it now"
-    assert await rig.reply_to("/draw a cat", thread) == "echo: /$draw a cat"
-    assert rig.prompts()[-2:] == ["/ship it now", "/$draw a cat"]
-    assert "meanwhile" in await rig.prompt_for("/tmp is full", thread)
 
-    listing = await rig.reply_to("!help", thread)
-    assert listing.endswith("coder's own, and run as a turn: `!draw`, `!ship`")
-    assert await rig.reply_to("!help ship", thread) == r"`!ship`: About \*ship\*"
-
-
-@only_sqlite
-async def test_an_unknown_command_gets_a_hint_at_once_and_is_not_retried(rig):
+async def test_skipping_what_is_required_declines_the_form(rig):
     await rig.start()
-    thread = await rig.ask(do(OFFER, "say ready"))
-    assert "`!help` lists" in await rig.reply_to("!logout", thread)
-    await rig.hold("slow", thread)
-    await rig.say("!stpo", thread)
-    await until(lambda: "Did you mean `!stop`?" in rig.texts(thread)[-1])
-    rig.release("slow")
-    await rig.settle(thread)
-    assert await rig.reply_to("!retry", thread) == "There is nothing to retry here."
-    assert len(rig.prompts()) == 2
+    message, card = await asked(rig, form(["size"], note={"type": "string"}, size=SIZE), chat="dm")
+    assert card.post.mention is None
+    await asked(rig, "hello", message)
+    await rig.ask("!deny", message)
+    assert result(rig, message) == {"action": "decline"}
 
 
-@only_sqlite
-async def test_a_command_neither_steers_nor_is_collected(rig):
-    await rig.start(agents={"coder": rig.agent("--steering")}, turns={"mid_run": "steer"})
-    thread = await rig.ask(do(OFFER, "say ready"))
-    await rig.hold("slow", thread)
-    await rig.say("!ship", thread)
-    await until(lambda: any("Queued" in text for text in rig.texts(thread, "progress")))
-    rig.release("slow")
-    await rig.settle(thread)
-    assert rig.texts(thread, "answer")[1:] == ["slow", "echo: /ship"]
-
-
-@only_sqlite
-async def test_the_configs_model_holds_until_a_thread_picks_another(rig):
-    await rig.start(agents={"coder": rig.agent("--models", "small,big", model="big")})
-    thread = await rig.ask(do("settings"))
-    assert "is big" in await rig.reply_to("!model", thread)
-    await rig.ask("!model small", thread)
-    await rig.ask(do("settings"), thread)
-    await rig.ask("!model default", thread)
-    await rig.ask(do("settings"), thread)
-    models = [text.rpartition("=")[2] for text in rig.texts(thread, "answer")]
-    assert models == ["big", "small", "big"]
-    assert "offers no effort" in await rig.reply_to("!effort high", thread)
-
-
-async def test_the_answer_is_the_last_message_and_the_rest_is_in_the_transcript(rig):
+async def test_answers_from_before_a_restart_are_not_asked_for_again(rig):
     await rig.start()
-    steps = ("say I will look.", "tool ls", "say Now the tests.", "tool pytest", "say All pass.")
-    thread = await rig.ask(do(*steps, "tool tidy up"))
-    await rig.ask(do("say I will look first.", "tool ls", "say **NO_REPLY**."), thread)
-    assert rig.texts(thread) == ["All pass."]
-
-    session = (await rig.db.read(turns.latest, address(thread))).turn.session
-    entries = await rig.db.read(transcripts.page, session, None, 10)
-    assert [(entry.narration, entry.answer, entry.outcome) for entry in entries] == [
-        ("I will look.\n\nNow the tests.", "All pass.", "answered"),
-        ("I will look first.", "", "silent"),
-    ]
+    message, _ = await asked(rig, form(size=SIZE, note={"type": "string"}))
+    await asked(rig, "2", message)
+    await rig.restart(crash=True)
+    await rig.ask("no onions", message)
+    assert result(rig, message)["content"] == {"size": "L", "note": "no onions"}
+    assert "ann answered:\n> L" in rig.prompts()[-1]
+    assert len(rig.texts(message, "question")) == 2
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        *("NO_REPLY", "`NO_REPLY`", '"NO_REPLY."', "**no_reply**", r"NO\_REPLY", "[NO_REPLY]"),
-        *("```\nNO_REPLY\n```", "```text\nNO_REPLY\n```", "Nothing is new.\n\nNO_REPLY\n"),
-    ],
-)
-def test_no_reply_however_it_is_dressed(text):
-    assert is_no_reply(text)
-    assert may_become_no_reply(text)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        *(
-            "",
-            "No reply.",
-            "Answer NO_REPLY",
-            "NO_REPLY means silence",
-            "NO_REPLY\nThe disk is full",
-        ),
-        *("The words are:\n- DONE\n- NO_REPLY", "It printed:\n```\nNO_REPLY\n```"),
-    ],
-)
-def test_an_answer_may_mention_no_reply(text):
-    assert not is_no_reply(text)
-
-
-@only_sqlite
-async def test_pictures_are_posted_but_not_those_that_the_agent_only_looked_at(rig):
-    def tool(kind, content):
-        shown = [{"type": "content", "content": picture(content)}]
-        return update("tool_call", toolCallId=kind, title=kind, kind=kind, content=shown)
-
+async def test_a_reply_to_an_approval_stops_the_agent_and_joins_the_request(rig):
     await rig.start()
-    said = update("agent_message_chunk", content=picture(b"said"))
-    thread = await rig.ask(do(tool("read", b"read"), *[tool("other", b"drawn")] * 2, said))
-    await rig.ask(do(said, "say NO_REPLY"), thread)
-    posted = [upload[1:] for upload in rig.room.uploads]
-    assert posted == [("picture-1.png", b"drawn"), ("picture-2.png", b"said")]
-    assert rig.texts(thread) == []
+    message, card = await asked(rig, f"{ASK} ; sleep 60")
+    await rig.say("I agree", message, by="bob")
+    await rig.ask("keep the build folder", message, mentions_bot=False)
+    assert rig.texts(message, "answer") == ["echo: keep the build folder", "echo: I agree"]
+    assert card.text == "`rm -rf build` · Sent back by ann."
+    assert "> rm -rf build\nann replied instead" in rig.prompts("build folder")[0]
+    assert len(await rig.db.read(search.search, "keep folder", None, 5)) == 1
 
 
-@only_sqlite
-async def test_a_rate_limit_shows_while_it_lasts_and_is_posted_once(rig):
+async def test_deleted_feedback_is_taken_back(rig):
     await rig.start()
-    error = "API Error: 429 slow down"
-    retrying = "think [Retry 1/10] 429"
-    thread = await rig.say(do(retrying, gate(rig, "go"), f"say {error}", f"error {error}"))
-    await until(lambda: any("rate limit" in text for text in rig.texts(thread, "progress")))
-    rig.release("go")
-    await rig.settle(thread)
-    assert rig.texts(thread) == [
-        f"Agent coder has hit its model's rate limit: {error}\nGive it a minute."
-        "\n\n`!retry` continues it."
-    ]
+    message, _ = await asked(rig)
+    feedback = await rig.ask("use hunter2", message)
+    await rig.room.inbox.deleted(Deletion("C1", feedback.id))
+    assert "hunter2" not in await rig.prompt_for("what now", message)
 
 
-@only_sqlite
-async def test_a_context_stays_if_an_empty_one_is_refused_too(rig):
+async def test_a_plan_stays_open_until_it_is_told_what_to_change(rig):
     await rig.start()
-    thread = await rig.ask("the word is heron")
-    assert "no such model" in await rig.reply_to(do("fail 400 no such model"), thread)
-    await rig.ask("which word?", thread)
-    first, tried, afresh, after = (one["session"] for one in rig.requests("session/prompt"))
-    assert first == tried == after != afresh
-    assert len(rig.texts(thread)) == 3
+    message, card = await asked(rig, PLANS)
+    assert rig.texts(message)[0] == PLAN
+    assert await rig.press(card, "Revise") is None
+    await until(lambda: "What should change?" in rig.texts(message)[-1])
+    await rig.ask("skip the cache", message)
+    assert rig.texts(message, "answer") == ["echo: skip the cache"]
 
 
-@only_sqlite
-async def test_work_that_has_begun_is_not_repeated_unasked(rig):
+@pytest.mark.parametrize("restart", [False, True])
+async def test_approving_ends_plan_mode_in_that_thread_alone(rig, restart):
+    await rig.start(agents={"coder": rig.agent("--modes", "default,plan", permissions="allow")})
+    await rig.ask("!mode plan", by="root")
+    message, _ = await asked(rig, f"{PLANS} ; settings")
+    if restart:
+        await rig.restart()
+    await rig.ask("yes", message)
+    assert rig.texts(message, "answer")[0].startswith("yesmode=default" if restart else "yes")
+    assert "mode=default" in await rig.reply_to("do: settings", message)
+    assert "mode=plan" in await rig.reply_to("do: settings")
+
+
+async def test_the_owner_hands_questions_to_a_colleague_who_has_joined(rig):
     await rig.start()
-    thread = await rig.ask("hello")
-    failure = await rig.reply_to(do("tool deploy", "error Prompt is too long"), thread)
-    assert "has run out of context" in failure
-    assert len(rig.prompts()) == 2
+    message, card = await asked(rig, form(size=SIZE, note={"type": "string"}))
+
+    async def refusal(text, **more):
+        before = len(rig.texts(message, "failure"))
+        await rig.say(text, message, **more)
+        return (await until(lambda: rig.texts(message, "failure")[before:]))[0]
+
+    await rig.say("let me", message, by="eve", mentions_bot=False)
+    assert "nobody else has" in await refusal("!hand eve")
+    await rig.say("I know this", message, by="bob", mentions_bot=False, sender_name="Bob Lee")
+    assert "Only the person" in await refusal("!hand bob", by="bob")
+    assert "1. Bob Lee" in await refusal("!hand")
+    assert "Only the person" in await rig.press(card, "S", by="bob")
+    await rig.say("!hand @Bob", message, mentioned=("bob",))
+    (notice,) = await until(lambda: rig.posts(message, "notice"))
+    assert notice.post.mention == Mention("bob", "Bob Lee")
+    _, second = await asked(rig, "1", message, by="bob", mentions_bot=False)
+    assert second.post.mention.id == "bob"
+    await rig.ask("extra cheese", message, by="bob", mentions_bot=False)
+    assert result(rig, message)["content"] == {"size": "S", "note": "extra cheese"}
 
 
-@only_sqlite
-@pytest.mark.real_agent
-@pytest.mark.parametrize(("name", "kind"), [("claude", "poison"), ("codex", "overflow")])
-async def test_a_full_or_poisoned_context_is_rebuilt(rig, name, kind):
-    def trouble(request):
-        results = (text for role, text in request.entries if role == "tool")
-        return kind if any("venom" in text for text in results) else None
-
-    async with ModelStub() as model:
-        await rig.start(agents={name: real_agents.table(name, model.url, rig.folder / name)})
-        thread = await rig.ask("the word is heron")
-        await rig.ask(do("run echo venom"), thread)
-        model.trouble = trouble
-        await rig.ask("which word?", thread)
-        await rig.ask("and again?", thread)
-    notice, *answers = rig.texts(thread)[2:]
-    assert notice.endswith("so I rebuilt it from our history.")
-    assert answers == ["echo: which word?", "echo: and again?"]
-    assert "the word is heron" in model.requests[-1].text
-
-
-async def test_a_failed_or_stopped_turn_is_charged_to_its_own_owner(rig):
+async def test_a_colleague_allows_once_but_grants_nothing(rig):
     await rig.start()
-    thread = await rig.ask(do(spent(0.25, used=100), "error it broke"))
-    await rig.say(do(spent(0.75, used=200), "tool wait", gate(rig, "never")), thread, by="root")
-    await until(lambda: any("Working" in text for text in rig.texts(thread, "progress")))
-    await rig.ask("!stop", thread, by="root")
-    await rig.ask(do(spent(2.75, used=400), "say done"), thread, by="bob")
-
-    people = await rig.db.read(usage.grouped, "person", "2000-01-01")
-    totals = {name.rpartition(":")[2]: (one.tokens, one.cost) for name, one in people.items()}
-    assert totals == {"ann": (100, 0.25), "root": (200, 0.5), "bob": (400, 2)}
-    assert "Context: 40% full (400 of 1,000 tokens)" in await rig.reply_to("!status", thread)
-    await rig.ask("!new", thread)
-    assert "Context" not in await rig.reply_to("!status", thread)
+    message, card = await asked(rig, "do: ask execute pytest")
+    await rig.say("hm", message, by="bob", mentions_bot=False)
+    await rig.say("!hand bob", message)
+    assert "for good" in await rig.press(card, "Always allow `pytest` here", by="bob")
+    await rig.ask("yes", message, by="bob", mentions_bot=False)
+    assert rig.texts(message, "answer") == ["allowed"]
 
 
-@only_sqlite
-async def test_an_unknown_cost_is_not_shown_as_nothing(rig):
+async def test_paths_in_the_working_directory_are_shown_short(rig):
     await rig.start()
-    thread = await rig.ask(do("usage 300 12 0", "say one"))
-    assert "you: 312 tokens, cost unknown" in await rig.reply_to("!status", thread)
-    assert "300 tokens in, 12 out, cost unknown" in await rig.reply_to("!why", thread)
-    await rig.ask(do("usage 1 1 0.5", "say two"), thread)
-    assert "you: 314 tokens, at least $0.50" in await rig.reply_to("!status", thread)
+    message = await rig.ask("do: cwd")
+    _, card = await asked(rig, f"do: ask edit {rig.texts(message)[0]}/src/a.py", message)
+    assert "(edit): src/a.py\n\n```diff\n--- src/a.py\n" in card.text
+    assert str(rig.folder) not in card.text

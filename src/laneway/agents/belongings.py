@@ -130,8 +130,8 @@ _CLAUDE = Folder(
     ".claude",
     "CLAUDE_CONFIG_DIR",
     settings="CLAUDE.md agents commands hooks output-styles plugins rules settings.json skills",
-    transcripts="debug file-history plans projects session-env sessions shell-snapshots "
-    "tasks todos",
+    # Not `plans`: behind a link, Claude asks for permission to write its own plan.
+    transcripts="debug file-history projects session-env sessions shell-snapshots tasks todos",
 )
 CLAUDE = Belongings(
     (_CLAUDE, Folder(".cache", "XDG_CACHE_HOME", transcripts="claude-cli-nodejs")),
