@@ -14,7 +14,7 @@ from laneway.domain.turns import Turn
 from laneway.domain.work import PLAN_MODE
 from laneway.runtime.changes import Changes
 from laneway.runtime.coordination import Coordination
-from laneway.runtime.outbound.delivery import Delivery, is_on_a_screen, letter_from, mention_of
+from laneway.runtime.outbound.delivery import Delivery, is_on_a_screen, letter_from, who_answers
 from laneway.runtime.outbound.open_posts import close_question
 from laneway.runtime.tasks import wait_for
 from laneway.store.chats import addresses, clocks, reuses
@@ -40,14 +40,14 @@ class Answerer(Struct, frozen=True):
     admin: bool
 
     def is_asked(self, asked: Asked) -> bool:
-        return self.person in (asked.owner, asked.handed_to)
+        return self.person in (asked.owner, asked.handed_to and asked.handed_to.person)
 
     def may_answer(self, asked: Asked) -> bool:
         return self.admin or self.is_asked(asked)
 
     def may_grant(self, asked: Asked) -> bool:
         """A colleague is handed one question, and no say over the owner's later turns."""
-        return self.admin or self.person != asked.handed_to
+        return self.admin or self.person == asked.owner
 
 
 @dataclass
@@ -72,9 +72,8 @@ class Questions:
         for text in long_detail:
             self.delivery.tell(tx, turn, text, "question")
         letter = replace(letter_from(turn, card, "question"), key=token, role="open")
-        self.delivery.post(
-            tx, replace(letter, mention=mention_of(turn)), cards.buttons(question, token)
-        )
+        mention = who_answers(turn, questions.find(tx, token))
+        self.delivery.post(tx, replace(letter, mention=mention), cards.buttons(question, token))
         tx.after(self.changes.note)
 
     async def wait(self, token: str, seconds: float) -> None:

@@ -430,7 +430,7 @@ questions = Table(
     required("asked_at", Double),
     required("expires_at", Double),
     Column("answer", JSON),
-    Column("handed_to", Text),
+    Column("handed_to", JSON),
     # Set once the agent has been given the answer, or has stopped waiting for it.
     Column("told", Boolean),
     Index("questions_by_turn", "turn_id"),

@@ -267,7 +267,7 @@ CREATE TABLE questions (
 	asked_at DOUBLE NOT NULL, 
 	expires_at DOUBLE NOT NULL, 
 	answer JSON, 
-	handed_to TEXT, 
+	handed_to JSON, 
 	told BOOLEAN, 
 	PRIMARY KEY (token)
 );

@@ -12,7 +12,7 @@ from laneway.runtime.questions import Questions, Reading
 from laneway.store.chats import colleagues
 from laneway.store.chats.outbox import Letter
 from laneway.store.transaction import Tx
-from laneway.store.work.questions import Asked, waiting_at
+from laneway.store.work.questions import Asked, Colleague, waiting_at
 from laneway.store.work.questions import hand as store_handing
 
 
@@ -65,7 +65,8 @@ def hand(questions: Questions, tx: Tx, call: Call) -> None:
         raise CommandError(only_owner if waiting else "No question is open here.")
     colleague = _named(call, [c for c in colleagues.at(tx, call.address) if c.id != where.sender])
     asked = theirs[0]
-    store_handing(tx, asked.token, call.config.rules.person_of(replace(where, sender=colleague.id)))
+    person = call.config.rules.person_of(replace(where, sender=colleague.id))
+    store_handing(tx, asked.token, Colleague(person, colleague))
     text = f"{literal(call.speaker)} has handed you {literal(asked.agent)}'s open question."
     letter = Letter(call.address, text, turn_id=asked.turn_id, mention=colleague)
     questions.delivery.post(tx, letter)

@@ -130,7 +130,7 @@ class Delivery:
             unsure = first not in begun
             begun.add(first)
             if asked and letter.key == asked.token and (record := turns.find(tx, asked.turn_id)):
-                card = replace(letter, mention=mention_of(record.turn), posted_as=None)
+                card = replace(letter, mention=who_answers(record.turn, asked), posted_as=None)
                 buttons = cards.buttons(asked.question, asked.token)
                 tx.after(self._enqueue, Parcel(card, buttons, unsure=unsure))
             # Nobody waits for this question any more. If it may have gone out, it is sent again
@@ -370,8 +370,10 @@ def letter_from(turn: Turn, text: str, kind: PostKind) -> Letter:
     return Letter(turn.address, text, kind, turn.message_id, turn_id=turn.id, asked_by=turn.sender)
 
 
-def mention_of(turn: Turn) -> Mention | None:
-    """Its owner, unless it has none, or every post there reaches them."""
+def who_answers(turn: Turn, asked: questions.Asked | None) -> Mention | None:
+    """None if the turn has no owner, or if every post there reaches them."""
+    if asked and asked.handed_to:
+        return asked.handed_to.mention
     where = turn.options.asked_in
     if not turn.sender or turn.options.by_bot or (where and where.direct):
         return None

@@ -230,7 +230,7 @@ class Lifecycle:
         if briefing:
             lanes.save(tx, turn, self.coordination.node, briefing.saved, briefing.seen_before)
         if record.outdated:
-            lanes.drop_contexts(tx, [turn.lane])
+            erasing.drop_contexts(tx, [turn.lane])
 
     async def _store_steering(self, turn: Turn, into: Turn, going: bool) -> Turn | None:
         return await self.db.insist(self._mark_steering, turn, into, going)

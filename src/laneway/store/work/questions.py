@@ -4,6 +4,7 @@ from msgspec import Struct, convert, to_builtins
 from sqlalchemy import ColumnElement, insert, select, update
 
 from laneway.domain.conversation import Address
+from laneway.domain.posts import Mention
 from laneway.domain.questions import Answer, Exchange, Question
 from laneway.store.tables import has_not_ended, outbox, questions, stays_open, turns
 from laneway.store.transaction import Tx
@@ -12,14 +13,19 @@ _c = questions.c
 _UNANSWERED = _c.answer.is_(None)
 
 
+class Colleague(Struct, frozen=True):
+    person: str
+    mention: Mention
+
+
 class Asked(Struct, frozen=True):
     """A question that waits for its answer."""
 
     token: str
     question: Question
     asked_at: float
-    handed_to: str | None
-    """A colleague who may answer beside the owner."""
+    handed_to: Colleague | None
+    """Someone who may answer beside the owner."""
     turn_id: int
     worker: str
     agent: str
@@ -54,7 +60,16 @@ def listing(tx: Tx, *where: ColumnElement[bool]) -> list[Asked]:
         turns.c.id == _c.turn_id, has_not_ended, _UNANSWERED, _c.expires_at > tx.now, *where
     )
     rows = tx.run(query.order_by(_c.asked_at))
-    return [Asked(token, convert(question, Question), *rest) for token, question, *rest in rows]
+    return [
+        Asked(
+            token,
+            convert(question, Question),
+            at,
+            colleague and convert(colleague, Colleague),
+            *rest,
+        )
+        for token, question, at, colleague, *rest in rows
+    ]
 
 
 def waiting_at(tx: Tx, address: Address) -> list[Asked]:
@@ -69,8 +84,8 @@ def of_turn(tx: Tx, turn_id: int) -> Asked | None:
     return next(iter(listing(tx, _c.turn_id == turn_id)), None)
 
 
-def hand(tx: Tx, token: str, person: str) -> None:
-    tx.run(update(questions).where(_c.token == token), handed_to=person)
+def hand(tx: Tx, token: str, colleague: Colleague) -> None:
+    tx.run(update(questions).where(_c.token == token), handed_to=to_builtins(colleague))
 
 
 def note_shown(tx: Tx, token: str) -> None:

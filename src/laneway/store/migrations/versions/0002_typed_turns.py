@@ -93,7 +93,7 @@ def _replace_questions() -> None:
         sa.Column("asked_at", sa.Double(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
         sa.Column("answer", sa.JSON()),
-        sa.Column("handed_to", sa.Text()),
+        sa.Column("handed_to", sa.JSON()),
         sa.Column("told", sa.Boolean()),
     )
     op.create_index("questions_by_turn", "questions", ["turn_id"])
