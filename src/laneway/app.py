@@ -155,7 +155,6 @@ def agent_spec(name: str, agent: schema.Agent, tools_host: str | None = None) ->
         env=revealed(agent.env),
         permissions=agent.permissions,
         lanes_per_process=agent.lanes_per_process,
-        cwd=agent.cwd,
         hosts=agent.hosts,
         read=tuple(Path(os.path.normpath(path)) for path in agent.read),
         write=tuple(Path(os.path.normpath(path)) for path in agent.write),

@@ -193,6 +193,7 @@ async def test_the_environment_is_an_allowlist(rig, monkeypatch, sandboxed):
     if sandboxed:
         proxies = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
         expected |= dict.fromkeys(proxies, PROXY_URL) | {"HOME": "/sandbox/home"}
+        expected["PATH"] += ":/sandbox/home/.local/bin"
         expected |= {name: env[name] for name in SET_IN_A_SANDBOX}
     else:
         # This operator has no git identity.

@@ -1,5 +1,7 @@
 """Which commit a lane is on, and what it is told when the remote can't say."""
 
+import socket
+
 import pytest
 from msgspec.structs import replace
 
@@ -153,6 +155,17 @@ async def test_with_the_remote_away_work_goes_on_and_the_thread_hears_it_once(te
     assert f"ago, with main at {known[:7]}" in notice
     await team.turn(seat("2"))
     assert (team.readied.notices, team.readied.notes) == ((), (notice,))
+
+
+async def test_a_remote_that_never_answers_holds_up_one_turn_a_minute(team, monkeypatch):
+    await team.turn(seat())
+    monkeypatch.setattr("laneway.agents.workspaces.remote._ANSWERS_WITHIN", 0.3)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        team.configure(url=f"http://127.0.0.1:{silent.getsockname()[1]}/app.git")
+        await team.turn(seat())
+        assert "took more than 0.3 seconds" in team.readied.notices[0]
+    await team.turn(seat("2"))
+    assert "took more than 0.3 seconds" in team.readied.notices[0]
 
 
 async def test_a_token_opens_a_private_repository_and_is_stored_nowhere(team, gitea):

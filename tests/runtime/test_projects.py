@@ -119,6 +119,21 @@ async def test_a_lane_with_no_work_gives_up_its_checkout_when_its_agent_closes(
     assert await sh(rig, "cat run.log src/app.py", question) == "1\nx = 1"
 
 
+async def test_after_a_restart_idle_lanes_give_up_their_checkouts(rig, app):
+    await start(rig, app)
+    await rig.ask("hello")
+    await sh(rig, "touch draft && echo ok")
+    await rig.restart()
+    rig.skip(61)
+    await rig.gateway.upkeep.release_unattended()
+    await until(lambda: len(checkouts(rig)) == 1)
+
+    rig.skip(73 * 3600)
+    await rig.gateway.upkeep.reclaim_idle_lanes()
+    assert checkouts(rig) == []
+    assert len([*rig.folder.glob("state/worktrees/[0-9a-f]*/*/*/*/draft")]) == 1
+
+
 async def test_a_failed_setup_shows_the_end_of_its_output_once(rig, app):
     await start(rig, app, project={"setup": "seq 100; echo 'no ``` compiler' >&2; exit 3"})
     thread = await rig.ask("do: say hello")

@@ -28,8 +28,6 @@ class AgentSpec(Struct, frozen=True):
     env: Mapping[str, str] = {}
     permissions: Permissions = "ask"
     lanes_per_process: int | None = None
-    cwd: Path | None = None
-    """The operator's folder, which a lane works in or has a clone of."""
     hosts: tuple[str, ...] = ()
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()

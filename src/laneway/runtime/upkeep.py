@@ -8,6 +8,7 @@ from functools import partial
 
 from laneway.domain.errors import AgentError, DamagedStoreError
 from laneway.domain.keys import LaneKey
+from laneway.ports import Workspaces
 from laneway.runtime import standalone
 from laneway.runtime.registry import Registry
 from laneway.runtime.turns.lifecycle import Lifecycle
@@ -40,6 +41,7 @@ class Upkeep:
 
     def __post_init__(self) -> None:
         self._started_at: float | None = self.db.clock()
+        self._tending: dict[Workspaces, asyncio.Task[None]] = {}
 
     @property
     def duties(self) -> list[Callable[[], Awaitable[None]]]:
@@ -72,8 +74,13 @@ class Upkeep:
                     )
 
     async def _tend_reserves(self) -> None:
-        for workspaces in list(self.registry.workspaces.values()):
-            await workspaces.tend()
+        """One agent's slow setup holds up no other's, and a reload ends that of an old config."""
+        current = {self.registry.workspaces[name] for name in self.registry.agents}
+        for workspaces in self._tending.keys() - current:
+            self._tending.pop(workspaces).cancel()
+        for workspaces in current if self.registry.config.projects else ():
+            if workspaces not in self._tending or self._tending[workspaces].done():
+                self._tending[workspaces] = self.lifecycle.tasks.spawn(workspaces.tend())
 
     async def _empty_trash(self) -> None:
         for workspaces in list(self.registry.workspaces.values())[:1]:
