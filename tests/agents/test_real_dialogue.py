@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from laneway.agents.spec import McpServer
 from laneway.domain.errors import AgentError
-from laneway.domain.work import Fill, Retraction, Retrying
+from laneway.domain.work import Fill, Prompt, Retraction, Retrying
 from tests.agents.real import LANE, Gateway, Turn
 from tests.agents.rig import stop, until
 from tests.agents.test_real import REPORT_COST, tool_server
@@ -90,6 +90,8 @@ async def test_commands_and_a_repositorys_skill(name, tmp_path):
         assert not (await gateway.cwd() / "unasked").exists()
         assert shipped.asked == []
 
+        if name == "claude":
+            assert (await gateway.ask("", command="context")).text.count("Context Usage") == 1
         await gateway.ask("", command="compact")
         await gateway.ask("what now?")
         assert "echo: the word is heron" not in gateway.stub.requests[-1].text
@@ -199,6 +201,18 @@ async def test_trouble_shows_while_the_agent_tries_again(name, kind, tmp_path):
         await until(lambda: heard(turn, Retrying) or running.done(), 60)
         await stop(running)
     assert heard(turn, Retrying)[0].trouble == NAMES.get(kind, kind)
+
+
+@every_agent
+async def test_steering(name, tmp_path):
+    async with started(name, tmp_path) as gateway, gateway.agent.open(LANE, None) as context:
+        running = asyncio.create_task(context.prompt(Prompt("do: wait go ; say first"), Turn()))
+        await gateway.stub.arrival("wait go")
+        taken = await context.steer(Prompt("turn left"))
+        gateway.stub.release("go")
+        await running
+    told = any("turn left" in json.dumps(request.body) for request in gateway.stub.requests)
+    assert taken == told == (name in ("claude", "codex"))
 
 
 async def test_claude_has_no_timers_of_its_own(tmp_path):

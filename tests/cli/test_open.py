@@ -43,12 +43,14 @@ def test_the_lane_waits_for_the_terminal_and_then_loads_its_context_again(desk):
         with Tty(desk, "open", "1") as second:
             second.expect("open in another terminal")
 
-        asking = desk.start(*ASK, "do: read typed")
+        asking = desk.start(*ASK, "do: read typed ; usage 1 1 9")
         eventually(lambda: desk.json("status")["load"]["waiting"] == 1)
         terminal.type("at the desk\n")
         assert finish(asking).stdout.strip() == "at the desk"
         assert terminal.process.wait() == 0
     assert len(scripted_agent.requests(desk.path / "log", "session/resume")) == 1
+    costs = {row["person"]: row["cost"] for row in desk.json("usage", "--by", "person")}
+    assert (costs.pop(""), *costs.values()) == (9, 0)
     assert not any((desk.state / "desks").iterdir())
 
 

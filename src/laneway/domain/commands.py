@@ -61,5 +61,5 @@ def parse_command(text: str) -> Command | None:
 
 def hint_for(unknown: str, agents_own: Iterable[str]) -> str:
     close = get_close_matches(unknown, [*COMMANDS, *agents_own], n=1)
-    advice = f"Did you mean `!{close[0]}`?" if close else "`!help` lists those there are."
+    advice = f"Did you mean `!{close[0]}`?" if close else "`!help` lists the commands."
     return f"There is no command `!{unknown}` here. {advice}"

@@ -174,7 +174,8 @@ class Session:
         blocks = await blocks_for(self._worded(prompt), takes_images=self._connection.can.images)
         try:
             await self._apply(prompt)
-            self._translator, self._listener = Translator(self.cwd), listener
+            self._translator = Translator(self.cwd, of_command=prompt.command is not None)
+            self._listener = listener
             self._gate.begin(listener, restrained=self._is_restrained())
             self._meter.begin()
             params = {"sessionId": self.id, "prompt": blocks}

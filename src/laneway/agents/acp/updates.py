@@ -15,13 +15,16 @@ _MOST_CALLS_KEPT = 1000
 _OVER = ("completed", "failed")
 # All that a finished call still needs. Its input and output can be large.
 _SUMMARY = ("title", "kind", "status")
+_LONGEST_STREAMED = 200
 _LONGEST_ERROR = 2000
 _GEMINI_RETRY = re.compile(r"\[Retry \d+/\d+\]")
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class Translator:
-    def __init__(self, cwd: str = "") -> None:
+    def __init__(self, cwd: str = "", *, of_command: bool = False) -> None:
+        self._of_command = of_command
+        self._last_piece = ""
         self._cwd = cwd
         self.failure: list[str] | None = None
         """The text of an error that Codex reports in place of an answer."""
@@ -88,6 +91,10 @@ class Translator:
         text = _text_in(table(update, "content"))
         if not text:
             return None
+        # Claude sends the whole output of some commands twice.
+        if self._of_command and len(text) > _LONGEST_STREAMED and text.strip() == self._last_piece:
+            return None
+        self._last_piece = text.strip() if self._of_command else ""
         if self.failure is not None:
             self.failure.append(text)
             return None

@@ -18,7 +18,7 @@ from laneway.domain.text import fenced, one_line
 from laneway.domain.trace import Briefed
 from laneway.domain.trouble import MENDED_BY_NEW_CONTEXT
 from laneway.domain.turns import Outcome, Turn, outcome_of
-from laneway.domain.work import Ending, Image, Prompt, Seat, Thought
+from laneway.domain.work import Ending, Prompt, Seat, Thought, Usage
 from laneway.ports import Agent, AgentContext, KeepsProcess, Workspaces
 from laneway.runtime.background import BackgroundWatch
 from laneway.runtime.coordination import Coordination
@@ -44,6 +44,7 @@ from laneway.runtime.turns.tokens import Tokens
 from laneway.store.database import Database
 from laneway.store.talk import lanes
 from laneway.store.transaction import Tx
+from laneway.store.work import usage
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ class _Material(Struct, frozen=True):
     workspaces: Workspaces
     seat: Seat
     notes: Sequence[str]
-    images: Sequence[Image]
+    files: Received
     hosts: tuple[str, ...]
 
 
@@ -134,7 +135,7 @@ class Prompter:
 
         if registry.config.may_have_clones:
             notes += await self._ready(live, agent, workspaces, hosts, listener)
-        material = _Material(agent, workspaces, seat, notes + files.notes, files.images, hosts)
+        material = _Material(agent, workspaces, seat, notes, files, hosts)
         try:
             await self._attempt(live, briefing, material, listener)
         except AgentError as error:
@@ -144,6 +145,15 @@ class Prompter:
             if not turn.options.quiet:
                 why = _CONTEXT_FULL if error.trouble == "overflow" else _CONTEXT_REFUSED
                 await db.insist(self.delivery.tell, turn, why)
+        finally:
+            if was_away:
+                await self._disown_cost(live)
+
+    async def _disown_cost(self, live: OpenTurn) -> None:
+        """An agent reports one running cost, so this turn's includes all that the desk spent."""
+        used = live.activity.usage
+        live.activity.usage = replace(used, cost=0.0)
+        await self.db.insist(usage.add, replace(live.turn, owner=""), Usage(cost=used.cost))
 
     async def _ready(
         self,
@@ -289,12 +299,15 @@ async def _agents_command(live: OpenTurn, agent: Agent) -> Command | None:
 def _compose(
     turn: Turn, command: Command | None, background: Background, material: _Material
 ) -> Prompt:
-    options, notes = turn.options, material.notes
+    options, files = turn.options, material.files
+    notes = [*material.notes, *files.notes]
     if background.is_partial and material.seat.tools:
         notes = [_MORE_HISTORY, *notes]
     return Prompt(
-        command.argument if command else compose_prompt(turn, background, notes),
-        tuple(material.images),
+        "\n\n".join([command.argument, *files.notes]).strip()
+        if command
+        else compose_prompt(turn, background, notes),
+        tuple(files.images),
         model=options.model,
         mode=options.mode,
         effort=options.effort,
