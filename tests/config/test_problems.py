@@ -29,6 +29,10 @@ def problems(text):
     return []
 
 
+def server(name, keys):
+    return f'agents.x = {{preset = "demo", mcp.{name} = {{{keys}}}}}'
+
+
 MAIN = 'sessions.dm_scope = "main"\n'
 CASES = [
     ("sesions = {}", "sesions", 'Did you mean "sessions"?'),
@@ -42,6 +46,10 @@ CASES = [
     ('turns.timeout = "0s"', "turns.timeout", "more than 0"),
     ("turns.max_concurrent = 0", "turns.max_concurrent", "1 or more"),
     ("turns.max_concurrent = true", "turns.max_concurrent", "not true or false"),
+    (server("t", ""), "agents.x.mcp.t", "either a url or a command"),
+    (server("t", 'command = "t", headers = {A = "secret"}'), "agents.x.mcp.t", "with a url"),
+    (server("laneway_x", 'url = "https://example.com"'), "agents.x.mcp.laneway_x", "begin with"),
+    ('agents.x = {protocol = "plain", command = "cat", model = "m"}', "agents.x.model", "plain"),
     ("turns = 4", "turns", "must be a table"),
     ('database = "mysql://u:secret@h/d"', "database", "postgresql://"),
     ('state_dir = "${"', "state_dir", "names no variable"),

@@ -14,7 +14,7 @@ from laneway.store import migrate
 from laneway.store.chats import conversations
 from laneway.store.database import Database
 from laneway.store.sql import direct, engines
-from laneway.store.work import grants, turns
+from laneway.store.work import grants, turns, usage
 
 PRIVATE = {"session": 'threads = "separate", because a private thread shares nothing'}
 OLD_TURN = {
@@ -111,3 +111,32 @@ def test_the_format_stays_until_every_node_has_left(tmp_path, database_url):
         server.execute("UPDATE nodes SET has_left = true")
     with Database(tmp_path, database_url) as db, db.transaction() as tx:
         assert not turns.find(tx, 1)
+
+
+def test_0002_gives_a_thread_the_agent_that_all_addressed_and_marks_unknown_costs(
+    tmp_path, database_url
+):
+    store_in_format_0001(tmp_path, database_url)
+    followed = [("one", "ann", '["web"]'), ("one", "bob", '["web"]'), ("two", "ann", '["web"]')]
+    followed += [("two", "bob", '["coder"]'), ("three", "ann", "[null]")]
+    engine = engines.connect(tmp_path, database_url)
+    with engine.begin() as connection:
+        for thread in ("one", "two", "three"):
+            connection.execute(
+                text(f"INSERT INTO places (address, account) VALUES ('{thread}', 'a')")
+            )
+        for row in followed:
+            connection.execute(
+                text(f"INSERT INTO followers (address, sender, agents) VALUES {row}")
+            )
+        spent = "('2027-01-01', 'codex', 'ann', 30, 0), ('2027-01-01', 'claude', 'ann', 5, 0.5)"
+        connection.execute(
+            text(f"INSERT INTO usage (day, agent, owner, tokens, cost) VALUES {spent}")
+        )
+    engine.dispose()
+
+    with Database(tmp_path, database_url) as db, db.transaction(writing=False) as tx:
+        chosen = dict(tx.run(text("SELECT address, agent FROM addresses")).all())
+        assert chosen == {"one": "web", "two": None, "three": None}
+        assert tx.run(text("SELECT count(*) FROM followers")).scalar() == len(followed)
+        assert usage.grouped(tx, "person", "2027-01-01") == {"ann": usage.Spent(35, 0.5, 0, 30)}

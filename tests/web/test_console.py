@@ -113,6 +113,16 @@ async def test_a_transcript_grows_at_both_ends_and_is_searched(rig, page):
     await expect(page.locator(".found")).to_contain_text("echo: the needle")
 
 
+async def test_what_was_said_on_the_way_and_an_unknown_cost_are_shown(rig, page):
+    await rig.ask("do: say I will look. ; tool ls ; say Found it. ; usage 300 12 0")
+    await page.locator(".session > a").click()
+    await expect(page.locator(".narration p")).to_be_hidden()
+    await page.get_by_text("Said on the way").click()
+    await expect(page.locator(".narration p")).to_have_text("I will look.")
+    await page.get_by_role("link", name="Usage", exact=True).click()
+    await expect(page.get_by_text("312 tokens · cost unknown")).to_be_visible()
+
+
 async def test_the_forms_pair_schedule_and_explain(rig, api, page):
     await page.goto("/#/pairing")
     await rig.ask("hello", by="eve", chat="dm")
