@@ -4,7 +4,6 @@ import pytest
 
 from laneway.agents.acp.permissions import Gate, describe
 from laneway.domain.errors import AgentError
-from laneway.domain.questions import Question
 from laneway.domain.work import ToolServer
 from tests.agents.rig import Ears, Lane, stop, until
 from tests.agents.site import Thread
@@ -95,9 +94,9 @@ async def test_a_request_is_merged_with_the_call_that_it_names(rig):
     lane = Lane(rig.agent())
     earlier = announce(title="Clean up", kind="execute", rawInput={"command": "rm  -rf 'a b'"})
     await lane.run(f"{earlier} ; {permit(title=None)} ; ask edit a.py")
-    assert lane.ears.requests == [
-        Question.permission("Clean up", "execute", "rm  -rf 'a b'", "sh"),
-        Question.permission("a.py", "edit", "--- a.py\n+++ a.py\n@@ -1 +1 @@\n-old\n+new", "diff"),
+    assert [(one.title, one.topic, one.detail, one.language) for one in lane.ears.requests] == [
+        ("Clean up", "execute", "rm  -rf 'a b'", "sh"),
+        ("a.py", "edit", "--- a.py\n+++ a.py\n@@ -1 +1 @@\n-old\n+new", "diff"),
     ]
 
 
@@ -107,7 +106,7 @@ async def test_a_request_is_merged_with_the_call_that_it_names(rig):
         ({"kind": "execute", "title": "ls -l"}, ("execute", "ls -l", "sh")),
         ({"kind": "execute", "rawInput": {"command": ["a", "b c"]}}, ("execute", "a 'b c'", "sh")),
         ({"kind": "fetch", "rawInput": {"url": "한"}}, ("fetch", '{\n  "url": "한"\n}', "json")),
-        ({"kind": "execute", "_meta": {"is_mcp_tool_call": True}}, ("other", "{}", "json")),
+        ({"kind": "execute", "_meta": {"is_mcp_tool_call": True}}, ("other", "", "json")),
         (
             {"kind": "edit", "content": [{"type": "diff", "path": "a", "newText": "x\n"}]},
             ("edit", "--- /dev/null\n+++ a\n@@ -0,0 +1 @@\n+x", "diff"),
@@ -115,7 +114,7 @@ async def test_a_request_is_merged_with_the_call_that_it_names(rig):
     ],
 )
 def test_what_a_person_is_shown(call, shown):
-    request = describe(call)
+    request = describe(call, "/app")
     assert (request.topic, request.detail, request.language) == shown
 
 
@@ -199,7 +198,7 @@ async def test_a_known_agent_behind_a_wrapper_does_not_run_without_its_preset(ri
 @pytest.mark.parametrize(("policy", "after_the_turn"), [("ask", "no"), ("allow", "yes")])
 def test_nobody_is_asked_after_the_turn_and_nothing_is_granted_after_a_stop(policy, after_the_turn):
     outcomes = []
-    gate = Gate(policy, None, lambda _, result: outcomes.append(result["outcome"]))
+    gate = Gate(policy, None, "/app", lambda _, result: outcomes.append(result["outcome"]))
     gate.begin(Ears(), restrained=False)
     for step in (gate.end, gate.lock):
         step()
