@@ -143,6 +143,9 @@ async def test_a_shallow_checkout_is_pushed_from_and_one_without_an_origin_is_no
     assert ((await team.push()).count, team.tip()) == (1, head)
     assert head in git(tmp_path / "shallow", "for-each-ref", "refs/heads/laneway")
 
+    git(tmp_path / "shallow", "remote", "set-url", "--push", "origin", "DISABLED")
+    with pytest.raises(PushError, match="push to another place"):
+        await team.push()
     with pytest.raises(PushError, match="app has no `origin`"):
         await Project(tmp_path).folders.plan_push(seat(), NAMING)
 

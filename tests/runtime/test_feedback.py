@@ -1,11 +1,13 @@
 """Checks and reviews on the GitHub stand-in, and what the thread and its agent get of them."""
 
+import asyncio
+
 import pytest
 
 from laneway.store.work import branches, turns
 from tests.runtime.publishing import commits, hosted, looked, proposed, told
 from tests.runtime.rig import address, until
-from tests.runtime.team import do
+from tests.runtime.team import C1, calm, do, mcp
 from tests.support.repositories import commit, git
 
 BRANCH = "ann/fix-login"
@@ -15,6 +17,10 @@ BRANCH = "ann/fix-login"
 async def github(tmp_path):
     async with hosted(tmp_path) as server:
         yield server
+
+
+def only_bob(rig):
+    return {name: table | {"allow": ["bob"]} for name, table in rig._settings["accounts"].items()}
 
 
 def rounds(rig):
@@ -94,10 +100,7 @@ async def test_no_turn_starts_for_a_colleagues_commit_or_for_an_owner_who_has_le
     await looked(rig, github)
     assert "failed" not in "".join(rig.texts(thread))
 
-    accounts = {
-        name: table | {"allow": ["bob"]} for name, table in rig._settings["accounts"].items()
-    }
-    await rig.restart(accounts=accounts)
+    await rig.restart(accounts=only_bob(rig))
     github.review("writer", "CHANGES_REQUESTED", "More")
     await told(rig, thread, "no longer allowed here")
     github.close(1, merged=False)
@@ -123,6 +126,31 @@ async def test_a_direct_chat_that_has_moved_on_only_hears_of_it(rig, github):
     await looked(rig, github)
     (prompt,) = rounds(rig)
     assert "Still more" in prompt
+
+    await rig.restart(accounts=only_bob(rig))
+    github.review("writer", "APPROVED")
+    while await rig.db.read(branches.next_due):
+        await asyncio.sleep(0.05)
+    assert "approved" not in "".join(rig.texts(chat))
+
+
+async def test_a_schedules_branch_gets_its_feedback_on_the_schedules_lane(rig, github):
+    prompt = do(commits("Bump"), mcp("push", title="Bump the pins"))
+    nightly = {"name": "nightly", "every": "1d", "to": str(C1), "prompt": prompt}
+    await rig.start(**github.settings, schedules=[nightly])
+    rig.skip(86401)
+    rig.gateway.schedules.wake()
+    (card,) = await until(lambda: [s for s in rig.room.sent if s.post.kind == "question"], 40)
+    await rig.press(card, "Allow", by="root")
+    await calm(rig)
+    first = (await rig.db.read(turns.latest, C1)).turn
+    assert git(github.git_dir, "log", "-1", "--format=%an", "coder/bump-the-pins") == "coder"
+
+    github.review("writer", "CHANGES_REQUESTED", "Not that one")
+    await looked(rig, github)
+    turn = (await rig.db.read(turns.latest, C1)).turn
+    assert (turn.origin, turn.owner, turn.lane) == ("feedback", "", first.lane)
+    assert "Not that one" in rounds(rig)[0]
 
 
 async def test_an_outage_is_told_once_it_lasts_and_nothing_is_missed(rig, github):

@@ -45,7 +45,11 @@ class News(Struct, frozen=True):
     @property
     def requests(self) -> list[Review]:
         """The reviews that give the agent something to do."""
-        return [one for one in self.reviews if one.comments or one.verdict != "approved"]
+        return [
+            one
+            for one in self.reviews
+            if one.comments or one.verdict == "changes" or (one.text and one.verdict == "commented")
+        ]
 
     @property
     def needs_work(self) -> bool:

@@ -21,6 +21,7 @@ from laneway.agents.workspaces.parts import Part
 from laneway.agents.workspaces.remote import Fetched, Remote, without_login
 from laneway.agents.workspaces.source import LANE_BRANCHES
 from laneway.domain.projects import is_branch_name
+from laneway.domain.pulls import path_of
 from laneway.domain.pushes import Naming, Push, PushError
 from laneway.domain.text import fenced, literal, one_line
 
@@ -56,6 +57,7 @@ class Pusher:
 
     def plan(self, naming: Naming, uncommitted: int) -> Push:
         there = self._there
+        self._push_url()
         base, commit = self._part.mirror.contents.base_branch, self._lane.find("HEAD^{commit}")
         if not (commit and _ID.fullmatch(commit)):
             raise PushError("The checkout is on no commit, so there is nothing to push.")
@@ -126,6 +128,9 @@ class Pusher:
         if self._there.branches.get(push.branch) == push.commit:
             return
         git = self._remote.connect(self._receive(push.commit), self._scratch / "refused")
+        git = git.adding(
+            settings={"remote.origin.pushurl": url} if (url := self._push_url()) else {}
+        )
         records = self._read()
         record = records.get(push.branch, _Record())
         if push.replaces not in record.ours:
@@ -145,6 +150,17 @@ class Pusher:
             git.run("push", *alone, lease, "origin", f"{push.commit}:{ref}")
         except GitError as error:
             raise PushError(self._explain(error, push)) from None
+
+    def _push_url(self) -> str | None:
+        """The operator may push over ssh what they fetch over https, or may have barred pushing."""
+        mirror = self._part.mirror
+        url = mirror.source.config.get("remote.origin.pushurl")
+        if url and path_of(url)[-2:] != path_of(self._remote.url)[-2:]:
+            raise PushError(
+                "The checkout's `origin` is set to push to another place than it fetches from. "
+                "Give the project the `url` that I should push to."
+            )
+        return None if mirror.project.token else url
 
     def _receive(self, commit: str) -> Git:
         revisions = [commit, *objects.excluding(self._part.mirror.contents.tips)]

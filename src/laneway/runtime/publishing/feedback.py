@@ -77,7 +77,7 @@ class Feedback:
             next_at = await self.db.read(branches.next_due)
             wait = _LONGEST_SLEEP if next_at is None else next_at - self.db.clock()
             if wait > 0 or self.lifecycle.queue.paused:
-                await wait_for(self._changed, min(max(wait, 0.1), _LONGEST_SLEEP))
+                await wait_for(self._changed, min(wait if wait > 0 else 1, _LONGEST_SLEEP))
                 continue
             for branch in await self.db.insist(branches.claim_due, self._pause):
                 if branch.id not in self._looking:
@@ -145,11 +145,16 @@ class Feedback:
         # After another push, the next look gives what still holds.
         if not (branch and branch.next_at and branch.pushed_at == seen.pushed_at):
             return
+        if where.direct and not self._is_still_theirs(tx, branch, where):
+            branches.save(tx, replace(branch, next_at=None))
+            return
         news, pull = news.without(branch.handled), news.pull
         lines = feedback.summary(news.without(branch.told), branch.name)
         if pull and pull.number != branch.number:
             lines.insert(0, f"**{literal(branch.name, 200)}** is now in {feedback.named(pull)}.")
-        branch = replace(branch, told=branch.told | news.ids, number=pull.number if pull else None)
+        branch = replace(
+            branch, told=branch.told | news.ids, number=pull.number if pull else branch.number
+        )
         if branch.maker.address.thread:
             where = replace(where, thread=branch.maker.address.thread, opens=None)
         found = directory.resolve(tx, self.registry.config.rules, where)
@@ -200,19 +205,22 @@ class Feedback:
             return turn
         return replace(turn, owner="", sender="", options=replace(turn.options, asked_in=None))
 
+    def _is_still_theirs(self, tx: Tx, branch: Branch, where: Conversation) -> bool:
+        rules, maker = self.registry.config.rules, branch.maker
+        return maker.conversation is None or (
+            directory.is_still_allowed(tx, rules, where, bot=maker.by_bot)
+            and may_use(rules, where, branch.agent)
+        )
+
     def _why_not(self, tx: Tx, branch: Branch, turn: Turn, where: Conversation) -> str | None:
         """What keeps feedback from starting a turn."""
-        config, maker = self.registry.config, branch.maker
-        if branch.agent not in config.agents:
+        if branch.agent not in self.registry.config.agents:
             return f"Its agent, {literal(branch.agent)}, is no longer in the config."
         project = self.registry.workspaces[branch.agent].project(turn.seat)
         if replace(turn.seat.topic, project=project.name if project else None) != branch.topic:
             what = f"{branch.project} {branch.number or branch.name}".replace("`", "")
             return f"We have since moved on here. `!project {what}` takes it up again."
-        if maker.conversation and not (
-            directory.is_still_allowed(tx, config.rules, where, bot=maker.by_bot)
-            and may_use(config.rules, where, branch.agent)
-        ):
+        if not self._is_still_theirs(tx, branch, where):
             return "The person who asked for it is no longer allowed here, so I'm leaving it."
         if branch.rounds >= MOST_ROUNDS:
             return f"I've stopped after {MOST_ROUNDS} automatic rounds. Tell me if I should go on."
