@@ -6,7 +6,8 @@ A topic is a paragraph of `english.txt` or `korean.txt`. A turn is `REQUEST | AN
     >  changes it, much later         ~  shares its words, and is no evidence
     ?  a question: the first is direct, and the second a paraphrase
 
-Odd topics are for tuning. Even ones are held out, for the figure in the docs.
+The ranking was tuned on those two files. The two in `held_out/` give the figure in the docs, so
+never tune on them.
 """
 
 import random
@@ -35,14 +36,14 @@ class Question(NamedTuple):
 
 
 def questions(language, *, held_out):
-    for topic in _topics(language)[held_out::2]:
+    for topic in _topics(language, held_out):
         evidence = [line.split(" | ")[1] for mark, line in topic if mark in "=+>"]
         changed = any(mark == ">" for mark, _ in topic)
         for number, text in enumerate(line for mark, line in topic if mark == "?"):
             yield Question(text, evidence, number > 0, changed)
 
 
-def conversation(language, turns, seed=0):
+def conversation(language, turns, seed, *, held_out):
     """Every topic, scattered among routine threads. A third of the evidence is in a long answer."""
     dice = random.Random(seed)
     lists = tomllib.loads((_HERE / "routine.toml").read_text())[language]
@@ -62,7 +63,7 @@ def conversation(language, turns, seed=0):
             yield text, f"{some('says', 12)}\n\n{answer}\n\n{some('says', 8)}" if long else answer
 
     threads = []
-    for topic in _topics(language):
+    for topic in _topics(language, held_out):
         settled = dice.uniform(0, 0.7)
         times = {"=+": settled, ">": dice.uniform(settled + 0.1, 0.95), "~": dice.random()}
         for marks, at in times.items():
@@ -79,6 +80,7 @@ def conversation(language, turns, seed=0):
     ]
 
 
-def _topics(language):
-    _, *paragraphs = (_HERE / f"{language}.txt").read_text().split("\n\n")
+def _topics(language, held_out):
+    folder = _HERE / "held_out" if held_out else _HERE
+    _, *paragraphs = (folder / f"{language}.txt").read_text().split("\n\n")
     return [[(line[0], line[2:]) for line in lines.splitlines()] for lines in paragraphs]

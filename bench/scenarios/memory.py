@@ -56,7 +56,7 @@ def evidence(new_folder, language, turns, *, held_out=True):
     found = defaultdict(list)
     for shuffle in range(3):
         with Database(new_folder(), None) as db:
-            store(db, labelled.conversation(language, turns, shuffle))
+            store(db, labelled.conversation(language, turns, shuffle, held_out=held_out))
             for question in labelled.questions(language, held_out=held_out):
                 recent, recalled, _ = prompts(db, question.text)
                 there = [answer in recalled for answer in question.evidence]

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from math import log
+from typing import NamedTuple
 from unicodedata import normalize
 
 from laneway.domain import words
@@ -17,11 +18,20 @@ Weights = Mapping[Term, float]
 # BM25's k1 and b, at their usual values.
 _SATURATION, _LENGTH_MATTERS = 1.2, 0.75
 # The best few entries get more room, and cutting a short one would save too little.
-_BEST, _BEST_CHARS, _EXCERPT_CHARS, _WHOLE_CHARS = 3, 1000, 400, 700
+_BEST, _BEST_CHARS, _EXCERPT_CHARS, _WHOLE_CHARS = 3, 1500, 400, 700
 # An entry that scores less than this share of the best one is left out.
 _WEAKEST = 0.1
+# The terms of a phrase start within this many characters of each other.
+_NEAR = 20
 _GAP = "[…]"
 _SENTENCE_ENDS = ("\n", ". ", "? ", "! ", "。")
+
+
+class Phrase(NamedTuple):
+    """Two terms that follow each other in a request. Together they say more than apart."""
+
+    first: Term
+    second: Term
 
 
 def rarity(holders: float, entries: int) -> float:
@@ -46,31 +56,48 @@ class Texts:
         self._lengths = list(map(len, fields))
         self._ends = list(accumulate(self._lengths))
         self._text, self.lowered = "".join(fields), "".join(map(words.lower, fields))
-        self._counts: dict[Term, Counter[int]] = {}
+        self._positions: dict[Term, list[int]] = {}
+        self._counts: dict[Term | Phrase, Counter[int]] = {}
         self.chars = sum(self._lengths[::2]), sum(self._lengths[1::2])
         """Of all the requests, and of all the answers."""
 
-    def holders(self, term: Term) -> int:
-        return len({field // 2 for field in self._count(term)})
+    def holders(self, sought: Term | Phrase) -> int:
+        return len({field // 2 for field in self._count(sought)})
 
-    def scores(self, weights: Weights, usual_lengths: Sequence[float]) -> dict[int, float]:
-        """By id, for the entries that have any of the terms."""
+    def scores(
+        self, weights: Iterable[tuple[Term | Phrase, float]], usual_lengths: Sequence[float]
+    ) -> dict[int, float]:
+        """By id, for the entries that have any of them."""
         scores: defaultdict[int, float] = defaultdict(float)
-        for term, weight in weights.items():
+        for sought, weight in weights:
             frequencies: defaultdict[int, float] = defaultdict(float)
-            for field, count in self._count(term).items():
+            for field, count in self._count(sought).items():
                 excess = self._lengths[field] / usual_lengths[field % 2] - 1
                 frequencies[field // 2] += count / (1 + _LENGTH_MATTERS * excess)
             for number, frequency in frequencies.items():
                 scores[self.entries[number].id] += weight * frequency / (frequency + _SATURATION)
         return scores
 
-    def _count(self, term: Term) -> Counter[int]:
+    def _count(self, sought: Term | Phrase) -> Counter[int]:
         """How often each field has it."""
-        if term not in self._counts:
-            found = term.positions(self._text, self.lowered)
-            self._counts[term] = Counter([bisect_right(self._ends, at) for at in found])
-        return self._counts[term]
+        if sought not in self._counts:
+            if isinstance(sought, Phrase):
+                found = _close(self._find(sought.first), self._find(sought.second))
+            else:
+                found = self._find(sought)
+            self._counts[sought] = Counter([bisect_right(self._ends, at) for at in found])
+        return self._counts[sought]
+
+    def _find(self, term: Term) -> list[int]:
+        if term not in self._positions:
+            self._positions[term] = list(term.positions(self._text, self.lowered))
+        return self._positions[term]
+
+
+def _close(some: list[int], others: list[int]) -> list[int]:
+    """The positions in the shorter list that have one of the other nearby."""
+    few, many = sorted((some, others), key=len)
+    return [at for at in few if bisect_right(many, at - _NEAR) < bisect_right(many, at + _NEAR)]
 
 
 def excerpts(

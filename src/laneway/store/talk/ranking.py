@@ -7,12 +7,13 @@ in no block yet, are read and scored in full.
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from heapq import nlargest
+from itertools import pairwise
 from typing import Any
 
 from sqlalchemy import ColumnElement, func, select
 
 from laneway.domain.history import Entry
-from laneway.domain.relevance import Texts, Weights, excerpt, rarity
+from laneway.domain.relevance import Phrase, Texts, Weights, excerpt, rarity
 from laneway.domain.terms import Term, names_in, terms_in
 from laneway.store.tables import history
 from laneway.store.talk import search_index
@@ -33,7 +34,9 @@ _SAMPLE_CHARS = 16_000
 _CENTRES, _THREAD_SHARE, _CHANNEL_SHARE = 16, 0.4, 0.25
 # How many of them lift those most like their matching part, how many each, and by what share.
 _LEADS, _LEAD_CHARS, _SIMILAR, _SIMILAR_SHARE = 4, 1000, 2, 0.8
+# A word links two entries only if at most this share of all entries has it.
 _RARE_SHARE = 0.02
+_PHRASE_SHARE = 0.5
 
 _c = history.c
 _ENTRIES = select(*_c[tuple(TOLD)])
@@ -80,13 +83,14 @@ class Ranking:
         self._affordable = min(max(_WORK // (cost + 1), _FEWEST_TERMS), _MOST_TERMS)
         terms = self._rarest(shares, self._affordable)
         self._asked = self._look_up(terms, _CANDIDATES)
+        self._phrases = self._weigh_phrases(shares)
         self._affordable -= len(terms)
         self.weights = dict(self._asked)
         """Of the terms that tell which part of an entry matches."""
 
     def best(self) -> list[tuple[float, Entry]]:
         """Of two that match alike, the later comes first."""
-        scores = self._scores(self._asked)
+        scores = self._scores([*self._asked.items(), *self._phrases.items()])
         for id_ in self._lifts.keys() & self._entries.keys():
             scores[id_] = scores.get(id_, 0) + self._lifts[id_]
         order = sorted(zip(scores.values(), scores, strict=True), reverse=True)
@@ -122,7 +126,7 @@ class Ranking:
         # Common words make any two entries alike.
         least = rarity(max(2 * _SIMILAR, _RARE_SHARE * self._total), self._total)
         weights = {term: weight for term, weight in weights.items() if weight >= least * new[term]}
-        likeness = self._scores(weights)
+        likeness = self._scores(list(weights.items()))
         likeness.pop(lead.id, None)
         # As much as one word is worth that only the two of them have.
         enough = rarity(2, self._total) / 2.5
@@ -148,6 +152,16 @@ class Ranking:
         self._read(index.best([(weights[term], holders[term]) for term in weights], candidates))
         return weights
 
+    def _weigh_phrases(self, shares: Weights) -> dict[Phrase, float]:
+        """The index has no positions, so how rare one is shows only in the entries that are read."""
+        weights = {}
+        for first, second in pairwise(term for term in shares if term in self._asked):
+            if count := sum(texts.holders(Phrase(first, second)) for texts in self._texts):
+                alone = rarity(count, self._total) * min(shares[first], shares[second])
+                most = self._asked[first] + self._asked[second]
+                weights[Phrase(first, second)] = _PHRASE_SHARE * min(alone, most)
+        return weights
+
     def _rarest(self, shares: Weights, count: int, names: Container[Term] = ()) -> Weights:
         """Judged by a sample of the latest text. Where that can't tell, names come first."""
         if len(shares) <= count:
@@ -167,7 +181,7 @@ class Ranking:
         self._texts.append(texts)
         return texts
 
-    def _scores(self, weights: Weights) -> dict[int, float]:
+    def _scores(self, weights: Sequence[tuple[Term | Phrase, float]]) -> dict[int, float]:
         chars = zip(*(texts.chars for texts in self._texts), strict=True)
         usual_lengths = [sum(field) / (len(self._entries) or 1) for field in chars]
         scores: dict[int, float] = {}
