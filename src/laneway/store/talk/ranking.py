@@ -71,6 +71,8 @@ class Ranking:
         self._index = index = search_index.View(tx, audiences)
         self._entries: dict[int, Entry] = {}
         self._texts: list[Texts] = []
+        self._texts_scored = 0
+        self._matches: dict[int, float] = {}
         self._lifts: dict[int, float] = {}
 
         waiting = self._readable.where(_c.audience.in_(audiences), _c.id > index.until)
@@ -90,7 +92,10 @@ class Ranking:
 
     def best(self) -> list[tuple[float, Entry]]:
         """Of two that match alike, the later comes first."""
-        scores = self._scores([*self._asked.items(), *self._phrases.items()])
+        if new := self._texts[self._texts_scored :]:
+            self._matches |= self._scores([*self._asked.items(), *self._phrases.items()], new)
+            self._texts_scored += len(new)
+        scores = dict(self._matches)
         for id_ in self._lifts.keys() & self._entries.keys():
             scores[id_] = scores.get(id_, 0) + self._lifts[id_]
         order = sorted(zip(scores.values(), scores, strict=True), reverse=True)
@@ -126,7 +131,7 @@ class Ranking:
         # Common words make any two entries alike.
         least = rarity(max(2 * _SIMILAR, _RARE_SHARE * self._total), self._total)
         weights = {term: weight for term, weight in weights.items() if weight >= least * new[term]}
-        likeness = self._scores(list(weights.items()))
+        likeness = self._scores(list(weights.items()), self._texts)
         likeness.pop(lead.id, None)
         # As much as one word is worth that only the two of them have.
         enough = rarity(2, self._total) / 2.5
@@ -153,7 +158,7 @@ class Ranking:
         return weights
 
     def _weigh_phrases(self, shares: Weights) -> dict[Phrase, float]:
-        """The index has no positions, so how rare one is shows only in the entries that are read."""
+        """The index has no positions, so only the entries that are read tell how rare one is."""
         weights = {}
         for first, second in pairwise(term for term in shares if term in self._asked):
             if count := sum(texts.holders(Phrase(first, second)) for texts in self._texts):
@@ -181,10 +186,12 @@ class Ranking:
         self._texts.append(texts)
         return texts
 
-    def _scores(self, weights: Sequence[tuple[Term | Phrase, float]]) -> dict[int, float]:
+    def _scores(
+        self, weights: Sequence[tuple[Term | Phrase, float]], some: Sequence[Texts]
+    ) -> dict[int, float]:
         chars = zip(*(texts.chars for texts in self._texts), strict=True)
         usual_lengths = [sum(field) / (len(self._entries) or 1) for field in chars]
         scores: dict[int, float] = {}
-        for texts in self._texts:
+        for texts in some:
             scores |= texts.scores(weights, usual_lengths)
         return scores
