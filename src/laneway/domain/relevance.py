@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 from math import log
 from typing import NamedTuple
 from unicodedata import normalize
@@ -23,6 +23,8 @@ _BEST, _BEST_CHARS, _EXCERPT_CHARS, _WHOLE_CHARS = 3, 1500, 400, 700
 _WEAKEST = 0.1
 # The terms of a phrase start within this many characters of each other.
 _NEAR = 20
+# In one text, more matches of a term than this add nothing. A pasted log can have a million.
+_MOST_MATCHES = 200
 _GAP = "[…]"
 _SENTENCE_ENDS = ("\n", ". ", "? ", "! ", "。")
 
@@ -90,7 +92,16 @@ class Texts:
 
     def _find(self, term: Term) -> list[int]:
         if term not in self._positions:
-            self._positions[term] = list(term.positions(self._text, self.lowered))
+            found, since = [], 0
+            while batch := [
+                *islice(term.positions(self._text, self.lowered, since), _MOST_MATCHES)
+            ]:
+                found += batch
+                end = self._ends[bisect_right(self._ends, batch[0])]
+                since = max(end, batch[-1] + 1)
+                if len(batch) < _MOST_MATCHES:
+                    break
+            self._positions[term] = found
         return self._positions[term]
 
 
@@ -123,7 +134,11 @@ def _passage(text: str, weights: Weights, room: int) -> str:
     # Positions hold only in normalized text, but code and symbols are best shown as written.
     searched = normalize("NFKC", text)
     text, lowered = text if len(text) == len(searched) else searched, words.lower(searched)
-    found = sorted((at, term) for term in weights for at in term.positions(searched, lowered))
+    found = sorted(
+        (at, term)
+        for term in weights
+        for at in islice(term.positions(searched, lowered), _MOST_MATCHES)
+    )
     inner = room - 2 * len(f"{_GAP} ")
     if not found or inner <= 0:
         return clip(text, room)

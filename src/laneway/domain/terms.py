@@ -78,9 +78,9 @@ class Term(NamedTuple):
             return _root(indexed) == self.root
         return not self._is_korean_syllable or indexed[1:] in _PARTICLES
 
-    def positions(self, text: str, lowered: str) -> Iterator[int]:
+    def positions(self, text: str, lowered: str, since: int = 0) -> Iterator[int]:
         """Where it stands in a normalized text."""
-        at, root = -1, self.root
+        at, root = since - 1, self.root
         word = _WORD if not is_dense(self.start) else self._is_korean_syllable and _LONE_SYLLABLE
         while (at := lowered.find(self.start, at + 1)) >= 0:
             if not word or (
