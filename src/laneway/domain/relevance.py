@@ -21,6 +21,8 @@ _SATURATION, _LENGTH_MATTERS = 1.2, 0.75
 _BEST, _BEST_CHARS, _EXCERPT_CHARS, _WHOLE_CHARS = 3, 1500, 400, 700
 # An entry that scores less than this share of the best one is left out.
 _WEAKEST = 0.1
+# The budget counts no headings, which would outweigh hundreds of tiny entries.
+_MOST_EXCERPTS = 60
 # The terms of a phrase start within this many characters of each other.
 _NEAR = 20
 # In one text, more matches of a term than this add nothing. A pasted log can have a million.
@@ -115,7 +117,7 @@ def excerpts(
     ranked: Sequence[tuple[float, Entry]], weights: Weights, budget: int
 ) -> Iterator[Entry]:
     """In their order, each cut only when it is asked for."""
-    for rank, (score, entry) in enumerate(ranked):
+    for rank, (score, entry) in enumerate(ranked[:_MOST_EXCERPTS]):
         if score < _WEAKEST * ranked[0][0]:
             return
         is_short = len(entry.speaker) + len(entry.text) + len(entry.answer) <= _WHOLE_CHARS

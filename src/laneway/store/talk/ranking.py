@@ -36,6 +36,7 @@ _CENTRES, _THREAD_SHARE, _CHANNEL_SHARE = 16, 0.4, 0.25
 _LEADS, _LEAD_CHARS, _SIMILAR, _SIMILAR_SHARE = 4, 1000, 2, 0.8
 # A word links two entries only if at most this share of all entries has it.
 _RARE_SHARE = 0.02
+_COMMON_SHARE = 0.9
 _PHRASE_SHARE = 0.5
 
 _c = history.c
@@ -103,7 +104,8 @@ class Ranking:
 
     def lift_related(self) -> None:
         """Lift the entries that go with the best matches, though they may match nothing."""
-        best = self.best()
+        if not (best := self.best()):
+            return
         self._lift_neighbours({entry.id: score for score, entry in best[:_CENTRES]})
         leads = best[: min(_LEADS, max(1, self._affordable // _FEWEST_TERMS))]
         for score, entry in leads:
@@ -152,7 +154,8 @@ class Ranking:
         weights = {
             term: share * rarity(min(counts[term.word], self._total), self._total)
             for term, share in shares.items()
-            if counts[term.word]
+            # A word that nearly every entry has would only make the latest ones a match.
+            if 0 < counts[term.word] <= max(_COMMON_SHARE * self._total, _CANDIDATES)
         }
         self._read(index.best([(weights[term], holders[term]) for term in weights], candidates))
         return weights
