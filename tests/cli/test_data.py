@@ -4,7 +4,9 @@ from contextlib import closing
 
 from markdown_it import MarkdownIt
 
+from laneway.domain.notes import Note
 from laneway.store.database import Database
+from laneway.store.talk import notes
 from laneway.store.talk.search_index import BLOCK_ENTRIES
 from tests.cli.harness import Tty, finish
 from tests.store.samples import converse, remark
@@ -28,7 +30,10 @@ def files_of(home):
 def test_show_search_and_export(home):
     def talk(tx):
         remark(tx, HOSTILE, converse(tx, "배포를 해줘", "# Done\nAll **green**"))
-        converse(tx, "another green", chat="C2")
+        other = converse(tx, "another green", chat="C2")
+        for chat in ("C1", "C2"):
+            note = Note(0, 0, "Ann", "ann", True, f"{chat} {HOSTILE}")
+            notes.add(tx, f"slack:work:chat:{chat}", note, KEY, other.address, None)
 
     fill(home, talk)
     shown = home.run("sessions", "show", KEY).stdout
@@ -41,7 +46,10 @@ def test_show_search_and_export(home):
     page = MarkdownIt().render(home.run("sessions", "export", KEY).stdout)
     assert "<strong>green</strong>" in page and "<script" not in page and "<img" not in page
     home.run("sessions", "export", KEY, "-o", "out.json")
-    entries = json.loads((home.path / "out.json").read_text())["entries"]
+    exported = json.loads((home.path / "out.json").read_text())
+    assert [note["text"] for note in exported["notes"]] == [f"C1 {HOSTILE}"]
+    assert "<strong>Ann</strong>, note 1" in page
+    entries = exported["entries"]
     assert [entry["text"] for entry in entries] == ["배포를 해줘", HOSTILE]
     assert (home.path / "out.json").stat().st_mode & 0o777 == 0o600
     assert "exists" in home.run("sessions", "export", KEY, "-o", "out.json", code=1).stderr

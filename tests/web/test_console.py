@@ -93,6 +93,14 @@ async def test_a_chat_streams_asks_and_keeps_its_threads(rig, page):
     await expect(page.locator(".threads a")).to_contain_text(["another", "do: say"])
 
 
+async def test_a_sessions_notes_show_as_text(rig, page):
+    await rig.ask(f"!remember {HOSTILE}")
+    await rig.ask("hello")
+    await page.locator(".session > a").click()
+    await page.get_by_text("1 note").click()
+    await expect(page.locator(".notes .verbatim")).to_have_text(HOSTILE)
+
+
 async def test_a_transcript_grows_at_both_ends_and_is_searched(rig, page):
     root = await rig.ask("the needle")
     for number in range(30):
