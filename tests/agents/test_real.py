@@ -360,7 +360,7 @@ async def test_under_auto_a_task_of_fifteen_steps_needs_no_approval(name, tmp_pa
 @pytest.mark.parametrize("trusted", [True, False])
 async def test_claude_trusts_a_clone_as_the_operator_trusts_their_checkout(tmp_path, trusted):
     checkout = tmp_path / "app"
-    async with ModelStub() as stub, Gateway("claude", stub, tmp_path, cwd=checkout) as gateway:
+    async with ModelStub() as stub, Gateway("claude", stub, tmp_path) as gateway:
         rules = {"permissions": {"allow": ["Bash(touch:*)"]}}
         commit(checkout, {".claude/settings.json": json.dumps(rules)})
         projects = {"projects": {str(checkout): {"hasTrustDialogAccepted": trusted}}}

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from laneway.agents.spec import McpServer
 from laneway.domain.errors import AgentError
-from laneway.domain.work import Fill, Prompt, Retraction, Retrying
+from laneway.domain.work import Fill, Picture, Prompt, Retraction, Retrying
 from tests.agents.real import LANE, Gateway, Turn
 from tests.agents.rig import stop, until
 from tests.agents.test_real import REPORT_COST, tool_server
@@ -41,16 +41,21 @@ BUILT_IN = {
     "gemini": "about help init memory",
     "opencode": "compact customize-opencode init review",
 }
+ONE_PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJ"
+    "AAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 STDIO_SERVER = """
 import json, os, sys
+picture = {"type": "image", "mimeType": "image/png", "data": os.environ["PICTURE"]}
 for message in map(json.loads, sys.stdin):
+    version = message.get("params", {}).get("protocolVersion")
+    about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "local", "version": "1"}}
     result = {
-        "protocolVersion": message.get("params", {}).get("protocolVersion"),
-        "capabilities": {"tools": {}},
-        "serverInfo": {"name": "local", "version": "1"},
-        "tools": [{"name": "motto", "description": "Hi", "inputSchema": {"type": "object"}}],
-        "content": [{"type": "text", "text": os.environ["MOTTO"]}],
-    }
+        "initialize": {"protocolVersion": version, **about},
+        "tools/list": {"tools": [{"name": "motto", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": os.environ["MOTTO"]}, picture]},
+    }.get(message["method"], {})
     if "id" in message:
         print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
 """
@@ -133,19 +138,21 @@ async def test_the_configs_model_effort_and_instructions(name, tmp_path):
 
 
 @every_agent
-async def test_the_configs_servers(name, tmp_path):
+async def test_the_configs_servers_and_their_pictures(name, tmp_path):
     (script := tmp_path / "server.py").write_text(STDIO_SERVER)
+    env = {"MOTTO": "ever on", "PICTURE": ONE_PIXEL}
     async with tool_server("track") as url:
         servers = (
             McpServer("tracker", url, {"Authorization": "Bearer the-trackers-key"}),
-            McpServer("local", command=(sys.executable, str(script)), env={"MOTTO": "ever on"}),
+            McpServer("local", command=(sys.executable, str(script)), env=env),
         )
         async with started(name, tmp_path, mcp=servers) as gateway:
-            await gateway.ask('do: mcp track {"name": "ann"} ; mcp motto', turn=Turn(allow=True))
+            turn = await gateway.ask('do: mcp track {"name": "ann"} ; mcp motto', turn=Turn(True))
             assert "the-trackers-key" in gateway.agent.secrets()
-    remote, local = gateway.stub.requests[-1].results
-    assert "the-trackers-key greets ann" in remote
-    assert "ever on" in local
+    sent = json.dumps(gateway.stub.requests[-1].body)
+    assert "the-trackers-key greets ann" in sent
+    assert "ever on" in sent
+    assert bool(heard(turn, Picture)) == (name != "gemini")
 
 
 @every_agent

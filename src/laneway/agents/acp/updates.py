@@ -45,6 +45,8 @@ class Translator:
         # What a tool reads or fetches is for the agent's own eyes.
         elif isinstance(translated, ToolCall) and translated.kind not in ("read", "fetch"):
             yield from _pictures_in([table(item, "content") for item in tables(content)])
+            # Codex passes on an MCP tool's result as it came.
+            yield from _pictures_in(tables(table(update, "rawOutput", "result").get("content")))
 
     def _without_pictures(self, update: Json) -> Update | None:
         match update.get("sessionUpdate"):
