@@ -34,7 +34,7 @@ def posts(agent: str, question: Question, *, whole: bool = False) -> list[str]:
     """
     who, hint = f"**{literal(agent)}**", how_to_type(question)
     if question.form == "plan":
-        subject = f"{who} asks you to approve this plan."
+        subject = f"{who} asks you to approve the plan above."
         texts = [question.detail, f"{subject}\n\n{hint}"]
         return ["\n\n".join(texts)] if whole else texts
     subject = f"{who} asks{_what(question)}"

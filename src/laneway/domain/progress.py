@@ -1,5 +1,7 @@
 """What an agent has reported during one turn, and how its progress message shows that."""
 
+import re
+
 from laneway.domain.silence import is_no_reply, may_become_no_reply
 from laneway.domain.text import clip, literal, one_line
 from laneway.domain.trace import MOST_TRACED, Trace
@@ -26,6 +28,7 @@ _MOST_PICTURES = 10
 _LONGEST_NARRATION = 100_000
 _TEXT_TAIL = 700
 _MOST_HOSTS_NAMED = 3
+_DEEP_PATH = re.compile(r"(?<![\w:/.~-])(?:/[\w.@-]+){3,}((?:/[\w.@-]+){2})")
 _OPEN = ("pending", "in_progress")
 _MARKS = {"pending": "○", "in_progress": "◐", "completed": "●", "failed": "✗"}
 
@@ -145,7 +148,10 @@ def details(activity: Activity, verbose: bool) -> list[str]:
         shown = steps[max(0, done - 2) :][:7]
         blocks.append("\n".join(f"{_MARKS[status]} {literal(step, 60)}" for step, status in shown))
     calls = list(activity.tools.values())[-5:] if verbose else [activity.current_tool]
-    blocks.append("\n".join(f"{_MARKS[c.status]} 🔧 {literal(c.title, 70)}" for c in calls if c))
+    titles = [(c.status, _without_long_paths(c.title[:1000])) for c in calls if c]
+    blocks.append(
+        "\n".join(f"{_MARKS[status]} 🔧 {literal(title, 70)}" for status, title in titles)
+    )
     if activity.refused_hosts:
         blocks.append(f"⛔ {refusals(activity.refused_hosts)}")
     if verbose and activity.thought:
@@ -160,7 +166,13 @@ def refusals(hosts: list[str]) -> str:
     return f"The sandbox refused {named}" + (f" and {more} more" if more > 0 else "")
 
 
+def _without_long_paths(text: str) -> str:
+    """Only the end of a path tells anything, and the rest fills a phone's screen."""
+    return _DEEP_PATH.sub(r"…\1", text)
+
+
 def tail(text: str) -> str:
+    text = text[: -2 * _TEXT_TAIL] + _without_long_paths(text[-2 * _TEXT_TAIL :])
     if len(text) <= _TEXT_TAIL:
         return text
     cut_inside_code = text.count("```", 0, -_TEXT_TAIL) % 2
