@@ -54,8 +54,7 @@ async def test_a_change_goes_from_a_request_to_the_base_branch(synapse, gitea, t
 
         async def approve(number):
             """Gives the commit that has arrived."""
-            await matrix.until(lambda: len(answers(matrix, "asks for permission")) == number, SLOW)
-            card = answers(matrix, "asks for permission")[-1]
+            card = await office.answer("asks for permission (push)", SLOW)
             await matrix.press(office.bot, card, office.alice, card.buttons["Allow"])
             await matrix.until(lambda: len(answers(matrix, "has been shown this")) == number, SLOW)
             return repository.branches()["alice/fix-the-greeting"]
@@ -86,14 +85,13 @@ async def test_a_change_goes_from_a_request_to_the_base_branch(synapse, gitea, t
             await office.answer("was merged into")
             assert [*tmp_path.glob(CHECKOUTS)]
             await office.say("!done", thread=asked.answer_thread)
-            await office.answer("released the checkout. It held no work", SLOW)
+            assert "It held no work" in (await office.answer("I released", SLOW)).text
             assert not [*tmp_path.glob(CHECKOUTS)]
 
-    print(*(post.text for post in matrix.posts), sep="\n-----\n")
     (pull,) = repository.pulls()
     assert (pull["title"], pull["body"], pull["merged"]) == (*wish.values(), True)
     assert [one["commit"]["author"]["email"] for one in commits] == ["alice@example.com"] * 3
-    assert len(answers(matrix, "asks for permission")) == 3
+    assert len(answers(matrix, "Allowed by")) == 3
     assert {place(post) for post in matrix.posts} == {answer_place(asked)}
     for hidden in (token, "Delete everything"):
         assert not any(hidden in request.text for request in model.requests)

@@ -207,8 +207,10 @@ class Folders:
     async def note_merged(self, seat: Seat, commit: str, into: str) -> None:
         if layout.has_folder(self._state_dir, seat.lane):
             lane = self._lane(seat)
-            with self._as_agent_error():
-                await in_thread(lambda: self._pushable(lane, seat).note_merged(commit, into))
+            # The thread is being told too, and what it says next must wait for this.
+            async with lane.lock:
+                with self._as_agent_error():
+                    await in_thread(lambda: self._pushable(lane, seat).note_merged(commit, into))
 
     async def describe(self, seat: Seat) -> str:
         with self._as_agent_error():
