@@ -157,6 +157,12 @@ class Locates(Protocol):
 
 
 @runtime_checkable
+class NamesChats(Protocol):
+    async def chat_name(self, chat: str) -> str | None:
+        """What a channel or a group is called. Only the operator is shown it."""
+
+
+@runtime_checkable
 class CarriesFiles(Protocol):
     def download(self, attachment: Attachment) -> AsyncIterator[bytes]: ...
 

@@ -371,4 +371,6 @@ async def test_the_owner_of_a_single_run_hears_that_its_answer_was_refused(rig):
     await after(rig, HOUR)
     (told,) = said_at(rig, replace(C1, chat="dm-ann"))
     assert "couldn't post" in told
-    assert await stored(rig) == []
+    (failed,) = await stored(rig)
+    assert failed.next_run == "over"
+    assert failed.last_run.reason == "Its answer was refused: the bot was removed"

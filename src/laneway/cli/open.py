@@ -13,7 +13,7 @@ import typer
 
 from laneway.cli import output
 from laneway.cli.options import ConfigPath, existing_database, read_config
-from laneway.cli.why import Subject, no_record, parse_subject
+from laneway.cli.why import Subject, parse_subject
 from laneway.domain.errors import LanewayError
 from laneway.domain.links import Link
 
@@ -30,6 +30,8 @@ _RENEW_EVERY = 30
 
 def open_thread(subject: Subject, config_path: ConfigPath = None) -> None:
     """Continue a thread in its agent's own terminal interface. The thread waits meanwhile."""
+    from laneway.runtime.reports.explain import no_record
+
     named = parse_subject(subject)
     if not output.is_attended():
         raise output.UsageError("`laneway open` needs a terminal.")
@@ -49,6 +51,7 @@ def open_thread(subject: Subject, config_path: ConfigPath = None) -> None:
 def _find_turn(tx: Tx, named: int | Link) -> Turn:
     """The latest of the named turn's lane, which is where the thread stands now."""
     from laneway.domain.conversation import Address
+    from laneway.runtime.reports.explain import no_record
     from laneway.store.work import traces, turns
 
     record = turns.find(tx, named) if isinstance(named, int) else None

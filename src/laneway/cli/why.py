@@ -7,9 +7,7 @@ import typer
 
 from laneway.cli import output
 from laneway.cli.options import AsJson, ConfigPath, existing_state, read_config_offline
-from laneway.domain.errors import LanewayError
-from laneway.domain.links import Link, parse_turn_id
-from laneway.domain.text import duration
+from laneway.domain.links import Link
 
 Subject = Annotated[
     str, typer.Argument(metavar="TURN_OR_LINK", help="A turn's id, or a link to a message.")
@@ -18,18 +16,11 @@ Subject = Annotated[
 
 def why(subject: Subject, config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     """Explain what became of a message."""
-    from laneway.runtime.reports.explain import explain_message, explain_turn
-    from laneway.store.work import traces
+    from laneway.runtime.reports.explain import explain_subject, no_record
 
     named = parse_subject(subject)
-    found = []
     with existing_state(read_config_offline(config_path)) as tx:
-        if tx and isinstance(named, Link):
-            found = [
-                one for heard in traces.linked(tx, named) for one in explain_message(tx, heard)
-            ]
-        elif tx and isinstance(named, int) and (one := explain_turn(tx, named)):
-            found = [one]
+        found = explain_subject(tx, named) if tx else []
     if not found:
         raise no_record(named)
     if as_json:
@@ -39,23 +30,9 @@ def why(subject: Subject, config_path: ConfigPath = None, as_json: AsJson = Fals
 
 
 def parse_subject(subject: str) -> int | Link:
-    from laneway.config.platforms import DESCRIPTORS, either, parse_link
+    from laneway.runtime.reports import explain
 
-    if (turn_id := parse_turn_id(subject)) is not None:
-        return turn_id
-    if link := parse_link(subject):
-        return link
-    platforms = either(descriptor.label for descriptor in DESCRIPTORS.values())
-    raise output.UsageError(f"Give a turn's id, or the link to a message on {platforms}.")
-
-
-def no_record(named: int | Link) -> LanewayError:
-    from laneway.store.upkeep.retention import EXPLAINED_FOR
-
-    kept = f"Records are kept for {duration(EXPLAINED_FOR)}."
-    if isinstance(named, int):
-        return LanewayError(f"There is no record of turn {named}. {kept}")
-    return LanewayError(
-        "There is no record of that message. Either the platform never passed it on, as when the "
-        f"bot isn't in that chat, or it is one of the bot's own, or it is too old. {kept}"
-    )
+    try:
+        return explain.parse_subject(subject)
+    except ValueError as error:
+        raise output.UsageError(str(error)) from None

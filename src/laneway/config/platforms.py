@@ -43,7 +43,7 @@ def parse_address(text: str) -> Address:
 
     The text of a `ValueError` is to follow the name of the key or option.
     """
-    platform, _, rest = text.partition(":")
+    platform, _, rest = text.strip().partition(":")
     account, _, ids = rest.partition(":")
     descriptor = DESCRIPTORS.get(platform)
     split_ids = descriptor.split_ids if descriptor else keys.split

@@ -26,6 +26,11 @@ def literal(text: str, limit: int = 80) -> str:
     return _MARKUP.sub(r"\\\1", one_line(text, limit))
 
 
+def as_plain(markdown: str) -> str:
+    """Without the escapes of `literal`, for a place that shows no Markdown."""
+    return re.sub(r"\\(.)", r"\1", markdown)
+
+
 def code(text: str, limit: int = 80) -> str:
     """One line of code that nothing in the text can close."""
     line = one_line(text, limit)

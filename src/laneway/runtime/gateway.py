@@ -22,6 +22,7 @@ from laneway.runtime.coordination import THE_GATEWAY, Alone, Coordination
 from laneway.runtime.inbound import drafting
 from laneway.runtime.inbound.account import AccountInbox, Connections
 from laneway.runtime.inbound.intake import Intake
+from laneway.runtime.inbound.naming import Naming
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.outbound.outlet import Outlet
 from laneway.runtime.questions import Questions
@@ -121,8 +122,9 @@ class Gateway:
         self.intake = Intake(
             registry, lifecycle, self._commands, questions, delivery, changes, eraser
         )
+        self.naming = naming = Naming(db, registry, changes)
         inbox = partial(
-            AccountInbox, db, registry, coordination, self.intake, lifecycle, tasks, changes
+            AccountInbox, db, registry, coordination, self.intake, lifecycle, tasks, changes, naming
         )
         self.connections = Connections(registry, tasks, inbox)
         self.upkeep = Upkeep(db, registry, coordination.node, lifecycle, self.tokens)
@@ -165,6 +167,7 @@ class Gateway:
                 self.tasks.keep(duty)
             self.tasks.keep(self._watch.keep_reporting_lost)
             self.tasks.keep(self._keep_taking_back)
+            self.tasks.keep(self.naming.keep_learning)
             self.tasks.keep(self._keep_hearing_feedback)
         return self
 

@@ -42,6 +42,19 @@ messages = Table(
     Index("messages_by_age", "received_at"),
     sqlite_with_rowid=False,
 )
+_IGNORED = ("denied", "not_addressed", "too_large", "too_many", "unreadable", "failed")
+was_ignored = among(messages.c.verdict, _IGNORED)
+partial_index("ignored_messages", messages.c.received_at, where=was_ignored)
+
+# What people and chats are called, for the console.
+names = Table(
+    "names",
+    metadata,
+    key("key"),
+    required("name", Prose),
+    required("seen_at", Double),
+    sqlite_with_rowid=False,
+)
 
 # One message's words in another's request, in the same chat. It holds ids alone.
 reuses = Table(
@@ -337,6 +350,9 @@ schedules = Table(
     Column("next_at", Double),
     Column("last_turn", BigInteger),
     required("failures", Integer),
+    Column("paused", Boolean),
+    Column("ran_at", Double),
+    Column("last_run", JSON),
     Index("schedules_by_time", "next_at"),
 )
 

@@ -171,6 +171,15 @@ INSERT INTO "messages" VALUES('work','dm-ann','m4','discord:work:dm-ann','ann','
 INSERT INTO "messages" VALUES('work','dm-ann','m5','discord:work:dm-ann','ann','command','the sender is allowed by account work',1.79889232874877285956e+09,1.79889232874893474582e+09,NULL,NULL);
 INSERT INTO "messages" VALUES('work','dm-ann','m6','discord:work:dm-ann','ann','turn','the sender is allowed by account work',1.7988923287629921436e+09,1.79889232876358294488e+09,NULL,NULL);
 INSERT INTO "messages" VALUES('work','dm-eve','m7','discord:work:dm-eve','eve','denied','the sender is not allowed by account work',1.79889232881478285793e+09,1.79889232881629180906e+09,NULL,NULL);
+CREATE TABLE names (
+	"key" TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	seen_at DOUBLE NOT NULL, 
+	PRIMARY KEY ("key")
+)
+ WITHOUT ROWID
+
+;
 CREATE TABLE nodes (
 	worker TEXT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -300,10 +309,10 @@ CREATE TABLE schedules (
 	audience TEXT NOT NULL, 
 	next_at DOUBLE, 
 	last_turn BIGINT, 
-	failures INTEGER NOT NULL, 
+	failures INTEGER NOT NULL, paused BOOLEAN, ran_at DOUBLE, last_run JSON, 
 	PRIMARY KEY (name)
 );
-INSERT INTO "schedules" VALUES('standup','config','','Summarise.','discord:work:C1','{"cron": "0 9 * * 1-5", "every": null, "at": null, "timezone": "Asia/Seoul"}','','',1799020800.0,NULL,0);
+INSERT INTO "schedules" VALUES('standup','config','','Summarise.','discord:work:C1','{"cron": "0 9 * * 1-5", "every": null, "at": null, "timezone": "Asia/Seoul"}','','',1799020800.0,NULL,0,NULL,NULL,NULL);
 CREATE TABLE search_blocks (
 	first INTEGER NOT NULL, 
 	last BIGINT NOT NULL, 
@@ -433,6 +442,7 @@ CREATE INDEX history_by_message ON history (message_id);
 CREATE INDEX reuses_by_user ON reuses (used_by);
 CREATE INDEX pushed_branches_by_place ON pushed_branches (place);
 CREATE INDEX pushed_branches_by_time ON pushed_branches (next_at);
+CREATE INDEX ignored_messages ON messages (received_at) WHERE verdict = 'denied' OR verdict = 'not_addressed' OR verdict = 'too_large' OR verdict = 'too_many' OR verdict = 'unreadable' OR verdict = 'failed';
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turns',7);
 INSERT INTO "sqlite_sequence" VALUES('history',6);

@@ -1,6 +1,6 @@
 """What the clones in a state folder are, and how much room they take. It runs no git."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -22,9 +22,9 @@ class Entry:
     used_at: float
 
 
-def clones(state_dir: Path) -> list[Entry]:
+def clones(state_dir: Path, size_of: Callable[..., int] = disk.size_of) -> list[Entry]:
     """The latest used first."""
-    return sorted(_clones(state_dir), key=lambda entry: -entry.used_at)
+    return sorted(_clones(state_dir, size_of), key=lambda entry: -entry.used_at)
 
 
 def seats(state_dir: Path) -> list[Seat]:
@@ -32,16 +32,16 @@ def seats(state_dir: Path) -> list[Seat]:
     return [seat for path in layout.notes_of(state_dir) if (seat := notes.read(path).seat)]
 
 
-def shared_sizes(state_dir: Path) -> dict[str, int]:
+def shared_sizes(state_dir: Path, size_of: Callable[..., int] = disk.size_of) -> dict[str, int]:
     """The bytes that belong to no one lane."""
     return {
-        "reserve": disk.size_of(layout.reserves_folder(state_dir)),
-        "mirrors": disk.size_of(state_dir / "mirrors", state_dir / "repositories"),
-        "homes": disk.size_of(state_dir / "homes"),
+        "reserve": size_of(layout.reserves_folder(state_dir)),
+        "mirrors": size_of(state_dir / "mirrors", state_dir / "repositories"),
+        "homes": size_of(state_dir / "homes"),
     }
 
 
-def _clones(state_dir: Path) -> Iterator[Entry]:
+def _clones(state_dir: Path, size_of: Callable[..., int]) -> Iterator[Entry]:
     for folder in state_dir.glob("worktrees/[0-9a-f]*/*/*"):
         for found in layout.clones_in(folder):
             root = found.with_suffix("")
@@ -50,7 +50,7 @@ def _clones(state_dir: Path) -> Iterator[Entry]:
             yield Entry(
                 root,
                 "checked out" if root.exists() and not note.thin else "released",
-                disk.size_of(root, root.with_suffix(".git")),
+                size_of(root, root.with_suffix(".git")),
                 note.seat.lane if note.seat else None,
                 note.label or None,
                 note.branch or None,

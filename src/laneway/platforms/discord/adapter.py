@@ -109,6 +109,9 @@ class Discord:
     async def locate(self, address: Address) -> Conversation:
         return await locating.locate(self._api, self._directory, address)
 
+    async def chat_name(self, chat: str) -> str | None:
+        return (await self._directory.channel(chat)).name
+
     async def direct_chat(self, person: str) -> str:
         opened = await self._api.call("POST", "/users/@me/channels", json={"recipient_id": person})
         return self._directory.add(opened).id

@@ -100,6 +100,10 @@ class Matrix:
             return Conversation.at(address, room.origin.peer)
         return in_group(self._account, room, "", address.thread)
 
+    async def chat_name(self, chat: str) -> str | None:
+        room = await self._rooms.look(room_of(await self._rooms.resolve(chat)))
+        return str(room.setting("m.room.name").get("name", ""))
+
     async def direct_chat(self, person: str) -> str:
         return (await self._rooms.direct_with(person)).id
 

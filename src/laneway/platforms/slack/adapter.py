@@ -107,6 +107,10 @@ class Slack:
     async def locate(self, address: Address) -> Conversation:
         return Conversation.at(address, await self._directory.peer_in(address.chat))
 
+    async def chat_name(self, chat: str) -> str | None:
+        answer = await self._api.query("conversations.info", channel=chat)
+        return str(answer["channel"].get("name", ""))
+
     async def direct_chat(self, person: str) -> str:
         opened = await self._api.call("conversations.open", {"users": person})
         return str(opened["channel"]["id"])

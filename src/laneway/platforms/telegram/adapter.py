@@ -105,6 +105,9 @@ class Telegram:
             await self._api.call("getChat", {"chat_id": address.chat})
         return Conversation.at(address, None if _is_group(address) else address.chat)
 
+    async def chat_name(self, chat: str) -> str | None:
+        return str((await self._api.call("getChat", {"chat_id": chat})).get("title", ""))
+
     async def direct_chat(self, person: str) -> str:
         """It has the person's id, and exists only once they have written to the bot."""
         return str((await self._api.call("getChat", {"chat_id": person}))["id"])

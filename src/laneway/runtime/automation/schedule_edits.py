@@ -8,7 +8,7 @@ from laneway.config.automation import address_fault
 from laneway.config.platforms import as_typed, parse_address
 from laneway.config.problems import unknown
 from laneway.domain.timetable import Timetable
-from laneway.store.work.schedules import Schedule, Source
+from laneway.store.work.schedules import Run, Schedule, Source
 
 LONGEST_PROMPT = 20_000
 
@@ -23,6 +23,8 @@ class ScheduleSummary:
     when: str
     next_at: float | None
     failures: int
+    paused: bool
+    last_run: Run | None
 
     @classmethod
     def of(cls, one: Schedule) -> Self:
@@ -35,6 +37,8 @@ class ScheduleSummary:
             when=str(one.timetable),
             next_at=one.next_at,
             failures=one.failures,
+            paused=one.paused,
+            last_run=one.last_run,
         )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from laneway.config.platforms import as_typed
 from laneway.domain.access import admin_ids
-from laneway.domain.text import literal
+from laneway.domain.text import as_plain, literal
 from laneway.domain.turns import FINISHED, Outcome, Turn
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
@@ -35,25 +35,27 @@ class ScheduleHealth:
         """A run that answers hasn't succeeded until its answer is posted."""
         if (schedule := schedules.find(tx, name)) is None:
             return
+        schedules.note_run(tx, name, outcome.state, as_plain(outcome.note), had_turn=reachable)
         if outcome.state not in FINISHED:
             self._fail(tx, schedule, outcome.note, reachable=reachable)
-        elif outcome.state == "silent" and schedule.failures:
-            schedules.set_failures(tx, name, 0)
-        if schedule.next_at is None:
-            schedules.remove(tx, name)
+        elif outcome.state == "silent":
+            _succeed(tx, schedule)
 
     def note_post(self, tx: Tx, turn: Turn, refusal: str | None) -> None:
         """The answer of a schedule's turn has been refused, or has gone out."""
         name = turn.options.schedule or ""
         schedule = schedules.find(tx, name)
         if refusal:
-            # One that ran once is gone by now, but its owner still has to hear.
+            # It may have been removed by now, but its owner still has to hear.
             failures = schedule.failures + 1 if schedule else 1
             schedules.set_failures(tx, name, failures)
             why = f"Its answer was refused: {literal(refusal, 300)}"
+            schedules.note_run(tx, name, "failed", as_plain(why))
             self._tell_owners(tx, name, turn, failures, "couldn't post", why)
-        elif schedule and schedule.failures:
-            schedules.set_failures(tx, name, 0)
+        elif schedule:
+            if schedule.failures:
+                schedules.note_run(tx, name, "answered", "")
+            _succeed(tx, schedule)
 
     def _fail(self, tx: Tx, schedule: Schedule, why: str, *, reachable: bool) -> None:
         """The address hears of the first failure in a row, and the owner of the third."""
@@ -84,3 +86,11 @@ class ScheduleHealth:
             text = f"The schedule {literal(name)}, for {literal(as_typed(at), 200)}, {how}. {why}"
             owners = [of.sender] if of.sender else admin_ids(rules, at.account)
             self.delivery.tell_directly(tx, at, owners, text, or_there=reachable)
+
+
+def _succeed(tx: Tx, schedule: Schedule) -> None:
+    """One that was to run once goes only now, so that a failure can be seen and run again."""
+    if schedule.next_at is None:
+        schedules.remove(tx, schedule.name)
+    elif schedule.failures:
+        schedules.set_failures(tx, schedule.name, 0)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from laneway.domain.access import Standing
 from laneway.domain.backoff import backoff
 from laneway.domain.conversation import Address, Conversation
-from laneway.domain.errors import PlatformError, RefusedError
+from laneway.domain.errors import LanewayError, PlatformError, RefusedError
 from laneway.domain.text import literal
 from laneway.domain.turns import Outcome
 from laneway.runtime import directory
@@ -57,11 +57,26 @@ class Schedules:
             wanted, old = from_config(entry), stored.pop(entry.name, None)
             if old is None or old.timetable != wanted.timetable:
                 schedules.save(tx, wanted)
-            elif replace(old, next_at=None, failures=0) != wanted:
+            elif replace(old, next_at=None, failures=0, paused=False, last_run=None) != wanted:
                 schedules.save(tx, replace(wanted, next_at=old.next_at))
         for name in stored:
             schedules.remove(tx, name)
         tx.after(self.wake)
+
+    async def run_now(self, schedule: Schedule) -> None:
+        """One run more, even during a pause. The planned ones keep their times."""
+
+        def start(tx: Tx, where: Conversation | RefusedError) -> bool:
+            tx.lock(f"schedule {schedule.name}")
+            return self._run(tx, schedule, where)
+
+        where: Conversation | RefusedError
+        try:
+            where = await unprompted.locate(self.registry, schedule.address)
+        except RefusedError as error:
+            where = error
+        if not await self.db.write(start, where):
+            raise LanewayError("Its last run is still going.")
 
     async def keep_time(self) -> None:
         db = self.db
@@ -112,13 +127,20 @@ class Schedules:
     def _advance(
         self, tx: Tx, schedule: Schedule, where: Conversation | RefusedError
     ) -> float | None:
-        """Start a run, unless the last is still going, and give the time of the next."""
-        name, next_at = schedule.name, schedule.timetable.next_after(tx.now, schedule.next_at)
-        is_due = schedules.advance(tx, schedule, next_at) and not schedules.is_running(tx, name)
-        if is_due and (problem := self._start(tx, schedule, where)):
-            failed = Outcome("failed", problem)
-            self.health.note_outcome(tx, name, failed, reachable=False)
+        """Run it, and give the time of the next run."""
+        next_at = schedule.timetable.next_after(tx.now, schedule.next_at)
+        tx.lock(f"schedule {schedule.name}")
+        if schedules.advance(tx, schedule, next_at):
+            self._run(tx, schedule, where)
         return next_at
+
+    def _run(self, tx: Tx, schedule: Schedule, where: Conversation | RefusedError) -> bool:
+        """False if its last run is still going, so that this one is skipped."""
+        if schedules.is_running(tx, schedule.name):
+            return False
+        if problem := self._start(tx, schedule, where):
+            self.health.note_outcome(tx, schedule.name, Outcome("failed", problem), reachable=False)
+        return True
 
     def _start(self, tx: Tx, schedule: Schedule, where: Conversation | RefusedError) -> str | None:
         """Gives the reason if it can't run."""

@@ -13,7 +13,7 @@ from laneway.store.work import grants, hosts
 
 class _Standing(NamedTuple):
     description: str
-    end: Callable[[], None]
+    end: Callable[[], object]
     admins_only: bool = False
 
 

@@ -25,6 +25,7 @@ from laneway.ports import CatchesUp, StandsBy
 from laneway.runtime.changes import Changes
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.inbound.intake import Intake
+from laneway.runtime.inbound.naming import Naming
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks, end
 from laneway.runtime.turns.lifecycle import Lifecycle
@@ -55,6 +56,7 @@ class AccountInbox:
     lifecycle: Lifecycle
     tasks: Tasks
     changes: Changes
+    naming: Naming
     name: str
 
     def __post_init__(self) -> None:
@@ -140,6 +142,7 @@ class AccountInbox:
         for operation in (self.intake.admit, self.intake.give_up_on):
             try:
                 await self.db.write_in_batch(operation, message)
+                self.naming.note(message)
                 return
             except Exception as error:
                 if isinstance(error, DamagedStoreError) and operation == self.intake.give_up_on:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from laneway.config.platforms import DESCRIPTORS, PLATFORMS, as_typed
+from laneway.config.platforms import DESCRIPTORS, PLATFORMS, IdKind, as_typed, id_fault
 from laneway.config.problems import unknown
 from laneway.config.schema import Config
 from laneway.domain.access import Standing, standing
@@ -55,6 +55,10 @@ def imagine(
         raise ValueError(unknown("platform", platform, PLATFORMS))
     if (known := config.rules.accounts.get(account)) and known.platform != platform:
         raise ValueError(f"account {account} is on {known.platform}, not on {platform}.")
+    typed: dict[IdKind, str | None] = {"sender": peer, "chat": chat}
+    for kind, text in typed.items():
+        if text and text.startswith(("#", "@")) and (fault := id_fault(kind, text, platform)):
+            raise ValueError(f"{fault}.")
     can_open = platform not in DESCRIPTORS or DESCRIPTORS[platform].opens_threads
     opens = _NEW_THREAD if chat and not thread and can_open else None
     return Conversation(

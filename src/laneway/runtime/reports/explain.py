@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from laneway.config.platforms import as_typed
+from laneway.config.platforms import DESCRIPTORS, as_typed, either, parse_link
+from laneway.domain.errors import LanewayError
+from laneway.domain.links import Link, parse_turn_id
 from laneway.domain.text import counted, dollars, duration, one_line
 from laneway.domain.timetable import day_of
 from laneway.domain.turns import OPEN
@@ -19,7 +21,7 @@ from laneway.store.work.traces import Admission
 from laneway.store.work.turns import Record
 
 _MOST_RECALLED_SHOWN = 5
-_VERDICTS = {
+VERDICTS = {
     "turn": "it made a turn",
     "command": "it was a command, so it made no turn",
     "answer": "it was a reply to an open question, so it made no turn",
@@ -71,6 +73,34 @@ class Explanation:
         return "\n".join(lines)
 
 
+def parse_subject(subject: str) -> int | Link:
+    """A turn's id, or the link to a message. Anything else is a `ValueError` with the fix."""
+    if (turn_id := parse_turn_id(subject)) is not None:
+        return turn_id
+    if link := parse_link(subject):
+        return link
+    platforms = either(descriptor.label for descriptor in DESCRIPTORS.values())
+    raise ValueError(f"Give a turn's id, or the link to a message on {platforms}.")
+
+
+def explain_subject(tx: Tx, named: int | Link) -> list[Explanation]:
+    if isinstance(named, Link):
+        return [one for heard in traces.linked(tx, named) for one in explain_message(tx, heard)]
+    return [one] if (one := explain_turn(tx, named)) else []
+
+
+def no_record(named: int | Link) -> LanewayError:
+    from laneway.store.upkeep.retention import EXPLAINED_FOR
+
+    kept = f"Records are kept for {duration(EXPLAINED_FOR)}."
+    if isinstance(named, int):
+        return LanewayError(f"There is no record of turn {named}. {kept}")
+    return LanewayError(
+        "There is no record of that message. Either the platform never passed it on, as when the "
+        f"bot isn't in that chat, or it is one of the bot's own, or it is too old. {kept}"
+    )
+
+
 def explain_turn(tx: Tx, turn_id: int, asker: str | None = None) -> Explanation | None:
     """None if there is no such turn, or if its record has expired."""
     if not (record := turns.find(tx, turn_id)):
@@ -116,7 +146,7 @@ def explain_message(tx: Tx, admission: Admission, asker: str | None = None) -> l
         return found
     gone = ", whose record is no longer kept" if admission.verdict == "turn" else ""
     facts = {
-        "message": [f"{admission.id}: {_VERDICTS.get(admission.verdict, admission.verdict)}{gone}"],
+        "message": [f"{admission.id}: {VERDICTS.get(admission.verdict, admission.verdict)}{gone}"],
         "received": [f"{_time(admission.received_at)}, from {admission.sender}"],
         "access": [_access(admission, asker)],
         "address": [as_typed(admission.address)],

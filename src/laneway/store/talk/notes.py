@@ -1,6 +1,7 @@
 """Each audience's notes."""
 
 from collections.abc import Collection
+from dataclasses import dataclass, fields
 
 from sqlalchemy import bindparam, delete, func, insert, select
 
@@ -20,6 +21,24 @@ EDITION = (
     .where(_c.audience == bindparam("notes_of"))
     .scalar_subquery()
 )
+
+
+@dataclass(frozen=True, slots=True)
+class ListedNote:
+    id: int
+    number: int
+    """What `!forget` takes, in its own chat."""
+    session: SessionKey
+    at: float
+    author: str
+    trusted: bool
+    text: str
+
+
+def page(tx: Tx, skipped: int, limit: int) -> list[ListedNote]:
+    """Those of every audience, the newest first."""
+    query = select(*(_c[field.name] for field in fields(ListedNote))).order_by(_c.id.desc())
+    return [ListedNote(*row) for row in tx.run(query.offset(skipped).limit(limit))]
 
 
 def of(tx: Tx, *audiences: Audience) -> list[Note]:
@@ -48,6 +67,10 @@ def add(
 
 def remove(tx: Tx, audience: Audience, number: int) -> None:
     tx.run(delete(notes).filter_by(audience=audience, number=number))
+
+
+def remove_by_id(tx: Tx, note_id: int) -> bool:
+    return tx.run(delete(notes).where(_c.id == note_id)).rowcount == 1
 
 
 def remove_made_from(tx: Tx, chat: Address, message_ids: Collection[str]) -> set[Audience]:

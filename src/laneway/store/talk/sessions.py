@@ -1,6 +1,6 @@
 """Which sessions exist, and which lanes have written to them."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from sqlalchemy import select, tuple_
@@ -12,6 +12,7 @@ from laneway.store.tables import seats, sessions
 from laneway.store.transaction import Tx
 
 _c = sessions.c
+_READ_AT_ONCE = 2000
 _ADD_SEAT = Upsert.updating(seats, "last_active", add=("turns",), returning="turns")
 _ADD_TO_SESSION = Upsert.updating(sessions, "last_active", add=("lanes", "turns"))
 
@@ -56,3 +57,18 @@ def listing(
     if after:
         query = query.where(tuple_(_c.last_active, _c.key) < after)
     return [Session(*row) for row in tx.run(query)]
+
+
+def listing_where(
+    tx: Tx,
+    is_wanted: Callable[[SessionKey], bool],
+    scope: str | None,
+    after: tuple[float, str] | None,
+    limit: int,
+) -> list[Session]:
+    """As `listing`. It reads on until it has enough, so a rare match takes longest."""
+    found: list[Session] = []
+    while len(found) < limit and (batch := listing(tx, scope, after, _READ_AT_ONCE)):
+        found += (session for session in batch if is_wanted(session.key))
+        after = batch[-1].last_active, batch[-1].key
+    return found[:limit]

@@ -66,6 +66,8 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
     # A forgotten message could be quoted, or fetched with its thread, at any time.
     still_in_chat = messages.c.verdict == "forgotten"
     leads_to_history = exists().where(history.c.message_id == reuses.c.used_by)
+    # One that was to run once, and failed, stays for as long as its failure can be explained.
+    long_over = tables.schedules.c.next_at.is_(None) & (tables.schedules.c.ran_at < explained)
     found = [
         Expiry(messages, (messages.c.received_at < ago(EXPLAINED_FOR)) & ~still_in_chat),
         Expiry(reuses, (reuses.c.at < ago(EXPLAINED_FOR)) & ~leads_to_history),
@@ -88,6 +90,8 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
         Expiry(pushed_branches, pushed_branches.c.pushed_at < ago(_THREADS_KEPT)),
         Expiry(followers, ~in_active_thread),
         Expiry(addresses, (known.last_turn_at < ago(_THREADS_KEPT)) & unchosen & unlisted),
+        Expiry(tables.names, tables.names.c.seen_at < ago(_USAGE_KEPT, holds_text=True)),
+        Expiry(tables.schedules, long_over),
         Expiry(usage, usage.c.day < date.fromtimestamp(ago(_USAGE_KEPT)).isoformat()),
     ]
     if keep_for:

@@ -1,11 +1,12 @@
 """Standing permissions: each is one scope, for one person's turns in one conversation."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from msgspec import Struct, to_builtins
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 
-from laneway.domain.scopes import Scope
+from laneway.domain.scopes import Kind, Scope
 from laneway.domain.turns import Turn
 from laneway.store.sql.prepared import Upsert
 from laneway.store.tables import grants
@@ -20,6 +21,16 @@ class Grant(Struct, frozen=True):
     agent: str
     owner: str
     scope: Scope
+
+
+@dataclass(frozen=True, slots=True)
+class ListedGrant:
+    place: str
+    agent: str
+    owner: str
+    kind: Kind
+    subject: str
+    granted_at: float
 
 
 def add(tx: Tx, turn: Turn, scopes: Iterable[Scope]) -> None:
@@ -39,9 +50,17 @@ def at(tx: Tx, place: str) -> list[Grant]:
     return [Grant(r.place, r.agent, r.owner, Scope(r.kind, r.subject)) for r in tx.run(query)]
 
 
-def end(tx: Tx, grant: Grant) -> None:
+def page(tx: Tx, skipped: int, limit: int) -> list[ListedGrant]:
+    """The newest first."""
+    same, at = _c["place", "agent", "owner", "kind", "subject"], func.max(_c.granted_at)
+    query = select(*same, at).group_by(*same).order_by(at.desc(), *same)
+    return [ListedGrant(*row) for row in tx.run(query.offset(skipped).limit(limit))]
+
+
+def end(tx: Tx, grant: Grant) -> bool:
     whose = {"place": grant.place, "agent": grant.agent, "owner": grant.owner}
-    tx.run(delete(grants).filter_by(**whose, kind=grant.scope.kind, subject=grant.scope.subject))
+    this = delete(grants).filter_by(**whose, kind=grant.scope.kind, subject=grant.scope.subject)
+    return tx.run(this).rowcount > 0
 
 
 def clear(tx: Tx, place: str) -> None:

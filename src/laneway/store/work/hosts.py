@@ -1,6 +1,7 @@
 """The network hosts that people have opened for an agent, at one place or at all of them."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from msgspec import to_builtins
 from sqlalchemy import bindparam, delete, select
@@ -21,6 +22,14 @@ _OPENED = Prepared(
 )
 
 
+@dataclass(frozen=True, slots=True)
+class OpenedHost:
+    agent: str
+    place: str
+    host: str
+    opened_at: float
+
+
 def add(
     tx: Tx, agent: str, place: str, hosts: Iterable[str], asked_in: Conversation | None = None
 ) -> None:
@@ -35,8 +44,15 @@ def opened(tx: Tx, agent: str, place: str) -> list[tuple[str, str]]:
     return sorted(tx.run(_OPENED, agent=agent, place=place))
 
 
-def close(tx: Tx, agent: str, place: str, host: str) -> None:
-    tx.run(delete(opened_hosts).filter_by(agent=agent, place=place, host=host))
+def page(tx: Tx, skipped: int, limit: int) -> list[OpenedHost]:
+    """The newest first."""
+    key = _c["agent", "place", "host"]
+    query = select(*key, _c.opened_at).order_by(_c.opened_at.desc(), *key)
+    return [OpenedHost(*row) for row in tx.run(query.offset(skipped).limit(limit))]
+
+
+def close(tx: Tx, agent: str, place: str, host: str) -> bool:
+    return tx.run(delete(opened_hosts).filter_by(agent=agent, place=place, host=host)).rowcount > 0
 
 
 def close_all_at(tx: Tx, place: str) -> None:

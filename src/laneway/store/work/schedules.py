@@ -1,6 +1,7 @@
 """Work that starts by itself: what, where, for whom, and when next."""
 
 import secrets
+from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
@@ -18,6 +19,15 @@ Source = Literal["config", "cli", "tool"]
 _c = schedules.c
 
 
+@dataclass(frozen=True, slots=True)
+class Run:
+    at: float
+    state: str
+    """How its turn ended, or `failed` if it never started or its answer was refused."""
+    reason: str
+    turn: int | None
+
+
 class Schedule(Struct, frozen=True):
     name: str
     source: Source
@@ -31,18 +41,25 @@ class Schedule(Struct, frozen=True):
     """Who saw it being made, if an agent made it. Only they may see it listed."""
     next_at: float | None = None
     failures: int = 0
+    paused: bool = False
+    last_run: Run | None = None
 
     @property
     def next_run(self) -> str:
-        at = self.next_at
-        return f"next at {moment(at, self.timetable.timezone)}" if at else "running now"
+        if self.next_at is None:
+            return "over" if self.last_run else "running now"
+        if self.paused:
+            return "paused"
+        return f"next at {moment(self.next_at, self.timetable.timezone)}"
 
 
-_SAVE = Upsert.updating(schedules, *(c.name for c in _c if c.name not in ("name", "last_turn")))
+_KEPT_BY_A_SAVE = ("name", "last_turn", "ran_at", "last_run", "paused")
+_SAVE = Upsert.updating(schedules, *(c.name for c in _c if c.name not in _KEPT_BY_A_SAVE))
+_IS_ACTIVE = _c.paused.is_not(True)
 _THIS = _c.name == bindparam("schedule")
 _CHANGE = update(schedules).where(_THIS)
-_ADVANCE = _CHANGE.where(_c.next_at == bindparam("was_due"))
-_NEXT_DUE = select(func.min(_c.next_at)).where(_c.next_at > bindparam("now"))
+_ADVANCE = _CHANGE.where(_c.next_at == bindparam("was_due"), _IS_ACTIVE)
+_NEXT_DUE = select(func.min(_c.next_at)).where(_c.next_at > bindparam("now"), _IS_ACTIVE)
 # Its last run lasts as long as any turn that it passed work to.
 _IS_RUNNING = select(
     or_(*(exists().where(_THIS, turns.c[n] == _c.last_turn, is_open) for n in ("id", "chain")))
@@ -102,7 +119,7 @@ def owned_by(tx: Tx, sender: str, account: str) -> list[Schedule]:
 
 
 def due(tx: Tx) -> list[Schedule]:
-    return _select(tx, _c.next_at <= tx.now)
+    return _select(tx, _c.next_at <= tx.now, _IS_ACTIVE)
 
 
 def next_due(tx: Tx) -> float | None:
@@ -112,7 +129,7 @@ def next_due(tx: Tx) -> float | None:
 def planned_too_late(tx: Tx) -> list[tuple[Schedule, float]]:
     """Those that were moved on while the clock was fast, each with its right time."""
     corrected = cache(lambda timetable, at: timetable.corrected(tx.now, at))
-    planned = _select(tx, _c.next_at > tx.now)
+    planned = _select(tx, _c.next_at > tx.now, _IS_ACTIVE)
     times = ((one, corrected(one.timetable, one.next_at)) for one in planned)
     return [(one, at) for one, at in times if at != one.next_at]
 
@@ -147,6 +164,22 @@ def set_failures(tx: Tx, name: str, failures: int) -> None:
     tx.run(_CHANGE, schedule=name, failures=failures)
 
 
+def note_run(tx: Tx, name: str, state: str, reason: str, *, had_turn: bool = True) -> None:
+    turn = tx.run(select(_c.last_turn).where(_THIS), schedule=name).scalar() if had_turn else None
+    run = {"state": state, "reason": reason, "turn": turn}
+    tx.run(_CHANGE, schedule=name, ran_at=tx.now, last_run=run)
+
+
+def set_paused(tx: Tx, schedule: Schedule, paused: bool) -> Schedule:
+    """The times that pass during a pause are skipped, unless it runs only once."""
+    next_at = schedule.next_at
+    if schedule.paused and next_at and next_at < tx.now:
+        next_at = schedule.timetable.next_after(tx.now, next_at) or next_at
+    moved = {"next_at": next_at} if next_at != schedule.next_at else {}
+    tx.run(_CHANGE, moved, schedule=schedule.name, paused=paused)
+    return replace(schedule, paused=paused, next_at=next_at)
+
+
 def _select(tx: Tx, *where: ColumnElement[bool]) -> list[Schedule]:
     return list(map(_schedule, tx.run(select(schedules).where(*where).order_by(_c.next_at))))
 
@@ -163,4 +196,6 @@ def _schedule(row: AnyRow) -> Schedule:
         audience=row.audience,
         next_at=row.next_at,
         failures=row.failures,
+        paused=bool(row.paused),
+        last_run=row.last_run and Run(row.ran_at, **row.last_run),
     )

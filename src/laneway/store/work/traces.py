@@ -9,7 +9,7 @@ from laneway.domain.conversation import Address
 from laneway.domain.links import Link
 from laneway.domain.turns import Turn
 from laneway.store.chats.messages import Verdict
-from laneway.store.tables import messages, outbox, turns
+from laneway.store.tables import messages, outbox, turns, was_ignored
 from laneway.store.transaction import Tx
 
 _MOST = 20
@@ -65,6 +65,12 @@ def last_from(tx: Tx, address: Address, sender: str) -> Admission | None:
     return _latest_at(tx, address, _m.sender == sender, _m.verdict != "command")
 
 
+def ignored(tx: Tx, before: float | None, limit: int) -> list[Admission]:
+    """The messages that came to nothing, the newest first."""
+    earlier = [] if before is None else [_m.received_at < before]
+    return _admissions(tx, was_ignored, *earlier, limit=limit)
+
+
 def turns_of(tx: Tx, admission: Admission) -> list[int]:
     made = (turns.c.address == admission.address, turns.c.message_id == admission.id)
     # An earlier bot on this account may have had a message with the same id.
@@ -83,9 +89,9 @@ def _latest_at(tx: Tx, address: Address, *where: ColumnElement[bool]) -> Admissi
     return next(iter(_admissions(tx, *here, *where)), None)
 
 
-def _admissions(tx: Tx, *where: ColumnElement[bool]) -> list[Admission]:
+def _admissions(tx: Tx, *where: ColumnElement[bool], limit: int = _MOST) -> list[Admission]:
     query = select(*_m["id", "address", "sender", "verdict", "reason", "received_at"]).where(*where)
-    return [Admission(*row) for row in tx.run(query.order_by(_m.received_at.desc()).limit(_MOST))]
+    return [Admission(*row) for row in tx.run(query.order_by(_m.received_at.desc()).limit(limit))]
 
 
 def _accounts(tx: Tx) -> Iterator[str]:

@@ -8,7 +8,18 @@ from fastapi.security import HTTPBearer
 from starlette.responses import Response
 
 from laneway.domain.errors import LanewayError, StoreError
-from laneway.web.api import chat, gateway, pairings, schedules, sessions, turns
+from laneway.web.api import (
+    chat,
+    gateway,
+    kept,
+    messages,
+    names,
+    pairings,
+    projects,
+    schedules,
+    sessions,
+    turns,
+)
 from laneway.web.api.common import Json, Problem
 
 _MOST_FAULTS_NAMED = 5
@@ -30,7 +41,8 @@ def build_api() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={RequestValidationError: _bad_input, LanewayError: _refused},
     )
-    for module in (gateway, sessions, turns, chat, pairings, schedules):
+    talking = (sessions, turns, messages, chat, names)
+    for module in (gateway, *talking, pairings, schedules, projects, kept):
         app.include_router(module.router)
     return app
 

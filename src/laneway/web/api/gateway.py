@@ -2,18 +2,22 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import PlainTextResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from tzlocal import get_localzone_name
 
 from laneway.config.platforms import LABELS
 from laneway.runtime.reloading import Reloaded
 from laneway.runtime.reports import directions
 from laneway.runtime.reports.status import Status, status
+from laneway.runtime.tasks import wait_for
 from laneway.store.transaction import Tx
 from laneway.store.work import usage
 from laneway.store.work.usage import DayUsage, PersonUsage
@@ -24,6 +28,8 @@ from laneway.web.metrics import exposition
 router = APIRouter(tags=["gateway"])
 
 _BETWEEN_EVENTS = 0.4
+# Commands, terminals and the clock change things too, and tell no gateway.
+_LONGEST_SILENCE = 3
 _COOKIE_SECONDS = 365 * 86400
 
 Days = Annotated[int, Query(ge=1, le=366, description="Today and the days before it.")]
@@ -50,13 +56,13 @@ async def get_status(here: Here) -> Status:
 
 @router.get("/api/events", response_class=EventSourceResponse)
 async def follow_changes(here: Here) -> AsyncIterator[ServerSentEvent]:
-    """An event at once, and one after any turn changes its state: at most three a second."""
+    """An event at once, one after any turn changes its state, and one every three seconds."""
     async with here.gateway.changes.subscribe() as changed:
         while not here.closed:
             changed.clear()
             yield event({"now": here.gateway.db.clock()})
             await asyncio.sleep(_BETWEEN_EVENTS)
-            await changed.wait()
+            await wait_for(changed, _LONGEST_SILENCE - _BETWEEN_EVENTS)
 
 
 @router.post("/api/reload")
@@ -69,6 +75,16 @@ async def reload_config(here: Here) -> Reloaded:
 async def list_platforms() -> dict[str, str]:
     """What to call each platform, by the name that it has in keys and addresses."""
     return LABELS
+
+
+@router.get("/api/timezone")
+async def get_timezone() -> str:
+    """The gateway's own, in which usage is counted and times are explained."""
+    # A machine may have a zone with no name, as with `TZ=KST-9`.
+    with suppress(LookupError):
+        if name := get_localzone_name():
+            return name
+    return datetime.now().astimezone().isoformat()[-6:]
 
 
 @router.get("/api/route")

@@ -31,6 +31,10 @@ class NewSchedule(Body):
     timezone: Id | None = Field(default=None, description="Unset, the gateway's.")
 
 
+class Pause(Body):
+    paused: bool
+
+
 @dataclass(frozen=True, slots=True)
 class SchedulePage:
     """`next` is the `after` of the following page."""
@@ -61,6 +65,7 @@ async def add_schedule(here: Here, new: NewSchedule) -> ScheduleSummary:
 
     def add(tx: Tx) -> Schedule | None:
         tx.after(gateway.schedules.wake)
+        tx.after(gateway.changes.note)
         return schedules.add(tx, schedule)
 
     if (added := await gateway.db.write(add)) is None:
@@ -68,11 +73,37 @@ async def add_schedule(here: Here, new: NewSchedule) -> ScheduleSummary:
     return ScheduleSummary.of(added)
 
 
+@router.post("/{name:path}/pause")
+async def pause_schedule(here: Here, name: Id, wish: Pause) -> ScheduleSummary:
+    """Or let it go on. The times that pass during a pause are skipped."""
+
+    def change(tx: Tx) -> Schedule | None:
+        tx.after(here.gateway.schedules.wake)
+        tx.after(here.gateway.changes.note)
+        found = schedules.find(tx, name)
+        return found and schedules.set_paused(tx, found, wish.paused)
+
+    return ScheduleSummary.of(_existing(await here.gateway.db.write(change)))
+
+
+@router.post("/{name:path}/run", status_code=204)
+async def run_schedule(here: Here, name: Id) -> None:
+    """Start one run more, now. Its `last_run` will say how that went."""
+    gateway = here.gateway
+    await gateway.schedules.run_now(_existing(await gateway.db.read(schedules.find, name)))
+    gateway.changes.note()
+
+
 @router.delete("/{name:path}", status_code=204)
 async def remove_schedule(here: Here, name: Id) -> None:
     """One from the config can be removed only there."""
-    if (found := await here.gateway.db.read(schedules.find, name)) is None:
-        raise HTTPException(404, "There is no such schedule.")
-    if found.source == "config":
+    if _existing(await here.gateway.db.read(schedules.find, name)).source == "config":
         raise HTTPException(409, "That schedule is in the config. Remove it there.")
     await here.gateway.db.write(schedules.remove, name)
+    here.gateway.changes.note()
+
+
+def _existing(found: Schedule | None) -> Schedule:
+    if found is None:
+        raise HTTPException(404, "There is no such schedule.")
+    return found

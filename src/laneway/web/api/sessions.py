@@ -1,14 +1,18 @@
 """Sessions, their transcripts, and search."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Annotated
+from urllib.parse import unquote
 
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field
 
 from laneway.domain import keys
 from laneway.domain.keys import LaneKey, SessionKey
-from laneway.domain.rules import DmScope, Threads
+from laneway.domain.names import key_at
+from laneway.domain.rules import DmScope, Rules, Threads
+from laneway.store.chats import names
 from laneway.store.talk import notes, search, sessions
 from laneway.store.talk.transcript_pages import Transcript, transcript
 from laneway.store.transaction import Tx
@@ -50,6 +54,7 @@ class Note:
 async def list_sessions(
     here: Here,
     scope: DmScope | Threads | None = None,
+    q: Annotated[str, Query(max_length=200, description="Part of a name or a key.")] = "",
     after: Cursor | None = None,
     limit: Limit = 25,
 ) -> SessionPage:
@@ -57,7 +62,12 @@ async def list_sessions(
     at, _, key = (after or "").partition(":")
 
     def read(tx: Tx) -> SessionPage:
-        found = sessions.listing(tx, scope, (float(at), key) if after else None, limit + 1)
+        start = (float(at), key) if after else None
+        if text := q.strip():
+            is_wanted = _matcher(tx, here.gateway.config.rules, text)
+            found = sessions.listing_where(tx, is_wanted, scope, start, limit + 1)
+        else:
+            found = sessions.listing(tx, scope, start, limit + 1)
         page = [_with_lanes(tx, session) for session in found[:limit]]
         cursor = f"{page[-1].last_active!r}:{page[-1].key}" if len(found) > limit else None
         return SessionPage(page, cursor)
@@ -104,6 +114,18 @@ async def search_history(
     """The newest entries that hold every word of `q`, anywhere or in one session's chat."""
     audiences = [keys.parse_session_key(session)[1]] if session else None
     return await here.gateway.db.read(search.search, q, audiences, limit)
+
+
+def _matcher(tx: Tx, rules: Rules, text: str) -> Callable[[SessionKey], bool]:
+    named = dict(names.holding(tx, text))
+    part = unquote(text).casefold().removeprefix("agent:")
+
+    def matches(key: SessionKey) -> bool:
+        if part in unquote(key.removeprefix("agent:")).casefold():
+            return True
+        return bool(named) and key_at(rules, keys.parse_session_key(key)[1]) in named
+
+    return matches
 
 
 def _existing(tx: Tx, key: SessionKey) -> sessions.Session:

@@ -30,6 +30,7 @@ def upgrade() -> None:
     _trace_messages()
     op.add_column("history", sa.Column("attachments", sa.JSON()))
     _add_pushed_branches()
+    _add_for_operators()
 
 
 def _rename() -> None:
@@ -200,6 +201,24 @@ def _add_pushed_branches() -> None:
     )
     op.create_index("pushed_branches_by_place", "pushed_branches", ["place"])
     op.create_index("pushed_branches_by_time", "pushed_branches", ["next_at"])
+
+
+def _add_for_operators() -> None:
+    op.create_table(
+        "names",
+        sa.Column("key", sa.Text(), primary_key=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.add_column("schedules", sa.Column("paused", sa.Boolean()))
+    op.add_column("schedules", sa.Column("ran_at", sa.Double()))
+    op.add_column("schedules", sa.Column("last_run", sa.JSON()))
+    ignored = ("denied", "not_addressed", "too_large", "too_many", "unreadable", "failed")
+    where = sa.text(" OR ".join(f"verdict = '{verdict}'" for verdict in ignored))
+    op.create_index(
+        "ignored_messages", "messages", ["received_at"], sqlite_where=where, postgresql_where=where
+    )
 
 
 def _add_memory() -> None:
