@@ -74,6 +74,7 @@ def test_an_old_rare_match_beats_many_newer_common_ones_and_other_chats_change_n
         index(tx)
         assert ranked(tx, "when do we deploy a canary?", 1) == [0]
         assert ranked(tx, "canary") == [0]
+        assert len(ranked(tx, "deploy")) == 10
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)

@@ -36,7 +36,9 @@ _CENTRES, _THREAD_SHARE, _CHANNEL_SHARE = 16, 0.4, 0.25
 _LEADS, _LEAD_CHARS, _SIMILAR, _SIMILAR_SHARE = 4, 1000, 2, 0.8
 # A word links two entries only if at most this share of all entries has it.
 _RARE_SHARE = 0.02
+# One that this share has says nothing about any of them.
 _COMMON_SHARE = 0.9
+# What two terms add by standing together, as a share of the most that they could.
 _PHRASE_SHARE = 0.5
 
 _c = history.c
@@ -91,6 +93,11 @@ class Ranking:
         self.weights = dict(self._asked)
         """Of the terms that tell which part of an entry matches."""
 
+    def tells_entries_apart(self) -> bool:
+        """False if the history has none of the terms, or nearly every entry has them all."""
+        least = rarity(_COMMON_SHARE * self._total, self._total) if self._total > _CANDIDATES else 0
+        return any(weight > least for weight in self._asked.values())
+
     def best(self) -> list[tuple[float, Entry]]:
         """Of two that match alike, the later comes first."""
         if new := self._texts[self._texts_scored :]:
@@ -104,14 +111,12 @@ class Ranking:
 
     def lift_related(self) -> None:
         """Lift the entries that go with the best matches, though they may match nothing."""
-        if not (best := self.best()):
-            return
+        best = self.best()
         self._lift_neighbours({entry.id: score for score, entry in best[:_CENTRES]})
         leads = best[: min(_LEADS, max(1, self._affordable // _FEWEST_TERMS))]
+        terms_each = max(self._affordable // max(1, len(leads)), _FEWEST_TERMS // 2)
         for score, entry in leads:
-            self._lift_similar(
-                entry, score, max(self._affordable // len(leads), _FEWEST_TERMS // 2)
-            )
+            self._lift_similar(entry, score, terms_each)
 
     def _lift_neighbours(self, centres: dict[int, float]) -> None:
         """A turn such as "yes, do that" means what the one before it said."""
@@ -154,8 +159,7 @@ class Ranking:
         weights = {
             term: share * rarity(min(counts[term.word], self._total), self._total)
             for term, share in shares.items()
-            # A word that nearly every entry has would only make the latest ones a match.
-            if 0 < counts[term.word] <= max(_COMMON_SHARE * self._total, _CANDIDATES)
+            if counts[term.word]
         }
         self._read(index.best([(weights[term], holders[term]) for term in weights], candidates))
         return weights

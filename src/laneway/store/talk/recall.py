@@ -27,6 +27,8 @@ def recall(tx: Tx, turn: Turn, recent: Background, until: int, budget: int) -> B
     first = select(func.min(_c.id)).filter_by(place=turn.place, chapter=turn.chapter)
     also = tx.run(first).scalars().all() if recent.here else ()
     ranking = Ranking(tx, terms, [turn.audience], _readable(turn) & (_c.id <= until), also)
+    if not ranking.tells_entries_apart():
+        return replace(recent, is_partial=True)
     ranking.lift_related()
     found = excerpts(ranking.best(), ranking.weights, budget)
     return replace(with_recalled(turn, recent, found, budget), is_partial=True)
