@@ -18,6 +18,8 @@ class ScheduleSummary:
     name: str
     source: Source
     to: str
+    address: str
+    """`to` as it is stored, with its ids percent-encoded."""
     prompt: str
     agent: str | None
     when: str
@@ -32,6 +34,7 @@ class ScheduleSummary:
             name=one.name,
             source=one.source,
             to=as_typed(one.address),
+            address=str(one.address),
             prompt=one.prompt,
             agent=one.agent or None,
             when=str(one.timetable),

@@ -4,6 +4,7 @@ import { query, url } from "./api.js";
 
 export const toSession = (key, options = {}) => url`#/sessions/${key}` + query(options);
 export const toTurn = (id) => url`#/turns/${id}`;
+export const toWhy = (subject) => `#/why${query({ subject })}`;
 export const toThread = (name) => url`#/chat/${name}`;
 export const toSearch = (q, session) => `#/search${query({ q, session })}`;
 

@@ -22,6 +22,12 @@ export function heading(title, subtitle, ...actions) {
   );
 }
 
+export const section = (title, ...body) =>
+  h("section.card", { "data-key": title }, h("header", null, h("h2", null, title)), body);
+
+/** What a list leaves out. */
+export const rest = (text) => h("p.muted.rest", null, text);
+
 export const pill = (state) => h("span.pill", { "data-state": state }, state);
 
 export function empty(title, advice, ...more) {
@@ -45,7 +51,9 @@ export function form(name, submit, ...children) {
     event.preventDefault();
     if (sending) return;
     sending = true;
-    const values = [...new FormData(event.target)].filter(([, value]) => value.trim());
+    // A line that was pasted often brings a space along. In a longer text, spaces may matter.
+    const tidy = ([name, value]) => [name, event.target.elements[name].type === "textarea" ? value : value.trim()];
+    const values = [...new FormData(event.target)].filter(([, value]) => value.trim()).map(tidy);
     problem.textContent = await submit(Object.fromEntries(values), event.target).then(
       () => "",
       (error) => error.message,

@@ -4,7 +4,7 @@ import { get, post, remove, url } from "../api.js";
 import { keepFresh } from "../changes.js";
 import { fill, h } from "../dom.js";
 import { ago } from "../format.js";
-import { action, empty, heading, table } from "../parts.js";
+import { action, empty, heading, section, table } from "../parts.js";
 
 export async function pairing(root, _, signal) {
   root.append(heading("Pairing", "Anyone can choose any name. Check the code with the person before you accept."));
@@ -13,7 +13,6 @@ export async function pairing(root, _, signal) {
     const everyone = await get("/api/pairings");
     const waiting = everyone.filter((one) => !one.accepted_at).map(waitingRow);
     const paired = everyone.filter((one) => one.accepted_at).map(pairedRow);
-    const section = (title, body) => h("section.card", null, h("header", null, h("h2", null, title)), body);
     fill(
       lists,
       section(

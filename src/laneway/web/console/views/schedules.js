@@ -1,62 +1,89 @@
 // Work that starts by the clock.
 
 import { get, post, remove, url } from "../api.js";
+import { keepFresh } from "../changes.js";
 import { fill, h } from "../dom.js";
-import { counted, moment } from "../format.js";
-import { action, choice, empty, field, form, heading, table } from "../parts.js";
+import { counted, moment, TIME_ZONE } from "../format.js";
+import { toTurn } from "../links.js";
+import { learnNames, nameAt, placeOfAddress } from "../names.js";
+import { pager } from "../paging.js";
+import { action, choice, empty, field, form, heading, pill, table, toast } from "../parts.js";
 
 const EXAMPLES = { cron: "0 9 * * 1-5", every: "30m", at: "2030-01-31 09:00" };
 const KINDS = [["cron", "By cron"], ["every", "At an interval"], ["at", "Once"]];
+const COLUMNS = ["Name", "When", "Where", "Last run", ""];
 
-export async function schedules(root) {
+export async function schedules(root, _, signal) {
   const list = h("section.card");
-  let shown = [];
+  const pages = pager("/api/schedules", "schedules");
 
-  async function load(after) {
-    const page = await get("/api/schedules", { after });
-    shown = [...(after ? shown : []), ...page.schedules];
+  async function refresh() {
+    const { schedules } = await pages.read();
+    await learnNames(schedules.map((one) => one.address));
     fill(
       list,
-      shown.length
-        ? table(["Name", "When", "Where", "Next", ""], shown.map((one) => row(one, load)))
+      schedules.length
+        ? table(COLUMNS, schedules.map(row))
         : empty("Nothing is scheduled", "Add one below, or ask an agent to remind you."),
-      page.next && action(".quiet", "more", "Show more", () => load(page.next)),
+      pages.moreButton(refresh),
     );
   }
 
-  const [{ agents }] = await Promise.all([get("/api/status"), load()]);
-  root.append(heading("Schedules", "Each runs in its chat's session, on a lane of its own."), list, addForm(agents, load));
+  const [{ agents }] = await Promise.all([get("/api/status"), keepFresh(signal, refresh)]);
+  root.append(heading("Schedules", "Each runs in its chat's session, on a lane of its own."), list, addForm(agents));
 }
 
-function row({ name, source, agent, prompt, to, when, next_at: next, failures }, reload) {
-  async function discard() {
-    if (!confirm(`Remove the schedule ${name}?`)) return;
-    await remove(url`/api/schedules/${name}`);
-    await reload();
-  }
+function row(schedule) {
+  const { name, agent, prompt, to, address, when } = schedule;
   return [
     name,
     [h("strong", null, name), h("p.muted.brief", null, prompt)],
-    when,
-    [h("code", null, to), agent && h("p.muted", null, agent)],
-    [next ? moment(next) : "Over", failures > 0 && h("p.problem", null, `${counted(failures, "failure")} in a row`)],
-    h(
-      ".buttons",
-      null,
-      source === "config" ? h("small.muted", null, "In the config") : action(".small.danger", name, "Remove", discard),
-    ),
+    [h("p", null, when), h("p.muted", null, nextRun(schedule))],
+    [
+      h("p", null, h("bdi", null, nameAt(placeOfAddress(address)))),
+      h("code.muted", null, to),
+      agent && h("p.muted", null, agent),
+    ],
+    lastRun(schedule),
+    controls(schedule),
   ];
 }
 
-function addForm(agents, reload) {
+function nextRun({ next_at: next, paused, last_run: last }) {
+  if (!next) return last ? "Over" : "Running now";
+  return paused ? "Paused" : `Next: ${moment(next, { withZone: true })}`;
+}
+
+function lastRun({ last_run: last, failures }) {
+  if (!last) return h("span.muted", null, "Not yet");
+  const when = moment(last.at, { withZone: true });
+  return [
+    h("p", null, pill(last.state), " ", last.turn ? h("a", { href: toTurn(last.turn) }, when) : when),
+    last.reason && h("p.reason", { class: failures ? "problem" : "muted" }, last.reason),
+    failures > 1 && h("p.muted", null, `${counted(failures, "failure")} in a row`),
+  ];
+}
+
+function controls({ name, source, paused, next_at: next }) {
+  const path = url`/api/schedules/${name}`;
+  const run = () => post(`${path}/run`).then(() => toast(`Started ${name}.`));
+  const discard = async () => confirm(`Remove the schedule ${name}?`) && (await remove(path));
+  return h(
+    ".buttons",
+    null,
+    action(".small", "run", "Run now", run),
+    next && action(".small", "pause", paused ? "Resume" : "Pause", () => post(`${path}/pause`, { paused: !paused })),
+    source === "config" ? h("small.muted", null, "In the config") : action(".small.danger", "remove", "Remove", discard),
+  );
+}
+
+function addForm(agents) {
   const when = h("input", { name: "when", required: true, placeholder: EXAMPLES.cron });
   const onchange = (event) => (when.placeholder = EXAMPLES[event.target.value]);
-  const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
 
   async function add({ kind, when, ...values }, element) {
     await post("/api/schedules", { ...values, [kind]: when });
     element.reset();
-    await reload();
   }
   const prompt = field("Prompt", h("textarea", { name: "prompt", rows: 2, required: true }));
   prompt.classList.add("wide");
@@ -69,7 +96,7 @@ function addForm(agents, reload) {
     field("Agent", choice("agent", [["", "The chat's own"], ...agents.map((name) => [name, name])])),
     field("Runs", choice("kind", KINDS, { onchange })),
     field("When", when),
-    field("Time zone", h("input", { name: "timezone", value: timeZone })),
+    field("Time zone", h("input", { name: "timezone", placeholder: TIME_ZONE })),
     prompt,
     h(".buttons.wide", null, h("button.primary", null, "Add")),
   );

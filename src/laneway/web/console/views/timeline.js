@@ -3,11 +3,12 @@
 import { post, url } from "../api.js";
 import { now } from "../changes.js";
 import { h } from "../dom.js";
-import { describeAddress, duration } from "../format.js";
+import { counted, describeAddress, duration } from "../format.js";
 import { toSession, toTurn } from "../links.js";
-import { action, pill } from "../parts.js";
+import { action, pill, rest } from "../parts.js";
 
 const MOST_LANES = 60;
+const MOST_TURNS = 100;
 
 export const turnsWithin = (turns, span) =>
   turns.filter((turn) => !turn.ended_at || turn.ended_at > now() - span);
@@ -30,6 +31,9 @@ export function timeline(turns, span) {
     null,
     h(".axis", null, [...ticks, "now"].map((tick) => h("span", null, tick))),
     lanes.slice(0, MOST_LANES).map((lane) => row(lane, span)),
+    lanes.length > MOST_LANES && rest(`And ${counted(lanes.length - MOST_LANES, "more lane")}.`),
+    turnsWithin(turns, span).length >= MOST_TURNS &&
+      rest(`This draws the latest ${MOST_TURNS} turns, and as many open ones. Each session has all of its own.`),
   );
 }
 

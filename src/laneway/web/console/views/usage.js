@@ -1,13 +1,18 @@
 // Tokens and cost: by day, by agent and by person.
 
 import { get } from "../api.js";
-import { h } from "../dom.js";
-import { dollars, number } from "../format.js";
-import { empty, heading, segments, table } from "../parts.js";
+import { keepFresh } from "../changes.js";
+import { fill, h } from "../dom.js";
+import { describePerson, dollars, number } from "../format.js";
+import { learnPlaces, placeOfPerson } from "../names.js";
+import { action, empty, heading, segments, table } from "../parts.js";
 
 const PERIODS = [["7", "7 days"], ["30", "30 days"], ["90", "90 days"]];
 const COLOURS = 6;
+const AMOUNTS = ["tokens", "cached", "unpriced", "cost"];
+const [PEOPLE_AT_FIRST, MOST_PEOPLE] = [20, 100];
 
+const compact = (value) => value.toLocaleString([], { notation: "compact" });
 const sum = (rows, name) => rows.reduce((total, row) => total + row[name], 0);
 
 function price(rows) {
@@ -16,34 +21,58 @@ function price(rows) {
   return cost ? `at least ${dollars(cost)}` : "cost unknown";
 }
 
-export async function usage(root, { days = "30" }) {
-  const [{ days: dates, rows }, people] = await Promise.all(
-    ["/api/usage", "/api/usage/people"].map((path) => get(path, { days })),
-  );
+export async function usage(root, { days = "30" }, signal) {
   const choose = (value) => (location.hash = `#/usage?days=${value}`);
   root.append(heading("Usage", "As the agents report it.", segments("Period", PERIODS, days, choose)));
-  if (!rows.length) {
-    root.append(empty("Nothing was used in this period", "Some agents report no tokens."));
-    return;
-  }
+  const body = root.appendChild(h(".stack"));
+  let limit = PEOPLE_AT_FIRST;
+  const showMore = () => {
+    limit = MOST_PEOPLE;
+    return refresh();
+  };
 
+  async function refresh() {
+    const [{ days: dates, rows }, people] = await Promise.all([
+      get("/api/usage", { days }),
+      get("/api/usage/people", { days, limit }),
+    ]);
+    await learnPlaces(people.map((one) => placeOfPerson(one.person)));
+    const more = people.length === limit && limit < MOST_PEOPLE && action(".quiet", "more", "Show more", showMore);
+    fill(
+      body,
+      rows.length
+        ? report(dates, rows, people, more)
+        : empty("Nothing was used in this period", "Some agents report no tokens."),
+    );
+  }
+  await keepFresh(signal, refresh);
+}
+
+function report(dates, rows, people, more) {
   const byAgent = Map.groupBy(rows, (row) => row.agent);
   const agents = [...byAgent.keys()].sort();
   const colour = (agent) => `--tone: var(--series-${agents.indexOf(agent) % COLOURS})`;
-  const totals = (label, its) => [null, label, number(sum(its, "tokens")), number(sum(its, "cached")), price(its)];
   const agentRow = (agent) => totals([h("span.dot", { style: colour(agent) }), " ", agent], byAgent.get(agent));
-  const personRow = (one) => totals(decodeURIComponent(one.person) || "Unattended work", [one]);
-  const card = (name, list) => h("section.card.amounts", null, table([name, "Tokens", "Cached", "Cost"], list));
+  const personRow = (one) => totals(h("bdi", { title: one.person }, describePerson(one.person) || "Unattended work"), [one]);
+  const others = Object.fromEntries(AMOUNTS.map((name) => [name, Math.max(0, sum(rows, name) - sum(people, name))]));
+  const byPerson = [...people.map(personRow), ...(others.tokens ? [totals("Everyone else", [others])] : [])];
+  const byDay = [...Map.groupBy(rows, (row) => row.day)].reverse().map(([day, its]) => totals(day, its));
+  const card = (name, list, ...below) => h("section.card.amounts", null, table([name, "Tokens", "Cost"], list), below);
   const total = `${number(sum(rows, "tokens"))} tokens · ${price(rows)}`;
-  root.append(
+  return [
     h(
       "section.card",
       null,
       h("header", null, h("h2", null, "Tokens a day"), h("span.muted", null, total)),
       chart(dates, rows, colour),
     ),
-    h(".pair", null, card("Agent", agents.map(agentRow)), card("Person", people.map(personRow))),
-  );
+    h(".pair", null, h(".stack", null, card("Agent", agents.map(agentRow)), card("Person", byPerson, more)), card("Day", byDay)),
+  ];
+}
+
+function totals(label, rows) {
+  const cached = sum(rows, "cached") > 0 && h("small.muted", null, `${compact(sum(rows, "cached"))} cached`);
+  return [null, label, [h("p", null, number(sum(rows, "tokens"))), cached], price(rows)];
 }
 
 function chart(dates, rows, colour) {
