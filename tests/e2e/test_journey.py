@@ -85,7 +85,7 @@ async def test_a_change_goes_from_a_request_to_the_base_branch(synapse, gitea, t
             await office.answer("was merged into")
             assert [*tmp_path.glob(CHECKOUTS)]
             await office.say("!done", thread=asked.answer_thread)
-            assert "It held no work" in (await office.answer("I released", SLOW)).text
+            assert "It held no work" in (await office.answer("checkout. ")).text
             assert not [*tmp_path.glob(CHECKOUTS)]
 
     (pull,) = repository.pulls()

@@ -155,7 +155,6 @@ async def test_after_a_squash_the_lane_goes_on_from_the_new_base(rig, github):
     for number, release in enumerate((False, True), 1):
         squash(github, number)
         await told(rig, chat, f"Pull request {number}]")
-        await rig.settle(chat)
         if release:
             assert await rig.reply_to("!done", chat) == "I released the checkout. It held no work."
         await rig.ask(do(commits(f"Change {number}")), chat)

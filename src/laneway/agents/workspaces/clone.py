@@ -146,8 +146,11 @@ class Clone(CloneDirs):
         fetched = self.fetch(0)
         with self._locked() as main:
             is_in_base = fetched and not fetched.fault and into == main.mirror.contents.base_branch
-            if is_in_base and not self.topic.branch:
+            if is_in_base and not self.topic.branch and self.paths.note.exists():
+                # The note's time says when the lane last had a turn.
+                last_turn = self.paths.note.stat().st_mtime
                 self.amend(merged=(commit,), followed="")
+                os.utime(self.paths.note, (last_turn, last_turn))
 
     def export(self) -> None:
         """It takes no lock that a turn needs, and writes nothing in the clone."""
