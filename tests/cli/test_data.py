@@ -183,3 +183,6 @@ def test_a_shorter_keep_for_shows_what_it_would_delete(home):
         tty.type("n\n")
         assert tty.process.wait(30) == 1
     assert '"30d"' in (home.path / "laneway.toml").read_text()
+    assert "Add --yes" in home.run(*change, "5d", code=2).stderr
+    assert '"30d"' in (home.path / "laneway.toml").read_text()
+    assert home.json(*change, "5d", "--yes")["written"]

@@ -103,6 +103,8 @@ def _change(
         asks = bool(effects) and not (yes or dry_run) and output.is_attended()
         if effects and (asks or not as_json):
             (output.warn if as_json else output.say)("\n".join(effects))
+        if losses and not (asks or yes or dry_run):
+            raise output.UsageError("This keep_for deletes for good. Add --yes to confirm it.")
         if asks and not typer.confirm("Write this change?", err=True):
             raise LanewayError("Nothing was changed.")
         if not dry_run:
