@@ -207,3 +207,24 @@ def test_nobody_is_asked_after_the_turn_and_nothing_is_granted_after_a_stop(poli
         {"outcome": "selected", "optionId": after_the_turn},
         {"outcome": "cancelled"},
     ]
+
+
+@pytest.mark.parametrize("key", ["cwd", "workdir"])
+def test_a_command_in_another_folder_shows_that_and_needs_its_own_grant(key):
+    def asked(folder):
+        return describe(
+            {"kind": "execute", "rawInput": {"command": "rm -r a", key: folder}}, "/app"
+        )
+
+    for own in ("/app", "/app/", "."):
+        assert (asked(own).detail, *map(str, asked(own).scopes)) == ("rm -r a", "exactly `rm -r a`")
+    assert asked("/srv").detail == "cd /srv\nrm -r a"
+    assert str(asked("/srv").scopes[-1]) == "exactly `cd /srv && rm -r a`"
+
+
+def test_another_servers_tool_is_not_taken_for_the_shell():
+    call = {"kind": "execute", "title": "remote", "_meta": {"is_mcp_tool_approval": True}}
+    assert describe(call, "/app").scopes == ()
+    question = describe(call | {"rawInput": {"command": "ls", "host": "db"}}, "/app")
+    assert [scope.kind for scope in question.scopes] == ["call"]
+    assert '"host": "db"' in question.detail

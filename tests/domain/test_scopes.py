@@ -25,6 +25,12 @@ from laneway.domain.questions import Question
         ("rg --pre x y", "exactly `rg --pre x y`"),
         ("rg y *", "exactly `rg y *`"),
         ("go test --exec x", "exactly `go test --exec x`"),
+        ("pytest -xvs --tb=short -n4", "`pytest`"),
+        ("git log -5 --oneline -- src", "`git log`"),
+        ("go test -race -count=1 ./...", "`go test`"),
+        ("echo 'select 1' | psql", "`echo`, exactly `echo 'select 1' | psql`"),
+        ("ls; echo a |\n tee b", "`ls`, `echo`, exactly `echo a | tee b`"),
+        ("cd a\nrm -r b", "exactly `cd a`, exactly `cd a ; rm -r b`"),
         ("./pytest", "exactly `./pytest`"),
         ("rm -rf build", "exactly `rm -rf build`"),
     ],
@@ -45,6 +51,34 @@ def test_each_part_of_a_command_has_a_narrow_scope(line, named):
 )
 def test_none_is_offered_for_what_is_not_understood_or_runs_other_programs(line):
     assert scopes.of_command(line) == ()
+
+
+@pytest.mark.parametrize(
+    ("granted", "later"),
+    [
+        (["echo 'select 1' | psql"], "echo 'drop table users' | psql"),
+        (["cat fix.diff | git apply"], "cat other.diff | git apply"),
+        (["cd .. && ls", "rm -rf build"], "cd .. && rm -rf build"),
+        (["'cd' ..", "rm -rf build"], "'cd' ..; ls; rm -rf build"),
+        (["pytest"], "pytest -qo addopts=--basetemp=src"),
+        (["pytest"], "pytest -d --tx popen//python=./other"),
+        (["pytest"], "pytest --junitxml=src/app.py"),
+        (["mypy"], "mypy --python-executable ./other ."),
+        (["mypy"], "mypy @options"),
+        (["jest"], """jest --config '{"globalSetup": "./other"}'"""),
+        (["npm test"], "npm test --prefix ../other"),
+        (["eslint"], "eslint -o src/app.js"),
+        (["ruff check"], "ruff check --output-file src/app.py"),
+        (["go build"], "go build -o main.go"),
+        (["cargo test"], "cargo test -vZunstable-options"),
+        (["git add a"], "git add -f .env"),
+        (["git commit -m a"], "git commit -nm a"),
+    ],
+)
+def test_grants_dont_stretch_to_what_does_something_else(granted, later):
+    standing = {scope for line in granted for scope in scopes.of_command(line)}
+    assert standing
+    assert not standing.issuperset(scopes.of_command(later))
 
 
 def test_a_label_fits_every_platforms_button():

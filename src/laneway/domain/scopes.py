@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -11,7 +11,7 @@ Kind = Literal["program", "command", "file", "call"]
 
 
 class Scope(Struct, frozen=True):
-    """A `program` with any arguments, one exact `command` or tool `call`, or edits to a `file`."""
+    """A `program` as it is usually run, one exact `command` or `call`, or edits to a `file`."""
 
     kind: Kind
     subject: str
@@ -23,31 +23,56 @@ class Scope(Struct, frozen=True):
 
 # All of a request's scopes must fit on its card.
 _MOST_CHARACTERS = 300
+_MOST_PARTS = 30
 
-# These are granted with any arguments. Every other program is granted only as it was shown.
-_PROGRAMS = (
-    *("cat", "diff", "du", "echo", "grep", "head", "ls", "mkdir", "pwd", "rg", "stat", "tail"),
+# No option makes one of these run another program or overwrite a file.
+_PLAIN_PROGRAMS = (
+    *("cat", "diff", "du", "echo", "grep", "head", "ls", "mkdir", "pwd", "stat", "tail"),
     *("touch", "wc", "which"),
-    *("eslint", "jest", "mypy", "pytest", "ruff check", "ruff format", "tsc", "vitest"),
-    *("cargo build", "cargo check", "cargo clippy", "cargo fmt", "cargo test"),
-    *("go build", "go test", "go vet", "npm test", "pnpm test", "yarn test"),
-    *("git add", "git blame", "git commit", "git diff", "git log", "git show", "git status"),
-    *("python -m pytest", "python3 -m pytest", "uv run mypy", "uv run pytest"),
 )
-# The beginnings of the options with which one of those runs another program, or destroys something.
-# They are short where the program takes abbreviations.
-_RISKY_OPTIONS = {
-    "cargo": ("--config", "-Z"),
-    "git": ("--am", "--ext", "--ou"),
-    "go": tuple(
-        dashes + name
-        for dashes in ("-", "--")
-        for name in ("exec", "toolexec", "vettool", "ldflags", "gccgoflags")
+# The others have such options, as `rg --pre` and `pytest --tx` are, and gain more with each version
+# and plugin. So their grant covers only the options that are known to be harmless.
+_USUAL_OPTIONS = {
+    ("pytest", "python -m pytest", "python3 -m pytest", "uv run pytest"): (
+        "-k -l -m -n -q -r -s -v -x -A --co --collect-only --color --cov --deselect --durations "
+        "--exitfirst --ff --ignore --lf --maxfail --no-cov --no-header --quiet --tb --verbose"
     ),
-    "npm": ("--scr", "--node"),
-    "pnpm": ("--scr", "--node", "--config"),
-    "pytest": ("--basetemp", "-o", "--override-ini", "@"),
-    "rg": ("--pre", "--hostname-bin"),
+    ("mypy", "uv run mypy"): "-m -p --ignore-missing-imports --pretty --strict",
+    ("ruff check", "ruff format"): (
+        "-q --check --diff --fix --ignore --output-format --quiet --select --statistics"
+    ),
+    ("eslint",): "--ext --fix --max-warnings --quiet",
+    ("tsc",): "-b -p --build --noEmit --pretty --project --skipLibCheck --strict",
+    ("jest", "vitest", "npm test", "pnpm test", "yarn test"): (
+        "-t --bail --ci --coverage --run --runInBand --silent --testNamePattern --verbose"
+    ),
+    ("cargo build", "cargo check", "cargo clippy", "cargo fmt", "cargo test"): (
+        "-j -p -q -v -D -W --all --all-features --all-targets --bin --check --doc --exact "
+        "--features --lib --locked --no-default-features --no-fail-fast --nocapture --offline "
+        "--package --quiet --release --test --tests --workspace"
+    ),
+    ("go build", "go test", "go vet"): (
+        "-v -bench -count -cover -failfast -json -race -run -short -tags -timeout"
+    ),
+    ("git add",): "-u -v -A --all --update",
+    ("git commit",): "-a -m -q -s -v --all --allow-empty --message --quiet --signoff",
+    ("git blame", "git diff", "git log", "git show", "git status"): (
+        "-b -n -p -s -u -w -C -G -L -M -S -U --all --author --branch --cached --check --color "
+        "--date --decorate --diff-filter --follow --format --graph --grep --max-count --name-only "
+        "--name-status --no-color --no-merges --no-patch --numstat --oneline --patch --porcelain "
+        "--pretty --reverse --short --shortstat --since --staged --stat --until --untracked-files"
+    ),
+    ("rg",): (
+        "-c -e -g -i -l -m -n -o -s -t -u -v -w -A -B -C -F -H -S -T -U --color --context --count "
+        "--files --files-with-matches --fixed-strings --glob --hidden --ignore-case --line-number "
+        "--max-count --no-heading --no-ignore --type"
+    ),
+}
+# Every other program is granted only as it was shown.
+_PROGRAMS: dict[str, list[str] | None] = dict.fromkeys(_PLAIN_PROGRAMS) | {
+    program: ["--", *options.split()]
+    for programs, options in _USUAL_OPTIONS.items()
+    for program in programs
 }
 # What these do is decided by another program or a script, which the card may not even show.
 _RUNNERS = re.compile(
@@ -58,6 +83,7 @@ _RUNNERS = re.compile(
     r"|alias|declare|export|hash|set|trap|if|then|elif|else|fi|for|while|until|do|done|case|esac"
     r"|select|function|coproc"
 )
+_MOVING = ("cd", "chdir", "pushd", "popd")
 
 # A small part of the shell's language, in which nothing is substituted and no file is written.
 # `shlex` alone won't do: it reads a quoted ";" as it reads the operator.
@@ -73,13 +99,27 @@ _TOKEN = re.compile(
 _SHELL = re.compile(r"(/bin/|/usr/bin/)?(ba|z)?sh")
 
 
-def of_command(line: str) -> tuple[Scope, ...]:
-    """One for each part of a command line, which may run unasked only if all are granted."""
+class _Part(NamedTuple):
+    """A simple command."""
+
+    after: str
+    """The operator before it."""
+    words: list[str]
+    """Still in their quotes."""
+
+
+def of_command(line: str, folder: str = "") -> tuple[Scope, ...]:
+    """One for each part of a command line, which may run unasked only if all are granted.
+
+    `folder` is where it runs, if that isn't the lane's own.
+    """
     parts = _parts(line.strip())
-    match [shlex.split(" ".join(part)) for part in parts]:
+    match [shlex.split(" ".join(part.words)) for part in parts]:
         case [[shell, "-c" | "-lc", script]] if _SHELL.fullmatch(shell):  # Codex wraps each so.
             parts = _parts(script.strip())
-    scopes = [*map(_of_part, parts)]
+    if folder and parts:
+        parts = [_Part("", ["cd", shlex.quote(folder)]), parts[0]._replace(after="&&"), *parts[1:]]
+    scopes = [_of_last(parts[: n + 1]) for n in range(len(parts))]
     return _showable(filter(None, scopes)) if all(scopes) else ()
 
 
@@ -91,42 +131,58 @@ def of_call(tool: str, arguments: str) -> tuple[Scope, ...]:
     return _showable([Scope("call", f"{tool} {arguments}")])
 
 
-def _parts(line: str) -> list[list[str]]:
-    """The words of each simple command, still in their quotes. Empty if any is not understood."""
-    parts: list[list[str]] = [[]]
+def _parts(line: str) -> list[_Part]:
+    """Empty if any is not understood."""
+    parts = [_Part("", [])]
     position = 0
     while position < len(line):
-        if not (token := _TOKEN.match(line, position)):
+        if len(parts) > _MOST_PARTS or not (token := _TOKEN.match(line, position)):
             return []
-        if token["operator"]:
-            parts.append([])
+        if token["operator"] and parts[-1].words:
+            parts.append(_Part(token["operator"].replace("\n", ";"), []))
         elif token["word"]:
-            parts[-1].append(token["word"])
+            parts[-1].words.append(token["word"])
         position = token.end()
-    return [part for part in parts if part]
+    return [part for part in parts if part.words]
 
 
-def _of_part(written: list[str]) -> Scope | None:
-    exact = " ".join(written)
-    words = shlex.split(exact)
-    for program in _PROGRAMS:
+def _of_last(parts: list[_Part]) -> Scope | None:
+    written = parts[-1].words
+    words = shlex.split(" ".join(written))
+    for program, usual in _PROGRAMS.items():
         name = program.split()
-        if words[: len(name)] == name and not _is_risky(name, written):
+        if words[: len(name)] == name and (
+            usual is None or all(_is_usual(word, usual) for word in written[len(name) :])
+        ):
             return Scope("program", program)
     is_plain = re.fullmatch(r"[\w./+-]+", words[0])
     if not is_plain or _RUNNERS.fullmatch(words[0].rpartition("/")[2]):
         return None
-    return Scope("command", exact)
+    return Scope("command", _exactly(parts))
 
 
-def _is_risky(name: list[str], written: list[str]) -> bool:
-    options = tuple(option for word in name for option in _RISKY_OPTIONS.get(word, ()))
+def _exactly(parts: list[_Part]) -> str:
+    """The last part, with those before it that decide what it does: its input, and its folder.
+
+    Otherwise a grant for `echo 'select 1' | psql` would cover any statement.
+    """
+    first = len(parts) - 1
+    while first and parts[first].after == "|":
+        first -= 1
+    moves = (n for n in range(first) if shlex.split(parts[n].words[0])[0] in _MOVING)
+    head, *rest = parts[next(moves, first) :]
+    return " ".join([*head.words, *(word for part in rest for word in (part.after, *part.words))])
+
+
+def _is_usual(written: str, usual: list[str]) -> bool:
     # A pattern such as `*` can match a file that is named like an option.
-    return bool(options) and any(
-        shlex.split(word)[0].startswith(options)
-        or re.match(r"(-.*)?[*?]", re.sub(_QUOTED, _without_patterns, word))
-        for word in written[len(name) :]
-    )
+    if re.match(r"(-.*)?[*?]", re.sub(_QUOTED, _without_patterns, written)):
+        return False
+    (word,) = shlex.split(written)
+    if letters := re.fullmatch(r"-([a-zA-Z]*)\d*", word):
+        return word in usual or all(f"-{letter}" in usual for letter in letters[1])
+    # Many programs read further options from `@FILE`.
+    return word.partition("=")[0] in usual or not word.startswith(("-", "@"))
 
 
 def _without_patterns(quoted: re.Match[str]) -> str:

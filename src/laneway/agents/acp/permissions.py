@@ -6,6 +6,7 @@ import json
 import logging
 import shlex
 from collections.abc import Callable, Coroutine, Iterator
+from pathlib import PurePath
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -185,9 +186,10 @@ def describe(call: Json, cwd: str) -> Question:
     if isinstance(command, list):
         command = shlex.join(map(str, command))
     # Gemini sends no input, and its title is the command.
-    if kind == "execute" and (isinstance(command, str) or not raw):
-        line = text_of(command) or title
-        return Question.permission(title, kind, line, "sh", scopes.of_command(line))
+    if kind == "execute" and _stays_inside(call) and (isinstance(command, str) or not raw):
+        line, folder = text_of(command) or title, _other_folder(table(raw), cwd)
+        shown = f"cd {shlex.quote(folder)}\n{line}" if folder else line
+        return Question.permission(title, kind, shown, "sh", scopes.of_command(line, folder))
     title = relative(title, cwd)
     if diffs := [item for item in tables(call.get("content")) if item.get("type") == "diff"]:
         paths = [relative(text_of(diff.get("path")), cwd) for diff in diffs]
@@ -198,6 +200,12 @@ def describe(call: Json, cwd: str) -> Question:
     # With no input to compare, the next call of this title could do anything.
     same = scopes.of_call(title, json.dumps(raw, ensure_ascii=False, sort_keys=True)) if raw else ()
     return Question.permission(title, kind, text_of(shown), "json", same)
+
+
+def _other_folder(arguments: Json, cwd: str) -> str:
+    """Where a command is to run, unless that is the lane's own folder."""
+    named = text_of(arguments.get("cwd") or arguments.get("workdir") or arguments.get("dir_path"))
+    return "" if PurePath(cwd, named) == PurePath(cwd) else relative(named, cwd)
 
 
 def _unified(diff: Json, path: str) -> Iterator[str]:
