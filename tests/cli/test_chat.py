@@ -1,6 +1,7 @@
 import signal
 
 from tests.cli.harness import Tty, eventually, finish, read_until
+from tests.runtime.test_dialogue import PLANS, SIZE, form
 
 
 def test_piped_lines_take_turns_in_one_thread(anywhere):
@@ -74,3 +75,18 @@ def test_a_chat_at_the_prompt(home):
         tty.expect("Stopped by alice")
         tty.expect("laneway chat --thread two")
         assert tty.process.wait() == 0
+
+
+def test_questions_and_plans_in_the_terminal(home):
+    asks = form(size=SIZE, note={"type": "string"})
+    done = home.run("chat", stdin=f"{asks}\n/answer 2\n{PLANS}\n/answer shorter\n")
+    assert '"content": {"size": "L"}' in done.stdout
+    assert "Skipped: the next line" in done.stderr
+    assert done.stdout.count("# Cache") == 1
+    assert "echo: shorter" in done.stdout
+
+    with Tty(home, "ask", asks) as tty:
+        for typed in ("7", "s", "no onions"):
+            tty.expect("Your answer: ")
+            tty.type(f"{typed}\n")
+        assert '"S", "note": "no onions"' in tty.expect("Continue with")

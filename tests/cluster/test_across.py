@@ -131,3 +131,33 @@ async def test_a_schedule_fires_once_whichever_nodes_are_there(nodes):
         await nodes.crash(leaving)
         await until(lambda leaving=leaving: (leaving,) not in nodes.sql("SELECT name FROM nodes"))
         assert nodes.states() == ["answered"] * count
+
+
+async def test_a_question_outlives_its_node_and_takes_a_reply_meanwhile(nodes, apart):
+    await apart()
+    await nodes.add("c", node={"agents": ["coder"]})
+    asking = await nodes.say("do: ask execute make")
+    card = await nodes.told(asking, "asks for permission")
+    await until(
+        lambda: nodes.sql("SELECT 1 FROM outbox WHERE kind = 'question' AND posted_as > ''")
+    )
+    (first,) = nodes.ran_on(asking)
+    await nodes.crash(first, expire=False)
+    assert await nodes.press(card, "Allow") is None
+    nodes.expire(first)
+    await nodes.calm()
+    assert nodes.texts(asking, "answer") == ["allowed"]
+    assert sorted(nodes.ran_on(asking)) == ["b", "c"]
+    assert card.text == "`make` · Allowed by ann."
+
+
+async def test_background_work_is_listed_and_ended_from_another_node(nodes, apart):
+    await apart()
+    message = await nodes.say("do: tool serve ; quietly child ; say started")
+    await nodes.calm()
+    await nodes.say("!status", message)
+    await nodes.told(message, "In the background")
+    (work,) = nodes.nodes["b"].gateway._watch._watched.values()
+    await nodes.say("!stop", message)
+    await nodes.told(message, "Ended `")
+    await until(lambda: not work.commands)

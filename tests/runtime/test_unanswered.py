@@ -7,7 +7,11 @@ import pytest
 
 from laneway.store.work import turns
 from tests.runtime.rig import until
+from tests.runtime.team import do
 from tests.runtime.test_approvals import ASK, asked
+from tests.runtime.test_walls import ASK as ASK_FOR_HOST
+from tests.runtime.test_walls import start as start_walled
+from tests.support.sandboxes import needs_sandbox
 
 
 def processes(rig):
@@ -108,3 +112,14 @@ async def test_its_time_runs_on_through_a_restart(rig):
     await rig.settle(message)
     assert rig.texts(message, "answer") == ["refused"]
     assert "nobody answered" in card.text
+
+
+@needs_sandbox
+async def test_a_tools_question_outlives_a_restart_too(rig):
+    await start_walled(rig)
+    message, card = await asked(rig, do(ASK_FOR_HOST))
+    await posted(rig)
+    await rig.restart()
+    await rig.press(card, "Allow in this conversation")
+    await rig.settle(message)
+    assert rig.texts(message)[1].startswith("Open now")

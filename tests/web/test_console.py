@@ -4,6 +4,7 @@ from playwright.async_api import expect
 from laneway.config.platforms import LABELS
 from laneway.web.tickets import login_link
 from tests.runtime.rig import until
+from tests.runtime.test_dialogue import PLANS, SIZE, form
 from tests.web.browser import PHONE, browser_page, needs_chromium, sign_in
 from tests.web.client import sqlite_only
 
@@ -260,3 +261,25 @@ async def test_the_page_comes_back_with_the_gateway(rig, page):
     await rig.ask("back again")
     await expect(page.locator(".lane")).to_contain_text("back again")
     await expect(page.get_by_text("Reconnecting")).to_be_hidden()
+
+
+@pytest.mark.parametrize("page", [PHONE], indirect=True)
+async def test_a_chat_takes_answers_to_questions_and_plans(rig, page):
+    await page.goto("/#/chat")
+    tags = {"type": "array", "items": {"enum": ["a", HOSTILE]}}
+    await send(page, form(size=SIZE, tags=tags, note={"type": "string"}))
+    await expect(page.locator(".approval")).to_contain_text("Order (Size)")
+    await button(page, "L").click()
+    await expect(page.locator(".approval li")).to_have_text(["a", HOSTILE])
+    await page.get_by_label("Any of the numbers").fill("1")
+    await button(page, "Reply").click()
+    await expect(page.locator(".approval")).to_contain_text("Order (note)")
+    await send(page, "no onions")
+    await expect(page.locator("[data-kind=answer]")).to_contain_text('["a"], "note": "no onions"')
+
+    await send(page, PLANS.replace("`", ""))
+    await expect(page.locator(".approval li")).to_have_text(["Add cache.py"])
+    await page.get_by_label("What should change?").fill("shorter")
+    await button(page, "Revise").click()
+    await expect(page.locator("[data-kind=answer]").last).to_contain_text("echo: shorter")
+    await expect(page.locator("[data-kind=notice]").last).to_contain_text("Add cache.py")

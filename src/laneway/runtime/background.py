@@ -34,6 +34,8 @@ class BackgroundWatch:
     delivery: Delivery
     tasks: Tasks
     _watched: dict[int, BackgroundWork] = field(default_factory=dict)
+    _stored: set[int] = field(default_factory=set)
+    """Those of the watched turns whose rows have been written."""
 
     async def look_after(self, turn: Turn, context: KeepsProcess, *, stopped: bool) -> None:
         """Find what a turn has left running. That of a turn that was `stopped` ends with it."""
@@ -47,6 +49,7 @@ class BackgroundWatch:
         self.tasks.spawn(self._watch(turn, work, commands))
 
     async def _watch(self, turn: Turn, work: BackgroundWork, stored: Sequence[str]) -> None:
+        self._stored.add(turn.id)
         try:
             while (commands := work.commands) and not work.closing:
                 if commands != stored and turn.id in self._watched:
@@ -56,6 +59,7 @@ class BackgroundWatch:
             await self.db.insist(self._note_over, turn.id, commands, work.closing)
         finally:
             self._watched.pop(turn.id, None)
+            self._stored.discard(turn.id)
 
     def order_end(self, tx: Tx, left: Iterable[Left]) -> list[str]:
         """Have it ended, on whichever workers it runs. Gives the commands that this reaches."""
@@ -76,11 +80,15 @@ class BackgroundWatch:
     async def keep_reporting_lost(self) -> None:
         """Tell the threads whose work went down with a process, or with its machine."""
         while True:
-            await self.db.insist(self._report_lost)
+            await self.db.insist(self._report_lost, set(self._stored))
             await asyncio.sleep(60)
 
-    def _report_lost(self, tx: Tx) -> None:
-        if not (left := background.listing(tx)):
+    def _report_lost(self, tx: Tx, stored: set[int]) -> None:
+        left = background.listing(tx)
+        # Its session has been deleted, or the signal to end it was lost.
+        for turn_id in stored - {one.turn_id for one in left}:
+            tx.after(self.end, turn_id)
+        if not left:
             return
         others = self.coordination.live_workers(tx) - {self.coordination.worker}
         for one in left:
