@@ -11,6 +11,7 @@ from laneway.domain.conversation import Attachment, Conversation, Deletion, Mess
 from laneway.store.tables import metadata
 from laneway.store.work import turns
 from tests.runtime.rig import until
+from tests.runtime.team import do, mcp
 
 SECRET = "hunter2"
 
@@ -198,3 +199,54 @@ async def test_the_agents_own_transcript_of_a_dropped_context_is_removed(rig):
         (store / f"rollout-{context}.jsonl").touch()
     await delete(rig, leak)
     await until(lambda: [path.name for path in store.iterdir()] == [f"rollout-{contexts[1]}.jsonl"])
+
+
+async def test_a_retry_runs_the_wording_of_the_last_edit(rig):
+    await rig.start()
+    asked = await rig.hold("never")
+    await edit(rig, asked, "do: say second ; error boom")
+    await rig.ask("!stop", asked)
+    await rig.ask("!retry", asked)
+    assert rig.prompts()[-1].endswith("do: say second ; error boom")
+    await edit(rig, asked, "drop the table users_tmp")
+    await rig.ask("!retry", asked)
+    assert rig.texts(asked, "answer")[-1] == "echo: drop the table users_tmp"
+
+
+async def test_deleting_an_edited_remark_ends_the_contexts_that_know_its_old_wording(rig):
+    await rig.start()
+    thread = await rig.ask("hello")
+    remark = await rig.say(SECRET, thread, by="bob", mentions_bot=False)
+    assert await is_told(rig, SECRET, thread)
+    await edit(rig, remark, "oops")
+    await delete(rig, remark)
+    assert not await is_told(rig, SECRET, thread)
+
+
+@pytest.mark.parametrize(
+    "call", [mcp("sessions_search", query="password"), mcp("sessions_history")]
+)
+async def test_a_context_that_has_read_a_deleted_message_with_a_tool_ends(rig, call):
+    await rig.start()
+    thread = await rig.ask("hello")
+    remark = await rig.say(f"the password is {SECRET}", thread, by="bob", mentions_bot=False)
+    reader = await rig.ask(do(call), by="bob")
+    assert SECRET in rig.texts(reader, "answer")[0]
+    await delete(rig, remark)
+    await rig.ask("next", reader, by="bob")
+    *_, read, later = rig.requests("session/prompt")
+    assert later["session"] != read["session"]
+
+
+async def test_a_deleted_command_leaves_the_requests_that_quote_it(rig):
+    await rig.start()
+    thread = await rig.ask("hello")
+    command = await rig.ask(f"!remember {SECRET}", thread)
+    await rig.ask("is that right?", thread, **reply_to(command))
+    await rig.hold("first", thread)
+    await rig.say("and this?", thread, **reply_to(command))
+    await delete(rig, command)
+    assert await tables_with(rig, SECRET) == []
+    rig.release("first")
+    await rig.settle(thread)
+    assert not await is_told(rig, SECRET, thread)

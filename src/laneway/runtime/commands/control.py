@@ -9,12 +9,14 @@ from laneway.domain.turns import RETRY_WITHIN, Turn
 from laneway.runtime.background import BackgroundWatch, named
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.turns.lifecycle import Lifecycle
-from laneway.store.chats import outbox
+from laneway.store.chats import outbox, reuses
+from laneway.store.talk import edits
 from laneway.store.transaction import Tx
 from laneway.store.work import turns
 from laneway.store.work.turns import Record
 
 _NOT_YOURS = "Only a turn's owner, or an admin, can stop it."
+_NOW_READS = "One of the messages above has been edited. Go by its new wording:"
 
 
 def stop(lifecycle: Lifecycle, watch: BackgroundWatch, tx: Tx, call: Call) -> str | None:
@@ -91,6 +93,7 @@ def retry(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
         raise CommandError(f"Its owner, {literal(turn.speaker)}, is no longer allowed here.")
     again = replace(
         turn,
+        text=_as_last_edited(tx, turn),
         origin="retry",
         options=replace(turn.options, awaited=False),
         # A turn that no person started has no message, and must not gain a person's rights by one.
@@ -99,6 +102,19 @@ def retry(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
     )
     lifecycle.submit(tx, again, retry_of=turn)
     return None
+
+
+def _as_last_edited(tx: Tx, turn: Turn) -> str:
+    if turn.parent or not turn.message_id:
+        return turn.text
+    sources = reuses.carried_by(tx, turn.address, turn.message_id, "joined", "retried")
+    wordings = edits.too_late(tx, turn.address, sources)
+    is_one_message = sources == reuses.carried_by(tx, turn.address, turn.message_id, "retried")
+    # A watch's request has more words than its message's.
+    if wordings and is_one_message and not turn.options.quiet:
+        return wordings[-1]
+    news = (f"{_NOW_READS}\n{wording}" for wording in wordings)
+    return turn.with_more([one for one in news if not turn.text.endswith(one)]).text
 
 
 def _next_to_retry(unfinished: list[Record]) -> Turn:

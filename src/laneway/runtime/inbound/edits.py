@@ -3,17 +3,14 @@
 from msgspec.structs import replace
 
 from laneway.domain.conversation import LONGEST_MESSAGE, Message
-from laneway.domain.keys import Audience
 from laneway.domain.rules import Watch
 from laneway.domain.turns import Turn
 from laneway.runtime.inbound.drafting import watch_request
-from laneway.runtime.turns.erasing import turns_of
+from laneway.runtime.turns.erasing import note_holders, turns_of
 from laneway.runtime.turns.lifecycle import Lifecycle
-from laneway.store.talk import erasing, history
+from laneway.store.talk import edits, erasing
 from laneway.store.transaction import Tx
 
-_EDITED = "[Edited]"
-_TOO_LATE = "[Edited after its turn had started. This wording was not run.]"
 _TOO_LARGE = f"I won't run that, because its edit has over {LONGEST_MESSAGE:,} characters."
 
 
@@ -30,16 +27,15 @@ def apply(
     for audience in sorted(audiences):
         tx.lock(audience)
 
-    labels: dict[tuple[Audience, str, int], str]
-    labels = {(copy.audience, copy.place, copy.chapter): _EDITED for copy in kept}
+    spots = {(copy.audience, copy.place, copy.chapter): False for copy in kept}
     for turn in (record.turn for record in records):
         if not (trusted and lifecycle.reword(tx, _reworded(turn, message, watch))):
-            labels[turn.audience, *turn.usual_lane] = _TOO_LATE
+            spots[turn.audience, *turn.usual_lane] = True
     # A new entry, so that it is indexed, and reaches the contexts that know the old one.
+    note_holders(tx, kept)
     erasing.remove(tx, kept)
-    for spot, label in labels.items():
-        labelled = replace(message, text=f"{label}\n{message.text}")
-        history.add_message(tx, labelled, *spot, trusted=trusted)
+    for spot, too_late in spots.items():
+        edits.add(tx, message, spot, too_late=too_late, trusted=trusted)
 
 
 def _reworded(turn: Turn, message: Message, watch: Watch | None) -> Turn:

@@ -11,7 +11,7 @@ from laneway.domain.text import clip, counted
 from laneway.domain.timetable import moment
 from laneway.runtime.tools.caller import Caller, ToolError, colleagues
 from laneway.store.database import Database
-from laneway.store.talk import chapters, sessions, transcripts
+from laneway.store.talk import chapters, erasing, sessions, transcripts
 from laneway.store.talk.sessions import Session
 from laneway.store.transaction import Tx
 
@@ -48,7 +48,7 @@ class Reading:
                 raise ToolError(_NO_SUCH_SESSION)
             return transcripts.page(tx, key, before, limit + 1)
 
-        entries = await self.db.read(read)
+        entries = await self._hand_out(caller, await self.db.read(read))
         shown: list[str] = []
         room = _PAGE_CHARS
         for entry in reversed(entries[-limit:]):
@@ -73,11 +73,18 @@ class Reading:
             return best_matches(tx, query, _own_audiences(tx, caller), granted, limit)
 
         blocks, reader = [], caller.turn.agent
-        for audience, entry in await self.db.read(find):
-            session = keys.session_key(entry.agent or reader, audience)
+        audiences = {entry: audience for audience, entry in await self.db.read(find)}
+        for entry in await self._hand_out(caller, list(audiences)):
+            session = keys.session_key(entry.agent or reader, audiences[entry])
             heading = f"## Entry {entry.id} of {session}, at {moment(entry.at)}"
             blocks.append("\n".join([heading, *entry_lines(entry, reader)]))
         return "\n\n".join(as_background(blocks)) or "Nothing was found."
+
+    async def _hand_out(self, caller: Caller, entries: list[Entry]) -> list[Entry]:
+        """Stored first, so that erasing one of them also ends the context that has read it."""
+        ids = [entry.id for entry in entries]
+        left = await self.db.insist(erasing.note_read, caller.turn.lane, ids)
+        return [entry for entry in entries if entry.id in left]
 
 
 def _own_audiences(tx: Tx, caller: Caller) -> list[Audience]:

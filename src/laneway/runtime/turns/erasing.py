@@ -5,7 +5,7 @@ that only had them as background stays, and its lane gets a new context.
 """
 
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -46,6 +46,8 @@ class _Spread:
     copies: list[Copy]
     replies: list[Copy]
     """The entries of the turns that quoted it."""
+    holders: set[keys.LaneKey]
+    """The lanes that have read it with a tool, or were told an earlier wording."""
 
     @property
     def audiences(self) -> set[str]:
@@ -73,8 +75,8 @@ class Eraser:
             return
         messages.note_taken_back(tx, chat, message_id, why)
         # The turn of a `!retry` has that message's id, but none of its words.
-        is_command = known and known.verdict == "command"
-        if is_command or not (audiences := _spread(tx, chat, message_id).audiences):
+        is_retry = known and known.verdict == "command" and turns_of(tx, chat, [message_id])
+        if is_retry or not (audiences := _spread(tx, chat, message_id).audiences):
             self._erase_notes(tx, chat, [message_id])
             return
         for audience in sorted(audiences):
@@ -114,7 +116,8 @@ class Eraser:
             for record in spread.requests + spread.quoting
             if record.started_at or record.steering_into
         ]
-        told = {record.turn.lane for record in given} | erasing.lanes_told(tx, spread.copies)
+        told = {record.turn.lane for record in given} | spread.holders
+        told |= erasing.lanes_told(tx, spread.copies)
         told |= {
             keys.lane_key(copy.agent, copy.place)
             for copy in spread.copies + spread.replies
@@ -122,23 +125,20 @@ class Eraser:
         }
         erasing.drop_contexts(tx, told)
         # A running turn stores its context as it ends, and only then says what it has been told.
-        running = [record for record in turns.all_open(tx) if record.state in HOLDS_LANE]
         self.lifecycle.outdate(
             tx,
-            (
-                record
-                for record in running
-                if record.turn.lane in told
-                or any(c.may_reach(record.turn.session, record.turn.place) for c in spread.copies)
-            ),
+            (r for r in _running(tx) if r.turn.lane in told or _may_know(r, spread.copies)),
         )
 
     def _erase_notes(self, tx: Tx, chat: Address, message_ids: Collection[str]) -> None:
         for audience in sorted(notes.remove_made_from(tx, chat, message_ids)):
             tx.lock(audience)
             erasing.drop_contexts(tx, notes.lanes_told(tx, audience))
-            running = (record for record in turns.all_open(tx) if record.state in HOLDS_LANE)
-            told = (r for r in running if notes.may_reach(audience, r.turn.session, r.turn.place))
+            told = (
+                record
+                for record in _running(tx)
+                if notes.may_reach(audience, record.turn.session, record.turn.place)
+            )
             self.lifecycle.outdate(tx, told)
 
     def _erase_requests(self, tx: Tx, spread: _Spread) -> None:
@@ -175,7 +175,24 @@ def _spread(tx: Tx, chat: Address, message_id: str) -> _Spread:
         quoting=turns_of(tx, chat, replies - carriers),
         copies=[copy for copy in copies if copy.turn_id or copy.message_id == message_id],
         replies=erasing.copies(tx, chat, replies - carriers),
+        holders=reuses.lanes_holding(tx, chat, carriers),
     )
+
+
+def note_holders(tx: Tx, copies: Sequence[Copy]) -> None:
+    """Before an edit removes these entries, or a later deletion would miss who was told them."""
+    if copies:
+        running = {record.turn.lane for record in _running(tx) if _may_know(record, copies)}
+        for lane in sorted(erasing.lanes_told(tx, copies) | running):
+            erasing.note_held(tx, lane, copies)
+
+
+def _running(tx: Tx) -> list[Record]:
+    return [record for record in turns.all_open(tx) if record.state in HOLDS_LANE]
+
+
+def _may_know(running: Record, copies: Iterable[Copy]) -> bool:
+    return any(copy.may_reach(running.turn.session, running.turn.place) for copy in copies)
 
 
 def turns_of(tx: Tx, chat: Address, message_ids: Collection[str]) -> list[Record]:

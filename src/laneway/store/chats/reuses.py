@@ -1,17 +1,20 @@
-"""Which messages' words went into the requests of which others, so that they can be traced."""
+"""Where a message's words went, so that they can be traced: into other messages' requests, or
+into a lane's context by a way that the history doesn't show.
+"""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 from sqlalchemy import delete, select
 
 from laneway.domain.conversation import Address
+from laneway.domain.keys import LaneKey
 from laneway.domain.turns import Turn
 from laneway.store.sql.prepared import Upsert
 from laneway.store.tables import reuses
 from laneway.store.transaction import Tx
 
-How = Literal["joined", "retried", "quoted", "part"]
+How = Literal["joined", "retried", "quoted", "part", "lane"]
 
 _c = reuses.c
 _ADD = Upsert.ignoring(reuses)
@@ -49,14 +52,30 @@ def quoting(tx: Tx, chat: Address, message_id: str) -> list[str]:
     return list(tx.run(query).scalars())
 
 
+def lanes_holding(tx: Tx, chat: Address, ids: Collection[str]) -> set[LaneKey]:
+    query = select(_c.used_by).filter_by(**_in(chat), how="lane").where(_c.source.in_(ids))
+    return set(tx.run(query).scalars())
+
+
 def carrying(tx: Tx, chat: Address, ids: Iterable[str]) -> set[str]:
     """These messages, and all whose requests took them in or retried them, at any remove."""
-    query = select(_c.used_by).filter_by(**_in(chat)).where(_c.how.in_(["joined", "retried"]))
+    return _follow(tx, chat, ids, "source", "used_by", ["joined", "retried"])
+
+
+def carried_by(tx: Tx, chat: Address, message_id: str, *hows: How) -> set[str]:
+    """The other way round: this message, and all whose words its request holds."""
+    return _follow(tx, chat, [message_id], "used_by", "source", hows)
+
+
+def _follow(
+    tx: Tx, chat: Address, ids: Iterable[str], start: str, end: str, hows: Collection[How]
+) -> set[str]:
+    query = select(_c[end]).filter_by(**_in(chat)).where(_c.how.in_(hows))
     found: set[str] = set()
     latest = set(ids)
     while latest:
         found |= latest
-        latest = set(tx.run(query.where(_c.source.in_(latest))).scalars()) - found
+        latest = set(tx.run(query.where(_c[start].in_(latest))).scalars()) - found
     return found
 
 

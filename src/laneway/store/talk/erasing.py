@@ -11,6 +11,7 @@ from laneway.domain.conversation import Address
 from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.turns import FINISHED, Turn
 from laneway.domain.work import Seat
+from laneway.store.chats import reuses
 from laneway.store.sql.prepared import Upsert
 from laneway.store.tables import erased_files, files, history, lanes, outbox, questions, seats
 from laneway.store.talk import search_index
@@ -72,6 +73,23 @@ def lanes_told(tx: Tx, told: Sequence[Copy]) -> set[LaneKey]:
         for copy in told
         if (seen is None or seen >= copy.id) and copy.may_reach(session, key.split(":", 2)[2])
     }
+
+
+def note_held(tx: Tx, lane: LaneKey, held: Iterable[Copy]) -> None:
+    """The lane's context has these words, though `lanes_told` can't tell."""
+    for copy in held:
+        if copy.message_id:
+            reuses.add(tx, Address.parse(copy.address), copy.message_id, lane, "lane")
+
+
+def note_read(tx: Tx, lane: LaneKey, ids: Collection[int]) -> set[int]:
+    """An agent is about to read these entries with a tool. Gives those that are still there."""
+    query = select(*_h[Copy._fields]).where(_h.id.in_(ids))
+    for audience in sorted({row.audience for row in tx.run(query)}):
+        tx.lock(audience, shared=True)
+    # Found again, because one may have been erased while we waited for the locks.
+    note_held(tx, lane, left := [*map(Copy._make, tx.run(query))])
+    return {copy.id for copy in left}
 
 
 def erase_remains(tx: Tx, turn: Turn) -> None:
