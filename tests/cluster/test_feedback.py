@@ -1,10 +1,12 @@
 """Every node polls, and each piece of feedback arrives once."""
 
+from laneway.runtime.publishing import feedback
 from tests.runtime.publishing import hosted, proposed
 from tests.runtime.rig import until
 
 
-async def test_feedback_arrives_once_also_after_the_lanes_node_has_died(nodes):
+async def test_feedback_arrives_once_also_after_the_lanes_node_has_died(nodes, monkeypatch):
+    monkeypatch.setattr(feedback, "_LONGEST_SLEEP", 0.05)
     async with hosted(nodes.folder) as github:
         nodes.settings = github.settings
         for name in "abc":

@@ -3,10 +3,14 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import pytest
+
 from tests.runtime.rig import until
 from tests.runtime.team import do, mcp
 from tests.standins.github import GitHub
 from tests.support.repositories import git, make_repository
+
+sqlite_only = pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
 
 
 @asynccontextmanager

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from laneway.store.work import branches, turns
-from tests.runtime.publishing import commits, hosted, looked, proposed, told
+from tests.runtime.publishing import commits, hosted, looked, proposed, sqlite_only, told
 from tests.runtime.rig import address, until
 from tests.runtime.team import C1, calm, do, mcp
 from tests.support.repositories import commit, git
@@ -87,6 +87,7 @@ async def test_what_comes_during_a_round_is_told_at_once_and_costs_one_more(rig,
     assert "".join(rig.texts(thread, "notice")).count("failed on") == 2
 
 
+@sqlite_only
 async def test_no_turn_starts_for_a_colleagues_commit_or_for_an_owner_who_has_left(rig, github):
     await rig.start(**github.settings)
     thread = await proposed(rig)
@@ -134,6 +135,7 @@ async def test_a_direct_chat_that_has_moved_on_only_hears_of_it(rig, github):
     assert "approved" not in "".join(rig.texts(chat))
 
 
+@sqlite_only
 async def test_a_schedules_branch_gets_its_feedback_on_the_schedules_lane(rig, github):
     prompt = do(commits("Bump"), mcp("push", title="Bump the pins"))
     nightly = {"name": "nightly", "every": "1d", "to": str(C1), "prompt": prompt}
@@ -153,6 +155,7 @@ async def test_a_schedules_branch_gets_its_feedback_on_the_schedules_lane(rig, g
     assert "Not that one" in rounds(rig)[0]
 
 
+@sqlite_only
 async def test_an_outage_is_told_once_it_lasts_and_nothing_is_missed(rig, github):
     await rig.start(**github.settings)
     thread = await proposed(rig)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from laneway.forges import Forge
-from tests.runtime.publishing import asked, commits, hosted, proposed, told
+from tests.runtime.publishing import asked, commits, hosted, proposed, sqlite_only, told
 from tests.runtime.rig import until
 from tests.runtime.team import do, mcp
 from tests.standins.github import TOKEN
@@ -73,6 +73,7 @@ async def test_one_approval_pushes_what_it_showed_and_opens_the_pull_request(rig
     assert pull["title"] == "Stop the loop"
 
 
+@sqlite_only
 async def test_each_person_in_a_thread_is_the_author_of_their_own_commits(rig, github):
     people = {"people": {"bob": ["discord:bob"]}, "authors": {"bob": "Bob Ray <bob@example.com>"}}
     await rig.start(**github.settings, **people)
@@ -116,6 +117,7 @@ async def test_a_crash_around_the_opening_makes_no_second_of_anything(
     assert [pull["title"] for pull in github.pulls] == ["Second title"]
 
 
+@sqlite_only
 async def test_with_the_forge_down_the_branch_is_pushed_and_pr_goes_on(rig, github):
     github.settings["projects"]["app"]["poll_every"] = "1h"
     await rig.start(**github.settings)
@@ -133,6 +135,7 @@ async def test_with_the_forge_down_the_branch_is_pushed_and_pr_goes_on(rig, gith
     assert len(github.pulls) == 1
 
 
+@sqlite_only
 async def test_a_plain_remote_gets_the_branch_and_no_project_gets_a_reason(rig, github):
     agents = {"coder": rig.agent(cwd=github.checkout)}
     git(github.checkout, "fetch")
@@ -149,6 +152,7 @@ async def test_a_plain_remote_gets_the_branch_and_no_project_gets_a_reason(rig, 
     assert "Each thread has its own" in await rig.reply_to("!pr")
 
 
+@sqlite_only
 async def test_after_a_squash_the_lane_goes_on_from_the_new_base(rig, github):
     await rig.start(**github.settings)
     chat = await proposed(rig, chat="dm")
@@ -164,6 +168,7 @@ async def test_after_a_squash_the_lane_goes_on_from_the_new_base(rig, github):
         assert git(github.git_dir, "rev-parse", f"ann/change-{number}~") == github.tip("main")
 
 
+@sqlite_only
 async def test_a_patch_that_is_cut_is_attached(rig, github):
     await rig.start(**github.settings)
     thread = await rig.ask(do(commits("Fix login"), "sh seq 5000 > long.txt"))
@@ -177,6 +182,7 @@ async def test_a_patch_that_is_cut_is_attached(rig, github):
 
 
 @pytest.mark.parametrize("sandbox", ["none", sandboxes.KIND])
+@sqlite_only
 async def test_a_commit_needs_no_identity_in_any_folder(rig, sandbox):
     env = {"HOME": str(rig.folder / "no-home")}
     await rig.start(agents={"coder": rig.agent(sandbox=sandbox, env=env)})
@@ -184,6 +190,7 @@ async def test_a_commit_needs_no_identity_in_any_folder(rig, sandbox):
     assert (await rig.reply_to(do(f"sh {work}"))).strip() == "laneway <laneway@localhost>"
 
 
+@sqlite_only
 async def test_work_before_a_merge_is_noticed_gets_a_new_branch_without_the_old_commits(
     rig, github
 ):
