@@ -10,10 +10,11 @@ from laneway.store.tables import (
     history,
     is_open,
     is_terminal_thread,
-    outbox,
     said_at_terminal,
     turns,
 )
+from laneway.store.talk import record
+from laneway.store.talk.record import Said
 from laneway.store.transaction import Tx
 from laneway.store.work.activity import title
 
@@ -27,14 +28,13 @@ class ThreadSummary:
 
 
 @dataclass(frozen=True, slots=True)
-class Exchange:
-    at: float
-    speaker: str
-    text: str
-    answer: str = ""
+class Page:
+    messages: list[Said]
+    earlier: int | None
+    """The `before` of the preceding page."""
 
 
-def threads(tx: Tx, chat: Address, limit: int) -> list[ThreadSummary]:
+def threads(tx: Tx, chat: Address, limit: int, offset: int) -> list[ThreadSummary]:
     """The latest first."""
     ended = select(_h.text).where(said_at_terminal, _h.address == _a.address).order_by(_h.id)
     begun = select(_t.text).where(_t.address == _a.address).order_by(_t.id)
@@ -45,22 +45,36 @@ def threads(tx: Tx, chat: Address, limit: int) -> list[ThreadSummary]:
         .where(is_terminal_thread, in_chat, _a.last_turn_at.is_not(None))
         .order_by(_a.last_turn_at.desc())
         .limit(limit)
+        .offset(offset)
     )
     return [ThreadSummary(Address.parse(at).thread or "", text) for at, text in tx.run(query)]
 
 
-def exchanges(tx: Tx, address: Address, limit: int) -> list[Exchange]:
-    """What people last asked in a thread, in order, without the answers still to be delivered."""
+def page(tx: Tx, address: Address, before: int | None, limit: int) -> Page:
+    """A thread's last `limit` ended turns before an entry, and all that was shown among them."""
     at = str(address)
     # First, so that a turn which ends between the two queries is found by one of them.
-    still_open = select(*_t["id", "created_at", "speaker", "text"]).where(_t.address == at, is_open)
-    found = {id_: Exchange(*rest) for id_, *rest in tx.run(still_open.limit(limit))}
-    unsent = select(outbox.c.id).where(outbox.c.turn_id == _h.turn_id, outbox.c.kind == "answer")
-    ended = (
-        select(*_h["turn_id", "at", "speaker", "text", "answer"], unsent.exists())
-        .where(said_at_terminal, _h.address == at, _h.agent.is_not(None), _h.returned_to.is_(None))
-        .order_by(_h.id.desc())
-    )
-    for id_, began, speaker, text, answer, is_unsent in tx.run(ended.limit(limit)):
-        found[id_] = Exchange(began, speaker, text, "" if is_unsent else answer)
-    return [found[id_] for id_ in sorted(found)]
+    still_open = [] if before else _open_requests(tx, at)
+    here = (said_at_terminal, _h.address == at, _h.agent.is_not(None))
+    query = select(*record.ENTRY).where(*here, *([_h.id < before] if before else []))
+    rows = tx.run(query.order_by(_h.id.desc()).limit(limit + 1)).all()
+    ended, has_earlier = rows[:limit][::-1], len(rows) > limit
+
+    said = [one for row in ended for one in record.of_entry(row)]
+    ids = {one.turn for one in said + still_open if one.turn}
+    since = ended[0].at if has_earlier else 0
+    until = tx.run(select(_h.at).where(_h.id == before)).scalar() if before else None
+    # These come first, so that a retry is shown as its command, and not as its request again.
+    unasked = [one for _, one in record.without_turn(tx, [at], since, until)]
+    everything = [*unasked, *said, *still_open, *record.of_turns(tx, ids)]
+    messages = record.in_order(everything, record.retryable_among(tx, ids))
+    return Page(messages, ended[0].id if has_earlier else None)
+
+
+def _open_requests(tx: Tx, at: str) -> list[Said]:
+    query = select(*_t["id", "message_id", "created_at", "text", "speaker"])
+    rows = tx.run(query.where(_t.address == at, is_open, _t.erased.is_(None)).order_by(_t.id))
+    return [
+        Said(record.request_key(message_id, id_), asked_at, "request", text, speaker, id_)
+        for id_, message_id, asked_at, text, speaker in rows
+    ]

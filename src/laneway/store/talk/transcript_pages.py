@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import Select, bindparam, func, select
 
 from laneway.domain import keys
 from laneway.domain.keys import LaneKey, SessionKey
 from laneway.store.tables import history
-from laneway.store.talk import transcripts
-from laneway.store.transaction import Tx
+from laneway.store.talk import record, transcripts
+from laneway.store.talk.record import Said
+from laneway.store.transaction import AnyRow, Tx
 
 # A page ends early rather than carry many megabytes.
 _MOST_CHARS = 1_000_000
@@ -35,41 +36,96 @@ class Entry:
     answer: str
     narration: str | None
     """What the agent said on the way to its answer."""
+    messages: list[Said]
+    """The request, and all that its thread was then shown."""
 
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
-    """Oldest first. `earlier` is the `before` of the preceding page."""
+    """Oldest first. For the pages around it, pass `earlier` as `before`, or `later` as `after`."""
 
     entries: list[Entry]
     earlier: int | None
+    later: int | None
 
 
 def transcript(
-    tx: Tx, session: SessionKey, lane: LaneKey | None, before: int | None, limit: int
+    tx: Tx,
+    session: SessionKey,
+    lane: LaneKey | None,
+    before: int | None,
+    limit: int,
+    after: int | None = None,
 ) -> Transcript:
-    agent, _ = keys.parse_session_key(session)
-    earlier = [] if before is None else [_c.id < before]
-    newest = select(_c.id).where(*earlier).order_by(_c.id.desc()).limit(limit + 1)
-    if lane:
-        place = lane.split(":", 2)[2]
-        its = newest.where(_c.place == place, (_c.agent == agent) | transcripts.is_background)
-        queries = [its.where(_c.chapter == chapter) for chapter in _chapters(tx, place)]
+    """The last entries before an id, or with `after` the first ones after that id."""
+    scopes = _scopes(tx, session, lane)
+    if after is None:
+        rows = _rows(tx, _nearest(tx, scopes, before, limit, backwards=True))
     else:
-        queries = [newest.where(*transcripts.within(session))]
-    ids = sorted((id_ for query in queries for id_ in tx.run(query).scalars()), reverse=True)
+        rows = _rows(tx, _nearest(tx, scopes, after, limit, backwards=False))
+    if not rows:
+        return Transcript([], None, None)
+    first, last = rows[0].id, rows[-1].id
+    earlier = _nearest(tx, scopes, first, 1, backwards=True)
+    later = _nearest(tx, scopes, last, 1, backwards=False)
+    until = tx.run(select(_c.at).where(_c.id == later[0])).scalar() if later else None
+    agent, _ = keys.parse_session_key(session)
+    messages = _messages(tx, rows, until)
+    entries = [
+        Entry(
+            *(row.id, keys.lane_key(agent, row.place), row.at, row.address, row.speaker),
+            *(row.trusted, row.text, row.turn_id, row.outcome, row.answer, row.narration),
+            messages[row.id],
+        )
+        for row in rows
+    ]
+    return Transcript(entries, first if earlier else None, last if later else None)
 
-    columns = _c["id", "place", "at", "address", "speaker", "trusted", "text", "turn_id"]
-    query = select(*columns, _c.outcome, _c.answer, _c.narration).where(_c.id.in_(ids[:limit]))
-    entries, chars = [], 0
-    with tx.run(query.order_by(_c.id.desc())) as rows:
-        for id_, its_place, *rest in rows:
-            entries.append(entry := Entry(id_, keys.lane_key(agent, its_place), *rest))
-            if (
-                chars := chars + len(entry.text + entry.answer + (entry.narration or ""))
-            ) > _MOST_CHARS:
+
+def _scopes(tx: Tx, session: SessionKey, lane: LaneKey | None) -> list[Select[int]]:
+    """Queries for the ids, each of which one index has in order."""
+    if not lane:
+        return [select(_c.id).where(*transcripts.within(session))]
+    agent, place = keys.parse_session_key(session)[0], lane.split(":", 2)[2]
+    its = select(_c.id).where(_c.place == place, (_c.agent == agent) | transcripts.is_background)
+    return [its.where(_c.chapter == chapter) for chapter in _chapters(tx, place)]
+
+
+def _nearest(
+    tx: Tx, scopes: list[Select[int]], start: int | None, limit: int, *, backwards: bool
+) -> list[int]:
+    """The ids on one side of `start`, the nearest first."""
+    beyond = [] if start is None else [_c.id < start if backwards else _c.id > start]
+    order = _c.id.desc() if backwards else _c.id.asc()
+    queries = (scope.where(*beyond).order_by(order).limit(limit) for scope in scopes)
+    ids = (id_ for query in queries for id_ in tx.run(query).scalars())
+    return sorted(ids, reverse=backwards)[:limit]
+
+
+def _rows(tx: Tx, ids: list[int]) -> list[AnyRow]:
+    """Oldest first. Those that don't fit are left out from the end of `ids`."""
+    order = _c.id.asc() if ids == sorted(ids) else _c.id.desc()
+    found, chars = [], 0
+    with tx.run(select(*record.ENTRY).where(_c.id.in_(ids)).order_by(order)) as rows:
+        for row in rows:
+            found.append(row)
+            chars += len(row.text) + len(row.answer) + len(row.narration or "")
+            if chars > _MOST_CHARS:
                 break
-    return Transcript(entries[::-1], entries[-1].id if 0 < len(entries) < len(ids) else None)
+    return sorted(found, key=lambda row: row.id)
+
+
+def _messages(tx: Tx, rows: list[AnyRow], until: float | None) -> dict[int, list[Said]]:
+    """By entry. What belongs to no turn goes with the entry that it followed in its thread."""
+    said = {row.id: [*record.of_entry(row)] for row in rows}
+    entry_of = {row.turn_id: row.id for row in rows if row.turn_id}
+    for one in record.of_turns(tx, entry_of.keys()):
+        said[entry_of[one.turn]].append(one)
+    for address, one in record.without_turn(tx, {row.address for row in rows}, rows[0].at, until):
+        if before := [row.id for row in rows if row.address == address and row.at < one.at]:
+            said[before[-1]].append(one)
+    retryable = record.retryable_among(tx, entry_of.keys())
+    return {id_: record.in_order(its, retryable) for id_, its in said.items()}
 
 
 def _chapters(tx: Tx, place: str) -> list[int]:
