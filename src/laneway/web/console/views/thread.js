@@ -3,6 +3,7 @@
 import { get, url } from "../api.js";
 import { keepFresh } from "../changes.js";
 import { fill, h } from "../dom.js";
+import { describeAddress } from "../format.js";
 import { toThread } from "../links.js";
 import { codeBlock, markdown, outward, prepare } from "../markup.js";
 import { pill } from "../parts.js";
@@ -31,25 +32,28 @@ export function threadPanel(session, lane, signal) {
 
   async function readPulls() {
     if (!known.pushed_at || document.hidden) return;
-    await get(`${path}/branches`).then((branches) => fill(pulls, branches.map(branchLine)), report(pulls));
+    const branches = await get(`${path}/branches`);
+    await prepare(branches.map((branch) => branch.problem));
+    fill(pulls, branches.map(branchLine));
   }
 
   keepFresh(signal, async () => {
     const before = known;
     known = await get(path);
-    fill(back, linkBack(known));
-    changes.hidden = !known.has_changes;
-    if (known.pushed_at !== before.pushed_at) readPulls();
+    changes.hidden = !known.has_project;
+    if (known.address !== before.address) linkBack(path, known).then((link) => fill(back, link), console.warn);
+    if (known.pushed_at !== before.pushed_at) readPulls().catch(report(pulls));
     if (known.last_entry !== before.last_entry) readChanges();
-  }).catch(report(back));
-  const timer = setInterval(readPulls, ASK_FORGE_EVERY_MS);
+  }).catch(console.warn);
+  const timer = setInterval(() => readPulls().catch(report(pulls)), ASK_FORGE_EVERY_MS);
   signal.addEventListener("abort", () => clearInterval(timer));
   return h(".made", null, back, pulls, changes);
 }
 
-function linkBack({ chat_thread: thread, link, platform }) {
+async function linkBack(path, { address, chat_thread: thread }) {
   if (thread) return h("a", { href: toThread(thread) }, "Open in Chat");
-  return link && outward(link, `Open in ${platform}`);
+  const link = await get(`${path}/link`);
+  return link.url && outward(link.url, `Open in ${describeAddress(address)}`);
 }
 
 function branchLine({ name, pull, checks, problem }) {
@@ -59,6 +63,6 @@ function branchLine({ name, pull, checks, problem }) {
     { "data-key": name },
     h("p", null, h("code", null, name), pull && [outward(pull.url, `#${pull.number} `, h("bdi", null, pull.title)), pill(pull.state)]),
     checks.length > 0 && h("ul", { "aria-label": "Checks" }, checks.map(check)),
-    problem && h("p.problem", null, problem),
+    problem && h(".problem", null, markdown(problem)),
   );
 }
