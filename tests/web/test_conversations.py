@@ -143,7 +143,7 @@ async def test_a_hit_is_marked_in_view_and_back_keeps_the_place(rig, page):  # n
     await page.go_back()
     await expect(page.locator(".hit").nth(54)).to_be_in_viewport()
 
-    failed = await rig.ask("do: fail No disk", chat="C2")
+    failed = await rig.ask("do: error No disk", chat="C2")
     await page.goto("/#/sessions/agent:coder:discord:work:chat:C2")
     await button(page, "Retry").click()
     await until(lambda: len(rig.texts(failed)) == 2)

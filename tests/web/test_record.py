@@ -42,7 +42,7 @@ async def test_stopped_failed_and_interrupted_threads_read_the_same_after_a_rest
     await rig.start()
     request = await begin_and_hold(rig, api, "stopped")
     await api.post("/api/chat", text="/stop", thread="stopped", wait=True)
-    await api.post("/api/chat", text="do: fail Out of credit", thread="failed", wait=True)
+    await api.post("/api/chat", text="do: error Out of credit", thread="failed", wait=True)
     await begin_and_hold(rig, api, "interrupted")
     await rig.restart(crash=True)
     await rig.restart()
@@ -64,7 +64,7 @@ async def test_stopped_failed_and_interrupted_threads_read_the_same_after_a_rest
 
 async def test_a_chats_verdicts_and_failures_are_in_its_transcript_until_taken_back(rig, api):
     await rig.start()
-    message = await rig.say("do: ask execute make deploy ; fail No disk")
+    message = await rig.say("do: ask execute make deploy ; error No disk")
     [asking] = await api.until("/api/approvals")
     await api.post(f"/api/approvals/{asking['id']}", 204, choice="once")
     await rig.settle(message)
@@ -84,7 +84,7 @@ async def test_the_record_goes_with_its_session_and_with_age(rig, api):
     await rig.start()
 
     async def talk():
-        for text in ("do: fail secret", "/whoami"):
+        for text in ("do: error secret", "/whoami"):
             await api.post("/api/chat", text=text, thread="t", wait=True)
         assert len(await stored(rig)) == 3
 
@@ -133,7 +133,7 @@ async def test_pages_of_a_thread_and_of_a_transcript_leave_nothing_out(rig, api)
 @sqlite_only
 async def test_a_turn_is_retried_once_and_its_secrets_stay_masked(rig, api):
     await rig.start(server={"listen": "127.0.0.1:0", "token": "a-token-of-some-length"})
-    message = await rig.ask("do: fail Refused a-token-of-some-length")
+    message = await rig.ask("do: error Refused a-token-of-some-length")
     [entry] = (await transcript(api))["entries"]
     assert "Refused ***" in entry["messages"][-1]["text"].replace("\\", "")
     await api.post("/api/turns/1/retry", 204)
