@@ -145,6 +145,12 @@ class StandsBy(Protocol):
 
 
 @runtime_checkable
+class LinksBack(Protocol):
+    async def link_to(self, address: Address, message_id: str | None) -> str | None:
+        """A web address that opens a message, or without one its thread or chat."""
+
+
+@runtime_checkable
 class Locates(Protocol):
     async def locate(self, address: Address) -> Conversation:
         """The conversation at an address, with `opens` unset. Refused if it is gone.

@@ -62,7 +62,7 @@ def test_serve_prints_one_link_and_opens_another(home):
     ]
     links.append(home.run("console", "--no-browser").stdout)
     token = (home.state / "token").read_text().strip()
-    assert [log_in(link) for link in links] == [token] * 3
+    assert len({log_in(link) for link in links} - {token}) == 3
     assert opened.read_text() == links[1]
     gateway.terminate()
     assert token not in "".join([*links, finish(gateway).stderr])

@@ -4,6 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from laneway.web.tickets import login_link
+from tests.runtime.publishing import commits, hosted, proposed
 from tests.runtime.rig import until
 from tests.web.browser import PHONE, browser_page, needs_chromium, sign_in
 from tests.web.client import sqlite_only
@@ -147,3 +148,30 @@ async def test_a_hit_is_marked_in_view_and_back_keeps_the_place(rig, page):  # n
     await page.goto("/#/sessions/agent:coder:discord:work:chat:C2")
     await button(page, "Retry").click()
     await until(lambda: len(rig.texts(failed)) == 2)
+
+
+async def test_a_threads_page_has_its_questions_its_diff_and_its_pull_request(rig, api, tmp_path):
+    async def link_to(address, message_id):
+        return f"https://chat.example/{address.chat}/{message_id}"
+
+    rig.room.link_to = link_to
+    async with hosted(tmp_path) as github:
+        await rig.start(**github.settings)
+        thread = await proposed(rig)
+        tip = github.tip(github.pulls[0]["head"]["ref"])
+        github.finish_job(tip, "lint", "success")
+        github.set_status(tip, "deploy", "pending", "Waiting")
+        asking = await rig.say(f"do: {commits('More')} ; ask execute make deploy", thread)
+        async with browser_page(rig.url) as page:
+            await sign_in(page, rig.url, api.token)
+            await page.locator(".approval > a").click()
+            back = page.get_by_role("link", name="Open in Discord")
+            await expect(back).to_have_attribute("href", f"https://chat.example/C1/{asking.id}")
+            await button(page, "Allow").click()
+            await expect(page.locator("[data-kind=question]")).to_contain_text("Allowed by")
+            await expect(page.locator(".pulls p")).to_contain_text("ann/fix-login#1 Fix loginopen")
+            await expect(page.locator(".pulls li")).to_have_text(["passedlint", "pendingdeploy"])
+            await page.get_by_text("Changes", exact=True).click()
+            added = page.locator("[data-change=added]")
+            await expect(added).to_have_text(["+Fix login", "+More"])
+            await expect(added.first).to_have_css("color", "rgb(18, 117, 75)")

@@ -2,7 +2,7 @@ import re
 import time
 from urllib.parse import urlsplit
 
-from laneway.web import tickets
+from laneway.web import logins, tickets
 from laneway.web.api import build_api
 from tests.web.client import sqlite_only
 
@@ -48,14 +48,43 @@ async def test_a_ticket_signs_in_once_and_does_nothing_else(rig, api, monkeypatc
     ticket = {"authorization": f"Bearer {ticket_for(rig, api.token)}"}
     assert api.token not in ticket["authorization"]
     assert await api.status("GET", "/api/status", **ticket) == 401
-    assert await api.call("POST", "/api/login", 200, headers=ticket) == {"token": api.token}
+    assert await api.status("DELETE", "/api/login", **ticket) == 401
+    login = (await api.call("POST", "/api/login", 200, headers=ticket))["token"]
+    assert api.token not in login
+    await rig.restart()
     assert await api.status("POST", "/api/login", **ticket) == 401
+    assert await api.status("GET", "/api/status", authorization=f"Bearer {login}") == 200
 
     monkeypatch.setattr(tickets, "LIFETIME", -1)
     expired = ticket_for(rig, api.token)
     extended = f"{int(time.time()) + 99}.{expired.partition('.')[2]}"
     for bad in (expired, extended, ticket_for(rig, "another gateway's")):
         assert await api.status("POST", "/api/login", authorization=f"Bearer {bad}") == 401
+
+
+async def test_a_login_ends_with_a_sign_out_with_age_and_with_the_token(rig, api):
+    async def log_in():
+        return {"authorization": f"Bearer {(await api.post('/api/login'))['token']}"}
+
+    await rig.start()
+    one, other = await log_in(), await log_in()
+    again = await api.call("POST", "/api/login", 200, headers=one)
+    assert one["authorization"].endswith(again["token"])
+    await api.call("DELETE", "/api/login", 204, headers=one)
+    assert [await api.status("GET", "/api/status", **each) for each in (one, other)] == [401, 200]
+
+    async with api.request("GET", "/api/chat/threads/t/events", other) as stream:
+        await stream.content.readline()
+        await api.delete("/api/login?everywhere=true")
+        await api.post("/api/chat", text="not for them", thread="t", wait=True)
+        assert b"not for them" not in await stream.read()
+
+    old = await log_in()
+    rig.skip(logins.LIFETIME)
+    assert await api.status("GET", "/api/status", **old) == 401
+    old = await log_in()
+    await rig.restart(server={"listen": "127.0.0.1:0", "token": "another-long-enough-token"})
+    assert await api.status("GET", "/api/status", **old) == 401
 
 
 async def test_the_cookie_opens_the_consoles_files_and_nothing_more(rig, api):

@@ -1,9 +1,10 @@
-"""What a thread was shown is stored, is the same in Chat and in a transcript, and can be deleted."""
+"""What a thread was shown is stored, reads the same everywhere, and can be deleted."""
 
 from urllib.parse import quote
 
 from sqlalchemy import select
 
+from laneway.domain.conversation import Deletion
 from laneway.store.tables import shown
 from laneway.store.upkeep import forgetting
 from tests.runtime.rig import until
@@ -76,7 +77,7 @@ async def test_a_chats_verdicts_and_failures_are_in_its_transcript_until_taken_b
     assert failure["text"] == rig.texts(message, "failure")[0]
     assert len(await stored(rig)) == 2
 
-    await rig.room.inbox.deleted(message.conversation.address, message.id)
+    await rig.room.inbox.deleted(Deletion("C1", message.id))
     assert await stored(rig) == []
 
 
@@ -135,7 +136,7 @@ async def test_a_turn_is_retried_once_and_its_secrets_stay_masked(rig, api):
     await rig.start(server={"listen": "127.0.0.1:0", "token": "a-token-of-some-length"})
     message = await rig.ask("do: error Refused a-token-of-some-length")
     [entry] = (await transcript(api))["entries"]
-    assert "Refused ***" in entry["messages"][-1]["text"].replace("\\", "")
+    assert "Refused •••" in entry["messages"][-1]["text"]
     await api.post("/api/turns/1/retry", 204)
     await until(lambda: len(rig.prompts()) == 2)
     await rig.settle(message)

@@ -1,7 +1,7 @@
 """Pull requests, and what checks and reviewers say about them, alike on every forge."""
 
 import re
-from typing import Literal
+from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -34,6 +34,17 @@ class Check(Struct, frozen=True):
     """The forge's own job that ran it, where that is known."""
     log: str = ""
     """The end of that job's log."""
+
+
+CheckState = Literal["passed", "failed", "pending", "skipped"]
+
+
+class CheckResult(NamedTuple):
+    """How the latest run of any check stands."""
+
+    name: str
+    state: CheckState
+    url: str
 
 
 class Comment(Struct, frozen=True):

@@ -87,7 +87,9 @@ def route(
 
     # A thread that the config binds is more specific than a choice made for its whole chat.
     chosen_for = [address] if naming and naming.thread else [address, address.whole_chat]
-    chosen_at = next((at for at in chosen_for if stored.get(at) in offered), None)
+    # At a terminal, the operator can name any agent.
+    choosable = rules.agents if stored and rules.traits_at(address).operator_only else offered
+    chosen_at = next((at for at in chosen_for if stored.get(at) in choosable), None)
     if chosen_at:
         agents, why_agent = (stored[chosen_at],), "chosen here, by name or with the agent command"
 

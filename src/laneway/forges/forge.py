@@ -2,13 +2,13 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Self
 from urllib.parse import quote
 
 from msgspec import Meta, Struct
 
-from laneway.domain.pulls import Check, Comment, PullRequest, Review
+from laneway.domain.pulls import Check, CheckResult, CheckState, Comment, PullRequest, Review
 from laneway.domain.text import literal
 from laneway.forges.api import Api, ForgeError
 from laneway.forges.site import Site
@@ -24,6 +24,14 @@ _VERDICTS: Mapping[str, Literal["approved", "changes", "commented"]] = {
     "COMMENTED": "commented",
     "COMMENT": "commented",
 }
+
+
+def state_of(conclusion: str | None) -> CheckState:
+    if conclusion in FAILED:
+        return "failed"
+    if conclusion in (None, "pending", "action_required"):
+        return "pending"
+    return "passed" if conclusion == "success" else "skipped"
 
 
 class _User(Struct):
@@ -87,6 +95,8 @@ class _Statuses(Struct):
 
 class _Run(Struct):
     id: int
+    name: str | None = None
+    html_url: str | None = None
     conclusion: str | None = None
 
 
@@ -181,13 +191,27 @@ class Forge(ABC):
 
     async def failed_checks(self, commit: str) -> list[Check]:
         """Those whose latest run on this commit has failed, without their `log`."""
-        path = f"commits/{commit}/status"
-        statuses = await self._api.get_all(_Statuses, lambda page: page.statuses or (), path)
         return [
             Check(f"status {one.id}", one.context, one.target_url or "", one.description or "")
-            for one in statuses
+            for one in await self._statuses(commit)
             if (one.state or one.status) in FAILED
         ]
+
+    async def checks(self, commit: str) -> list[CheckResult]:
+        return [
+            CheckResult(one.context, state_of(one.state or one.status), one.target_url or "")
+            for one in await self._statuses(commit)
+        ]
+
+    async def _statuses(self, commit: str) -> Sequence[_Status]:
+        path = f"commits/{commit}/status"
+        return await self._api.get_all(_Statuses, lambda page: page.statuses or (), path)
+
+    async def _workflow_runs(self, commit: str) -> Sequence[_Run]:
+        path = "actions/runs"
+        return await self._api.get_all(
+            _Runs, lambda page: page.workflow_runs, path, head_sha=commit
+        )
 
     async def log(self, commit: str, check: Check) -> str:
         """The end of the check's log. Only the forge's own jobs have one."""
@@ -200,8 +224,7 @@ class Forge(ABC):
 
     async def _failed_jobs(self, commit: str) -> list[Check]:
         get_all, failed = self._api.get_all, []
-        runs = await get_all(_Runs, lambda on: on.workflow_runs, "actions/runs", head_sha=commit)
-        for run in runs:
+        for run in await self._workflow_runs(commit):
             if run.conclusion not in ("success", "skipped"):
                 jobs = await get_all(_Jobs, lambda on: on.jobs, f"actions/runs/{run.id}/jobs")
                 failed += [job for job in jobs if job.conclusion in FAILED]

@@ -1,10 +1,12 @@
 """GitHub, and GitHub Enterprise."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
-from laneway.domain.pulls import Check, Comment, Review
+from laneway.domain.pulls import Check, CheckResult, Comment, Review
 from laneway.forges.api import Api, ForgeError
-from laneway.forges.forge import FAILED, Forge
+from laneway.forges.forge import FAILED, Forge, state_of
 from laneway.forges.site import Site
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
@@ -66,17 +68,30 @@ class GitHub(Forge):
     async def failed_checks(self, commit: str) -> list[Check]:
         return [*await self._failed_runs(commit), *await super().failed_checks(commit)]
 
+    async def checks(self, commit: str) -> list[CheckResult]:
+        runs = await self._check_runs(commit)
+        found = [
+            CheckResult(run.name or "workflow", state_of(run.conclusion), run.html_url or "")
+            for run in (await self._workflow_runs(commit) if runs is None else runs)
+        ]
+        return [*found, *await super().checks(commit)]
+
     async def _failed_runs(self, commit: str) -> list[Check]:
-        if not self._reads_check_runs:
+        if (runs := await self._check_runs(commit)) is None:
             return await self._failed_jobs(commit)
+        return [run.read() for run in runs if run.conclusion in FAILED]
+
+    async def _check_runs(self, commit: str) -> Sequence[_CheckRun] | None:
+        """None for a fine-grained token and a private repository, where it may read only jobs."""
+        if not self._reads_check_runs:
+            return None
         path = f"commits/{commit}/check-runs"
         try:
-            runs = await self._api.get_all(_CheckRuns, lambda page: page.check_runs, path)
+            return await self._api.get_all(_CheckRuns, lambda page: page.check_runs, path)
         except ForgeError as error:
             if error.status != 403:
                 raise
-            # No fine-grained token may read a private repository's check runs, only its jobs.
-            failed = await self._failed_jobs(commit)
-            self._reads_check_runs = False
-            return failed
-        return [run.read() for run in runs if run.conclusion in FAILED]
+        # This raises if the refusal had another cause, and then nothing is concluded from it.
+        await self._workflow_runs(commit)
+        self._reads_check_runs = False
+        return None

@@ -42,8 +42,10 @@ from laneway.store.database import Database
 from laneway.store.transaction import Tx
 
 if TYPE_CHECKING:
+    from laneway.forges import Forge
     from laneway.runtime.publishing import Publishing
     from laneway.runtime.publishing.publisher import Publisher
+    from laneway.store.work.branches import Branch
 
 log = logging.getLogger(__name__)
 
@@ -234,6 +236,9 @@ class Gateway:
             self.db, self.registry, self.lifecycle, self.delivery, self.tasks, drafting.draft
         )
         return self._publishing
+
+    def forge_of(self, branch: "Branch") -> "Forge | None":
+        return self._publish().feedback.forge_of(branch)
 
     def _publisher(self) -> "Publisher":
         return self._publish().publisher

@@ -159,6 +159,9 @@ history = Table(
     required("answer", Prose),
     # What the agent said between its tool calls. People can read it, and no agent is told it.
     Column("narration", Prose),
+    Column("ended_at", Double),
+    # The thread was not given the answer: the turn was stopped, or it went to another agent.
+    Column("withheld", Boolean),
     Index("history_by_audience", "audience", "id"),
     Index("history_by_place", "place", "chapter", "id"),
     Index("history_by_message", "message_id"),
@@ -169,6 +172,26 @@ _local = f"{TERMINAL_PLATFORM}:"
 _platform = func.substr(history.c.address, literal_column("1"), literal_column(str(len(_local))))
 said_at_terminal = _platform == literal_column(f"'{_local}'")
 partial_index("terminal_history", history.c.address, history.c.id, where=said_at_terminal)
+
+# What threads were shown beside the history's requests and answers. See `chats/shown.py`.
+shown = Table(
+    "shown",
+    metadata,
+    key("id", Serial),
+    required("at", Double),
+    required("address"),
+    required("kind"),
+    Column("turn_id", BigInteger),
+    Column("message_id", Text),
+    Column("speaker", Prose),
+    Column("quotes", Boolean),
+    required("text", Prose),
+    Index("shown_by_address", "address", "at"),
+    Index("shown_by_turn", "turn_id"),
+    sqlite_autoincrement=True,
+)
+quotes_others = shown.c.quotes.is_not(None)
+partial_index("shown_quoting", shown.c.id, where=quotes_others)
 
 # The search index, which `search_index` explains. A block is named by its first entry's id.
 search_blocks = Table(
@@ -461,6 +484,10 @@ background = Table(
     required("commands", JSON),
     required("since", Double),
 )
+
+logins = Table("logins", metadata, key("digest"), required("expires_at", Double))
+
+used_tickets = Table("used_tickets", metadata, key("claim"), required("expires_at", Double))
 
 # The rest is used only where several nodes share PostgreSQL.
 nodes = Table(

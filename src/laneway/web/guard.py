@@ -1,4 +1,4 @@
-"""Who gets in: the right Host and Origin, and the token."""
+"""Who gets in: the right Host and Origin, and the token or a browser's login."""
 
 import base64
 import hashlib
@@ -14,7 +14,9 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from laneway.config.schema import Server
-from laneway.web.tickets import Tickets, same, signature
+from laneway.domain.errors import StoreError
+from laneway.web.logins import Logins
+from laneway.web.tickets import same, signature
 
 LOGIN_PATH = "/api/login"
 CONSOLE_PATH = "/console"
@@ -48,22 +50,48 @@ def files_cookie(token: str) -> tuple[str, str]:
     return f"laneway-{signature(token, 'name')[:8]}", signature(token, "files")
 
 
+def bearer(request: Request) -> str:
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    return given if scheme.lower() == "bearer" else ""
+
+
 class Guard:
-    def __init__(self, app: ASGIApp, token: str, settings: Callable[[], Server]) -> None:
+    def __init__(
+        self, app: ASGIApp, token: str, logins: Logins, settings: Callable[[], Server]
+    ) -> None:
         self._app = app
         self._token = token
+        self._logins = logins
         self._settings = settings
-        self._tickets = Tickets(token)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
+        request, is_stream, is_cut_off = Request(scope), False, False
+
+        async def guarded_send(message: Message) -> None:
+            nonlocal is_stream, is_cut_off
+            if is_cut_off:
+                return
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                (headers := MutableHeaders(scope=message)).update(_HEADERS)
+                is_stream = headers.get("content-type", "").startswith("text/event-stream")
+            elif is_stream and await self._has_lapsed(request):
+                message, is_cut_off = {"type": "http.response.body"}, True
             await send(message)
 
-        await (self._refusal(Request(scope)) or self._app)(scope, receive, send_with_headers)
+        try:
+            refusal = await self._refusal(request)
+        except StoreError as error:
+            refusal = _problem(503, str(error))
+        await (refusal or self._app)(scope, receive, guarded_send)
 
-    def _refusal(self, request: Request) -> Response | None:
+    async def _has_lapsed(self, request: Request) -> bool:
+        """A stream ends with the login that opened it."""
+        try:
+            return not await self._is_authorised(request)
+        except StoreError:
+            return True
+
+    async def _refusal(self, request: Request) -> Response | None:
         settings = self._settings()
         listed = {_host_name(f"//{name.rpartition('//')[2]}") for name in settings.hosts} - {""}
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
@@ -74,17 +102,19 @@ class Guard:
             return _problem(403, "This Host isn't the gateway's. List it in server.hosts.")
         if origin and origin.partition("://")[2] != host and _host_name(origin) not in listed:
             return _problem(403, "Requests from other sites are refused.")
-        if self._is_authorised(request):
+        if await self._is_authorised(request):
             return None
         if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
             return HTMLResponse(_SIGN_IN, 401, _CHALLENGE)
         return _problem(401, "Send the token as `Authorization: Bearer TOKEN`.", _CHALLENGE)
 
-    def _is_authorised(self, request: Request) -> bool:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    async def _is_authorised(self, request: Request) -> bool:
         path = request.scope["path"]
-        if scheme.lower() == "bearer":
-            return same(given, self._token) or (path == LOGIN_PATH and self._tickets.redeem(given))
+        if given := bearer(request):
+            if same(given, self._token) or await self._logins.holds(given):
+                return True
+            is_signing_in = (request.method, path) == ("POST", LOGIN_PATH)
+            return is_signing_in and await self._logins.redeem(given)
         name, value = files_cookie(self._token)
         is_file = path == "/" or path.startswith(f"{CONSOLE_PATH}/")
         return is_file and same(request.cookies.get(name, ""), value)

@@ -1,31 +1,29 @@
 """The console's chat. The gateway holds each thread open as a terminal, for its browsers."""
 
 import asyncio
+import dataclasses
 import time
-from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
 
 from msgspec.structs import replace
 
 from laneway.domain.conversation import TERMINAL_ACCOUNT, TERMINAL_PLATFORM, Address
+from laneway.domain.errors import StoreError
 from laneway.platforms.local.client import Client, GatewayGoneError, Thread, Visitor
 from laneway.platforms.local.folder import Folder
 from laneway.platforms.local.wire import Link, Posted
-from laneway.store.database import Database
-from laneway.store.talk.terminal_threads import Exchange, exchanges
+from laneway.runtime.gateway import Gateway
+from laneway.store.talk import terminal_threads
+from laneway.store.talk.record import Kind, Said
+from laneway.store.transaction import Tx
 
 CHAT = Address(TERMINAL_PLATFORM, TERMINAL_ACCOUNT, "main")
 OPERATOR = "operator"
 _EARLIER_TURNS = 50
-_MOST_MESSAGES = 200
 # Long enough to outlast a page's reload, and short enough not to keep a terminal out.
 LINGER_SECONDS = 15
-
-Kind = Literal["request", "answer", "notice", "failure"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,35 +45,68 @@ class ChatUpdate:
     busy: bool
 
 
-class OpenThread:
-    """It stays open for as long as it is busy or anyone follows it."""
+def masked(gateway: Gateway, messages: list[Said]) -> list[Said]:
+    """As they were posted, which is without the config's secrets."""
+    mask = gateway.registry.mask().markdown
+    return [
+        dataclasses.replace(
+            said,
+            text=said.text if said.kind == "request" else mask(said.text),
+            narration=said.narration and mask(said.narration),
+            withheld=said.withheld and mask(said.withheld),
+        )
+        for said in messages
+    ]
 
-    def __init__(self, client: Client, thread: Thread, earlier: list[Exchange]) -> None:
+
+class OpenThread:
+    """It stays open for as long as it is busy or anyone follows it.
+
+    Its messages are those of the stored record. A post only tells it to read that again.
+    """
+
+    def __init__(self, gateway: Gateway, client: Client, thread: Thread) -> None:
+        self._gateway = gateway
         self._client = client
         self._thread = thread
-        self._messages: deque[ChatMessage] = deque(maxlen=_MOST_MESSAGES)
+        self._address = replace(CHAT, thread=thread.name)
+        self._messages: dict[str, ChatMessage] = {}
         self._count = 0
         self._followers: set[asyncio.Event] = set()
         self._last_change = time.monotonic()
+        self._reading = asyncio.Lock()
+        self._is_stale = True
+        self._busy = True
+        self._unsent: str | None = None
         self._over = False
-        for exchange in earlier:
-            self._add("request", exchange.text, exchange.speaker)
-            if exchange.answer:
-                self._add("answer", exchange.answer)
 
-    def say(self, text: str, agent: str | None) -> int:
-        """Give the number of the last message before this one."""
+    async def say(self, text: str, agent: str | None) -> int:
+        """Return once it is stored, with the number of the last message before it."""
+        await self._catch_up()
+        before, self._unsent = self._count, None
         self._client.visitor = replace(self._client.visitor, agent=agent)
         self._client.say(self._thread, text)
-        self._add("request", text, self._client.visitor.sender)
+        async with self._gateway.changes.subscribe() as changed:
+            self._followers.add(changed)
+            try:
+                while not self._over and not self._has_request_after(before):
+                    await changed.wait()
+                    changed.clear()
+                    self._is_stale = True
+                    await self._catch_up()
+                    if self._unsent:
+                        raise StoreError(self._unsent)
+                    if not self._busy:
+                        break
+            finally:
+                self._followers.discard(changed)
         self._note_change()
-        return self._count - 1
+        return before
 
     def since(self, number: int) -> ChatUpdate:
-        thread = self._thread
-        messages = [message for message in self._messages if message.number > number]
-        address = str(replace(CHAT, thread=thread.name))
-        return ChatUpdate(thread.name, address, messages, [*thread.progress.values()], thread.busy)
+        messages = [message for message in self._messages.values() if message.number > number]
+        progress = [*self._thread.progress.values()]
+        return ChatUpdate(self._thread.name, str(self._address), messages, progress, self._busy)
 
     async def follow(self) -> AsyncGenerator[ChatUpdate]:
         """All that the thread holds, and then each change."""
@@ -84,12 +115,40 @@ class OpenThread:
             seen = 0
             while not self._over:
                 changed.clear()
+                await self._catch_up()
                 update, seen = self.since(seen), self._count
                 yield update
                 await changed.wait()
         finally:
             self._followers.discard(changed)
             self._last_change = time.monotonic()
+
+    def _has_request_after(self, number: int) -> bool:
+        return any(message.kind == "request" for message in self.since(number).messages)
+
+    async def _catch_up(self) -> None:
+        async with self._reading:
+            # Noted before the read, or a thread could seem idle with its last answer missing.
+            busy = self._thread.busy
+            if self._is_stale or (self._busy and not busy):
+                self._is_stale = False
+                try:
+                    said = await self._gateway.db.read(self._read)
+                except BaseException:
+                    self._is_stale = True
+                    raise
+                self._messages = {one.key: self._numbered(one) for one in said}
+            self._busy = busy
+
+    def _read(self, tx: Tx) -> list[Said]:
+        page = terminal_threads.page(tx, self._address, None, _EARLIER_TURNS)
+        return masked(self._gateway, page.messages)
+
+    def _numbered(self, said: Said) -> ChatMessage:
+        if known := self._messages.get(said.key):
+            return known
+        self._count += 1
+        return ChatMessage(self._count, said.kind, said.text, said.speaker)
 
     async def run(self) -> None:
         """Return once the thread has been left alone for a while, or the gateway has gone."""
@@ -109,7 +168,7 @@ class OpenThread:
 
     async def _listen(self) -> None:
         with suppress(GatewayGoneError):
-            await self._client.listen(self._show, whole=True)
+            await self._client.listen(self._show)
 
     async def _relay(self) -> None:
         while True:
@@ -117,13 +176,10 @@ class OpenThread:
             self._note_change()
 
     async def _show(self, _: Thread, post: Posted) -> None:
-        # An open question is among the approvals. It comes here once it has its verdict.
-        if post.kind not in ("question", "progress"):
-            self._add(post.kind, post.text)
-
-    def _add(self, kind: Kind, text: str, speaker: str | None = None) -> None:
-        self._count += 1
-        self._messages.append(ChatMessage(self._count, kind, text, speaker))
+        self._is_stale = True
+        # What comes from the outbox has a serial. This failure is of the admission itself.
+        if post.kind == "failure" and not post.serial:
+            self._unsent = post.text
 
     def _note_change(self) -> None:
         self._last_change = time.monotonic()
@@ -132,9 +188,8 @@ class OpenThread:
 
 
 class OpenThreads:
-    def __init__(self, db: Database, state_dir: Path) -> None:
-        self._db = db
-        self._state_dir = state_dir
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
         self._threads: dict[str, OpenThread] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._opening = asyncio.Lock()
@@ -150,16 +205,14 @@ class OpenThreads:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _connect(self, name: str | None) -> OpenThread:
-        address = replace(CHAT, thread=name)
-        earlier = await self._db.read(exchanges, address, _EARLIER_TURNS) if name else []
-        folder = Folder(self._state_dir)
+        folder = Folder(self._gateway.config.state_dir)
         if (connection := folder.connect()) is None:
             raise GatewayGoneError("The gateway takes no terminals just now.")
         with ExitStack() as held:
             link = held.enter_context(closing(await Link.over(connection)))
             client = Client(link, folder, held, Visitor(OPERATOR, CHAT.chat))
             thread = client.open(name)
-            self._threads[thread.name] = OpenThread(client, thread, earlier)
+            self._threads[thread.name] = OpenThread(self._gateway, client, thread)
             task = asyncio.create_task(self._hold(thread.name, held.pop_all()))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

@@ -15,6 +15,7 @@ from laneway.web import webhooks
 from laneway.web.api import build_api
 from laneway.web.api.common import Context
 from laneway.web.guard import CONSOLE_PATH, Guard
+from laneway.web.logins import Logins
 from laneway.web.open_threads import OpenThreads
 
 _CONSOLE = Path(__file__).with_name("console")
@@ -25,9 +26,8 @@ _MAX_BODY_BYTES = 8 << 20
 @asynccontextmanager
 async def site(gateway: Gateway, token: str) -> AsyncIterator[ASGIApp]:
     private = build_api()
-    private.state.context = context = Context(
-        gateway, token, OpenThreads(gateway.db, gateway.config.state_dir)
-    )
+    logins = Logins(gateway.db, token)
+    private.state.context = context = Context(gateway, token, logins, OpenThreads(gateway))
     private.add_route("/", lambda _: FileResponse(_CONSOLE / "index.html"))
     private.mount(CONSOLE_PATH, StaticFiles(directory=_CONSOLE))
     bounded = RequestBodyLimitMiddleware(private, _MAX_BODY_BYTES)
@@ -35,7 +35,7 @@ async def site(gateway: Gateway, token: str) -> AsyncIterator[ASGIApp]:
     # A webhook comes through a proxy or a tunnel, under any Host, and has a signature of its own.
     app = FastAPI(openapi_url=None)
     app.include_router(webhooks.router(gateway))
-    app.mount("", Guard(bounded, token, lambda: gateway.config.server))
+    app.mount("", Guard(bounded, token, logins, lambda: gateway.config.server))
     try:
         yield app
     finally:

@@ -24,14 +24,9 @@ def same(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(), secret.encode())
 
 
-class Tickets:
-    def __init__(self, token: str) -> None:
-        self._token = token
-        self._used: set[str] = set()
-
-    def redeem(self, ticket: str) -> bool:
-        claim, _, signed = ticket.rpartition(".")
-        if not same(signed, signature(self._token, claim)) or claim in self._used:
-            return False
-        self._used.add(claim)
-        return time.time() < int(claim.partition(".")[0])
+def read_ticket(ticket: str, token: str) -> tuple[str, float] | None:
+    """Its claim and its expiry, if it is genuine and still in time."""
+    claim, _, signed = ticket.rpartition(".")
+    expiry = claim.partition(".")[0]
+    is_good = same(signed, signature(token, claim)) and expiry.isdecimal()
+    return (claim, int(expiry)) if is_good and time.time() < int(expiry) else None

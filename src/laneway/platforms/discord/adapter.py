@@ -134,6 +134,13 @@ class Discord:
     def checkup(self) -> AsyncIterator[Finding]:
         return checkup.check(self._api)
 
+    async def link_to(self, address: Address, message_id: str | None) -> str | None:
+        # A thread has the id of its first message, which is itself in the channel.
+        is_inside = address.thread and message_id != address.thread
+        server = (await self._api.call("GET", f"/channels/{address.chat}")).get("guild_id", "@me")
+        within = (address.thread, message_id) if is_inside else (address.chat, message_id)
+        return "/".join(filter(None, ("https://discord.com/channels", server, *within)))
+
     async def close(self) -> None:
         await self._events.stop()
         await self._api.close()

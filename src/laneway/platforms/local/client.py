@@ -136,12 +136,10 @@ class Client:
         """Wait for the next news from the gateway."""
         await self._changed.wait()
 
-    async def listen(
-        self, show: Callable[[Thread, Posted], Awaitable[None]], *, whole: bool = False
-    ) -> NoReturn:
+    async def listen(self, show: Callable[[Thread, Posted], Awaitable[None]]) -> NoReturn:
         """Follow the threads, and `show` each post that isn't progress.
 
-        A screen can't be edited, so it gets only the new lines of an edit, unless `whole` is set.
+        A screen can't be edited, so it gets only the new lines of an edit.
         """
         async for frame in self._link.frames():
             match frame:
@@ -152,7 +150,7 @@ class Client:
                 case Posted():
                     thread = self.threads[frame.thread]
                     news = thread.take(frame)
-                    await show(thread, frame if whole else replace(frame, text=news))
+                    await show(thread, replace(frame, text=news))
                     self._link.send(Shown(frame.serial))
             self._changed.set()
             self._changed = asyncio.Event()

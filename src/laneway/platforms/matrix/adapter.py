@@ -7,7 +7,7 @@ from laneway.domain.conversation import Address, Attachment, Conversation, Messa
 from laneway.domain.errors import UnreachableError
 from laneway.domain.findings import Finding
 from laneway.domain.posts import Action, Part, Post, Rate, Uploaded
-from laneway.platforms.matrix import checkup, content, files, markup, posting
+from laneway.platforms.matrix import checkup, content, files, ids, markup, posting
 from laneway.platforms.matrix.api import Homeserver
 from laneway.platforms.matrix.encryption import Encryption
 from laneway.platforms.matrix.errands import Errands
@@ -121,6 +121,9 @@ class Matrix:
 
     def checkup(self) -> AsyncIterator[Finding]:
         return checkup.check(self._server, self._rooms, self._encryption)
+
+    async def link_to(self, address: Address, message_id: str | None) -> str | None:
+        return ids.link_to(room_of(address.chat), message_id or address.thread)
 
     async def close(self) -> None:
         await self._errands.cancel()

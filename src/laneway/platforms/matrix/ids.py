@@ -1,7 +1,7 @@
 """Matrix ids as people write them: in addresses, with their colons, and in links."""
 
 import re
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from laneway.domain import keys
 from laneway.domain.links import Link
@@ -24,3 +24,7 @@ def link(url: str) -> Link | None:
         # The link may have an alias, and one room can be two chats. An event's id is enough.
         return Link("matrix", unquote(found["event"]), None, or_in="!")
     return None
+
+
+def link_to(room: str, event: str | None) -> str:
+    return "https://matrix.to/#/" + "/".join(quote(id_, safe="") for id_ in (room, event) if id_)

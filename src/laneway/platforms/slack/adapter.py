@@ -124,6 +124,11 @@ class Slack:
     def checkup(self) -> AsyncIterator[Finding]:
         return checkup.check(self._api)
 
+    async def link_to(self, address: Address, message_id: str | None) -> str | None:
+        chat, message = f"https://slack.com/archives/{address.chat}", message_id or address.thread
+        thread = f"?thread_ts={address.thread}" if address.thread else ""
+        return f"{chat}/p{message.replace('.', '')}{thread}" if message else chat
+
     async def close(self) -> None:
         await self._directory.close()
         await self._api.close()

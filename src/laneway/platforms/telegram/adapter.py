@@ -128,6 +128,12 @@ class Telegram:
     def checkup(self) -> AsyncIterator[Finding]:
         return checkup.check(self._api)
 
+    async def link_to(self, address: Address, message_id: str | None) -> str | None:
+        """Only a supergroup's messages have links."""
+        number = address.chat.removeprefix("-100")
+        has_link = number != address.chat and message_id
+        return f"https://t.me/c/{number}/{message_id}" if has_link else None
+
     async def close(self) -> None:
         await self._api.close()
 

@@ -27,7 +27,7 @@ from laneway.runtime.questions import Answerer, Questions
 from laneway.runtime.registry import Registry
 from laneway.runtime.turns.erasing import Eraser
 from laneway.runtime.turns.lifecycle import Lifecycle
-from laneway.store.chats import addresses, messages, pairing, reuses
+from laneway.store.chats import addresses, messages, pairing, reuses, shown
 from laneway.store.chats.messages import Verdict
 from laneway.store.chats.outbox import Letter
 from laneway.store.talk import history, sessions
@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 
 _HOUR = 3600
 _FROM_A_STRANGER = "its sender isn't allowed to use this bot. Send it yourself if you trust it"
+# These commands, or their replies, hold words that can be deleted elsewhere.
+_QUOTING = ("remember", "memory", "sessions", "switch", "why", "status", "queue")
 _EDITABLE: tuple[Verdict, ...] = ("turn", "not_addressed", "denied")
 
 
@@ -73,6 +75,10 @@ class Intake:
         verdict = self._decide(tx, message, found, standing)
         reason = _reason(self.registry.config.rules, message, found, standing)
         messages.record(tx, message, verdict, reason, earlier)
+        if verdict != "turn" and shown.keeps_commands(message.conversation.address):
+            command = parse_command(message.text)
+            shown.add_message(tx, message, quotes=bool(command and command.name in _QUOTING))
+            tx.after(self.changes.note)
         if verdict == "turn" and message.quote and message.quote.id:
             reuses.add(tx, message.conversation.address, message.quote.id, message.id, "quoted")
         for part in message.parts:
@@ -211,7 +217,7 @@ class Intake:
             return
         if message.mentions_bot and not where.direct:
             addresses.follow(tx, where.address, where.sender)
-        if agents != found.base.agents and not message.agent:
+        if agents != found.base.agents and agents[0] in self.registry.config.agents:
             addresses.set_agent(tx, where.address, agents[0])
 
     def _addressed_turns(

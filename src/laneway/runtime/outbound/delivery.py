@@ -20,7 +20,7 @@ from laneway.runtime.outbound.line import Line, Parcel
 from laneway.runtime.outbound.outlet import Check, Outlet, ShutOutError
 from laneway.runtime.outbound.statuses import Statuses
 from laneway.runtime.tasks import Tasks
-from laneway.store.chats import files, outbox
+from laneway.store.chats import files, outbox, shown
 from laneway.store.chats.outbox import Letter
 from laneway.store.database import Database
 from laneway.store.talk import history
@@ -61,6 +61,7 @@ class Delivery:
     def post(self, tx: Tx, letter: Letter, buttons: tuple[Button, ...] = ()) -> None:
         """Store a letter with the rest of the transaction, and send it once that is durable."""
         tx.after(self._enqueue, Parcel(outbox.add(tx, letter, self._worker), buttons))
+        shown.add_letter(tx, letter)
 
     def tell(
         self, tx: Tx, turn: Turn, text: str, kind: PostKind = "notice", signed: bool = True

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from laneway.domain import cards
 from laneway.domain.turns import OPEN, State, Turn
 from laneway.runtime.outbound.delivery import Delivery, is_on_a_screen
-from laneway.store.chats import outbox
+from laneway.store.chats import outbox, shown
 from laneway.store.transaction import Tx
 from laneway.store.work import questions, turns
 
@@ -39,6 +39,8 @@ def close_question(
         if token in (None, letter.key):
             if question := questions.as_asked(tx, letter.key):
                 card = cards.closed(question, verdict, whole=is_on_a_screen(turn.address))
+                whole = cards.closed(question, verdict, whole=True)
+                shown.add_for_turn(tx, turn.address, turn.id, "question", whole)
             else:
                 card = f"{letter.text}\n\n{verdict}"
             delivery.close(tx, letter, card)

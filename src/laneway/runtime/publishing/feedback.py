@@ -100,7 +100,7 @@ class Feedback:
             self._looking.discard(branch.id)
 
     async def _look(self, branch: Branch) -> None:
-        if (forge := self._forge(branch)) is None:
+        if (forge := self.forge_of(branch)) is None:
             return
         is_busy = await self.db.read(_is_busy, branch) if branch.last_turn else False
         news, problem = await _gather(forge, branch, with_logs=not is_busy)
@@ -118,7 +118,7 @@ class Feedback:
         if branch.failures < _FAILURES_BEFORE_TELLING if problem else branch.failures:
             await self.db.insist(self._count_failure, branch.id, problem)
 
-    def _forge(self, branch: Branch) -> Forge | None:
+    def forge_of(self, branch: Branch) -> Forge | None:
         """None if the project now names another repository, which its token is for."""
         table = self.registry.config.projects.get(branch.project)
         project = table.named(branch.project) if table else None

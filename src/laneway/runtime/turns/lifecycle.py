@@ -42,6 +42,7 @@ from laneway.domain.turns import (
     Break,
     Facts,
     Outcome,
+    Remark,
     StopOrder,
     Turn,
     interrupted,
@@ -352,7 +353,9 @@ class Lifecycle:
         # There is no answer to find if the callee saw that nobody waited, and posted it itself.
         answer = history.answer_of(tx, callee)
         if answer is not None and (answer or not caller_speaks):
-            self.delivery.announce(tx, callee, report(callee, record.outcome, answer))
+            self.delivery.announce(tx, callee, remarks := report(callee, record.outcome, answer))
+            if _has_answer(remarks):
+                history.note_posted(tx, callee)
 
     # Stop.
 
@@ -519,7 +522,10 @@ class Lifecycle:
         usage.add(tx, turn, used)
         if outcome.joined is None and not ended.erased:
             returned_to = turn.options.caller if sequel.hands_back else None
-            history.add_turn(tx, turn, outcome.state, answer, returned_to, narration)
+            withheld = not _has_answer(sequel.remarks)
+            history.add_turn(
+                tx, turn, outcome.state, answer, returned_to, narration, withheld=withheld
+            )
         self.delivery.announce(tx, turn, sequel.remarks)
         if caller == self.coordination.worker:
             tx.after(self._hand_back, turn, outcome, answer)
@@ -673,6 +679,10 @@ class Lifecycle:
 
     def _here(self, tx: Tx, turn: Turn) -> str:
         return self.coordination.worker
+
+
+def _has_answer(remarks: Iterable[Remark]) -> bool:
+    return any(remark.kind == "answer" for remark in remarks)
 
 
 def _unwelcome(turn: Turn) -> Outcome:

@@ -15,6 +15,7 @@ from sqlalchemy import (
     func,
     insert,
     select,
+    update,
 )
 
 from laneway.domain.conversation import Attachment, Message
@@ -118,6 +119,8 @@ def add_turn(
     answer: str,
     returned_to: str | None = None,
     narration: str = "",
+    *,
+    withheld: bool = False,
 ) -> None:
     tx.lock(turn.audience)
     tx.run(
@@ -138,7 +141,15 @@ def add_turn(
         text=turn.text,
         answer=answer,
         narration=narration or None,
+        ended_at=tx.now,
+        withheld=withheld,
     )
+
+
+def note_posted(tx: Tx, turn: Turn) -> None:
+    """An answer that was kept for another agent has gone to the thread after all."""
+    posted = update(history).where(_c.place == turn.place, _c.chapter == turn.chapter)
+    tx.run(posted.where(_c.turn_id == turn.id).values(ended_at=tx.now, withheld=False))
 
 
 def add_post(tx: Tx, turn: Turn, place: str, chapter: int, text: str) -> None:

@@ -9,6 +9,7 @@ from laneway.domain import keys
 from laneway.domain.conversation import Address
 from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.notes import MOST_NOTES, Note, require_room
+from laneway.store.chats import shown
 from laneway.store.tables import lanes, notes
 from laneway.store.transaction import Tx
 
@@ -67,6 +68,7 @@ def add(
 
 def remove(tx: Tx, audience: Audience, number: int) -> None:
     tx.run(delete(notes).filter_by(audience=audience, number=number))
+    shown.remove_quoting(tx)
 
 
 def remove_by_id(tx: Tx, note_id: int) -> bool:
@@ -76,7 +78,9 @@ def remove_by_id(tx: Tx, note_id: int) -> bool:
 def remove_made_from(tx: Tx, chat: Address, message_ids: Collection[str]) -> set[Audience]:
     """Those that these messages, or their turns, have written. Gives their audiences."""
     made = (_c.chat == str(chat.whole_chat), _c.message_id.in_(message_ids))
-    return set(tx.run(delete(notes).where(*made).returning(_c.audience)).scalars())
+    if audiences := set(tx.run(delete(notes).where(*made).returning(_c.audience)).scalars()):
+        shown.remove_quoting(tx)
+    return audiences
 
 
 def may_reach(audience: Audience, session: SessionKey, place: str) -> bool:

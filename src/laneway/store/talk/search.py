@@ -36,32 +36,40 @@ class Hit:
     snippet: str
 
 
-def search(tx: Tx, query: str, audiences: Sequence[str] | None, limit: int) -> list[Hit]:
+def search(
+    tx: Tx, query: str, audiences: Sequence[str] | None, limit: int, before: int | None = None
+) -> list[Hit]:
     """The newest entries that hold every word of the query. None searches all audiences."""
     wanted = Query(query)
-    return list(islice(_hits(tx, wanted, audiences), limit)) if wanted.starts else []
+    return list(islice(_hits(tx, wanted, audiences, before), limit)) if wanted.starts else []
 
 
-def _hits(tx: Tx, query: Query, audiences: Sequence[str] | None) -> Iterator[Hit]:
-    for row in _candidates(tx, query, audiences):
+def _hits(
+    tx: Tx, query: Query, audiences: Sequence[str] | None, before: int | None
+) -> Iterator[Hit]:
+    for row in _candidates(tx, query, audiences, before):
         if snippet := query.snippet(f"{row.text}\n{row.answer}"):
             agent = row.agent or _an_agent_of(tx, row.audience)
             session = keys.session_key(agent, row.audience) if agent else None
             yield Hit(row.id, session, row.address, row.at, row.speaker, snippet)
 
 
-def _candidates(tx: Tx, query: Query, audiences: Sequence[str] | None) -> Iterator[AnyRow]:
+def _candidates(
+    tx: Tx, query: Query, audiences: Sequence[str] | None, before: int | None
+) -> Iterator[AnyRow]:
     """All that the index has yet to take in, and then what it points to."""
     indexed = search_index.indexed_until(tx)
     waiting = _ENTRIES.where(_c.id > indexed).limit(_BATCH)
     if audiences is not None:
         waiting = waiting.where(_c.audience.in_(audiences))
-    rows = tx.run(waiting).all()
+    rows = tx.run(waiting.where(_c.id < before) if before else waiting).all()
     while rows:
         yield from rows
         rows = tx.run(waiting.where(_c.id < rows[-1].id)).all()
 
     ids = search_index.candidates(tx, query.starts, audiences, indexed)
+    if before:
+        ids = (id_ for id_ in ids if id_ < before)
     while batch := list(islice(ids, _BATCH)):
         rows = tx.run(_ENTRIES.where(_c.id.in_(batch))).all()
         yield from (row for row in rows if audiences is None or row.audience in audiences)

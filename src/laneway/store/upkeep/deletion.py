@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Integer, bindparam, delete, exists, select
 from laneway.domain import keys
 from laneway.domain.errors import LanewayError
 from laneway.domain.keys import Audience, LaneKey, SessionKey
+from laneway.store.chats import shown
 from laneway.store.tables import (
     background,
     files,
@@ -114,6 +115,7 @@ def delete_turns(tx: Tx, key: SessionKey, ids: Sequence[int]) -> None:
     tx.run(delete(files).where(files.c.id.in_(stored - {None})))
     for table in (questions, background):
         tx.run(delete(table).where(table.c.turn_id.in_(ids)))
+    shown.remove_for_turns(tx, ids)
 
 
 def delete_entries(tx: Tx, key: SessionKey, ids: Sequence[int]) -> None:
@@ -131,6 +133,7 @@ def delete_entries(tx: Tx, key: SessionKey, ids: Sequence[int]) -> None:
     granted = (grants.c.place == bindparam("its_place"), grants.c.chapter == number)
     tx.run_each(delete(lanes).where(*context), contexts)
     tx.run_each(delete(grants).where(*granted, grants.c.agent == agent), contexts)
+    shown.remove_beside(tx, ids)
     forget_entries(tx, ids)
 
 
@@ -145,6 +148,7 @@ def delete_notes(tx: Tx, key: SessionKey) -> None:
 
 
 def forget_entries(tx: Tx, ids: Sequence[int]) -> None:
+    shown.remove_for_entries(tx, ids)
     tx.run(delete(history).where(_h.id.in_(ids)))
     search_index.remove(tx, ids)
 

@@ -18,14 +18,17 @@ from laneway.store.tables import (
     grants,
     history,
     is_open,
+    logins,
     messages,
     opened_hosts,
     outbox,
     pushed_branches,
     questions,
     reuses,
+    shown,
     turns,
     usage,
+    used_tickets,
 )
 from laneway.store.transaction import AnyRow, Tx
 from laneway.store.upkeep import deletion
@@ -88,6 +91,10 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
         Expiry(grants, grants.c.granted_at < ago(_GRANTS_KEPT)),
         Expiry(opened_hosts, (host.opened_at < ago(_GRANTS_KEPT)) & (host.place != EVERYWHERE)),
         Expiry(pushed_branches, pushed_branches.c.pushed_at < ago(_THREADS_KEPT)),
+        Expiry(shown, shown.c.turn_id.is_(None) & (shown.c.at < ago(_THREADS_KEPT))),
+        Expiry(logins, logins.c.expires_at < tx.now),
+        # A while longer, since the nodes' clocks may differ.
+        Expiry(used_tickets, used_tickets.c.expires_at < ago(_DAY)),
         Expiry(followers, ~in_active_thread),
         Expiry(addresses, (known.last_turn_at < ago(_THREADS_KEPT)) & unchosen & unlisted),
         Expiry(tables.names, tables.names.c.seen_at < ago(_USAGE_KEPT, holds_text=True)),
@@ -100,6 +107,7 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
         is_recent = history.c.agent.is_not(None) & history.c.at.between(since, tx.now)
         is_old = _before_first(tx, history, is_recent) & (history.c.at < since)
         found.append(Expiry(history, is_old, "history item"))
+        found.append(Expiry(shown, shown.c.at < since, "notice"))
         found.append(Expiry(tables.notes, tables.notes.c.at < since, "note"))
     return found
 

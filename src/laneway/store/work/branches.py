@@ -59,8 +59,11 @@ class Branch(Struct, frozen=True):
 
 def of_lane(tx: Tx, agent: str, place: str, topic: Topic) -> list[Branch]:
     """Oldest first."""
-    found = _where(tx, (_c.place == place) & (_c.agent == agent))
-    return [branch for branch in found if branch.topic == topic]
+    return [branch for branch in in_place(tx, agent, place) if branch.topic == topic]
+
+
+def in_place(tx: Tx, agent: str, place: str) -> list[Branch]:
+    return _where(tx, (_c.place == place) & (_c.agent == agent))
 
 
 def locked(tx: Tx, id_: int) -> Branch | None:

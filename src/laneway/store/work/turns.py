@@ -182,9 +182,13 @@ def recent(tx: Tx, address: Address, limit: int) -> list[Record]:
 
 def retryable(tx: Tx, address: Address, since: float, limit: int) -> list[Record]:
     """The latest turns at an address that didn't finish and weren't retried, oldest first."""
+    return _latest(tx, address, limit, *may_be_retried(since))[::-1]
+
+
+def may_be_retried(since: float) -> tuple[ColumnElement[bool], ...]:
     # Not a turn whose caller was still waiting for it: `!retry` runs the caller again instead.
-    recent = (is_retryable, turns.c.ended_at > since, turns.c.awaited_by.is_(None))
-    return _latest(tx, address, limit, *recent, turns.c.erased.is_(None))[::-1]
+    is_its_own = turns.c.awaited_by.is_(None)
+    return is_retryable, turns.c.ended_at > since, is_its_own, turns.c.erased.is_(None)
 
 
 def _latest(tx: Tx, address: Address, limit: int, *where: ColumnElement[bool]) -> list[Record]:

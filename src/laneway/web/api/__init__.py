@@ -12,6 +12,9 @@ from laneway.web.api import (
     chat,
     gateway,
     kept,
+    lanes,
+    login,
+    markdown,
     messages,
     names,
     pairings,
@@ -42,7 +45,7 @@ def build_api() -> FastAPI:
         exception_handlers={RequestValidationError: _bad_input, LanewayError: _refused},
     )
     talking = (sessions, turns, messages, chat, names)
-    for module in (gateway, *talking, pairings, schedules, projects, kept):
+    for module in (gateway, login, lanes, markdown, *talking, pairings, schedules, projects, kept):
         app.include_router(module.router)
     return app
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import JSONResponse
 
 from laneway.runtime.gateway import Gateway
+from laneway.web.logins import Logins
 from laneway.web.open_threads import OpenThreads
 
 Id = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f\x7f]+$")]
@@ -21,6 +22,7 @@ Limit = Annotated[int, Field(ge=1, le=100)]
 class Context:
     gateway: Gateway
     token: str
+    logins: Logins
     threads: OpenThreads
     closed: bool = False
 

@@ -1,4 +1,4 @@
-"""The gateway as a whole: its state, its metrics, its config and the way in."""
+"""The gateway as a whole: its state, its metrics and its config."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -22,7 +22,6 @@ from laneway.store.transaction import Tx
 from laneway.store.work import usage
 from laneway.store.work.usage import DayUsage, PersonUsage
 from laneway.web.api.common import Here, Id, Limit, event
-from laneway.web.guard import LOGIN_PATH, files_cookie
 from laneway.web.metrics import exposition
 
 router = APIRouter(tags=["gateway"])
@@ -30,7 +29,6 @@ router = APIRouter(tags=["gateway"])
 _BETWEEN_EVENTS = 0.4
 # Commands, terminals and the clock change things too, and tell no gateway.
 _LONGEST_SILENCE = 3
-_COOKIE_SECONDS = 365 * 86400
 
 Days = Annotated[int, Query(ge=1, le=366, description="Today and the days before it.")]
 
@@ -41,11 +39,6 @@ class Usage:
 
     days: list[str]
     rows: list[DayUsage]
-
-
-@dataclass(frozen=True, slots=True)
-class Login:
-    token: str
 
 
 @router.get("/api/status")
@@ -124,15 +117,6 @@ async def get_usage_by_person(here: Here, days: Days = 30, limit: Limit = 20) ->
     return await here.gateway.db.read(
         lambda tx: usage.top_people(tx, usage.last_days(tx, days)[0], limit)
     )
-
-
-@router.post(LOGIN_PATH)
-async def log_in(here: Here, response: Response) -> Login:
-    """For the console: trade a login link's ticket for the token and a cookie for its files."""
-    response.set_cookie(
-        *files_cookie(here.token), _COOKIE_SECONDS, httponly=True, samesite="strict"
-    )
-    return Login(here.token)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

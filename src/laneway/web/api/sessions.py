@@ -1,7 +1,7 @@
 """Sessions, their transcripts, and search."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Annotated
 from urllib.parse import unquote
 
@@ -14,11 +14,12 @@ from laneway.domain.names import key_at
 from laneway.domain.rules import DmScope, Rules, Threads
 from laneway.store.chats import names
 from laneway.store.talk import notes, search, sessions
-from laneway.store.talk.transcript_pages import Transcript, transcript
+from laneway.store.talk.transcript_pages import Entry, Transcript, transcript
 from laneway.store.transaction import Tx
 from laneway.store.work import activity
 from laneway.store.work.activity import LaneSummary
 from laneway.web.api.common import Here, Limit, Serial
+from laneway.web.open_threads import masked
 
 router = APIRouter(prefix="/api", tags=["sessions"])
 
@@ -86,13 +87,18 @@ async def get_transcript(
     key: Session,
     lane: Lane | None = None,
     before: Serial | None = None,
+    after: Annotated[int, Field(ge=0, le=2**53)] | None = None,
     limit: Limit = 30,
 ) -> Transcript:
     """The session's latest ended turns and the messages around them, or only one lane's."""
 
     def read(tx: Tx) -> Transcript:
         _existing(tx, key)
-        return transcript(tx, key, lane, before, limit)
+        page = transcript(tx, key, lane, before, limit, after)
+        return replace(page, entries=[*map(without_secrets, page.entries)])
+
+    def without_secrets(entry: Entry) -> Entry:
+        return replace(entry, messages=masked(here.gateway, entry.messages))
 
     return await here.gateway.db.read(read)
 
@@ -109,11 +115,12 @@ async def search_history(
     here: Here,
     q: Annotated[str, Query(min_length=1, max_length=200)],
     session: Session | None = None,
+    before: Serial | None = None,
     limit: Limit = 30,
 ) -> list[search.Hit]:
     """The newest entries that hold every word of `q`, anywhere or in one session's chat."""
     audiences = [keys.parse_session_key(session)[1]] if session else None
-    return await here.gateway.db.read(search.search, q, audiences, limit)
+    return await here.gateway.db.read(search.search, q, audiences, limit, before)
 
 
 def _matcher(tx: Tx, rules: Rules, text: str) -> Callable[[SessionKey], bool]:

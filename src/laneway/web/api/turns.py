@@ -7,8 +7,13 @@ from pydantic import Field
 
 from laneway.domain.conversation import LONGEST_MESSAGE
 from laneway.domain.questions import SKIP, Answer, Form, Question
+from laneway.domain.text import one_line
+from laneway.domain.turns import Turn
+from laneway.runtime.commands import control
 from laneway.runtime.questions import Answerer
 from laneway.runtime.reports import explain
+from laneway.store.talk import record
+from laneway.store.transaction import Tx
 from laneway.store.work import activity, questions, turns
 from laneway.store.work.activity import TurnSummary
 from laneway.store.work.questions import Asked
@@ -36,6 +41,11 @@ class Approval:
     """The label of each `choice`, with `deny` or `skip` last."""
     descriptions: dict[str, str]
     takes_text: bool
+    session: str
+    lane: str
+    speaker: str
+    request: str
+    """The first words of what the turn was asked."""
 
 
 class Verdict(Body):
@@ -67,10 +77,36 @@ async def stop_turn(here: Here, turn: Serial) -> None:
     raise HTTPException(404, _NO_SUCH_TURN)
 
 
+@router.post("/turns/{turn}/retry", status_code=204)
+async def retry_turn(here: Here, turn: Serial) -> None:
+    """Continue a turn that failed, or was stopped or interrupted, as `!retry` does."""
+    lifecycle = here.gateway.lifecycle
+
+    def retry(tx: Tx) -> tuple[int, str] | None:
+        if not (found := turns.find(tx, turn)):
+            return 404, _NO_SUCH_TURN
+        tx.lock(found.turn.audience)
+        if not record.retryable_among(tx, [turn]):
+            return 409, "Only an unfinished turn can be retried, once, within a week."
+        if not lifecycle.is_welcome(tx, found.turn):
+            return 409, "That turn's owner is no longer allowed there."
+        control.run_again(lifecycle, tx, found.turn, found.turn.message_id)
+        return None
+
+    if refusal := await here.gateway.db.write(retry):
+        raise HTTPException(*refusal)
+
+
 @router.get("/approvals")
 async def list_approvals(here: Here) -> list[Approval]:
     """The permissions, plans and questions that wait for an answer, oldest first."""
-    return [_approval(one) for one in await here.gateway.db.read(questions.listing)]
+
+    def read(tx: Tx) -> list[Approval]:
+        waiting = questions.listing(tx)
+        found = {r.turn.id: r.turn for r in turns.find_all(tx, [one.turn_id for one in waiting])}
+        return [_approval(one, found[one.turn_id]) for one in waiting if one.turn_id in found]
+
+    return await here.gateway.db.read(read)
 
 
 @router.post("/approvals/{approval}", status_code=204)
@@ -89,7 +125,7 @@ async def answer_approval(here: Here, approval: Id, verdict: Verdict) -> None:
         raise HTTPException(409, reason)
 
 
-def _approval(asked: Asked) -> Approval:
+def _approval(asked: Asked, turn: Turn) -> Approval:
     asks = asked.question
     offered = asks.options if asks.is_decision else (*asks.options, SKIP)
     return Approval(
@@ -99,4 +135,8 @@ def _approval(asked: Asked) -> Approval:
         choices={option.id: option.label for option in offered},
         descriptions={option.id: option.description for option in offered if option.description},
         takes_text=asks.form != "one" or asks.takes_words,
+        session=turn.session,
+        lane=turn.lane,
+        speaker=turn.speaker,
+        request=one_line(turn.text, 120),
     )

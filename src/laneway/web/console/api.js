@@ -22,6 +22,13 @@ export const get = (path, values = {}) => call("GET", path + query(values));
 export const post = (path, body) => call("POST", path, body);
 export const remove = (path) => call("DELETE", path);
 
+/** The drafts go too, since the next person at this browser may be another. */
+export async function signOut(everywhere) {
+  await remove(`/api/login${query({ everywhere })}`);
+  for (const key of Object.keys(localStorage)) if (key !== "theme") localStorage.removeItem(key);
+  location.replace("/");
+}
+
 async function call(method, path, body) {
   const response = await request(path, { method, body: body && JSON.stringify(body) });
   return response.status === 204 ? null : response.json();
@@ -29,7 +36,7 @@ async function call(method, path, body) {
 
 async function request(path, options) {
   const headers = {
-    authorization: `Bearer ${localStorage.token}`,
+    authorization: `Bearer ${localStorage.login}`,
     "content-type": "application/json",
   };
   const response = await fetch(path, { ...options, headers }).catch(() => {

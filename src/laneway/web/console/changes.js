@@ -4,24 +4,33 @@ import { follow } from "./api.js";
 
 const listeners = new Set();
 let clockAhead = 0;
+let lostAt;
 
-export const now = () => Date.now() / 1000 + clockAhead;
+/** It stands still while the gateway is away, as does all that the page knows. */
+export const now = () => lostAt ?? Date.now() / 1000 + clockAhead;
+
+export function noteChange() {
+  for (const listener of listeners) listener();
+}
 
 export function watchGateway(showConnected) {
   follow("/api/events", new AbortController().signal, {
     onEvent(event) {
-      clockAhead = event.now - Date.now() / 1000;
+      [clockAhead, lostAt] = [event.now - Date.now() / 1000, undefined];
       showConnected(true);
-      for (const listener of listeners) listener();
+      noteChange();
     },
-    onLoss: () => showConnected(false),
+    onLoss(error) {
+      lostAt = now();
+      showConnected(false, error);
+    },
   });
 }
 
-/** Refresh now and after each change, never twice at once, until the signal ends it. */
-export async function keepFresh(signal, refresh) {
+/** A call during a refresh makes it run once more afterwards, unless the signal has ended it. */
+export function oneAtATime(refresh, signal) {
   let [running, stale] = [false, false];
-  async function run() {
+  return async () => {
     stale = true;
     if (running) return;
     running = true;
@@ -33,8 +42,13 @@ export async function keepFresh(signal, refresh) {
     } finally {
       running = false;
     }
-  }
-  // A lost connection shows in the masthead, and the next event tries again.
+  };
+}
+
+/** Refresh now and after each change, until the signal ends it. */
+export async function keepFresh(signal, refresh) {
+  const run = oneAtATime(refresh, signal);
+  // A lost connection shows in the banner, and the next event tries again.
   const listener = () => run().catch(console.warn);
   listeners.add(listener);
   signal?.addEventListener("abort", () => listeners.delete(listener));

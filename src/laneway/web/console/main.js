@@ -1,13 +1,14 @@
 // The frame around every view: the address bar, the masthead and the keyboard.
 
-import { signIn } from "./api.js";
+import { Refusal, signIn, signOut } from "./api.js";
 import { keepFresh, watchGateway } from "./changes.js";
 import { h } from "./dom.js";
 import { current, toSearch } from "./links.js";
-import { empty } from "./parts.js";
+import { action, empty, toast } from "./parts.js";
 import { drawSidebar, refreshSidebar } from "./sidebar.js";
 import { chat } from "./views/chat.js";
 import { live } from "./views/live.js";
+import { isAtEnd } from "./views/messages.js";
 import { pairing } from "./views/pairing.js";
 import { route } from "./views/route.js";
 import { schedules } from "./views/schedules.js";
@@ -21,24 +22,54 @@ const VIEWS = new Map(
 );
 const element = (selector) => document.querySelector(selector);
 const [main, menu, searchForm] = ["main", "#menu", "#search"].map(element);
-let viewLifetime;
+// Where the reader was on each page that Back and Forward lead to.
+const places = new Map();
+let viewLifetime, place, hasFailed;
 
 async function show() {
   if (location.hash.startsWith("#ticket=")) return signIn();
   if (viewLifetime) main.focus();
   viewLifetime?.abort();
-  viewLifetime = new AbortController();
+  const lifetime = (viewLifetime = new AbortController());
+  const here = changePlace();
+  hasFailed = false;
   const root = h(".view");
   main.replaceChildren(root);
   main.scrollTop = 0;
   openMenu(false);
   try {
-    const shown = current();
+    const shown = { ...current(), place: here };
     drawSidebar();
-    await (VIEWS.get(shown.page) ?? live)(root, shown, viewLifetime.signal);
+    await (VIEWS.get(shown.page) ?? live)(root, shown, lifetime.signal);
+    if (!lifetime.signal.aborted && here.top !== undefined) scrolling().scrollTop = here.top;
   } catch (error) {
-    root.replaceChildren(empty("This can't be shown", error.message));
+    if (lifetime.signal.aborted) return;
+    lifetime.abort();
+    hasFailed = true;
+    root.className = "view";
+    root.replaceChildren(empty("This can't be shown", error.message, action("", "retry", "Retry", show)));
   }
+}
+
+const scrolling = () => element("main .scroller") ?? main;
+
+/** Note how far the last page was scrolled, and give what is remembered of the new one. */
+function changePlace() {
+  if (place && !hasFailed) {
+    const area = scrolling();
+    place.top = area !== main && isAtEnd(area) ? 1e9 : area.scrollTop;
+  }
+  if (!history.state) history.replaceState(Math.random(), "");
+  if (!places.has(history.state)) places.set(history.state, {});
+  return (place = places.get(history.state));
+}
+
+function showConnected(connected, error) {
+  const banner = element("#connection");
+  if (connected && banner.textContent && hasFailed) show();
+  const why = error instanceof Refusal ? error.message : "The gateway can't be reached.";
+  const text = connected ? "" : `${why} What you see may be out of date. Reconnecting…`;
+  if (banner.textContent !== text) banner.textContent = text;
 }
 
 const openMenu = (open) => menu.setAttribute("aria-expanded", open);
@@ -48,6 +79,9 @@ function setTheme(theme) {
 }
 
 menu.onclick = () => openMenu(menu.ariaExpanded !== "true");
+for (const button of document.querySelectorAll("#leaving button")) {
+  button.onclick = () => signOut(button.value).catch((error) => toast(error.message));
+}
 element("#skip").onclick = () => main.focus();
 element("#sidebar").onclick = (event) => void (event.target.closest("a") && openMenu(false));
 element("#theme").onclick = () => {
@@ -71,6 +105,4 @@ addEventListener("hashchange", show);
 setTheme(localStorage.theme);
 show();
 keepFresh(null, refreshSidebar).catch(console.warn);
-watchGateway((connected) => {
-  element("#connection").textContent = connected ? "" : "Reconnecting…";
-});
+watchGateway(showConnected);

@@ -30,6 +30,8 @@ def upgrade() -> None:
     _trace_messages()
     op.add_column("history", sa.Column("attachments", sa.JSON()))
     _add_pushed_branches()
+    _add_shown()
+    _add_logins()
     _add_for_operators()
 
 
@@ -248,3 +250,38 @@ def _add_background() -> None:
         sa.Column("commands", sa.JSON(), nullable=False),
         sa.Column("since", sa.Double(), nullable=False),
     )
+
+
+def _add_shown() -> None:
+    op.add_column("history", sa.Column("ended_at", sa.Double()))
+    op.add_column("history", sa.Column("withheld", sa.Boolean()))
+    op.create_table(
+        "shown",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("turn_id", sa.BigInteger()),
+        sa.Column("quotes", sa.Boolean()),
+        *(sa.Column(name, sa.Text()) for name in ("message_id", "speaker")),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("address", "kind", "text")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("shown_by_address", "shown", ["address", "at"])
+    op.create_index("shown_by_turn", "shown", ["turn_id"])
+    where = sa.text("quotes IS NOT NULL")
+    op.create_index("shown_quoting", "shown", ["id"], sqlite_where=where, postgresql_where=where)
+    # The turns' own rows still say why those of the last month didn't finish.
+    op.execute(
+        "INSERT INTO shown (at, address, kind, turn_id, text)"
+        " SELECT ended_at, address, 'failure', id, note FROM turns"
+        " WHERE note IS NOT NULL AND ended_at IS NOT NULL"
+        " AND state IN ('failed', 'cancelled', 'interrupted') ORDER BY id"
+    )
+
+
+def _add_logins() -> None:
+    for table, key in (("logins", "digest"), ("used_tickets", "claim")):
+        op.create_table(
+            table,
+            sa.Column(key, sa.Text(), primary_key=True),
+            sa.Column("expires_at", sa.Double(), nullable=False),
+        )

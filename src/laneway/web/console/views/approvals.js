@@ -1,10 +1,11 @@
 // What an agent asks: a permission, a plan's approval or a question, with its buttons.
 
 import { post, url } from "../api.js";
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { describeAddress } from "../format.js";
-import { toTurn } from "../links.js";
-import { codeBlock, markdown } from "../markdown.js";
+import { toSession } from "../links.js";
+import { codeBlock, markdown, prepare } from "../markup.js";
+import { learnNames } from "../names.js";
 import { action, form } from "../parts.js";
 
 const PLACEHOLDERS = {
@@ -15,22 +16,69 @@ const PLACEHOLDERS = {
   text: "Your answer",
 };
 
-export function approvalCard(asked) {
-  const { id, turn, agent, address } = asked;
-  const answer = (verdict) => post(url`/api/approvals/${id}`, verdict);
+const CALM_MS = 1000;
+let answeredAt = -Infinity;
+
+/** Wait with redrawing for as long as a second tap may follow an answer. */
+export function calm() {
+  const left = answeredAt + CALM_MS - performance.now();
+  return left > 0 && new Promise((resolve) => setTimeout(resolve, left));
+}
+
+export function prepareCards(approvals) {
+  const plans = approvals.filter(({ form }) => form === "plan").map(({ detail }) => detail);
+  return Promise.all([prepare(plans), learnNames(approvals.map(({ address }) => address))]);
+}
+
+/**
+ * Gives a function that draws the open requests, after `prepareCards`. One that has
+ * closed keeps its place above any that is open, and for `lingerMs`, so nothing slides under a finger.
+ */
+export function approvalCards(lingerMs = 0) {
+  const known = new Map();
+  return (approvals) => {
+    const now = performance.now();
+    for (const asked of approvals) known.set(asked.id, Object.assign(known.get(asked.id) ?? {}, { asked, openAt: now }));
+    const lastOpen = [...known.values()].findLastIndex((card) => card.openAt >= now - lingerMs);
+    for (const id of [...known.keys()].slice(lastOpen + 1)) known.delete(id);
+    return [...known.values()].map((card) => approvalCard(card, card.openAt === now));
+  };
+}
+
+function approvalCard(card, isOpen) {
+  const { asked } = card;
+  const { id, agent, address, session, lane, speaker, request } = asked;
+
+  function mark(verdict) {
+    card.verdict = verdict;
+    const shown = document.querySelector(`.approval[data-key="${id}"]`);
+    if (shown) fill(shown, [...approvalCard(card, true).childNodes]);
+  }
+
+  async function answer(given) {
+    answeredAt = performance.now();
+    mark(`You chose: ${asked.choices[given.choice] ?? "your own words"}`);
+    await post(url`/api/approvals/${id}`, given).catch((error) => {
+      mark(null);
+      throw error;
+    });
+  }
+
+  const verdict = card.verdict ?? (!isOpen && "No longer open");
+  const thread = [describeAddress(address), " · ", h("bdi", null, speaker), ": ", h("bdi", null, request)];
   return h(
     "section.card.approval",
-    { "data-key": id, "aria-label": `Request from ${agent}` },
-    h(
-      "p",
-      null,
-      h("strong", null, agent),
-      subject(asked),
-      h("a.muted", { href: toTurn(turn) }, `${describeAddress(address)} · turn ${turn}`),
-    ),
+    { "data-key": id, "aria-label": `Request from ${agent}, in turn ${asked.turn}` },
+    h("a.clip", { href: toSession(session, { lane }) }, thread),
+    h("p", null, h("strong", null, agent), subject(asked)),
     body(asked),
-    h(".buttons", null, buttons(asked, answer)),
-    asked.takes_text && reply(asked, answer),
+    h(
+      "fieldset",
+      { disabled: Boolean(verdict) },
+      h(".buttons", null, buttons(asked, answer)),
+      asked.takes_text && reply(asked, answer),
+      h("p.verdict", { role: "status" }, verdict),
+    ),
   );
 }
 

@@ -6,7 +6,7 @@ import { fill, h } from "../dom.js";
 import { toThread, toTurn } from "../links.js";
 import { markdown, prepare } from "../markup.js";
 import { action, choice, empty, form, heading } from "../parts.js";
-import { approvalCards, calm, plansOf } from "./approvals.js";
+import { approvalCards, calm, prepareCards } from "./approvals.js";
 import { drawnOnce, keepAtEnd, keepInView, markdownOf, shownMessage } from "./messages.js";
 
 const THREADS_AT_ONCE = 30;
@@ -57,7 +57,7 @@ export async function chat(root, { id: thread, place }, signal) {
     const [{ messages, earlier }, { busy, progress }] = [record, state];
     // A quick turn shows no progress of its own.
     const working = busy && !progress.length ? ["⏳ Working"] : progress;
-    await Promise.all([prepare([...messages.flatMap(markdownOf), ...working, ...plansOf(approvals)]), calm()]);
+    await Promise.all([prepare([...messages.flatMap(markdownOf), ...working]), prepareCards(approvals), calm()]);
     // `/retry` takes the latest turn that didn't finish, so only that one gets the button.
     const latest = !busy && messages.findLast((said) => said.retryable);
     keepPlace(scroller, () => {

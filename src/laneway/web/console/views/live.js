@@ -4,16 +4,19 @@ import { get } from "../api.js";
 import { keepFresh } from "../changes.js";
 import { fill, h } from "../dom.js";
 import { counted, number } from "../format.js";
+import { learnNames } from "../names.js";
 import { empty, heading, segments } from "../parts.js";
-import { approvalCard } from "./approvals.js";
+import { approvalCards, prepareCards } from "./approvals.js";
 import { timeline, turnsWithin } from "./timeline.js";
 
 const SPANS = [[60, "1 min"], [600, "10 min"], [3600, "1 h"], [86400, "24 h"]];
 const MOST_CELLS = 16;
+const ANSWERED_STAYS_MS = 5000;
 let chosenSpan;
 
 export async function live(root, _, signal) {
   let status, turns, approvals, span;
+  const cards = approvalCards(ANSWERED_STAYS_MS);
 
   function draw() {
     const shown = ([seconds]) => turnsWithin(turns, seconds).length;
@@ -23,7 +26,7 @@ export async function live(root, _, signal) {
       heading("Live", null, h(".accounts", null, status.accounts.map(accountChip))),
       status.accounts.filter((account) => account.problem).map(accountProblem),
       h(".figures", null, figures(status)),
-      approvals.map(approvalCard),
+      cards(approvals),
       h(
         "section.card",
         { "data-key": "timeline" },
@@ -42,6 +45,7 @@ export async function live(root, _, signal) {
     [status, turns, approvals] = await Promise.all(
       ["/api/status", "/api/turns", "/api/approvals"].map((path) => get(path)),
     );
+    await Promise.all([prepareCards(approvals), learnNames(turns.map((turn) => turn.address))]);
     if (!signal.aborted) draw();
   });
   // Only the clock moves between changes, and that needs nothing from the gateway.

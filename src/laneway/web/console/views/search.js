@@ -4,6 +4,7 @@ import { get } from "../api.js";
 import { fill, h } from "../dom.js";
 import { describeAddress, describeSession, moment } from "../format.js";
 import { toSearch, toSession } from "../links.js";
+import { learnNames } from "../names.js";
 import { action, empty, heading } from "../parts.js";
 
 const LIMIT = 50;
@@ -14,6 +15,7 @@ export async function search(root, { q = "", session, place }) {
 
   async function readMore() {
     const page = await get("/api/search", { q, session, before: hits.at(-1)?.id, limit: LIMIT + 1 });
+    await learnNames([...page.map((hit) => hit.address), session].filter(Boolean));
     hits.push(...page.slice(0, LIMIT));
     hasMore = page.length > LIMIT;
   }

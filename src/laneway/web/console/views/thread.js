@@ -6,6 +6,7 @@ import { fill, h } from "../dom.js";
 import { describeAddress } from "../format.js";
 import { toThread } from "../links.js";
 import { codeBlock, markdown, outward, prepare } from "../markup.js";
+import { learnNames } from "../names.js";
 import { pill } from "../parts.js";
 
 // Checks end without any news here, and a forge's rate limit is shared with the gateway's own calls.
@@ -52,7 +53,7 @@ export function threadPanel(session, lane, signal) {
 
 async function linkBack(path, { address, chat_thread: thread }) {
   if (thread) return h("a", { href: toThread(thread) }, "Open in Chat");
-  const link = await get(`${path}/link`);
+  const [link] = await Promise.all([get(`${path}/link`), learnNames([address])]);
   return link.url && outward(link.url, `Open in ${describeAddress(address)}`);
 }
 

@@ -6,8 +6,9 @@ import { fill, h } from "../dom.js";
 import { counted, describeSession, moment } from "../format.js";
 import { toSearch, toSession, toTurn } from "../links.js";
 import { prepare } from "../markup.js";
+import { learnNames } from "../names.js";
 import { action, empty, form, heading, pill } from "../parts.js";
-import { approvalCards, calm, plansOf } from "./approvals.js";
+import { approvalCards, calm, prepareCards } from "./approvals.js";
 import { drawnOnce, keepAtEnd, keepInView, markdownOf, message, shownMessage } from "./messages.js";
 import { markWords } from "./search.js";
 import { threadPanel } from "./thread.js";
@@ -89,6 +90,7 @@ export async function transcript(root, { id: key, lane, entry, q, place }, signa
       get("/api/turns"),
       get("/api/approvals"),
       get(`${path}/notes`),
+      learnNames([key]),
     ]);
     if (signal.aborted) return;
     const { title, agent, where } = describeSession(key);
@@ -108,7 +110,7 @@ export async function transcript(root, { id: key, lane, entry, q, place }, signa
   async function draw(keepPlace) {
     const { entries, earlier, later } = shown;
     const texts = entries.flatMap((one) => one.messages.flatMap(markdownOf));
-    await Promise.all([prepare([...texts, ...plansOf(approvals)]), calm()]);
+    await Promise.all([prepare(texts), prepareCards(approvals), calm()]);
     const nothing = !entries.length && !running.length && empty("Nothing is here", "It may have expired.");
     keepPlace(scroller, () => {
       fill(above, earlier && action("", "earlier", "Show earlier", showEarlier));
