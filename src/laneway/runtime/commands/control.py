@@ -91,17 +91,22 @@ def retry(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
         raise CommandError(f"That turn's agent, {literal(turn.agent)}, is no longer yours to use.")
     if not lifecycle.is_welcome(tx, turn):
         raise CommandError(f"Its owner, {literal(turn.speaker)}, is no longer allowed here.")
+    run_again(lifecycle, tx, turn, call.message.id)
+    return None
+
+
+def run_again(lifecycle: Lifecycle, tx: Tx, turn: Turn, message_id: str | None) -> None:
+    """`message_id` is that of the message which the retry answers."""
     again = replace(
         turn,
         text=_as_last_edited(tx, turn),
         origin="retry",
         options=replace(turn.options, awaited=False),
         # A turn that no person started has no message, and must not gain a person's rights by one.
-        message_id=turn.message_id and call.message.id,
+        message_id=turn.message_id and message_id,
         trace=Trace(agent=f"a retry of turn {turn.id}"),
     )
     lifecycle.submit(tx, again, retry_of=turn)
-    return None
 
 
 def _as_last_edited(tx: Tx, turn: Turn) -> str:

@@ -12,6 +12,7 @@ from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.turns import FINISHED, Turn
 from laneway.domain.work import Seat
 from laneway.store.chats import reuses
+from laneway.store.chats import shown
 from laneway.store.sql.prepared import Upsert
 from laneway.store.tables import erased_files, files, history, lanes, outbox, questions, seats
 from laneway.store.talk import search_index
@@ -57,6 +58,7 @@ def copies(tx: Tx, chat: Address, message_ids: Collection[str]) -> list[Copy]:
 
 def remove(tx: Tx, gone: Sequence[Copy]) -> None:
     if ids := [copy.id for copy in gone]:
+        shown.remove_for_entries(tx, ids)
         tx.run(delete(history).where(_h.id.in_(ids)))
         search_index.remove(tx, ids)
 
@@ -102,6 +104,7 @@ def erase_remains(tx: Tx, turn: Turn) -> None:
     stored = {*uploads, *(file.stored for file in turn.attachments)} - {None}
     tx.run(delete(files).where(files.c.id.in_(stored)))
     tx.run(delete(questions).where(questions.c.turn_id == turn.id))
+    shown.remove_for_turns(tx, [turn.id])
     entries = copies(tx, turn.address, [turn.message_id or ""])
     remove(tx, [copy for copy in entries if copy.turn_id == turn.id])
     note_files(tx, turn.agent, turn.seat, turn_prefix(turn.id))
