@@ -113,13 +113,13 @@ CREATE TABLE history (
 	returned_to TEXT, 
 	text TEXT NOT NULL, 
 	answer TEXT NOT NULL
-, narration TEXT, message_id TEXT, attachments JSON);
-INSERT INTO "history" VALUES(1,1.79889232857730436325e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','ann',1,0,'coder',1,'answered',NULL,'do: usage 100 20 0.5 ; say We indent with tabs.','We indent with tabs.',NULL,'m1',NULL);
-INSERT INTO "history" VALUES(2,1.7988923286921141148e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','bob',1,0,NULL,NULL,NULL,NULL,'a remark','',NULL,'m2',NULL);
-INSERT INTO "history" VALUES(3,1.79889232869998073579e+09,'discord:work:direct:ann','discord:work:direct:ann',1,'discord:work:dm-ann','ann',1,0,'coder',2,'answered',NULL,'배포는 금요일에 합니다','echo: 배포는 금요일에 합니다',NULL,'m4',NULL);
-INSERT INTO "history" VALUES(4,1.79889232876358294488e+09,'discord:work:direct:ann:new:2','discord:work:direct:ann',2,'discord:work:dm-ann','ann',1,0,'coder',3,'answered',NULL,'a second session','echo: a second session',NULL,'m6',NULL);
-INSERT INTO "history" VALUES(5,1.79889232884162926671e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m8',1,'discord:work:C1:m8','ann',1,0,'coder',4,'failed',NULL,'do: error broken','',NULL,'m8',NULL);
-INSERT INTO "history" VALUES(6,1.79889232888017678258e+09,'discord:work:chat:C2','discord:work:chat:C2:thread:m11',1,'discord:work:C2:m11','ann',1,0,'coder',7,'answered',NULL,'not yet sent','echo: not yet sent',NULL,'m11',NULL);
+, narration TEXT, message_id TEXT, attachments JSON, ended_at DOUBLE, withheld BOOLEAN);
+INSERT INTO "history" VALUES(1,1.79889232857730436325e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','ann',1,0,'coder',1,'answered',NULL,'do: usage 100 20 0.5 ; say We indent with tabs.','We indent with tabs.',NULL,'m1',NULL,NULL,NULL);
+INSERT INTO "history" VALUES(2,1.7988923286921141148e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m1',1,'discord:work:C1:m1','bob',1,0,NULL,NULL,NULL,NULL,'a remark','',NULL,'m2',NULL,NULL,NULL);
+INSERT INTO "history" VALUES(3,1.79889232869998073579e+09,'discord:work:direct:ann','discord:work:direct:ann',1,'discord:work:dm-ann','ann',1,0,'coder',2,'answered',NULL,'배포는 금요일에 합니다','echo: 배포는 금요일에 합니다',NULL,'m4',NULL,NULL,NULL);
+INSERT INTO "history" VALUES(4,1.79889232876358294488e+09,'discord:work:direct:ann:new:2','discord:work:direct:ann',2,'discord:work:dm-ann','ann',1,0,'coder',3,'answered',NULL,'a second session','echo: a second session',NULL,'m6',NULL,NULL,NULL);
+INSERT INTO "history" VALUES(5,1.79889232884162926671e+09,'discord:work:chat:C1','discord:work:chat:C1:thread:m8',1,'discord:work:C1:m8','ann',1,0,'coder',4,'failed',NULL,'do: error broken','',NULL,'m8',NULL,NULL,NULL);
+INSERT INTO "history" VALUES(6,1.79889232888017678258e+09,'discord:work:chat:C2','discord:work:chat:C2:thread:m11',1,'discord:work:C2:m11','ann',1,0,'coder',7,'answered',NULL,'not yet sent','echo: not yet sent',NULL,'m11',NULL,NULL,NULL);
 CREATE TABLE "lane_nodes" (
 	place TEXT NOT NULL, 
 	agent TEXT NOT NULL, 
@@ -145,6 +145,11 @@ INSERT INTO "lanes" VALUES('lane:coder:discord:work:chat:C1:thread:m8','coder','
 INSERT INTO "lanes" VALUES('lane:coder:discord:work:chat:C1:thread:m9','coder','agent:coder:discord:work:chat:C1',1,'','{"id":"73a046c1ccc54b38ba85be25e27a2681","cwd":"/srv/laneway/state/sessions/coder-work-c1-b8e7cef9d5c813ad38a7-5b32425d1fab/work","model":null,"mode":null,"billed":0.0,"banked":0.0,"store":null}',NULL,1.79889232887347650527e+09,NULL);
 INSERT INTO "lanes" VALUES('lane:coder:discord:work:chat:C2:thread:m11','coder','agent:coder:discord:work:chat:C2',1,'','{"id":"53b2e71a9cfc475b9bb7f2142247bf28","cwd":"/srv/laneway/state/sessions/coder-work-c2-2226c57341f2047683ae-f4f70d58a20b/work","model":null,"mode":null,"billed":0.0,"banked":0.0,"store":null}',5,1.79889232891800427433e+09,NULL);
 INSERT INTO "lanes" VALUES('lane:coder:discord:work:direct:ann','coder','agent:coder:discord:work:direct:ann:new:2',2,'','{"id":"39db7cbf938f42e68fa96fb7738af260","cwd":"/srv/laneway/state/sessions/coder-direct-ann-65a7ea1c6ca791e3dc60-c0b81c99b7dc/work","model":null,"mode":null,"billed":0.0,"banked":0.0,"store":null}',3,1798892328.80336,NULL);
+CREATE TABLE logins (
+	digest TEXT NOT NULL, 
+	expires_at DOUBLE NOT NULL, 
+	PRIMARY KEY (digest)
+);
 CREATE TABLE messages (
 	account TEXT NOT NULL, 
 	chat TEXT NOT NULL, 
@@ -359,6 +364,18 @@ INSERT INTO "sessions" VALUES('agent:coder:discord:work:chat:C1','coder','shared
 INSERT INTO "sessions" VALUES('agent:coder:discord:work:chat:C2','coder','shared',1,1,1.79889232888017678258e+09);
 INSERT INTO "sessions" VALUES('agent:coder:discord:work:direct:ann','coder','per-account-channel-peer',1,1,1.79889232869998073579e+09);
 INSERT INTO "sessions" VALUES('agent:coder:discord:work:direct:ann:new:2','coder','per-account-channel-peer',1,1,1.79889232876358294488e+09);
+CREATE TABLE shown (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	at DOUBLE NOT NULL, 
+	turn_id BIGINT, 
+	quotes BOOLEAN, 
+	message_id TEXT, 
+	speaker TEXT, 
+	address TEXT NOT NULL, 
+	kind TEXT NOT NULL, 
+	text TEXT NOT NULL
+);
+INSERT INTO "shown" VALUES(1,1.79889232885316181177e+09,4,NULL,NULL,NULL,'discord:work:C1:m8','failure','Agent coder failed: broken');
 CREATE TABLE slots (
 	turn_id BIGINT NOT NULL, 
 	worker TEXT NOT NULL, 
@@ -421,6 +438,11 @@ CREATE TABLE usage (
 
 ;
 INSERT INTO "usage" VALUES('2027-01-02','coder','discord:ann',120,0.5,0,0);
+CREATE TABLE used_tickets (
+	claim TEXT NOT NULL, 
+	expires_at DOUBLE NOT NULL, 
+	PRIMARY KEY (claim)
+);
 CREATE INDEX history_by_audience ON history (audience, id);
 CREATE INDEX history_by_place ON history (place, chapter, id);
 CREATE INDEX terminal_history ON history (address, id) WHERE substr(address, 1, 6) = 'local:';
@@ -442,9 +464,13 @@ CREATE INDEX history_by_message ON history (message_id);
 CREATE INDEX reuses_by_user ON reuses (used_by);
 CREATE INDEX pushed_branches_by_place ON pushed_branches (place);
 CREATE INDEX pushed_branches_by_time ON pushed_branches (next_at);
+CREATE INDEX shown_by_address ON shown (address, at);
+CREATE INDEX shown_by_turn ON shown (turn_id);
+CREATE INDEX shown_quoting ON shown (id) WHERE quotes IS NOT NULL;
 CREATE INDEX ignored_messages ON messages (received_at) WHERE verdict = 'denied' OR verdict = 'not_addressed' OR verdict = 'too_large' OR verdict = 'too_many' OR verdict = 'unreadable' OR verdict = 'failed';
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turns',7);
 INSERT INTO "sqlite_sequence" VALUES('history',6);
 INSERT INTO "sqlite_sequence" VALUES('outbox',8);
+INSERT INTO "sqlite_sequence" VALUES('shown',1);
 COMMIT;

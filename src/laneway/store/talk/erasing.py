@@ -11,8 +11,7 @@ from laneway.domain.conversation import Address
 from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.turns import FINISHED, Turn
 from laneway.domain.work import Seat
-from laneway.store.chats import reuses
-from laneway.store.chats import shown
+from laneway.store.chats import reuses, shown
 from laneway.store.sql.prepared import Upsert
 from laneway.store.tables import erased_files, files, history, lanes, outbox, questions, seats
 from laneway.store.talk import search_index
