@@ -62,7 +62,7 @@ async def serving(config: schema.Config) -> AsyncIterator[Gateway]:
     from laneway.platforms.local.control import taking_requests
 
     async def reload() -> dict[str, Any]:
-        return asdict(await gateway.reloader.reload()) | {"path": str(config.source)}
+        return asdict(await gateway.reloader.reload()) | {"path": str(gateway.config.source)}
 
     async def look_for_schedules() -> dict[str, Any]:
         gateway.schedules.wake()
@@ -221,9 +221,7 @@ async def running(
                 config,
                 db,
                 platforms=platforms,
-                parts=Parts(
-                    config.source, config.needs_trust, config.state_dir, pool, isolation, door.url
-                ),
+                parts=Parts(config, pool, isolation, door.url),
                 standalone=standalone,
                 tools_url=door.url + TOOLS_PATH,
             )
@@ -237,26 +235,26 @@ async def running(
 class Parts(Struct, frozen=True):
     """Makes what a config names, at the start and at each reload."""
 
-    source: Path | None
-    needs_trust: bool
-    state_dir: Path
+    first: schema.Config
+    """The config at the start, which says where later ones come from."""
     pool: Pool
     isolation: Isolation
     own_url: str
 
     def read_config(self) -> schema.Config:
-        from laneway.config.load import load_config
+        from laneway.config.load import find_config, load_config, needs_trust
 
-        if self.source is None:
-            raise LanewayError("This gateway's config didn't come from a file.")
-        config = load_config(
-            self.source, default_preset=default_preset, only_if_trusted=self.needs_trust
-        )
+        source, only_if_trusted = self.first.source, self.first.needs_trust
+        if self.first.is_unwritten:
+            source, only_if_trusted = find_config(None), needs_trust(None)
+        if source is None:
+            raise LanewayError("This gateway has no config file. `laneway init` writes one.")
+        config = load_config(source, default_preset=default_preset, only_if_trusted=only_if_trusted)
         self.isolation.check(config)
         return with_filed_keys(config)
 
     def platform(self, name: str, account: schema.AnyAccount) -> Platform:
-        return platform_for(name, account, self.state_dir)
+        return platform_for(name, account, self.first.state_dir)
 
     def agent(self, config: schema.Config, name: str) -> tuple[Agent, Workspaces]:
         from laneway.agents.build import build_agent

@@ -3,10 +3,10 @@
 import pytest
 
 from laneway import forges
-from laneway.cli.doctor.projects import check_project
 from laneway.domain.projects import Project
 from laneway.domain.pulls import Comment
 from laneway.forges import ForgeError
+from laneway.setup.repositories import check_project
 from tests.support.gitea import WORKFLOW
 
 

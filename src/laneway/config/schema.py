@@ -249,16 +249,23 @@ class Config(Section):
     )
     webhooks: dict[str, Webhook] = Field(default={}, description="Turns that a request starts.")
     _source: Path | None = PrivateAttr(default=None)
+    _is_unwritten: bool = PrivateAttr(default=False)
     _needs_trust: bool = PrivateAttr(default=False)
 
     def model_post_init(self, context: dict[str, Any] | None) -> None:
         self._source = context.get("file") if context else None
+        self._is_unwritten = self._source is not None and not self._source.exists()
         self._needs_trust = bool(context and context.get("needs_trust"))
 
     @property
     def source(self) -> Path | None:
         """The file that this was read from."""
         return self._source
+
+    @property
+    def is_unwritten(self) -> bool:
+        """Whether these are the defaults, because there was no file."""
+        return self._is_unwritten
 
     @property
     def needs_trust(self) -> bool:

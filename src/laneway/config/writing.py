@@ -11,6 +11,7 @@ from typing import Any
 import tomlkit
 
 from laneway import atomic
+from laneway.config import trust
 from laneway.config.explain import tables
 from laneway.config.load import parse_config, parse_toml, with_an_agent
 from laneway.config.problems import InputError, Key, dotted, quoted
@@ -77,6 +78,14 @@ def replace(path: Path, text: str) -> None:
         raise LanewayError(f"Can't write {target}: {error.strerror}.") from error
     except UnicodeEncodeError:
         raise InputError(f"Can't write {target}: a value is not valid text.") from None
+
+
+def replace_keeping_trust(path: Path, text: str) -> None:
+    """For a change of laneway's own making."""
+    was_trusted = trust.holds(path)
+    replace(path, text)
+    if was_trusted:
+        trust.grant(path)
 
 
 def literal(text: str) -> str:

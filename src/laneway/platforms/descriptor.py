@@ -4,7 +4,7 @@ Every command loads every descriptor, so one imports its adapter only when asked
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
@@ -125,3 +125,18 @@ class Descriptor(Struct, frozen=True, kw_only=True):
     @property
     def has_teams(self) -> bool:
         return issubclass(self.account, TeamAccount)
+
+    def missing(self, given: Mapping[str, str]) -> str:
+        """The variables that would answer the open questions, in words."""
+
+        def unset(questions: Sequence[Question]) -> str:
+            return " and ".join(one.variable for one in questions if one.key not in given)
+
+        sign_in = self.sign_in
+        if not sign_in or sign_in.gives in given:
+            return unset(self.questions)
+        if instead := unset(sign_in.questions):
+            last = next(one for one in self.questions if one.key == sign_in.gives)
+            others = [one for one in self.questions if one is not last]
+            return f"{unset([*others, last])} (or, in its place, {instead})"
+        return unset([one for one in self.questions if one.key != sign_in.gives])

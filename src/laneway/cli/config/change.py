@@ -108,11 +108,7 @@ def _change(
         if asks and not typer.confirm("Write this change?", err=True):
             raise LanewayError("Nothing was changed.")
         if not dry_run:
-            # Looked at now, since the files may have changed while the question was open.
-            stays_trusted = trust.holds(path)
-            writing.replace(path, after.text)
-            if stays_trusted:
-                trust.grant(path)
+            writing.replace_keeping_trust(path, after.text)
 
     if not as_json:
         output.say(f"{'Would change' if dry_run else 'Changed'} {dotted(key)} in {path}.")

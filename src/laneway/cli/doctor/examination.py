@@ -4,23 +4,24 @@ import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 
+from laneway.app import platform_for
 from laneway.cli.doctor import machine
-from laneway.cli.doctor.accounts import check_account
 from laneway.cli.doctor.agents import check_agent
 from laneway.cli.doctor.live import check_live
-from laneway.cli.doctor.projects import check_project, check_workspaces
 from laneway.cli.doctor.sharing import sharing
 from laneway.cli.options import read_config, read_config_offline
 from laneway.cli.output import UsageError
 from laneway.config.advice import advise
 from laneway.config.automation import address_fault
 from laneway.config.load import find_config
-from laneway.config.platforms import DESCRIPTORS, as_typed, parse_address
+from laneway.config.platforms import DESCRIPTORS, LABELS, as_typed, parse_address
 from laneway.config.problems import ConfigError, Problem
 from laneway.config.schema import Config
 from laneway.domain.conversation import TERMINAL_PLATFORM
 from laneway.domain.findings import Finding
 from laneway.platforms.uninstalled import Uninstalled
+from laneway.setup.accounts import check_account
+from laneway.setup.repositories import check_project, check_workspaces
 
 _AGENTS_AT_ONCE = 4
 
@@ -95,8 +96,13 @@ async def _try_out(config: Config, unset: set[object], ask: bool) -> dict[str, l
         async with slots:
             return await check_agent(config, name, ask=ask)
 
+    async def check_its_account(name: str) -> list[Finding]:
+        account = config.accounts[name]
+        adapter = platform_for(name, account, config.state_dir)
+        return await check_account(adapter, LABELS[account.platform])
+
     checks = {
-        f"account {name}": check_account(config, name)
+        f"account {name}": check_its_account(name)
         for name in config.accounts
         if ("accounts", name) not in unset
     }

@@ -12,7 +12,6 @@ from tempfile import NamedTemporaryFile
 from typing import TypeVar
 
 from laneway.app import platform_for
-from laneway.cli.doctor.diagnosis import FAILURES, diagnose
 from laneway.config.platforms import DESCRIPTORS
 from laneway.config.schema import Config
 from laneway.domain.conversation import Address, Conversation
@@ -22,6 +21,7 @@ from laneway.domain.posts import Post, Uploaded
 from laneway.domain.text import counted
 from laneway.platforms.descriptor import Descriptor, Step
 from laneway.ports import CarriesFiles, Deletes, Locates, Platform, Reacts, ReadsBack
+from laneway.setup.diagnosis import FAILURES, diagnose
 
 T = TypeVar("T")
 

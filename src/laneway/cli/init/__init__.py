@@ -53,7 +53,7 @@ def init(
     """Set up an agent and a bot, and write a new config."""
     from laneway.cli.init.interview import Interview
     from laneway.config import writing
-    from laneway.config.load import path_for_config, trust_own
+    from laneway.config.load import path_for_config
     from laneway.config.variables import secrets_file
 
     path = path_for_config(config_path)
@@ -69,10 +69,9 @@ def init(
     interview.choose_project(project, setup, check=check)
     if interview.choose_account(platform, api_url, check=check):
         interview.choose_admins(admin or [], interview.asks if pair is None else pair)
-    config = writing.create(path, interview.document, interview.secrets)
-    trust_own(path)
+    config = interview.plan.write()
 
-    secrets = secrets_file(path) if interview.secrets else None
+    secrets = secrets_file(path) if interview.plan.secrets else None
     if as_json:
         output.say_json(
             {

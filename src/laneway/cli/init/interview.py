@@ -2,51 +2,39 @@
 
 import asyncio
 import os
-import re
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import typer
-from pydantic import TypeAdapter, ValidationError
 
-from laneway.agents.git import checkout_around
 from laneway.agents.presets import PRESETS, installed
+from laneway.app import platform_for
 from laneway.cli import output
 from laneway.cli.doctor import show
-from laneway.cli.doctor.accounts import check_account
-from laneway.cli.doctor.diagnosis import FAILURES, diagnose
-from laneway.cli.doctor.projects import check_project
-from laneway.cli.init import projects
 from laneway.cli.init.pairing import first_user
-from laneway.config.explain import explain
-from laneway.config.load import parse_config
 from laneway.config.platforms import DESCRIPTORS
 from laneway.config.problems import ConfigError, unknown
-from laneway.config.schema import Config
-from laneway.config.variables import read_secrets, secrets_file
-from laneway.config.writing import literal
+from laneway.config.variables import secrets_file
 from laneway.domain.errors import LanewayError
 from laneway.domain.findings import Finding
 from laneway.platforms.descriptor import Descriptor, Question
 from laneway.platforms.uninstalled import Uninstalled
-
-_A_KEY = re.compile(r"_(KEY|TOKEN)$")
+from laneway.setup import projects
+from laneway.setup.accounts import check_account
+from laneway.setup.diagnosis import FAILURES, diagnose
+from laneway.setup.plan import AGENT, Plan, fault_in, key_variables
 
 
 class Interview:
     def __init__(self, path: Path, *, asks: bool, quiet: bool) -> None:
         self.asks = asks
-        self.document: dict[str, Any] = {}
-        self.secrets: dict[str, str] = {}
-        self._path = path
+        self.plan = Plan(path)
         self._quiet = quiet
         self._typed: dict[str, str] = {}
         """What was typed in view, to offer again at the next try."""
-        self._stored = read_secrets(secrets_file(path))
 
     def choose_agent(self, preset: str | None, cwd: Path | None) -> None:
         if cwd and not cwd.is_dir():
@@ -64,37 +52,30 @@ class Interview:
         elif preset not in found:
             output.warn(f"warning: install it with `npm install -g {PRESETS[preset].package}`.")
 
-        table: dict[str, Any] = {"preset": preset}
-        if cwd:
-            table["cwd"] = literal(str(cwd.resolve()))
-        table["permissions"] = "auto"
-        if names := self._keys(preset):
-            table["env"] = {name: f"${{{name}}}" for name in names}
-        self.document["agents"] = {"coder": table}
+        self.plan.set_agent(preset, self._keys(preset), cwd)
 
     def choose_project(self, given: str | None, setup: str | None, *, check: bool) -> None:
-        agent = self.document["agents"]["coder"]
+        plan, is_retry = self.plan, False
+        agent = plan.document["agents"][AGENT]
         asks = self.asks and agent["preset"] != "demo" and "cwd" not in agent
         while place := self._place(given, asks=asks):
-            if isinstance(place, Path) and not checkout_around(place):
+            if plan.work_in_if_plain(place):
                 self._say(
                     "That is no git repository, so all threads will work in the folder itself."
                 )
-                agent["cwd"] = literal(str(place))
                 return
-            table = {"path" if isinstance(place, Path) else "url": literal(str(place))}
-            token = self._add_forge(table, projects.host_of(place))
-            if line := setup or (self.asks and self._ask_setup(projects.likely_setup(place))):
-                table["setup"] = literal(line)
-            self.document["projects"] = {(name := projects.name_for(place)): table}
-            if not check or self._project_works(name, token):
+            token, forge = self._forge_of(place, is_retry=is_retry)
+            line = setup or (self._ask_setup(projects.likely_setup(place)) if self.asks else "")
+            plan.set_project(place, token, forge, line)
+            self._show(findings := plan.check_project() if check else [])
+            if all(finding.level != "problem" for finding in findings):
                 return
             if not self.asks:
                 raise LanewayError("Nothing was written. --no-check skips the check.")
             if self._choose("Then", ["retype", "continue"]) == "continue":
                 return
-            del self.document["projects"]
-            given = None
+            plan.drop_project()
+            given, is_retry = None, is_retry or bool(token)
 
     def choose_account(self, platform: str | None, api_url: str | None, *, check: bool) -> bool:
         if platform is None and self.asks:
@@ -105,13 +86,13 @@ class Interview:
         descriptor = DESCRIPTORS[platform]
         if not descriptor.is_installed:
             raise Uninstalled(descriptor).error
-        if api_url and (fault := _fault(descriptor, "api_url", api_url)):
+        if api_url and (fault := fault_in(descriptor, "api_url", api_url)):
             raise output.UsageError(f"--api-url {fault}.")
         flags = {"api_url": api_url} if api_url else {}
         answers = self._given(descriptor.questions) | flags
         if descriptor.sign_in and descriptor.sign_in.gives not in answers:
             answers |= self._given(descriptor.sign_in.questions)
-        if missing := _missing(descriptor, answers):
+        if missing := descriptor.missing(answers):
             if not self.asks:
                 raise output.UsageError(f"--platform {platform} needs {missing} to be set.")
             self._say(descriptor.guide)
@@ -123,7 +104,7 @@ class Interview:
                     raise LanewayError("Nothing was written.")
                 answers = dict(flags)
                 continue
-            self._set_account(platform, answers)
+            self.plan.set_account(platform, answers)
             self._show(findings := self._examine(check))
             if all(finding.level != "problem" for finding in findings):
                 return True
@@ -134,18 +115,20 @@ class Interview:
             check = check and again != "continue"
 
     def choose_admins(self, ids: Sequence[str], pairs: bool) -> None:
-        (name, table), *_ = self.document["accounts"].items()
+        (name,) = self.plan.document["accounts"]
         if not ids and pairs:
-            sender = first_user(self._config(), name, output.warn if self._quiet else output.say)
+            sender = first_user(
+                self.plan.config(), name, output.warn if self._quiet else output.say
+            )
             ids = [sender] if sender else []
-        table |= {"admins": [*map(literal, ids)], "allow": []}
+        self.plan.set_admins(ids)
 
     def say_what_is_next(self, config_path: Path | None) -> None:
         laneway = "laneway"
         if Path(sys.argv[0]).name == laneway and not shutil.which(laneway):
             laneway = shlex.quote(min(sys.argv[0], f"./{os.path.relpath(sys.argv[0])}", key=len))
         option = f" --config {shlex.quote(str(config_path))}" if config_path else ""
-        accounts = self.document.get("accounts", {})
+        accounts = self.plan.document.get("accounts", {})
         steps = [("doctor", "checks the agent's login, and all the rest")]
         if accounts:
             steps.append(("serve", "starts the bot; then send it a direct message"))
@@ -158,13 +141,16 @@ class Interview:
 
     def _examine(self, check: bool) -> list[Finding]:
         try:
-            config = self._config()
+            config = self.plan.config()
         except ConfigError as error:
             if not self.asks:
                 raise
             return [Finding("problem", problem.text) for problem in error.problems]
-        (name,) = config.accounts
-        return asyncio.run(check_account(config, name)) if check else []
+        if not check:
+            return []
+        ((name, account),) = config.accounts.items()
+        adapter = platform_for(name, account, config.state_dir)
+        return asyncio.run(check_account(adapter, DESCRIPTORS[account.platform].label))
 
     def _show(self, findings: Sequence[Finding]) -> None:
         for finding in findings:
@@ -183,7 +169,7 @@ class Interview:
             if not sign_in or question.key != sign_in.gives:
                 value = answers[question.key] = answers.get(question.key) or self._ask(question)
                 # Checked at once, because a password may be sent to where this one points.
-                if not question.secret and (fault := _fault(descriptor, question.key, value)):
+                if not question.secret and (fault := fault_in(descriptor, question.key, value)):
                     return Finding("problem", f"{question.variable} {fault}")
             elif all(one.key not in answers for one in (question, *sign_in.questions)) and (
                 typed := self._ask(question, " (Enter to sign in with a password)")
@@ -197,26 +183,6 @@ class Interview:
                 return diagnose(error, descriptor.label)
         return None
 
-    def _set_account(self, platform: str, answers: Mapping[str, str]) -> None:
-        table = {"platform": platform}
-        for question in DESCRIPTORS[platform].questions:
-            if question.secret:
-                self.secrets[question.variable] = answers[question.key]
-                table[question.key] = f"${{{question.variable}}}"
-            else:
-                table[question.key] = literal(answers[question.key])
-        if api_url := answers.get("api_url"):
-            table["api_url"] = literal(api_url)
-        self.document["accounts"] = {platform: table}
-
-    def _config(self) -> Config:
-        # What was just typed counts, whatever the environment holds.
-        (platform, table), *_ = self.document["accounts"].items()
-        questions = DESCRIPTORS[platform].questions
-        typed = {one.key: literal(self.secrets[one.variable]) for one in questions if one.secret}
-        document = self.document | {"accounts": {platform: table | typed}}
-        return parse_config(document, self._path, (), self.secrets)
-
     def _place(self, given: str | None, *, asks: bool) -> Path | str | None:
         question = "Project: a repository's URL, or a folder (Enter for none)"
         while typed := given or (asks and typer.prompt(question, "", show_default=False).strip()):
@@ -228,53 +194,38 @@ class Interview:
                 self._say(str(error))
         return None
 
-    def _add_forge(self, table: dict[str, str], host: str | None) -> str | None:
-        """Gives the token, which opens a private repository, and pull requests."""
-        if host is None:
-            return None
-        variable = "GITHUB_TOKEN" if host == "github.com" else "FORGE_TOKEN"
-        is_retry = self.secrets.pop(variable, None) is not None
+    def _forge_of(self, place: Path | str, *, is_retry: bool) -> tuple[str, str | None]:
+        """Its token, which opens a private repository and pull requests, and its kind."""
+        if (variable := projects.token_variable(place)) is None:
+            return "", None
         token = "" if is_retry else self._look_up(variable)
         if not token and self.asks:
             question = Question(variable, variable)
             token = self._ask(question, ", for pull requests (Enter to use your git login)")
-        if token:
-            self.secrets[variable], table["token"] = token, f"${{{variable}}}"
-            if host != "github.com" and self.asks:
-                kind = self._choose("Forge", ["gitea", "forgejo", "github", "other"])
-                table |= {} if kind == "other" else {"forge": kind}
-        return token or None
+        if token and self.asks and projects.host_of(place) != "github.com":
+            kind = self._choose("Forge", ["gitea", "forgejo", "github", "other"])
+            return token, None if kind == "other" else kind
+        return token, None
 
     def _ask_setup(self, likely: str) -> str:
         question = f"Command that sets a checkout up ({'- ' if likely else 'Enter '}for none)"
         typed = str(typer.prompt(question, likely, show_default=bool(likely))).strip()
         return "" if typed == "-" else typed
 
-    def _project_works(self, name: str, token: str | None) -> bool:
-        # What was just typed counts, whatever the environment holds.
-        table = self.document["projects"][name] | ({"token": literal(token)} if token else {})
-        document = self.document | {"projects": {name: table}}
-        config = parse_config(document, self._path, (), self.secrets)
-        self._show(findings := check_project(config.projects[name].named(name)))
-        return all(finding.level != "problem" for finding in findings)
-
-    def _keys(self, preset: str) -> list[str]:
-        """A key in this shell's environment is kept, since a service won't have it."""
-        names = [name for name in PRESETS[preset].variables if _A_KEY.search(name)]
+    def _keys(self, preset: str) -> dict[str, str]:
+        names = key_variables(preset)
         variables = PRESETS[preset].variables
         found = self._given([Question(name, name) for name in variables])
         if names and self.asks and {*names}.isdisjoint(found):
             question = Question(names[0], names[0])
             if key := self._ask(question, " (Enter if the agent is logged in)"):
                 found[names[0]] = key
-        self.secrets |= found
-        return [*found]
+        return found
 
     def _look_up(self, name: str) -> str:
-        if value := self._stored.get(name, ""):
-            self._say(f"Using {name} from {secrets_file(self._path)}.")
-        elif value := os.environ.get(name, "").strip():
-            self._say(f"Using {name} from the environment.")
+        if value := self.plan.look_up(name):
+            where = secrets_file(self.plan.path) if name in self.plan.stored else "the environment"
+            self._say(f"Using {name} from {where}.")
         return value
 
     def _ask(self, question: Question, optional: str = "") -> str:
@@ -297,31 +248,3 @@ class Interview:
     def _say(self, text: str) -> None:
         if not self._quiet:
             output.say(text)
-
-
-def _fault(descriptor: Descriptor, key: str, value: str) -> str | None:
-    try:
-        TypeAdapter(descriptor.account.model_fields[key].rebuild_annotation()).validate_python(
-            value
-        )
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        error["loc"] = (key,)
-        return explain(error).text
-    return None
-
-
-def _missing(descriptor: Descriptor, given: Mapping[str, str]) -> str:
-    """The variables that would answer the open questions, in words."""
-
-    def unset(questions: Sequence[Question]) -> str:
-        return " and ".join(one.variable for one in questions if one.key not in given)
-
-    sign_in = descriptor.sign_in
-    if not sign_in or sign_in.gives in given:
-        return unset(descriptor.questions)
-    if instead := unset(sign_in.questions):
-        last = next(one for one in descriptor.questions if one.key == sign_in.gives)
-        others = [one for one in descriptor.questions if one is not last]
-        return f"{unset([*others, last])} (or, in its place, {instead})"
-    return unset([one for one in descriptor.questions if one.key != sign_in.gives])

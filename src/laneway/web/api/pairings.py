@@ -8,6 +8,8 @@ from laneway.web.api.common import Body, Here, Id
 
 router = APIRouter(prefix="/api/pairings", tags=["pairing"])
 
+NO_SUCH_CODE = "No request has that code. Writing to the bot gives a new one."
+
 
 class Acceptance(Body):
     code: Id
@@ -23,7 +25,7 @@ async def list_pairings(here: Here) -> list[Pairing]:
 async def accept_pairing(here: Here, acceptance: Acceptance) -> Pairing:
     """Let in the person whom the bot gave this code."""
     if (accepted := await here.gateway.db.write(pairing.accept, acceptance.code)) is None:
-        raise HTTPException(404, "No request has that code. Writing to the bot gives a new one.")
+        raise HTTPException(404, NO_SUCH_CODE)
     here.gateway.changes.note()
     return accepted
 

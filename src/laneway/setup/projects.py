@@ -47,6 +47,12 @@ def host_of(place: Path | str) -> str | None:
     return url.partition(":")[0].rpartition("@")[2] if ":" in url else None
 
 
+def token_variable(place: Path | str) -> str | None:
+    """Where its forge's token is kept. None if it has no forge."""
+    host = host_of(place)
+    return host and ("GITHUB_TOKEN" if host == "github.com" else "FORGE_TOKEN")
+
+
 def likely_setup(place: Path | str) -> str:
     files = (name for name in _SETUP_BY_FILE if isinstance(place, Path) and (place / name).exists())
     return _SETUP_BY_FILE.get(next(files, ""), "")

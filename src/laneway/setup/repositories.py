@@ -1,7 +1,6 @@
 """Each project's repository, and the room that the lanes' clones take. Looking creates no state."""
 
 import asyncio
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +12,7 @@ from laneway.agents.workspaces.codebase import Codebase
 from laneway.config.schema import Config
 from laneway.domain.findings import Finding
 from laneway.domain.projects import Project, ProjectError
-from laneway.domain.text import counted, in_bytes
+from laneway.domain.text import as_plain, counted, in_bytes
 
 _MUCH = 20 * 10**9
 
@@ -75,5 +74,5 @@ def check_workspaces(config: Config) -> list[Finding]:
 
 
 def _problem(markdown: str) -> Finding:
-    text, _, fix = re.sub(r"\\(.)", r"\1", markdown).partition(". ")
+    text, _, fix = as_plain(markdown).partition(". ")
     return Finding("problem", text.removesuffix("."), fix or "Check the URL, and the network.")
