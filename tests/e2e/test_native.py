@@ -49,6 +49,8 @@ async def test_a_slack_thread_has_a_title_a_status_and_its_owners_stop_button(sl
         await slack.answer("Stopped by")
         await until(lambda: statuses(slack, said)[-1] == "active")
 
+        await slack.standin.edit(slack.bot, said, "other words")
+        await until(lambda: slack.standin.sessions[said.id]["title"] == "other words")
         chat = slack.standin.chats[said.chat]
         deleted = chat.change(chat.messages[said.id], slack.standin.next_ts(), subtype="tombstone")
         await slack.standin.app(slack.bot).tell(deleted)

@@ -13,6 +13,7 @@ from laneway.domain.rules import Binding, Rules
 from laneway.platforms import retrying
 from laneway.platforms.discord import interactions
 from laneway.platforms.forwarding import LABEL, PREVIEW
+from laneway.platforms.payloads import ODD_PART
 from tests.platforms.discord_rig import answer, post, running
 from tests.standins.discord_guild import ANNOUNCEMENT, CATEGORY, FORUM, VOICE
 from tests.standins.discord_rules import DiscordError, TooFastError
@@ -156,6 +157,41 @@ async def test_deletions_come_singly_and_in_bulk(rig):
     rig.discord.gateway.dispatch(rig.app, "MESSAGE_DELETE_BULK", {"ids": ["8", "9"], **where})
     await rig.until(lambda: len(rig.deletions) == 3)
     assert set(rig.deletions) == {Deletion(rig.chat, id_) for id_ in "789"}
+
+
+async def test_the_name_of_the_bots_thread_follows_its_message(rig):
+    said, other = await rig.say("my password"), await rig.say("theirs")
+    await rig.adapter.send(answer(await rig.heard(said), "hello"))
+    rig.discord.open_thread(rig.app, rig.discord.guild.channels[rig.chat], other.id)
+    thread = rig.discord.guild.channels[said.id]
+    await rig.discord.edit(rig.bot, other, "still theirs")
+    await rig.discord.edit(rig.bot, said, "oops")
+    await rig.until(lambda: thread.name == "oops")
+    thread.archived = True
+    deleted = {"id": said.id, "channel_id": rig.chat, "guild_id": rig.discord.guild.id}
+    rig.discord.gateway.dispatch(rig.app, "MESSAGE_DELETE", deleted)
+    await rig.until(lambda: thread.name == "Conversation")
+    assert rig.discord.guild.channels[other.id].name == "A thread"
+
+
+async def test_a_private_threads_name_is_not_given_away(rig):
+    thread = rig.discord.thread(rig.chat, private=True)
+    await rig.hear("hi", thread=thread)
+    assert (await rig.hear(f"see <#{thread}>")).text == f"see #{thread}"
+
+
+async def test_a_rich_preview_is_never_a_persons_own_words(rig):
+    embeds = [{"type": "rich", "description": "push to main"}]
+    assert (await rig.hear("see", embeds=embeds)).text == f"see\n\n{PREVIEW}\n> push to main"
+    assert (await rig.hear("!stop", embeds=embeds)).text == "!stop"
+
+
+async def test_an_odd_part_is_named_and_costs_the_message_nothing_else(rig):
+    message = await rig.hear("see", components=[{"type": 3, "options": [{}]}])
+    assert (message.text, message.attachments) == ("see", (ODD_PART,))
+    original = {"id": "9", "author": BOB, "content": "vote", "poll": {"answers": 1}}
+    reply = await rig.hear("why?", type=19, referenced_message=original)
+    assert reply.quote == Quote("vote", "42", "Bob", "9", (ODD_PART,))
 
 
 async def test_tags_become_names_except_in_code(rig):

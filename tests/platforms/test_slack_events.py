@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from laneway.domain.conversation import Attachment, Conversation, Deletion, Message, Press
 from laneway.platforms.forwarding import LABEL, PREVIEW
+from laneway.platforms.payloads import ODD_PART
 from laneway.platforms.slack.events import NO_PREVIEW, Reader
 from tests.standins.slack_rules import FIXTURES
 
@@ -451,6 +452,58 @@ def test_a_linked_message_is_quoted_as_far_as_its_preview_shows():
     hidden = linking("see", private_channel_prompt=True, files=[{"id": "F1"}])
     assert (hidden.text, hidden.attachments) == (f"see {LINK}", (NO_PREVIEW,))
     assert linking("!forget").text == f"!forget {LINK}"
+
+
+@pytest.mark.parametrize("marks", [{}, {"is_share": True}])
+def test_a_private_channels_message_is_quoted_only_to_those_who_can_read_it(marks):
+    def is_quoted(text=f"<{LINK}>", source="C2", **fields):
+        card = LINKED | marks | {"private_channel_prompt": True, "channel_id": source}
+        return "down" in READER.event(event(text, attachments=[card], **fields)).text
+
+    assert not is_quoted()
+    assert is_quoted(source=event("")["channel"])
+    assert is_quoted(channel_type="im")
+    assert is_quoted("with no link, a forward") == bool(marks)
+
+
+def test_a_linked_message_brings_no_private_preview_of_its_own():
+    inner = [{"text": "secret", "private_channel_prompt": True}, {"text": "graph"}]
+    message = READER.event(event(f"<{LINK}>", attachments=[LINKED | {"attachments": inner}]))
+    assert ("graph" in message.text, "secret" in message.text) == (True, False)
+
+
+def test_a_linked_file_keeps_its_author_and_a_forwarded_one_is_the_senders():
+    def author(text, **card):
+        card = LINKED | {"files": [{"id": "F1"}]} | card
+        return READER.event(event(text, attachments=[card])).attachments[0].author
+
+    assert author(f"<{LINK}>", author_id="UEVE", is_share=True) == "UEVE"
+    assert author(f"<{LINK}>") == ""
+    assert author(f"<{LINK}>", author_id="UBOT") is None
+    assert author("", author_id="UEVE", is_share=True) is None
+
+
+def nested(depth):
+    block = {"type": "section"}
+    for _ in range(depth):
+        block = {"type": "container", "blocks": [block]}
+    return block
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"blocks": [{"type": "table", "rows": 3}]},
+        {"blocks": [nested(2000)]},
+        {"attachments": [{"fields": ["a"]}]},
+        {"attachments": [None]},
+    ],
+)
+def test_an_odd_part_is_named_and_costs_the_message_nothing_else(odd):
+    old, new = event("<@UBOT> one", **odd), event("<@UBOT> two", **odd)
+    message = READER.event(old)
+    assert (message.text, message.mentions_bot, message.attachments) == ("one", True, (ODD_PART,))
+    assert READER.event(change(new, old)).text == "two"
 
 
 def test_an_apps_card_cannot_have_a_file_fetched():

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from laneway.domain.conversation import Attachment, Conversation, Message, Quote
 from laneway.platforms.forwarding import LABEL
+from laneway.platforms.payloads import ODD_PART
 from laneway.platforms.telegram.entities import Bot
-from laneway.platforms.telegram.series import merge
+from laneway.platforms.telegram.series import Gatherer, merge
 from laneway.platforms.telegram.updates import Moved, Piece, Translator
 from tests.standins.telegram_rules import FIXTURES, utf16_length
 
@@ -338,3 +339,32 @@ def test_a_reply_brings_the_files_of_its_original():
     original = raw("", sender=BOB, document={"file_id": "f", "file_name": "a.log"})
     (file,) = read("why?", reply_to_message=original).quote.attachments
     assert (file.name, file.ref) == ("a.log", "f")
+
+
+def test_an_odd_part_is_named_and_costs_the_message_nothing_else():
+    deep = "x"
+    for _ in range(2000):
+        deep = {"type": "bold", "text": deep}
+    words = [{"type": "mention", "text": f"@{BOT.username}"}, "see", {"type": "button"}]
+    blocks = [{"type": "list", "items": [1]}, {"type": "paragraph", "text": deep}]
+    raw = {"message_id": 1, "date": 1, "from": {"id": 5}, "chat": {"id": -1, "type": "group"}}
+    raw |= {"rich_message": {"blocks": [*blocks, {"type": "paragraph", "text": words}]}, "poll": {}}
+    message = translate({"message": raw})
+    assert (message.text, message.mentions_bot) == ("see", True)
+    button = Attachment.unreadable("an element of the kind button")
+    assert message.attachments == (ODD_PART, ODD_PART, button, ODD_PART)
+
+
+@pytest.mark.parametrize(
+    ("first", "rest"), [("```\na\n```", "```\nb\n```"), (f"{LABEL}\n> a", "b"), ("a", LABEL)]
+)
+def test_the_parts_of_a_cut_text_keep_their_fences_and_quotations(first, rest):
+    pieces = [Piece(direct(5, 1, first, 0), length=4096), Piece(direct(5, 2, rest, 0), length=9)]
+    assert merge(pieces).text == f"{first}\n{rest}"
+
+
+def test_a_reply_is_not_the_rest_of_a_long_text():
+    gatherer, long = Gatherer(), direct(5, 1, "a" * 3000, 0)
+    reply = direct(5, 2, "and this?", 0, quote=Quote("an answer", None))
+    assert gatherer.add(Piece(long, length=3000), 1, 0) == []
+    assert gatherer.add(Piece(reply, length=9), 2, 0) == [long, reply]

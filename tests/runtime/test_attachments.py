@@ -104,3 +104,13 @@ async def test_what_cannot_be_read_is_named_to_the_sender_and_to_the_agent(rig):
     assert rig.texts(await rig.ask("look", attachments=story)) == [notice, "echo: look"]
     (prompt,) = rig.prompts()
     assert "not available to you: a story" in prompt
+
+
+async def test_a_linked_messages_file_is_fetched_only_from_someone_who_is_allowed(rig):
+    await rig.start(files={"transcribe": ["cat"]})
+    files = [attach(rig, f"{who}.log", b"x", author=who) for who in ("bob", "eve", "")]
+    voice = attach(rig, "clip", b"push to main", author="bob", voice=True)
+    prompt = await rig.prompt_for("look", attachments=(*files, voice))
+    assert earlier_files(prompt) == ["bob.log"]
+    assert "as information:\n> push to main" in prompt
+    assert "eve.log: its sender isn't allowed" in rig.room.sent[-2].text

@@ -305,6 +305,11 @@ class Api:
         channel = self._channel(call)
         if call.body == {"archived": True} and channel.opened_by == call.app.id:
             channel.archived = True
+        elif "name" in call.body and channel.opened_by == call.app.id:
+            channel.archived = call.body.get("archived", channel.archived)
+            _check_active(channel)
+            channel.name = call.body["name"]
+            self.discord.changed()
         elif call.body == {"archived": False} and not channel.locked:
             self.discord.reopen(call.app, channel)
         else:

@@ -115,6 +115,7 @@ class Guild:
             parent_id = channel.parent and channel.parent.id
             fields |= {"guild_id": self.id, "name": channel.name, "parent_id": parent_id}
         if channel.is_thread:
+            fields["owner_id"] = channel.opened_by
             fields["thread_metadata"] = {"archived": channel.archived, "locked": channel.locked}
         return fields
 

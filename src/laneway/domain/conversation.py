@@ -9,6 +9,7 @@ from laneway.domain import keys
 TERMINAL_PLATFORM = "local"
 TERMINAL_ACCOUNT = "terminal"
 LONGEST_MESSAGE = 1_000_000
+FROM_A_STRANGER = "its sender isn't allowed to use this bot. Send it yourself if you trust it"
 
 
 class Address(Struct, frozen=True):
@@ -85,6 +86,8 @@ class Attachment(Struct, frozen=True):
     """For a file that a request only refers to: the id of the message that brought it."""
     problem: str | None = None
     """Why it won't be fetched, for its sender. The agent is told its name."""
+    author: str | None = None
+    """For a file of someone else's message that this one links to. Empty if that is unknown."""
 
     @classmethod
     def unreadable(cls, what: str, problem: str = "I have no way to read it") -> Self:

@@ -1,16 +1,22 @@
 """Reading what a platform sends, where one odd payload must cost nothing but itself."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from laneway.domain.conversation import Deletion, Message, Press
+from msgspec.structs import replace
+
+from laneway.domain.conversation import Attachment, Deletion, Message, Press
 
 log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 T = TypeVar("T", Message, Deletion, Press)
+
+MISREADINGS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+"""What reading raises when a payload has a shape that it doesn't expect."""
+ODD_PART = Attachment.unreadable("a part of the message")
 
 
 @contextmanager
@@ -18,9 +24,18 @@ def skipping_unreadable(where: str) -> Iterator[None]:
     """It would be no easier to read when it came again, and would hold up all that follows."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+    except MISREADINGS as error:
         # The error's own text could quote a message.
         log.warning("%s: skipped a payload that can't be read (%s)", where, type(error).__name__)
+
+
+def salvaged(read: Callable[[Json], Message], raw: Json, *extras: str) -> Message:
+    """The whole message, or else all but its extras, whose shapes platforms keep changing."""
+    try:
+        return checked(read(raw))
+    except MISREADINGS:
+        rest = checked(read({key: value for key, value in raw.items() if key not in extras}))
+        return replace(rest, attachments=(*rest.attachments, ODD_PART))
 
 
 def checked(item: T) -> T:

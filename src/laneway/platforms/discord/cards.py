@@ -15,7 +15,7 @@ class _Component(IntEnum):
 def shown(data: Json) -> Iterator[str]:
     """Alerts from other programs often say everything in these."""
     for embed in data.get("embeds", ()):
-        if embed.get("type") == "rich":
+        if _is_card(embed, data):
             yield writing.lines([embed.get("author", {}).get("name"), _embed(embed)])
     yield writing.lines(map(_component, _flattened(data.get("components", ()))))
     if poll := data.get("poll"):
@@ -27,7 +27,7 @@ def shown(data: Json) -> Iterator[str]:
 def previews(data: Json) -> Iterator[tuple[str, str]]:
     """The text and the author of each link's preview. Discord may add them a moment later."""
     for embed in data.get("embeds", ()):
-        if embed.get("type") != "rich" and (embed.get("title") or embed.get("description")):
+        if not _is_card(embed, data) and (embed.get("title") or embed.get("description")):
             yield _embed(embed), embed.get("author", {}).get("name", "")
 
 
@@ -38,6 +38,16 @@ def uploads(data: Json) -> Iterator[Json]:
         if media.get("attachment_id"):
             name = part.get("name") or media["url"].partition("?")[0].rpartition("/")[2]
             yield media | {"id": media["attachment_id"], "filename": name, "size": part.get("size")}
+
+
+def is_from_bot(data: Json) -> bool:
+    return bool(data["author"].get("bot")) or "webhook_id" in data
+
+
+def _is_card(embed: Json, data: Json) -> bool:
+    """Only a program can write one. Some sites' previews have the same type."""
+    # A forwarded message has no author, and is quoted as a whole.
+    return embed.get("type") == "rich" and ("author" not in data or is_from_bot(data))
 
 
 def _embed(embed: Json) -> str:

@@ -2,19 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from laneway.domain.conversation import Deletion, Message
+from laneway.domain.conversation import Deletion
 from laneway.domain.errors import LanewayError, PlatformError
 from laneway.platforms.discord import interactions
 from laneway.platforms.discord.api import Api
 from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.readiness import Readiness
+from laneway.platforms.discord.threads import Threads
 from laneway.platforms.discord.translate import Location
 from laneway.platforms.payloads import Json, checked, skipping_unreadable
 from laneway.platforms.retrying import with_retries
@@ -31,14 +32,12 @@ RETRIES = 36
 class Events:
     """Its state, and the work under way, outlast a connection."""
 
-    def __init__(
-        self, account: str, api: Api, directory: Directory, on_message: Callable[[Message], None]
-    ) -> None:
+    def __init__(self, account: str, api: Api, directory: Directory, threads: Threads) -> None:
         self._account = account
         self._api = api
         self._directory = directory
         self._translator = directory.translator
-        self._on_message = on_message
+        self._threads = threads
         self._tasks: set[asyncio.Task[Any]] = set()
         self._channel_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._last_edits: LRUCache[str, str] = LRUCache(1000)
@@ -86,13 +85,22 @@ class Events:
 
     async def _receive(self, inbox: Inbox, data: Json, *, edited: bool) -> None:
         message = self._translator.message(data, await self._location(data), edited=edited)
-        self._on_message(checked(message))
+        if edited:
+            self._rename_soon(message.id)
+        self._threads.remember(message)
         await with_retries(partial(inbox.receive, message), RETRIES)
 
     async def _delete(self, inbox: Inbox, data: Json, ids: list[str]) -> None:
         chat = (await self._location(data)).chat.id
         for message_id in ids:
+            self._rename_soon(message_id)
+            self._threads.forget(message_id)
             await inbox.deleted(checked(Deletion(chat, message_id)))
+
+    def _rename_soon(self, thread: str) -> None:
+        if self._threads.bears_our_name(thread):
+            rename = partial(self._threads.rename, thread)
+            self._start(with_retries(rename, RETRIES), "rename a thread")
 
     async def _interact(self, inbox: Inbox, data: Json) -> str | None:
         try:

@@ -33,6 +33,24 @@ class Threads:
         if thread := message.conversation.opens:
             self._names[thread] = one_line(message.text) or DEFAULT_NAME
 
+    def forget(self, message_id: str) -> None:
+        self._names.pop(message_id, None)
+
+    def bears_our_name(self, thread: str) -> bool:
+        """Whether the bot opened it, and nobody is known to have renamed it since."""
+        found = self._directory.get(thread)
+        if found is None or found.owner != self._directory.translator.bot:
+            return False
+        return self._names.get(thread, found.name) == found.name
+
+    async def rename(self, thread: str) -> None:
+        """After its first message as that is now, so that words which were taken back are gone."""
+        name = self._names.get(thread, DEFAULT_NAME)
+        if (await self._directory.channel(thread)).name != name:
+            # An archived thread takes no change unless it is reopened too.
+            body = {"name": name, "archived": False}
+            self._directory.add(await self._api.call("PATCH", f"/channels/{thread}", json=body))
+
     def is_open(self, thread: str) -> bool:
         return self._directory.get(thread) is not None or thread in self._found
 
@@ -74,7 +92,7 @@ class Threads:
             self._directory.add(await self._api.call("POST", path, json=body))
         except DiscordRefusedError as error:
             if error.code == Code.UNKNOWN_MESSAGE:
-                self._names.pop(thread, None)
+                self.forget(thread)
             return error.code == Code.THREAD_EXISTS
         except RateLimitedError as error:
             if error.retry_after <= _LONGEST_WAIT:

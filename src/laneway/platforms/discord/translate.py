@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -13,7 +14,7 @@ from laneway.domain.conversation import Attachment, Conversation, Message, Press
 from laneway.platforms.discord import cards
 from laneway.platforms.forwarding import forwarded, with_previews
 from laneway.platforms.markdown import writing
-from laneway.platforms.payloads import Json
+from laneway.platforms.payloads import MISREADINGS, ODD_PART, Json, salvaged
 
 PLATFORM = "discord"
 
@@ -57,6 +58,8 @@ class Channel:
     last_message: str | None = None
     peer: str | None = None
     """The other person in a direct chat, where the payload names them."""
+    owner: str | None = None
+    """Who opened a thread."""
 
 
 class Location(Struct, frozen=True):
@@ -87,6 +90,10 @@ class Translator:
         return data.get("type") in _WRITTEN and data["author"]["id"] != self.bot
 
     def message(self, data: Json, location: Location, *, edited: bool = False) -> Message:
+        read = partial(self._read, location=location, edited=edited)
+        return salvaged(read, data, "embeds", "components", "poll", "sticker_items", "message_snapshots")
+
+    def _read(self, data: Json, location: Location, *, edited: bool) -> Message:
         author = data["author"]
         threadable = location.thread is None and location.chat.kind in (
             Kind.TEXT,
@@ -107,7 +114,7 @@ class Translator:
             sender_name=_name(author, data.get("member")),
             mentions_bot=any(map(self._is_us, addressed)),
             mentioned=tuple(dict.fromkeys(others)),
-            from_bot=_is_from_bot(data),
+            from_bot=cards.is_from_bot(data),
             edited=edited,
             edited_at=datetime.fromisoformat(edited_at).timestamp() if edited_at else 0,
             attachments=attachments(data),
@@ -161,11 +168,15 @@ class Translator:
         return writing.paragraphs([self._body(data), *forwards])
 
     def _quote(self, original: Json) -> Quote:
-        author, text, files = original["author"], self._text(original), attachments(original)
+        author = original["author"]
+        try:
+            text, files = self._text(original), attachments(original)
+        except MISREADINGS:
+            text, files = original.get("content") or "", (ODD_PART,)
         if author["id"] == self.bot:
             return Quote(text, None, attachments=files)
         name = _name(author, None)
-        return Quote(text, author["id"], name, original["id"], files, _is_from_bot(original))
+        return Quote(text, author["id"], name, original["id"], files, cards.is_from_bot(original))
 
     def _body(self, data: Json) -> str:
         text = writing.paragraphs([data.get("content"), *cards.shown(data)])
@@ -181,7 +192,9 @@ class Translator:
         if self._is_us(who):
             return ""
         if match["sign"] == "#":
-            name = self.channels[who].name if who in self.channels else who
+            # A private thread's name is for its members alone.
+            found = self.channels.get(who)
+            name = found.name if found and found.kind != Kind.PRIVATE_THREAD else who
         elif match["sign"] == "@&":
             name = self.roles[who]["name"] if who in self.roles else who
         else:
@@ -193,9 +206,8 @@ class Translator:
 def channel(data: Json) -> Channel:
     name = data.get("name") or ""
     peer = next((user["id"] for user in data.get("recipients", ())), None)
-    return Channel(
-        data["id"], data["type"], data.get("parent_id"), name, data.get("last_message_id"), peer
-    )
+    parent, last = data.get("parent_id"), data.get("last_message_id")
+    return Channel(data["id"], data["type"], parent, name, last, peer, data.get("owner_id"))
 
 
 def attachments(data: Json) -> tuple[Attachment, ...]:
@@ -230,10 +242,6 @@ def last_id_before(moment: float) -> int:
 def _snapshots(data: Json) -> list[Json]:
     """The messages that this one forwards. Discord leaves out who wrote them."""
     return [snapshot["message"] for snapshot in data.get("message_snapshots") or ()]
-
-
-def _is_from_bot(data: Json) -> bool:
-    return bool(data["author"].get("bot")) or "webhook_id" in data
 
 
 def _user(interaction: Json) -> Json:

@@ -42,7 +42,8 @@ def card(attachment: Json) -> str:
         *(": ".join(map(str, field)) for field in fields),
         writing.named("image", None, get("image_url")) if get("image_url") else "",
         _each(get("actions") or (), " "),
-        *map(card, get("attachments") or ()),
+        # Nothing says who may see a private message that this one links to in its turn.
+        *(card(one) for one in get("attachments") or () if not one.get("private_channel_prompt")),
         "" if is_message else get("footer"),
     ]
     return writing.lines(parts) or ("" if tables(attachment) else get("fallback", ""))

@@ -110,11 +110,12 @@ class Connection:
         match item := self._translate(frame):
             case Message():
                 tasks.create_task(self._receive(item, ack))
+                if item.edited and item.edited_at and _was_root(frame):
+                    tasks.create_task(self._retitle(item))
             case Deletion():
                 tasks.create_task(self._delete(item, ack))
-                match frame["payload"]["event"].get("previous_message"):
-                    case {"thread_ts": thread} if thread == item.id:
-                        tasks.create_task(self._sessions.drop_title(item.chat, item.id))
+                if _was_root(frame):
+                    tasks.create_task(self._sessions.retitle(item.chat, item.id, ""))
             case Stop():
                 tasks.create_task(self._stop(item.command, ack))
             case _:
@@ -161,6 +162,10 @@ class Connection:
                 return replace(edit.result(), edited=False)
         return message
 
+    async def _retitle(self, root: Message) -> None:
+        text = (await self._directory.complete(root)).text
+        await self._sessions.retitle(root.conversation.chat, root.id, text)
+
     async def _delete(self, deletion: Deletion, ack: Ack) -> None:
         await self._inbox.deleted(deletion)
         await ack()
@@ -184,6 +189,14 @@ class Connection:
                     await self._api.call("chat.postEphemeral", body)
         except PlatformError as error:
             log.warning("could not answer a press in %s: %s", origin.address, error)
+
+
+def _was_root(frame: Json) -> bool:
+    """Whether the message that an event changes is the first of a thread."""
+    match frame["payload"]["event"].get("previous_message"):
+        case {"thread_ts": thread, "ts": ts}:
+            return bool(thread == ts)
+    return False
 
 
 async def _frames(socket: aiohttp.ClientWebSocketResponse) -> AsyncIterator[Json]:

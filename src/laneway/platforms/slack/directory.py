@@ -96,7 +96,8 @@ class Directory:
             await lookups.close()
 
     async def _described(self, file: Attachment) -> Attachment:
-        return (await self._files.get(file.ref) or file) if file.size is None else file
+        found = await self._files.get(file.ref) if file.size is None else None
+        return replace(found, author=file.author) if found else file
 
     async def _name_of(self, mention: str) -> str | None:
         if mention.startswith("#"):

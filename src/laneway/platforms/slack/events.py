@@ -1,21 +1,24 @@
 """From Slack's payloads to messages and presses. Nothing here does I/O."""
 
 import re
+from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from laneway.domain.commands import parse_command
 from laneway.domain.conversation import Attachment, Conversation, Deletion, Message, Press
 from laneway.domain.text import quoted
 from laneway.platforms.forwarding import forwarded, with_previews
 from laneway.platforms.markdown import writing
-from laneway.platforms.payloads import Json, checked
+from laneway.platforms.payloads import MISREADINGS, Json, checked, salvaged
 from laneway.platforms.slack import blocks, mrkdwn
 
 PLATFORM = "slack"
 _SPOKEN_SUBTYPES = {None, "bot_message", "file_share", "me_message", "thread_broadcast"}
 _SYSTEM_USERS = {"USLACK", "USLACKBOT"}
-_PERMALINK = re.compile(r"<https://(?:[\w-]+\.)*slack\.com/archives/(\w+/p\d+)")
+_PERMALINK = re.compile(r"https://(?:[\w-]+\.)*slack\.com/archives/(\w+/p\d+)")
 NO_PREVIEW = Attachment.unreadable("a linked message", "it has no preview here. Try forwarding it")
 
 
@@ -53,7 +56,7 @@ class Reader(Struct, frozen=True):
         if new.get("subtype") == "tombstone":
             return checked(Deletion(chat, new["ts"]))
         # A new reply under a root changes the message too.
-        if not old or self.is_own(new) or _gist(new) == _gist(old):
+        if not old or self.is_own(new) or _gist(new, chat, direct) == _gist(old, chat, direct):
             return None
         return self.message({**new, "ts": old["ts"]}, chat, direct=direct, edited=True)
 
@@ -66,7 +69,11 @@ class Reader(Struct, frozen=True):
             return None
         if raw.get("subtype") not in _SPOKEN_SUBTYPES:
             return None
+        read = partial(self._read, chat, sender, direct=direct, edited=edited)
+        return salvaged(read, raw, "blocks", "attachments")
 
+    def _read(self, chat: str, sender: str, raw: Json, *, direct: bool, edited: bool) -> Message:
+        cards = _visible_cards(raw, chat, direct)
         ts, text, from_bot = raw["ts"], _own_words(raw), bool(raw.get("bot_id"))
         thread = _thread(raw, ts)
         mentioned = mrkdwn.mentions(text)
@@ -79,10 +86,10 @@ class Reader(Struct, frozen=True):
 
         opens = None if thread or direct else ts
         text = mrkdwn.readable(text)
-        message = Message(
+        return Message(
             Conversation(PLATFORM, self.account, chat, sender, direct, thread, opens),
             id=ts,
-            text=_with_others_words(text, raw),
+            text=_with_others_words(text, cards),
             sent_at=float(ts),
             sender_name=_bot_name(raw) if from_bot else "",
             mentions_bot=mentions_bot,
@@ -90,9 +97,24 @@ class Reader(Struct, frozen=True):
             from_bot=from_bot,
             edited=edited,
             edited_at=float((raw.get("edited") or {}).get("ts", 0)),
-            attachments=_files(raw, text),
+            attachments=self._files(raw, cards, text),
         )
-        return checked(message)
+
+    def _files(self, raw: Json, cards: list[Json], text: str) -> tuple[Attachment, ...]:
+        found = _files_in(raw)
+        # An app can write any card, and so could name any file that the bot may read.
+        if "bot_id" in raw:
+            return tuple(found)
+        messages = [card for card in cards if _is_message(card)]
+        for card in messages:
+            # Whoever forwards a file sends it. A link only points at someone else's.
+            author = card.get("author_id") or ""
+            is_sent = card.get("is_share") or author in (raw["user"], self.bot_user)
+            found += [replace(file, author=None if is_sent else author) for file in _files_in(card)]
+        shown = [card for card in messages if blocks.card(card) or card.get("files")]
+        if len(_linked(raw.get("text"))) > len(shown) and not parse_command(text):
+            found.append(NO_PREVIEW)
+        return tuple(found)
 
     def is_own(self, raw: Json) -> bool:
         return raw.get("user") == self.bot_user or raw.get("bot_id") == self.bot_id
@@ -139,10 +161,10 @@ def _own_words(raw: Json) -> str:
     return writing.paragraphs(parts)
 
 
-def _with_others_words(text: str, raw: Json) -> str:
+def _with_others_words(text: str, cards: list[Json]) -> str:
     """Add what the message forwards, and the previews of its links."""
     forwards, previews = [], []
-    for card in _visible_cards(raw):
+    for card in cards:
         if _is_message(card) or _is_page(card):
             words = mrkdwn.readable(writing.paragraphs([blocks.card(card), blocks.tables(card)]))
             if card.get("is_share"):
@@ -152,25 +174,28 @@ def _with_others_words(text: str, raw: Json) -> str:
     return with_previews(writing.paragraphs([text, *forwards]), previews)
 
 
-def _files(raw: Json, text: str) -> tuple[Attachment, ...]:
-    messages = [card for card in _visible_cards(raw) if _is_message(card)]
-    # An app can write any card, and so could name any file that the bot may read.
-    holders = [raw] if "bot_id" in raw else [raw, *messages]
-    files = [file for holder in holders for file in holder.get("files") or ()]
-    found = [attachment(file) for file in files if file.get("mode") != "tombstone"]
-    linked = set(_PERMALINK.findall(raw.get("text") or ""))
-    shown = [card for card in messages if blocks.card(card) or card.get("files")]
-    if len(linked) > len(shown) and "bot_id" not in raw and not parse_command(text):
-        found.append(NO_PREVIEW)
-    return tuple(found)
+def _files_in(holder: Json) -> list[Attachment]:
+    return [attachment(one) for one in holder.get("files") or () if one.get("mode") != "tombstone"]
 
 
-def _visible_cards(raw: Json) -> list[Json]:
-    """Not the preview of a private channel's message that its sender has yet to agree to show."""
-    cards = raw.get("attachments") or ()
-    return [
-        card for card in cards if card.get("is_share") or not card.get("private_channel_prompt")
-    ]
+def _linked(text: str | None) -> set[str]:
+    """The messages that a text links to."""
+    return set(_PERMALINK.findall(text or ""))
+
+
+def _visible_cards(raw: Json, chat: str, direct: bool) -> list[Json]:
+    """Those that all of the chat's readers may see, with `is_share` only on true forwards.
+
+    Slack makes a preview from what its sender can read. One from a private channel is known to be
+    safe only in that channel, or where the sender is the only reader.
+    """
+    cards, linked = [], _linked(raw.get("text"))
+    for card in raw.get("attachments") or ():
+        is_forward = card.get("is_share") and not _linked(card.get("from_url")) & linked
+        is_private = card.get("private_channel_prompt") and card.get("channel_id") != chat
+        if is_forward or direct or not is_private:
+            cards.append(card | {"is_share": is_forward, "is_msg_unfurl": _is_message(card)})
+    return cards
 
 
 def _is_message(card: Json) -> bool:
@@ -181,7 +206,10 @@ def _is_page(card: Json) -> bool:
     return not _is_message(card) and ("from_url" in card or "app_unfurl_url" in card)
 
 
-def _gist(raw: Json) -> object:
+def _gist(raw: Json, chat: str, direct: bool) -> object:
     """What an edit must change to count. A web page's preview is not worth a second look."""
-    messages = [blocks.card(card) for card in _visible_cards(raw) if _is_message(card)]
-    return _own_words(raw), messages, [file.name for file in _files(raw, "")]
+    with suppress(*MISREADINGS):
+        messages = [card for card in _visible_cards(raw, chat, direct) if _is_message(card)]
+        files = [file.name for holder in (raw, *messages) for file in _files_in(holder)]
+        return _own_words(raw), [*map(blocks.card, messages)], files
+    return raw.get("text")

@@ -7,6 +7,7 @@ from time import monotonic
 from laneway.domain.conversation import Address
 from laneway.domain.errors import PlatformError, RefusedError
 from laneway.domain.posts import Status
+from laneway.domain.text import one_line
 from laneway.platforms.retrying import with_retries
 from laneway.platforms.slack.api import Api
 
@@ -38,10 +39,11 @@ class Sessions:
             raise
         self._has_worked = True
 
-    async def drop_title(self, chat: str, thread: str) -> None:
-        """It repeats words of the thread's first message, which has been deleted."""
+    async def retitle(self, chat: str, thread: str, text: str) -> None:
+        """A title repeats the thread's first message, which now has this text, or none."""
         if monotonic() >= self._refused_until:
-            body = {"channel_id": chat, "thread_ts": thread, "title": "Conversation"}
+            title = one_line(text) or "Conversation"
+            body = {"channel_id": chat, "thread_ts": thread, "title": title}
             # Most threads have no session.
             with suppress(PlatformError):
                 await with_retries(partial(self._api.call, "agents.sessions.rename", body), 2)

@@ -7,7 +7,7 @@ from typing import Any
 from laneway.domain.conversation import Attachment
 from laneway.domain.text import fenced, quoted
 from laneway.platforms.markdown import writing
-from laneway.platforms.payloads import Json
+from laneway.platforms.payloads import MISREADINGS, ODD_PART, Json
 from laneway.platforms.telegram import entities, media
 from laneway.platforms.telegram.entities import Bot, Reading
 
@@ -17,7 +17,13 @@ _ENTITY_OF = {"url": "text_link"}
 
 def read(message: Json, bot: Bot) -> tuple[Reading, list[Attachment]]:
     reader = _Reader(bot)
-    reader.reading.text = reader.blocks(message["blocks"]).strip()
+    texts = []
+    for block in message["blocks"]:
+        try:
+            texts.append(reader.blocks([block]))
+        except MISREADINGS:
+            reader.files.append(ODD_PART)
+    reader.reading.text = writing.paragraphs(texts).strip()
     return reader.reading, reader.files
 
 
@@ -93,4 +99,6 @@ class _Reader:
                 if written == "":
                     self._has_words = before
                 return covered if written is None else written
+            case {"type": kind} if kind != "anchor":
+                self.files.append(Attachment.unreadable(f"an element of the kind {kind}"))
         return ""

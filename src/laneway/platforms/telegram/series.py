@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from msgspec.structs import replace
 
 from laneway.domain.commands import parse_command
 from laneway.domain.conversation import Message
+from laneway.platforms.forwarding import LABEL
 from laneway.platforms.telegram.updates import Piece
 
 MOST_ITEMS = 10
 QUIET_SECONDS = 1.0
 """How long to wait for an album's next item."""
-CUT_SECONDS = 2.5
+CUT_SECONDS = 2.0
 """The same for the rest of a text, whose parts have been seen 1.2 s apart."""
 LONGEST_TEXT = 4096
-# A client would rather cut between paragraphs or lines, and may go back some way to find one.
+# Telegram Desktop cuts at the best break in the second half, such as the end of a paragraph.
 _MAY_BE_CUT = LONGEST_TEXT // 2
 _MOST_REMEMBERED = 500
 
@@ -36,7 +38,9 @@ class _Series:
             return last.album == piece.album
         # By Telegram's clock too, since a backlog brings hours of messages at once.
         is_soon = message.sent_at - last.message.sent_at <= CUT_SECONDS + 1
-        return is_soon and piece.length > 0 and not parse_command(message.text)
+        # A reply to something else would lose what it replies to.
+        is_apart = message.quote not in (None, self.pieces[0].message.quote)
+        return is_soon and piece.length > 0 and not (is_apart or parse_command(message.text))
 
     @property
     def is_whole(self) -> bool:
@@ -122,9 +126,8 @@ def merge(pieces: Sequence[Piece]) -> Message:
     if pieces[0].album:
         text = "\n\n".join(dict.fromkeys(part.text for part in parts if part.text))
     else:
-        # A full part was cut in the middle of a line, and a shorter one at its end.
-        ended = (one.message.text + "\n" * (one.length < LONGEST_TEXT) for one in pieces[:-1])
-        text = "".join([*ended, parts[-1].text])
+        text = "".join(one.message.text + _seam(one, next_) for one, next_ in pairwise(pieces))
+        text += parts[-1].text
     return replace(
         parts[0],
         text=text,
@@ -133,3 +136,11 @@ def merge(pieces: Sequence[Piece]) -> Message:
         attachments=tuple(file for part in parts for file in part.attachments),
         parts=tuple(part.id for part in parts[1:]),
     )
+
+
+def _seam(before: Piece, after: Piece) -> str:
+    """A full part was cut in the middle of a line, and a shorter one at its end."""
+    ends, starts = before.message.text, after.message.text
+    # A code fence and a quotation each need their lines to themselves.
+    is_block = ends.endswith("```") or ends.startswith(LABEL) or starts.startswith(("```", LABEL))
+    return "\n" if is_block or before.length < LONGEST_TEXT else ""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from laneway.domain.conversation import Attachment, Conversation, Message, Press, Quote
 from laneway.platforms.forwarding import forwarded
 from laneway.platforms.markdown import writing
-from laneway.platforms.payloads import Json, checked
+from laneway.platforms.payloads import MISREADINGS, ODD_PART, Json, checked
 from laneway.platforms.telegram import entities, media, rich
 from laneway.platforms.telegram.entities import Bot, Reading
 
@@ -109,9 +109,11 @@ class Translator(Struct, frozen=True):
         else:
             marked = raw.get("entities") or raw.get("caption_entities", ())
             reading = entities.read(raw.get("text") or raw.get("caption", ""), marked, self.bot)
-        reading.text = writing.lines(
-            [reading.text, media.described(raw), media.linked_buttons(raw)]
-        )
+        try:
+            extras = [media.described(raw), media.linked_buttons(raw)]
+            reading.text = writing.lines([reading.text, *extras])
+        except MISREADINGS:
+            files.append(ODD_PART)
         if origin := raw.get("forward_origin"):
             # The sender didn't write this, so it is no command and addresses nobody.
             reading = Reading(forwarded(reading.text, _origin_name(origin)))

@@ -41,7 +41,8 @@ class Statuses:
         if outlet is None or not (at in self._threads or outlet.has_status(at)):
             return
         # Only the first message gives a title, so that an adapter knows whose deletion voids it.
-        title = turn.text if turn.message_id == at.thread else ""
+        is_first = turn.message_id == at.thread and turn.origin == "message" and not turn.parent
+        title = turn.text if is_first else ""
         thread = self._threads.setdefault(at, _Thread(title))
         thread.turns[turn.id] = status
         if status == "idle":

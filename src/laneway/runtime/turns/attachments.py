@@ -9,16 +9,20 @@ import signal
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from laneway.domain.conversation import Attachment
+from msgspec.structs import replace
+
+from laneway.domain.conversation import FROM_A_STRANGER, Attachment, Conversation
 from laneway.domain.errors import LanewayError, PlatformError, RateLimitedError, UnreachableError
 from laneway.domain.history import Entry
 from laneway.domain.text import literal, one_line, quoted, safe_name
 from laneway.domain.turns import Turn
 from laneway.domain.work import Image
 from laneway.ports import CarriesFiles
+from laneway.runtime import directory
 from laneway.runtime.registry import Registry
 from laneway.store.chats import files, messages
 from laneway.store.database import Database
@@ -85,6 +89,15 @@ async def _receive(
     source, transcribe = attachment.source, registry.config.files.transcribe
     if attachment.problem:
         raise LanewayError(attachment.problem)
+    if attachment.author is not None:
+        theirs = replace(
+            turn.options.asked_in or Conversation.at(turn.address), sender=attachment.author
+        )
+        # An app's message names no user.
+        may_ask = partial(directory.is_still_allowed, bot=not attachment.author)
+        if not await db.read(may_ask, registry.config.rules, theirs):
+            raise LanewayError(FROM_A_STRANGER)
+    is_referred = source is not None or attachment.author is not None
     if attachment.voice and not transcribe:
         raise LanewayError("voice notes need `files.transcribe` in my config")
     # A folder for each file, so that equal names never overwrite each other.
@@ -97,13 +110,13 @@ async def _receive(
         path.unlink()
     elif attachment.voice and transcribe:
         words = await _transcribe(transcribe, path)
-        if source:
+        if is_referred:
             received.notes.append(f"An earlier voice note, as information:\n{quoted(words)}")
         else:
             received.spoken.append(words)
     else:
         received.notes.append(
-            f"{'File of an earlier message' if source else 'Attached file'}: {path}"
+            f"{'File of an earlier message' if is_referred else 'Attached file'}: {path}"
         )
         if path.stat().st_size <= _LARGEST_IMAGE and (media_type := _image_type(path)):
             received.images.append(Image(path, media_type))
