@@ -74,8 +74,10 @@ class DiscordStandIn(StandIn):
     def deny(self, chat, *permissions):
         self.guild.channels[chat].denied.update(permissions)
 
-    def open_thread(self, app, parent, root_id, name="A thread"):
-        thread = self.guild.add_channel(PUBLIC_THREAD, channel_id=root_id, parent=parent, name=name)
+    def open_thread(self, app, parent, root_id, name="A thread", opened_by=None):
+        thread = self.guild.add_channel(
+            PUBLIC_THREAD, channel_id=root_id, parent=parent, name=name, opened_by=opened_by
+        )
         self.gateway.dispatch(app, "THREAD_CREATE", self.guild.channel_json(app, thread))
         if root := app.messages.get(root_id):
             self.gateway.dispatch_message(app, "MESSAGE_UPDATE", root)

@@ -266,8 +266,8 @@ class Api:
         root = self._message(call)
         if root["id"] in self.guild.channels:
             raise DiscordError(400, 160004, "A thread has already been created for this message")
-        thread = self.discord.open_thread(call.app, parent, root["id"], call.body["name"])
-        thread.opened_by = call.app.id
+        name = call.body["name"]
+        thread = self.discord.open_thread(call.app, parent, root["id"], name, call.app.id)
         return self.guild.channel_json(call.app, thread)
 
     def react(self, call):

@@ -40,7 +40,7 @@ class Discord:
         self._history = History(self._api, self._directory)
         self._threads = Threads(self._api, self._directory)
         self._posting = Posting(self._api, self._directory, self._threads, self._history)
-        self._events = Events(account, self._api, self._directory, self._threads.remember)
+        self._events = Events(account, self._api, self._directory, self._threads)
 
     async def listen(self, inbox: Inbox) -> None:
         try:

@@ -9,7 +9,7 @@ from laneway.domain.errors import RefusedError, UnreachableError
 from laneway.platforms.discord.api import Api
 from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.translate import FORUMS, THREADS, Channel, Location, last_id_before
-from laneway.platforms.payloads import Json, checked, skipping_unreadable
+from laneway.platforms.payloads import Json, skipping_unreadable
 from laneway.platforms.retrying import with_retries
 
 PAGE = 100
@@ -93,7 +93,7 @@ class History:
     def _message(self, data: Json, location: Location) -> Message | None:
         with skipping_unreadable(self._translator.account):
             if self._translator.is_from_others(data):
-                return checked(self._translator.message(data, location))
+                return self._translator.message(data, location)
         return None
 
     async def _latest(self, thread: str, before: str, limit: int) -> list[Json]:

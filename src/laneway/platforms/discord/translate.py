@@ -91,7 +91,9 @@ class Translator:
 
     def message(self, data: Json, location: Location, *, edited: bool = False) -> Message:
         read = partial(self._read, location=location, edited=edited)
-        return salvaged(read, data, "embeds", "components", "poll", "sticker_items", "message_snapshots")
+        return salvaged(
+            read, data, "embeds", "components", "poll", "sticker_items", "message_snapshots"
+        )
 
     def _read(self, data: Json, location: Location, *, edited: bool) -> Message:
         author = data["author"]

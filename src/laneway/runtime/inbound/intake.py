@@ -10,7 +10,13 @@ from laneway.config.problems import unknown
 from laneway.domain.access import Standing, source_of_allow
 from laneway.domain.addressing import addressees, is_to_bot, may_be_follow_up
 from laneway.domain.commands import parse_command
-from laneway.domain.conversation import LONGEST_MESSAGE, Conversation, Message, Press
+from laneway.domain.conversation import (
+    FROM_A_STRANGER,
+    LONGEST_MESSAGE,
+    Conversation,
+    Message,
+    Press,
+)
 from laneway.domain.history import speaker_label
 from laneway.domain.posts import PostKind
 from laneway.domain.rules import Rules
@@ -36,7 +42,6 @@ from laneway.store.transaction import Tx
 log = logging.getLogger(__name__)
 
 _HOUR = 3600
-_FROM_A_STRANGER = "its sender isn't allowed to use this bot. Send it yourself if you trust it"
 # These commands, or their replies, hold words that can be deleted elsewhere.
 _QUOTING = ("remember", "memory", "sessions", "switch", "why", "status", "queue")
 _EDITABLE: tuple[Verdict, ...] = ("turn", "not_addressed", "denied")
@@ -96,7 +101,7 @@ class Intake:
             original = replace(message, conversation=theirs, from_bot=quote.from_bot)
             files = [replace(file, source=quote.id) for file in quote.attachments]
             if self._look_up(tx, original)[1] < Standing.MEMBER:
-                files = [replace(file, problem=_FROM_A_STRANGER) for file in files]
+                files = [replace(file, problem=FROM_A_STRANGER) for file in files]
             return replace(message, attachments=(*files, *message.attachments))
         return message
 
