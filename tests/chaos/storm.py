@@ -69,8 +69,14 @@ class Storm:
     @property
     def runs(self):
         prompts = scripted_agent.requests(self._agent_log, "session/prompt")
-        requests = (prompt["text"].rpartition("\n")[2] for prompt in prompts)
-        return Counter(mark for request in requests for mark in MARK.findall(request))
+        runs, resumed = Counter(), set()
+        for prompt in prompts:
+            marks = MARK.findall(prompt["text"].rpartition("\n")[2])
+            runs.update(marks)
+            if "and stopped to ask" in prompt["text"]:
+                resumed.update(marks)
+        # A turn here asks at most once, and the answer may then come by one more prompt.
+        return runs - Counter(resumed)
 
     def _config(self):
         files = ("--state", self._folder / "agent", "--log", self._agent_log)

@@ -152,3 +152,11 @@ async def test_paths_in_the_working_directory_are_shown_short(rig):
     _, card = await asked(rig, f"do: ask edit {rig.texts(message)[0]}/src/a.py", message)
     assert "(edit): src/a.py\n\n```diff\n--- src/a.py\n" in card.text
     assert str(rig.folder) not in card.text
+
+
+async def test_feedback_that_a_stop_overtakes_is_in_the_retry(rig):
+    await rig.start()
+    message, _ = await asked(rig, f"{ASK} ; sleep 60")
+    await rig.say("keep the build folder", message)
+    await rig.ask("!stop", message)
+    assert await rig.reply_to("!retry", message) == "echo: keep the build folder"

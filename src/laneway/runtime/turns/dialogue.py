@@ -164,6 +164,7 @@ class Dialogue:
         return answer
 
     def _begin(self, token: str, waiting: Coroutine[Any, Any, None]) -> _Open:
+        self.live.last_question = token
         self._open = _Open(token, self.tasks.spawn(waiting, at=self.live.turn.address))
         return self._open
 

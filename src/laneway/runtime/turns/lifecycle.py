@@ -471,6 +471,11 @@ class Lifecycle:
         """As `_end`, and with what the agent has said, done and been told."""
         activity, briefing = live.activity, live.briefing
         turn = replace(live.turn.with_more(live.corrections), trace=live.trace | activity.trace())
+        answer = questions.answer_to(tx, live.last_question) if live.last_question else None
+        # It may end before the prompt that was to bring this, and a retry must still have it.
+        if answer and answer.feedback not in turn.text:
+            tx.lock(turn.audience)
+            moves.keep_text(tx, turn := turn.with_more([answer.feedback]))
         if briefing:
             tx.lock(turn.audience)
             if outcome.state not in FINISHED:

@@ -41,6 +41,8 @@ class OpenTurn:
         self.waiting_for: list[str] = []
         self.is_asking = False
         """It has a stored question whose answer has yet to reach its agent."""
+        self.last_question: str | None = None
+        """Its token."""
         self.is_left = False
         """This worker has let go of it, and another is to go on with it."""
         self.briefing: Briefing | None = None
