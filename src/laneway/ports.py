@@ -139,6 +139,14 @@ class CatchesUp(Protocol):
 
 
 @runtime_checkable
+class FindsDeletions(Protocol):
+    """For a platform whose history doesn't say what was deleted while nobody listened."""
+
+    async def is_deleted(self, address: Address, message_id: str) -> bool:
+        """True only on the platform's own word, so not where the bot may not read."""
+
+
+@runtime_checkable
 class StandsBy(Protocol):
     async def stand_by(self) -> None:
         """Get ready to take over. A node calls this now and then, while another has the account."""
@@ -292,6 +300,11 @@ class Workspaces(Protocol):
 
     async def remove_transcript(self, seat: Seat, saved: str) -> None:
         """Remove what the agent has written down of a context, as far as that can be told."""
+
+    async def remove_former_transcripts(
+        self, seat: Seat, current: Collection[str], before: float
+    ) -> None:
+        """The same for all contexts of its session that ended before then and aren't `current`."""
 
     async def clone(self, seat: Seat) -> Path | None:
         """The lane's own clone, if it has one now."""

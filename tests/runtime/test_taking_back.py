@@ -1,6 +1,8 @@
 """Edits, deletions and `!forget`."""
 
+import os
 import time
+from uuid import uuid4
 
 import pytest
 from msgspec.structs import replace
@@ -250,3 +252,24 @@ async def test_a_deleted_command_leaves_the_requests_that_quote_it(rig):
     rig.release("first")
     await rig.settle(thread)
     assert not await is_told(rig, SECRET, thread)
+
+
+async def test_the_transcripts_of_contexts_that_were_replaced_earlier_are_removed_too(rig):
+    await rig.start()
+    leak = await rig.ask(SECRET)
+    await rig.ask("!new", leak)
+    thread = await rig.ask("hello", chat="C2")
+    former, current = [one["session"] for one in rig.requests("session/prompt")]
+    await rig.ask("afresh", leak)
+    seat = (await rig.db.read(turns.find, 1)).turn.seat
+    store = transcripts_in(rig.gateway.registry.workspaces["coder"].session_folder(seat)) / "a"
+    kept = [f"{current}.jsonl", f"session-1-{current[:8]}.json", f"{current}/{uuid4()}.jsonl"]
+    for name in [*kept, f"{former}.jsonl", f"session-1-{former[:8]}.json", f"{former}/result"]:
+        (store / name).parent.mkdir(parents=True, exist_ok=True)
+        (store / name).touch()
+        os.utime(store / name, (1, 1))
+    await delete(rig, leak)
+    await until(
+        lambda: {*store.rglob("*.json*"), *store.rglob("result")} == {store / n for n in kept}
+    )
+    assert await is_told(rig, "hello", thread)

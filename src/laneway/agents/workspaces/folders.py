@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -100,11 +100,22 @@ class Folders:
                     await asyncio.to_thread(disk.remove, path)
 
     async def remove_transcript(self, seat: Seat, saved: str) -> None:
-        if (context := Saved.parse(saved)) and layout.has_folder(self._state_dir, seat.lane):
+        if context := Saved.parse(saved):
+            await self._in_transcripts(seat, partial(transcripts.remove, context_id=context.id))
+
+    async def remove_former_transcripts(
+        self, seat: Seat, current: Collection[str], before: float
+    ) -> None:
+        ids = [context.id for saved in current if (context := Saved.parse(saved))]
+        remove = partial(transcripts.remove_former, current=ids, before=before)
+        await self._in_transcripts(seat, remove)
+
+    async def _in_transcripts(self, seat: Seat, remove: Callable[[Path], None]) -> None:
+        if layout.has_folder(self._state_dir, seat.lane):
             own = layout.transcripts_in(self.session_folder(seat))
             with self._as_agent_error():
                 for folder in (own, layout.shared_transcripts(self._state_dir, self._agent)):
-                    await asyncio.to_thread(transcripts.remove, folder, context.id)
+                    await asyncio.to_thread(remove, folder)
 
     def view(self, seat: Seat) -> View:
         """Call `prepare` first, which makes these folders."""

@@ -94,19 +94,25 @@ class Eraser:
         """Remove from this node's folders the files that have been erased."""
         wanted = set(await self.db.read(erasing.files_to_remove))
         self._removed &= wanted
-        for files in wanted - self._removed:
-            workspaces = self.registry.workspaces.get(files.agent)
+        swept = set[keys.SessionKey]()
+        for files in sorted(wanted - self._removed, key=lambda files: -files.at):
+            seat, workspaces = files.seat, self.registry.workspaces.get(files.agent)
             # A running turn may still be using its transcript, and writing to it.
-            is_in_use = files.kind == "transcript" and self.lifecycle.queue.lane(files.seat.lane)
+            is_in_use = files.kind == "transcript" and self.lifecycle.queue.lane(seat.lane)
             if workspaces is None or is_in_use:
                 continue
             remove = (
                 workspaces.remove_files if files.kind == "files" else workspaces.remove_transcript
             )
             try:
-                await remove(files.seat, files.name)
+                await remove(seat, files.name)
+                # Nothing says what a replaced context was told, and none can be resumed.
+                if seat.session not in swept:
+                    current = await self.db.read(erasing.current_contexts, files.agent)
+                    await workspaces.remove_former_transcripts(seat, current, files.at)
+                    swept.add(seat.session)
             except AgentError as error:
-                log.error("erased files of %s are still there: %s", files.seat.lane, error)
+                log.error("erased files of %s are still there: %s", seat.lane, error)
             else:
                 self._removed.add(files)
 

@@ -147,3 +147,11 @@ def drop_contexts(tx: Tx, dropped: Collection[LaneKey]) -> None:
 def files_to_remove(tx: Tx) -> Iterable[ErasedFiles]:
     rows = tx.run(select(erased_files))
     return [ErasedFiles(r.agent, Seat(r.session, r.lane), r.kind, r.name, r.at) for r in rows]
+
+
+def current_contexts(tx: Tx, agent: str) -> list[str]:
+    """Also the dropped ones, since a running turn may still be using one of those."""
+    e = erased_files.c
+    saved = select(lanes.c.saved).where(lanes.c.agent == agent, lanes.c.saved.is_not(None))
+    dropped = select(e.name).where(e.agent == agent, e.kind == "transcript")
+    return list(tx.run(saved.union(dropped)).scalars())
