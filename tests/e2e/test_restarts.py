@@ -1,6 +1,10 @@
 """The real gateway process stops, is killed, and comes back."""
 
 import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
 
 from tests.e2e.rig import answer_place, answers, place
 from tests.standins.base import Fault
@@ -35,6 +39,30 @@ async def test_what_was_said_during_downtime_is_answered_once(office):
         await office.exchange("after", thread=thread)
 
     assert len(answers(standin, "echo: ")) == len(office.prompts()) == 6
+
+
+@pytest.mark.parametrize("office", ["slack", "discord"], indirect=True)
+async def test_what_was_deleted_during_downtime_is_erased_and_nothing_else(office):
+    def stored():
+        with closing(sqlite3.connect(next(office.folder.rglob("laneway.db")))) as db:
+            return {text for (text,) in db.execute("SELECT text FROM history")}
+
+    standin = office.standin
+    thread, direct = standin.thread(office.channel), standin.direct(office.bot, office.alice)
+    places = {"top": {}, "thread": {"thread": thread}, "direct": {"chat": direct}}
+    async with office.open():
+        said = {}
+        for fate in ("gone", "kept"):
+            for name, where in places.items():
+                said[fate, name] = await office.say(f"{fate} {name}", **where)
+                await office.answer(f"echo: {fate} {name}")
+        assert await office.served.stop() == 0
+        await standin.drop_connections()
+        for name in places:
+            standin.delete_unseen(office.bot, said["gone", name])
+        await office.restart()
+        await eventually(lambda: not any("gone" in text for text in stored()))
+        assert stored() >= {f"kept {name}" for name in places}
 
 
 async def test_a_kill_while_sending_loses_nothing(office):

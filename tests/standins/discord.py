@@ -125,6 +125,12 @@ class DiscordStandIn(StandIn):
         message.update(content=mention + text, edited_timestamp=now())
         self.gateway.dispatch_message(app, "MESSAGE_UPDATE", message)
 
+    def delete_unseen(self, bot, said):
+        """While the bot is away, so with no event."""
+        app = self.apps[bot.name]
+        message = app.messages.pop(said.id)
+        app.history[message["channel_id"]].remove(message)
+
     async def preview_link(self, bot, said):
         app = self.apps[bot.name]
         app.messages[said.id]["embeds"] = [{"type": "link", "title": "A page"}]

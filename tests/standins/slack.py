@@ -139,6 +139,10 @@ class SlackStandIn(StandIn):
         event = room.change(message, ts, text=text, edited={"user": message["user"], "ts": ts})
         await self._tell(bot, room, event, message)
 
+    def delete_unseen(self, bot, said):
+        """While the bot is away, so with no event."""
+        self.chats[said.chat].remove(said.id)
+
     async def unfurl(self, bot, said, url, **fields):
         room = self.chats[said.chat]
         preview = [{"from_url": url, "title": "A page", "text": "What the page says"} | fields]

@@ -106,6 +106,9 @@ class Discord:
             self._threads.remember(message)
             yield message
 
+    async def is_deleted(self, address: Address, message_id: str) -> bool:
+        return await self._history.is_deleted(address, message_id)
+
     async def locate(self, address: Address) -> Conversation:
         return await locating.locate(self._api, self._directory, address)
 

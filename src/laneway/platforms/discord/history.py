@@ -6,7 +6,7 @@ from functools import partial
 
 from laneway.domain.conversation import Address, Message
 from laneway.domain.errors import RefusedError, UnreachableError
-from laneway.platforms.discord.api import Api
+from laneway.platforms.discord.api import Api, Code, DiscordRefusedError
 from laneway.platforms.discord.directory import Directory
 from laneway.platforms.discord.translate import FORUMS, THREADS, Channel, Location, last_id_before
 from laneway.platforms.payloads import Json, skipping_unreadable
@@ -40,6 +40,19 @@ class History:
         """Without the permission to read history, Discord gives an empty page and no error."""
         page = await self._page(channel, after=str(int(message) - 1))
         return next((str(data["content"]) for data in page if data["id"] == message), None)
+
+    async def is_deleted(self, address: Address, message: str) -> bool:
+        channel = address.thread or address.chat
+        try:
+            # A thread has the id of its first message, which only a forum keeps inside it.
+            if channel == message:
+                chat = await with_retries(partial(self._directory.location, address.chat), RETRIES)
+                channel = channel if chat.chat.kind in FORUMS else address.chat
+            path = f"/channels/{channel}/messages/{message}"
+            await with_retries(partial(self._api.call, "GET", path), RETRIES)
+        except DiscordRefusedError as error:
+            return error.code == Code.UNKNOWN_MESSAGE
+        return False
 
     async def missed(self, since: float, known: Sequence[Address]) -> AsyncIterator[Message]:
         """If Discord keeps failing in one channel, the others are read before that is raised."""

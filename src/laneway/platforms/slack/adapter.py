@@ -104,6 +104,10 @@ class Slack:
         async for message in history.missed(since, known):
             yield message
 
+    async def is_deleted(self, address: Address, message_id: str) -> bool:
+        history = await self._history()
+        return await history.is_deleted(address, message_id)
+
     async def locate(self, address: Address) -> Conversation:
         return Conversation.at(address, await self._directory.peer_in(address.chat))
 

@@ -46,11 +46,17 @@ class History:
         return None
 
     async def text_of(self, address: Address, ts: str) -> str | None:
-        bounds = {"oldest": ts, "latest": ts, "inclusive": "true"}
-        async for raw in _messages(self._allowance.live, address.chat, address.thread, **bounds):
-            if raw["ts"] == ts:
-                return str(raw["text"])
-        return None
+        raw = await _one(self._allowance.live, address.chat, address.thread, ts)
+        return str(raw["text"]) if raw else None
+
+    async def is_deleted(self, address: Address, ts: str) -> bool:
+        thread = None if address.thread == ts else address.thread
+        try:
+            raw = await _one(self._allowance.background, address.chat, thread, ts)
+        except RefusedError:
+            return False
+        # A root that has replies leaves a placeholder.
+        return raw is None or raw.get("subtype") == "tombstone"
 
     async def earlier(self, address: Address, before: str, limit: int) -> list[Message]:
         if address.thread in (None, before):
@@ -125,6 +131,13 @@ class History:
         with skipping_unreadable(self._reader.account):
             return self._reader.message(raw, chat, direct=direct)
         return None
+
+
+async def _one(query: Query, chat: str, thread: str | None, ts: str) -> Json | None:
+    async for raw in _messages(query, chat, thread, oldest=ts, latest=ts, inclusive="true"):
+        if raw["ts"] == ts:
+            return raw
+    return None
 
 
 def _messages(query: Query, chat: str, thread: str | None, **bounds: str) -> AsyncIterator[Json]:

@@ -21,7 +21,7 @@ from laneway.domain.errors import (
     StoreError,
 )
 from laneway.domain.turns import OUR_FAULT
-from laneway.ports import CatchesUp, StandsBy
+from laneway.ports import CatchesUp, FindsDeletions, StandsBy
 from laneway.runtime.changes import Changes
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.inbound.intake import Intake
@@ -29,7 +29,7 @@ from laneway.runtime.inbound.naming import Naming
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks, end
 from laneway.runtime.turns.lifecycle import Lifecycle
-from laneway.store.chats import accounts, addresses
+from laneway.store.chats import accounts, addresses, messages
 from laneway.store.database import Database
 from laneway.store.transaction import Tx
 
@@ -40,6 +40,9 @@ LONGEST_CATCH_UP = 7 * 86400
 _OVERLAP = 300
 _KNOWN_FOR = 30 * 86400
 _MOST_KNOWN = 500
+# Each message takes a call, and people mostly delete what they have just written.
+_CHECKED_FOR_DELETION = 50
+_DELETED_WITHIN = 86400
 _STEADY_AFTER = 30
 _BAD_CREDENTIALS_PAUSE = 300
 _STORE_PAUSE = 2
@@ -203,7 +206,20 @@ class AccountInbox:
                 await asyncio.sleep(_STORE_PAUSE if isinstance(error, StoreError) else pause)
             else:
                 self._caught_up, self._heard_until = True, began
-                return
+                break
+        if isinstance(platform, FindsDeletions):
+            await self._find_deletions(platform, since - _DELETED_WITHIN, began)
+
+    async def _find_deletions(self, platform: FindsDeletions, since: float, until: float) -> None:
+        try:
+            kept = await self.db.read(
+                messages.latest_kept, self.name, since, until, _CHECKED_FOR_DELETION
+            )
+            for address, message_id in kept:
+                if await platform.is_deleted(address, message_id):
+                    await self.deleted(Deletion(address.chat, message_id))
+        except LanewayError as error:
+            log.warning("account %s can't look for deleted messages: %s", self.name, error)
 
 
 @dataclass

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple, cast
 from zlib import crc32
 
-from sqlalchemy import ColumnElement, bindparam, func, select, update
+from sqlalchemy import ColumnElement, bindparam, exists, func, select, update
 
 from laneway.domain.conversation import Address, Message
 from laneway.store.sql.prepared import Prepared, Upsert
-from laneway.store.tables import messages
+from laneway.store.tables import history, messages
 from laneway.store.transaction import PassingError, Tx
 
 Verdict = Literal[
@@ -126,6 +126,21 @@ def note_taken_back(tx: Tx, chat: Address, message_id: str, verdict: Verdict) ->
 def taken_back(tx: Tx, chat: Address, ids: Collection[str]) -> set[str]:
     gone = (messages.c.id.in_(ids), messages.c.verdict.in_(TAKEN_BACK))
     return set(tx.run(select(messages.c.id).where(*_in(chat), *gone)).scalars())
+
+
+def latest_kept(
+    tx: Tx, account: str, since: float, until: float, limit: int
+) -> list[tuple[Address, str]]:
+    """The address and id of those whose words are stored, the newest first."""
+    c = messages.c
+    # Not a command or an answer, which a button or a form may have sent in place of a message.
+    is_remark = c.verdict.in_(["not_addressed", "denied"])
+    kept = (c.verdict == "turn") | (is_remark & exists().where(history.c.message_id == c.id))
+    query = select(c.address, c.id).where(
+        c.account == account, c.received_at.between(since, until), kept
+    )
+    rows = tx.run(query.order_by(c.received_at.desc()).limit(limit))
+    return [(Address.parse(address), message_id) for address, message_id in rows]
 
 
 def _in(chat: Address) -> tuple[ColumnElement[bool], ...]:
