@@ -2,7 +2,7 @@
 
 import pytest
 
-from laneway.platforms.matrix.content import attachments_of, text_of, without_mention
+from laneway.platforms.matrix.content import attachments_of, mentions_in, text_of, without_mention
 
 
 def formatted(body, html):
@@ -62,3 +62,12 @@ def test_a_gallery_brings_each_of_its_files():
     items = [{"itemtype": "m.image", "body": name, "url": "mxc://x/1"} for name in "ab"]
     gallery = {"msgtype": "dm.filament.gallery", "body": "both", "itemtypes": items}
     assert [file.name for file in attachments_of(gallery)] == ["a", "b"]
+
+
+@pytest.mark.parametrize("level", ["<table><tr><td><caption>", "<table><caption><tr><td>"])
+def test_nested_tables_say_each_word_once(level):
+    assert text_of({"body": "", "formatted_body": level * 6 + "word"}).count("word") == 1
+
+
+def test_html_that_is_null_is_none():
+    assert mentions_in({"body": "hi @bot:x", "formatted_body": None}, "@bot:x") == ["@bot:x"]

@@ -137,5 +137,5 @@ def _typed(user: str) -> str:
 
 def _pills(content: Json) -> dict[str, str]:
     """The label of each user that the HTML links to, outside the message that it quotes."""
-    own_words = content.get("formatted_body", "").rpartition("</mx-reply>")[2]
+    own_words = (content.get("formatted_body") or "").rpartition("</mx-reply>")[2]
     return {unquote(user): html.unescape(label) for user, label in _PILL.findall(own_words)}

@@ -87,9 +87,12 @@ def _markdown(node: _Element | str) -> str:
         case "ul" | "ol":
             block = _list(node)
         case "table":
-            rows = [row.all("th", "td") for row in node.all("tr")]
+            # Found together, or one inside the other would be written twice at every level.
+            parts = node.all("tr", "caption")
+            rows = [part.all("th", "td") for part in parts if part.tag == "tr"]
             table = writing.table([[_tidy(_inside(cell)) for cell in row] for row in rows])
-            block = writing.lines([*map(_inside, node.all("caption")), table])
+            captions = (_inside(part) for part in parts if part.tag == "caption")
+            block = writing.lines([*captions, table])
         case tag if tag in _BLOCKS:
             block = _tidy(_inside(node))
         case _:
