@@ -16,7 +16,11 @@ _ASK_AGAIN_AFTER = 3600
 
 
 class Sessions:
-    """Only an app that is declared an agent has them, and only a refusal shows that it isn't."""
+    """Only an app that is declared an agent has them, and only a refusal shows that it isn't.
+
+    The older `assistant.threads.setStatus` is no use to other apps: Slack clears that status at
+    the bot's next post, and the progress message is posted at the same moment.
+    """
 
     def __init__(self, api: Api) -> None:
         self._api = api
