@@ -37,7 +37,7 @@ chaos: .venv/.dev .tools/synapse/.installed
 soak: .venv/.dev
 	$(BIN)/python -m bench.soak $(ARGS)
 
-tools: .tools/.installed .tools/synapse/.installed .tools/gitea/.installed
+tools: .tools/.installed .tools/synapse/.installed .tools/gitea/.installed .tools/axe/.installed
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "laneway needs Python 3.11 or later." >&2; exit 1; }
@@ -72,6 +72,10 @@ NPM := npm install --prefix .tools --save-exact --no-audit --no-fund
 .tools/gitea/.installed: Makefile
 	@command -v micromamba >/dev/null || { echo "Gitea comes from conda-forge: install micromamba." >&2; exit 1; }
 	micromamba create --yes --quiet --no-deps --prefix "$(CURDIR)/.tools/gitea" --channel conda-forge gitea=1.25.5
+	@touch $@
+
+.tools/axe/.installed: Makefile
+	npm install --prefix .tools/axe --save-exact --no-audit --no-fund axe-core@4.14.1
 	@touch $@
 
 .tools/biome/.installed: Makefile

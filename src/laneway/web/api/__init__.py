@@ -21,6 +21,7 @@ from laneway.web.api import (
     projects,
     schedules,
     sessions,
+    setup,
     turns,
 )
 from laneway.web.api.common import Json, Problem
@@ -45,7 +46,8 @@ def build_api() -> FastAPI:
         exception_handlers={RequestValidationError: _bad_input, LanewayError: _refused},
     )
     talking = (sessions, turns, messages, chat, names)
-    for module in (gateway, login, lanes, markdown, *talking, pairings, schedules, projects, kept):
+    operating = (setup, pairings, schedules, projects, kept)
+    for module in (gateway, login, lanes, markdown, *talking, *operating):
         app.include_router(module.router)
     return app
 

@@ -1,25 +1,27 @@
 // The frame around every view: the address bar, the masthead and the keyboard.
 
-import { Refusal, signIn, signOut } from "./api.js";
+import { get, Refusal, signIn, signOut } from "./api.js";
 import { keepFresh, watchGateway } from "./changes.js";
 import { h } from "./dom.js";
 import { current, toSearch } from "./links.js";
 import { action, empty, toast } from "./parts.js";
 import { drawSidebar, refreshSidebar } from "./sidebar.js";
 import { chat } from "./views/chat.js";
+import { notes, permissions } from "./views/kept.js";
 import { live } from "./views/live.js";
 import { isAtEnd } from "./views/messages.js";
 import { pairing } from "./views/pairing.js";
+import { projects } from "./views/projects.js";
 import { route } from "./views/route.js";
 import { schedules } from "./views/schedules.js";
 import { search } from "./views/search.js";
+import { setup } from "./views/setup.js";
 import { transcript } from "./views/transcript.js";
 import { usage } from "./views/usage.js";
-import { why } from "./views/why.js";
+import { turn, why } from "./views/why.js";
 
-const VIEWS = new Map(
-  Object.entries({ chat, pairing, route, schedules, search, usage, sessions: transcript, turns: why }),
-);
+const PAGES = { chat, notes, pairing, permissions, projects, route, schedules, search, setup, usage, why };
+const VIEWS = new Map(Object.entries({ ...PAGES, sessions: transcript, turns: turn }));
 const element = (selector) => document.querySelector(selector);
 const [main, menu, searchForm] = ["main", "#menu", "#search"].map(element);
 // Where the reader was on each page that Back and Forward lead to.
@@ -103,6 +105,10 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", show);
 
 setTheme(localStorage.theme);
+if ((await get("/api/setup").catch(() => ({}))).needed) {
+  element("#to-setup").hidden = false;
+  if (!location.hash) history.replaceState(null, "", "#/setup");
+}
 show();
 keepFresh(null, refreshSidebar).catch(console.warn);
 watchGateway(showConnected);

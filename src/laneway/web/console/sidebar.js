@@ -1,56 +1,54 @@
 // The pages, and the sessions with their lanes inside.
 
 import { get } from "./api.js";
+import { oneAtATime } from "./changes.js";
 import { fill, h } from "./dom.js";
-import { ago, counted, describeSession } from "./format.js";
+import { ago, counted, describeSession, TIME_ZONE } from "./format.js";
 import { current, toSession } from "./links.js";
-import { action } from "./parts.js";
+import { learnNames } from "./names.js";
+import { pager } from "./paging.js";
 
 const OPEN_AT_FIRST = 3;
 const MOST_LANES = 8;
 
-const known = new Map();
+const pages = pager("/api/sessions", "sessions", 25);
+const filter = document.querySelector("#filter");
 const toggled = new Map();
-let openTurns = [];
-let next;
+let [sessions, openTurns] = [null, []];
+
+document.querySelector("#zone").textContent = `Times are in ${TIME_ZONE}.`;
+filter.oninput = () => {
+  pages.reset();
+  refreshSessions().catch(console.warn);
+};
 
 export async function refreshSidebar() {
-  const [status, page, turns] = await Promise.all(
-    ["/api/status", "/api/sessions", "/api/turns?limit=50"].map((path) => get(path)),
-  );
+  const [status, turns] = await Promise.all([get("/api/status"), get("/api/turns?limit=50")]);
   document.querySelector("#approvals-count").textContent = status.approvals || "";
   document.querySelector("#pairing-count").textContent = status.pairing_requests || "";
   openTurns = turns.filter((turn) => !turn.ended_at);
-  // Pages that were asked for stay. Otherwise the list is the newest page and no more.
-  if (known.size <= page.sessions.length || !page.next) {
-    known.clear();
-    next = page.next;
-  }
-  take(page);
+  await refreshSessions();
 }
 
-async function showMore() {
-  const page = await get("/api/sessions", { after: next });
-  next = page.next;
-  take(page);
-}
-
-function take(page) {
-  for (const session of page.sessions) known.set(session.key, session);
+const refreshSessions = oneAtATime(async () => {
+  const page = await pages.read({ q: filter.value.trim() });
+  await learnNames(page.sessions.map((session) => session.key));
+  sessions = page.sessions;
   drawSidebar();
-}
+});
 
 export function drawSidebar() {
   const shown = current();
   for (const link of document.querySelectorAll("#pages a")) {
     link.ariaCurrent = link.hash === `#/${shown.page}` ? "page" : null;
   }
-  const sessions = [...known.values()].sort((a, b) => b.last_active - a.last_active);
+  if (!sessions) return;
+  const nothing = filter.value.trim() ? "No session has that in its name." : "Each conversation will be listed here.";
   fill(
     document.querySelector("#sessions"),
     h("ul", null, sessions.map((session, index) => sessionItem(session, index, shown))),
-    next === null && !known.size && h("p.muted", null, "Each conversation will be listed here."),
-    next && action(".quiet", "more", "Show more", showMore),
+    !sessions.length && h("p.muted", null, nothing),
+    pages.moreButton(refreshSessions),
   );
 }
 
