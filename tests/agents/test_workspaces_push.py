@@ -113,6 +113,57 @@ async def test_no_way_leads_to_the_base_or_to_a_branch_that_nobody_picked(team, 
     assert git(team.remote, "tag") == ""
 
 
+@pytest.mark.parametrize("how", ["ahead", "amended", "merged later", "picked", "shallow"])
+async def test_the_operators_unpublished_commits_never_leave(team, tmp_path, how):
+    checkout = tmp_path / "operator"
+    git(tmp_path, "clone", *["--depth=1"] * (how == "shallow"), f"file://{team.remote}", checkout)
+    folders = folders_on(tmp_path / "other", path=checkout)
+    where = replace(seat(), topic=Topic("app", "mine")) if how == "picked" else seat()
+    if how == "merged later":
+        commit(await folders.prepare(where), {"first.txt": "first\n"})
+    git(checkout, "switch", "-C", where.topic.branch or "main")
+    private = commit(checkout, {"private.txt": "private\n"})
+    cwd = await folders.prepare(where)
+    if how == "merged later":
+        git(cwd, "pull", "--no-rebase", "origin", "main")
+    if how in ("amended", "merged later"):
+        git(checkout, "commit", "--amend", "-m", "Reworded")
+    if how == "shallow":
+        commit(team.colleague, {"newer.txt": "newer\n"})
+        git(team.colleague, "push", "origin", "main")
+    commit(cwd, {"fix.txt": "fix\n"}, "Fix")
+
+    with pytest.raises(PushError, match="builds on 1 commit that the remote lacks") as refusal:
+        await folders.plan_push(where, NAMING)
+    git(cwd, *str(refusal.value).splitlines()[-2].split()[1:])
+    await folders.push(where, await folders.plan_push(where, NAMING))
+    assert private not in git(team.remote, "rev-list", "--all")
+    files = git(team.remote, "ls-tree", "--name-only", BRANCH).split()
+    assert ("fix.txt" in files, "private.txt" in files) == (True, False)
+
+
+async def test_a_plan_holds_only_for_the_remote_and_the_base_that_it_showed(team, tmp_path):
+    team.folders = folders_on(tmp_path / "other", path=team.colleague)
+    cwd = await team.folders.prepare(seat())
+    commit(cwd, {"fix.txt": "fix\n"})
+    first = await team.push()
+    commit(cwd, {"more.txt": "more\n"})
+    plan = await team.folders.plan_push(seat(), NAMING)
+
+    elsewhere = tmp_path / "elsewhere" / tmp_path.name / "app.git"
+    git(tmp_path, "clone", "--bare", team.remote, elsewhere)
+    git(team.colleague, "config", "remote.origin.pushurl", elsewhere)
+    with pytest.raises(PushError, match="has changed"):
+        await team.folders.push(seat(), plan)
+    assert (await team.folders.plan_push(seat(), NAMING)).remote == str(elsewhere)
+
+    git(team.colleague, "config", "--unset", "remote.origin.pushurl")
+    git(team.remote, "symbolic-ref", "HEAD", f"refs/heads/{BRANCH}")
+    with pytest.raises(PushError, match="has changed"):
+        await team.folders.push(seat(), plan)
+    assert team.tip() == git(elsewhere, "rev-parse", BRANCH) == first.commit
+
+
 async def test_a_push_that_arrived_unnoticed_keeps_its_name_also_without_a_checkout(team, cwd):
     await team.push(Naming("Ann", "Fix"))
     await team.folders.reclaim(seat())

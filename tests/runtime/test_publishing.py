@@ -49,6 +49,8 @@ async def test_one_approval_pushes_what_it_showed_and_opens_the_pull_request(rig
     (clone,) = (rig.folder / "state/worktrees").glob("*/*/*/*/fix.txt")
     git(clone.parent, "commit", "--allow-empty", "-m", "Slipped in")
     assert "Only the person" in await rig.press(card, "Allow", by="bob")
+    await rig.say("!pr", thread, by="bob")
+    await told(rig, thread, "A turn is open here")
     await rig.press(card, "Allow")
     await rig.settle(thread)
 
@@ -207,6 +209,19 @@ async def test_work_before_a_merge_is_noticed_gets_a_new_branch_without_the_old_
     await rig.ask(do(f"sh {command}"), thread)
     assert "Pushed 1 commit to **ann/tidy-up**. Opened" in await rig.reply_to("!pr", thread)
     assert github.tip("ann/fix-login") == merged
+
+
+@sqlite_only
+async def test_an_approval_that_comes_after_the_merge_pushes_nothing(rig, github):
+    await rig.start(**github.settings)
+    thread = await proposed(rig)
+    merged = github.tip("ann/fix-login")
+    _, card = await asked(rig, commits("Tidy up", "other.txt"), to=thread, title="Tidy")
+    squash(github, 1)
+    await rig.press(card, "Allow")
+    await rig.settle(thread)
+    await told(rig, thread, "merged meanwhile, so nothing was pushed")
+    assert (github.tip("ann/fix-login"), len(github.pulls)) == (merged, 1)
 
 
 def test_a_gateway_loads_no_forge_until_it_needs_one():

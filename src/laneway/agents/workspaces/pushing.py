@@ -7,6 +7,7 @@ the gateway's own, so what a person approves is what leaves.
 import json
 import os
 import re
+import shlex
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -17,13 +18,13 @@ from laneway import atomic
 from laneway.agents.git import Git, GitError
 from laneway.agents.workspaces import changes, disk, objects, receiving
 from laneway.agents.workspaces.mirror import gitlink
-from laneway.agents.workspaces.parts import Part
+from laneway.agents.workspaces.parts import START, Part
 from laneway.agents.workspaces.remote import Fetched, Remote, without_login
 from laneway.agents.workspaces.source import LANE_BRANCHES
 from laneway.domain.projects import is_branch_name
 from laneway.domain.pulls import path_of
 from laneway.domain.pushes import Naming, Push, PushError
-from laneway.domain.text import fenced, literal, one_line
+from laneway.domain.text import counted, fenced, literal, one_line
 
 _MOST_COMMITS_SHOWN = 10
 _MOST_FILES_SHOWN = 10
@@ -56,8 +57,7 @@ class Pusher:
         self._scratch = scratch
 
     def plan(self, naming: Naming, uncommitted: int) -> Push:
-        there = self._there
-        self._push_url()
+        there, destination = self._there, self._destination()
         base, commit = self._part.mirror.contents.base_branch, self._lane.find("HEAD^{commit}")
         if not (commit and _ID.fullmatch(commit)):
             raise PushError("The checkout is on no commit, so there is nothing to push.")
@@ -67,9 +67,11 @@ class Pusher:
                 "Push it there yourself, or set the project's `base`."
             )
         git, base_tip = self._receive(commit), there.branches[base]
-        # The operator's copy may be ahead of the remote's. If it is shallow, it may be behind.
         start = self._part.mirror.contents.base or base_tip
-        base_tip = start if objects.missing(git, [base_tip]) else base_tip
+        # Nothing is fetched for a shallow checkout, so what the operator last fetched stands in.
+        if objects.missing(git, [base_tip]):
+            fetched = self._part.mirror.source.tip(f"refs/remotes/origin/{base}")
+            base_tip = fetched if fetched and not objects.missing(git, [fetched]) else start
         own = _beyond(git, commit, [base_tip, start])
         if not own:
             fix = " The changes here must be committed first." if uncommitted else ""
@@ -77,7 +79,7 @@ class Pusher:
         self._refuse_merged(commit, base, own, naming.merged.values())
         self._refuse_new_submodule_commits(git, commit)
 
-        bases, local = {base, there.head or base}, self._lane.branch() or ""
+        bases, local = self._bases(), self._lane.branch() or ""
         if (
             local in bases
             or f"refs/heads/{local}".startswith(LANE_BRANCHES)
@@ -103,14 +105,15 @@ class Pusher:
             raise PushError(
                 f"**{literal(branch, 200)}** has commits that this checkout lacks, and I never "
                 "overwrite anyone's. Merge them first, without rebasing them:\n\n"
-                + fenced(f"git fetch origin && git merge origin/{branch}", "sh")
+                + fenced(f"git fetch origin && git merge origin/{shlex.quote(branch)}", "sh")
             )
+        self._refuse_unpublished(git, commit, base, base_tip)
         new = _beyond(git, commit, filter(None, (base_tip, tip)))
         fork = git.run("merge-base", commit, base_tip, empty_on=1)
         if not fork:
             raise PushError(f"This branch shares no history with {literal(base)}.")
         return Push(
-            remote=self._remote.url,
+            remote=destination,
             local=local,
             branch=branch,
             base=base,
@@ -125,6 +128,9 @@ class Pusher:
         )
 
     def push(self, push: Push) -> None:
+        """Hours may have passed since the plan was made."""
+        if push.remote != self._destination() or push.branch in self._bases():
+            raise PushError("The remote or its base has changed, so I didn't push. Try again.")
         if self._there.branches.get(push.branch) == push.commit:
             return
         git = self._remote.connect(self._receive(push.commit), self._scratch / "refused")
@@ -151,6 +157,12 @@ class Pusher:
         except GitError as error:
             raise PushError(self._explain(error, push)) from None
 
+    def _bases(self) -> set[str]:
+        return set(filter(None, (self._part.mirror.contents.base_branch, self._there.head)))
+
+    def _destination(self) -> str:
+        return without_login(self._push_url() or self._remote.url)
+
     def _push_url(self) -> str | None:
         """The operator may push over ssh what they fetch over https, or may have barred pushing."""
         mirror = self._part.mirror
@@ -173,6 +185,7 @@ class Pusher:
         self, commit: str, base: str, own: Collection[str], merged: Iterable[str]
     ) -> None:
         """A squash or a rebase has put copies on the base, so they would be proposed again."""
+        onto = shlex.quote(f"origin/{base}")
         for tip in merged:
             if tip == commit:
                 raise PushError("This work is merged, and nothing has been committed since.")
@@ -180,10 +193,26 @@ class Pusher:
                 raise PushError(
                     "This branch still holds the commits of a pull request that is merged. "
                     "Move the newer ones to the base first:\n\n"
-                    + fenced(
-                        f"git fetch origin && git rebase --onto origin/{base} {tip[:12]}", "sh"
-                    )
+                    + fenced(f"git fetch origin && git rebase --onto {onto} {tip[:12]}", "sh")
                 )
+
+    def _refuse_unpublished(self, git: Git, commit: str, base: str, base_tip: str) -> None:
+        """A lane may start from commits that the operator has not pushed, or has taken back."""
+        lane, there = self._lane, self._there
+        # Where the lane started, and each tip that the base has had for it since.
+        given = [self._part.mirror.contents.base, lane.find(START)]
+        if lane.find(followed := f"refs/remotes/origin/{base}"):
+            given += lane.lines("rev-list", "--walk-reflogs", followed, "--")
+        published = [*there.branches.values(), *there.tags.values(), base_tip]
+        published += [tip for record in self._read().values() for tip in record.ours]
+        own = set(_beyond(git, commit, [*published, *filter(None, given)]))
+        if others := [one for one in _beyond(git, commit, published) if one not in own]:
+            raise PushError(
+                f"This work builds on {counted(len(others), 'commit')} that the remote lacks and "
+                "that this thread didn't make, so nothing was pushed. Whoever has them can push "
+                f"them first. Or the agent can move its own to the remote's {literal(base)}:\n\n"
+                + fenced(f"git rebase --onto {base_tip[:12]} {others[0][:12]}", "sh")
+            )
 
     def _refuse_new_submodule_commits(self, git: Git, commit: str) -> None:
         for submodule in self._part.submodules:

@@ -94,7 +94,7 @@ class Commands:
             "project": partial(projects.project, self.db, self.registry),
             "done": partial(projects.done, self.registry, self.lifecycle.queue),
             "diff": partial(publishing.diff, self.registry),
-            "pr": partial(publishing.pr, self.registry, self.publisher),
+            "pr": partial(publishing.pr, self.registry, self.lifecycle.queue, self.publisher),
             "model": partial(choices.for_agent, self.db, self.registry, "model"),
             "mode": partial(choices.for_agent, self.db, self.registry, "mode"),
         }

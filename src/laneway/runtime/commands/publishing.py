@@ -12,6 +12,7 @@ from laneway.domain.text import literal, safe_name
 from laneway.ports import CarriesFiles
 from laneway.runtime.commands.call import Call, CommandError, Reply
 from laneway.runtime.registry import Registry
+from laneway.runtime.turns.open_turn import Queue
 
 if TYPE_CHECKING:
     from laneway.runtime.publishing.publisher import Publisher
@@ -39,11 +40,16 @@ async def diff(registry: Registry, call: Call) -> Reply:
     return Reply("\n\n".join(texts), files)
 
 
-async def pr(registry: Registry, publisher: Callable[[], Publisher], call: Call) -> str:
+async def pr(
+    registry: Registry, queue: Queue, publisher: Callable[[], Publisher], call: Call
+) -> str:
     from laneway.runtime.publishing.publisher import Wish
     from laneway.store.work.branches import Maker
 
     _require_lane(registry, call)
+    # The work may be half done, or its push may be waiting for another person's approval.
+    if any(queue.lane(call.seat(agent).lane) for agent in call.agents):
+        raise CommandError("A turn is open here. Wait for it, answer it, or `!stop` it first.")
     where = call.found.conversation
     author = authors.listed(call.config.authors, call.person) or authors.in_chat(
         call.speaker, where.sender, where.platform

@@ -59,6 +59,7 @@ class _Plan(Struct, frozen=True):
     wish: Wish
     workspaces: Workspaces
     project: Project
+    naming: Naming
     push: Push
     forge: Forge | None
 
@@ -86,7 +87,10 @@ class Publisher:
         maker = Maker(turn.address, turn.speaker, turn.options.asked_in, turn.options.by_bot)
         person = authors.of_turn(self.registry.config.authors, turn).name
         wish = Wish(turn.agent, turn.place, turn.seat, maker, person, title, body, bool(title))
-        plan = await self._plan(replace(wish, automatic=turn.origin == "feedback"), workspaces)
+        wish = replace(wish, automatic=turn.origin == "feedback")
+        # A `!pr` from before this turn may still be choosing the branch's name.
+        async with self._lock(wish):
+            plan = await self._plan(wish, workspaces)
         push, wish = plan.push, plan.wish
         if push.is_done and not (title and plan.forge):
             return await self._finish(plan)
@@ -123,6 +127,12 @@ class Publisher:
 
     async def _finish(self, plan: _Plan) -> str:
         async with self._lock(plan.wish):
+            # Commits on a merged branch would reach nobody.
+            if (await self._naming(plan.wish, plan.project)).merged != plan.naming.merged:
+                raise PushError(
+                    "The pull request has been merged meanwhile, so nothing was pushed. "
+                    "Newer work needs another push, which opens a branch of its own."
+                )
             return await self._carry_out(plan)
 
     def _lock(self, wish: Wish) -> asyncio.Lock:
@@ -139,10 +149,21 @@ class Publisher:
         wish = replace(
             wish, seat=seat, title=one_line(mask(wish.title), _LONGEST_TITLE), body=mask(wish.body)
         )
+        naming = await self._naming(wish, project)
+        push = await workspaces.plan_push(wish.seat, naming)
+        return _Plan(wish, workspaces, project, naming, push, self.clients.of(project, push.remote))
+
+    async def _naming(self, wish: Wish, project: Project) -> Naming:
         known = await self.db.read(branches.of_lane, wish.agent, wish.place, wish.seat.topic)
         known = [await self._as_it_is_now(branch, project) for branch in known]
-        push = await workspaces.plan_push(wish.seat, _naming(wish, known))
-        return _Plan(wish, workspaces, project, push, self.clients.of(project, push.remote))
+        picked = {"": wish.seat.topic.branch} if wish.seat.topic.branch else {}
+        return Naming(
+            wish.person,
+            wish.title,
+            settled=picked | {branch.local: branch.name for branch in known if branch.head},
+            tried={branch.local: branch.name for branch in known if not branch.head},
+            merged={branch.name: branch.head for branch in known if branch.state == "merged"},
+        )
 
     async def _as_it_is_now(self, branch: Branch, project: Project) -> Branch:
         """Its pull request may have been merged since the last look."""
@@ -197,18 +218,6 @@ class Publisher:
         if branch.next_at:
             branches.take_over(tx, branch)
             tx.after(self.on_push)
-
-
-def _naming(wish: Wish, known: list[Branch]) -> Naming:
-    picked = {"": wish.seat.topic.branch} if wish.seat.topic.branch else {}
-    merged = [branch for branch in known if branch.state == "merged"]
-    return Naming(
-        wish.person,
-        wish.title,
-        settled=picked | {branch.local: branch.name for branch in known if branch.head},
-        tried={branch.local: branch.name for branch in known if not branch.head},
-        merged={branch.name: branch.head for branch in merged},
-    )
 
 
 def _reserve(tx: Tx, plan: _Plan) -> Branch:
