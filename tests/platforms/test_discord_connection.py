@@ -265,3 +265,15 @@ async def test_a_threads_earlier_messages_start_with_its_first(idle, start, coun
     assert [message.text for message in earlier] == expected
     assert {message.conversation.address for message in earlier} == {address}
     assert await idle.adapter.earlier(address, earlier[0].id, limit) == []
+
+
+async def test_only_discords_own_word_counts_as_a_deletion(idle):
+    discord, forum, hidden = idle.discord, idle.discord.channel(FORUM), idle.discord.channel()
+    first = await discord.start_post(idle.bot, forum, idle.alice, "first")
+    unreadable = await idle.say("unreadable", hidden)
+    discord.deny(hidden, "view")
+    await idle.connect()
+    assert not await idle.adapter.is_deleted(idle.address(hidden, unreadable.id), unreadable.id)
+    assert not await idle.adapter.is_deleted(idle.address(forum, first.id), first.id)
+    discord.delete_unseen(idle.bot, first)
+    assert await idle.adapter.is_deleted(idle.address(forum, first.id), first.id)

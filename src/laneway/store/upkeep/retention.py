@@ -69,11 +69,12 @@ def expiries(tx: Tx, keep_for: float | None) -> list[Expiry]:
     # A forgotten message could be quoted, or fetched with its thread, at any time.
     still_in_chat = messages.c.verdict == "forgotten"
     leads_to_history = exists().where(history.c.message_id == reuses.c.used_by)
+    leads_to_lane = exists().where(tables.lanes.c.key == reuses.c.used_by)
     # One that was to run once, and failed, stays for as long as its failure can be explained.
     long_over = tables.schedules.c.next_at.is_(None) & (tables.schedules.c.ran_at < explained)
     found = [
         Expiry(messages, (messages.c.received_at < ago(EXPLAINED_FOR)) & ~still_in_chat),
-        Expiry(reuses, (reuses.c.at < ago(EXPLAINED_FOR)) & ~leads_to_history),
+        Expiry(reuses, (reuses.c.at < ago(EXPLAINED_FOR)) & ~leads_to_history & ~leads_to_lane),
         Expiry(erased_files, erased_files.c.at < ago(EXPLAINED_FOR)),
         Expiry(turns, old_turns & (turns.c.ended_at < explained), "turn record"),
         Expiry(
