@@ -9,6 +9,7 @@ import asyncio
 import random
 import string
 from collections import Counter, defaultdict
+from datetime import date
 from itertools import accumulate
 from pathlib import Path
 
@@ -64,6 +65,7 @@ def seed(db: Database, turns: int = 1_000_000, sessions: int = 100_000) -> None:
     channels = max(1, min(_CHANNELS, sessions // 2))
     people, in_channel, direct = max(1, sessions - channels), Counter(), 0
     seats: dict[tuple[str, str], dict] = {}
+    turns_by_day_and_person = Counter()
     for first in range(1, turns + 1, _BATCH):
         rows = defaultdict(list)
         for number in range(first, min(first + _BATCH, turns + 1)):
@@ -92,16 +94,34 @@ def seed(db: Database, turns: int = 1_000_000, sessions: int = 100_000) -> None:
                 "speaker": sender,
             }
             _add_turn(rows, known, chat, at, asked, writer.sentence(30, korean=korean))
+            turns_by_day_and_person[date.fromtimestamp(at).isoformat(), sender] += 1
             key = keys.session_key(AGENT, audience), keys.lane_key(AGENT, place)
             seat = seats.setdefault(key, {"agent": AGENT, "scope": scope, "turns": 0})
             seat.update(session=key[0], lane=key[1], turns=seat["turns"] + 1, last_active=at)
         with db.transaction() as tx:
             for table, its_rows in rows.items():
                 _insert(tx, table, its_rows)
-    listed = list(seats.values())
-    for first in range(0, len(listed), _BATCH):
-        with db.transaction() as tx:
-            _insert(tx, tables.seats, listed[first : first + _BATCH])
+    used = [
+        {
+            "day": day,
+            "agent": AGENT,
+            "owner": f"slack:work/{sender}",
+            "tokens": 900 * n,
+            "cost": n / 100,
+        }
+        for (day, sender), n in turns_by_day_and_person.items()
+    ]
+    called = {f"slack:work/U{n}": f"@Person {n}" for n in range(people)}
+    called |= {f"slack:work:chat:C{n}": f"#channel-{n}" for n in range(channels)}
+    names = [{"key": key, "name": name, "seen_at": db.clock()} for key, name in called.items()]
+    for table, listed in (
+        (tables.seats, [*seats.values()]),
+        (tables.usage, used),
+        (tables.names, names),
+    ):
+        for first in range(0, len(listed), _BATCH):
+            with db.transaction() as tx:
+                _insert(tx, table, listed[first : first + _BATCH])
     with db.transaction() as tx:
         _add_sessions(tx)
     asyncio.run(catch_up(db))

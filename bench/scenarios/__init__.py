@@ -17,7 +17,7 @@ _ALL = [
     *(platforms.platforms, platforms.postgresql, peers.peers),
     *(sizes.rendering, sizes.answers),
     *(scale.history, scale.lanes, scale.bindings, scale.accounts, scale.schedules),
-    *(interfaces.terminal, interfaces.api, interfaces.reports),
+    *(interfaces.terminal, interfaces.api, interfaces.reports, interfaces.console),
     *(waiting.behind, waiting.hops, waiting.paced),
     *(memory.recall, memory.recall_time),
     cluster.cluster,

@@ -10,6 +10,17 @@ import aiohttp
 from bench import probes, seed
 from bench.rig import CHATS, INSTANT, laneway
 
+_OPEN = """async ([path, selector]) => {
+    const frame = () => new Promise(requestAnimationFrame);
+    const [began, old] = [performance.now(), document.querySelector(".view")];
+    location.hash = `#/${path}`;
+    do await frame();
+    while (old.isConnected || !document.querySelector(`main ${selector}`));
+    // A frame's callbacks run before it is painted, and a timer after.
+    await new Promise((resolve) => setTimeout(resolve));
+    return performance.now() - began;
+}"""
+
 
 async def terminal(run):
     """`laneway ask`, from launch to exit, beside a running gateway and without one."""
@@ -45,13 +56,7 @@ async def reports(run):
 
     The huge session has 30% of the turns. A command's time is from launch to exit.
     """
-    gateway = laneway(run, agents={seed.AGENT: INSTANT})
-    size = run.size([], ["--turns=20000", "--sessions=2000"])
-    seeding = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "bench.seed", gateway.state, *size
-    )
-    assert await seeding.wait() == 0
-
+    gateway = await _seeded(run)
     huge = f"agent:{seed.AGENT}:{seed.HUGE}"
     paths = {
         "search, common word": f"/api/search?q={seed.COMMON}",
@@ -87,6 +92,48 @@ async def reports(run):
         for name, more in commands.items():
             command = partial(gateway.run, *name.split(), *more)
             yield f"laneway {name}", await probes.repeated(command, run.size(4, 0))
+
+
+async def console(run):
+    """From a click on a link until the frame that shows the view's data, in Chromium.
+
+    The data is that of `reports`. Each view is opened nine times, coming from another one.
+    """
+    from tests.web.browser import browser_page, sign_in
+
+    huge = quote(f"agent:{seed.AGENT}:{seed.HUGE}", safe="")
+    views = {
+        "live": ("", ".figure"),
+        "huge session": (f"sessions/{huge}", "article"),
+        "search, common word": (f"search?q={seed.COMMON}", ".hit"),
+        "search, rare word": (f"search?q={seed.RARE}", ".hit"),
+        "turn": ("turns/1", ".facts"),
+        "chat": ("chat", ".composer"),
+        "why": ("why", "section.card"),
+        "usage": ("usage", ".chart"),
+        "usage, people": ("usage", "[data-key=Person]"),
+    }
+    plain = ("route", "pairing", "schedules", "projects", "notes", "permissions")
+    views |= {name: (name, ".card") for name in plain}
+
+    async with await _seeded(run) as gateway, browser_page(gateway.url) as page:
+        await sign_in(page, gateway.url, gateway.headers["Authorization"].split()[1])
+        for name, view in views.items():
+            times = []
+            for _ in range(run.size(9, 1)):
+                await page.evaluate(_OPEN, ["setup", "h1"])
+                times.append(await page.evaluate(_OPEN, list(view)) / 1000)
+            yield name, probes.spread(times)
+
+
+async def _seeded(run):
+    gateway = laneway(run, agents={seed.AGENT: INSTANT})
+    size = run.size([], ["--turns=20000", "--sessions=2000"])
+    seeding = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "bench.seed", gateway.state, *size
+    )
+    assert await seeding.wait() == 0
+    return gateway
 
 
 def _client(gateway):
