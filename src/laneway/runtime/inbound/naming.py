@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cachetools import TTLCache
 
 from laneway.domain.conversation import TERMINAL_PLATFORM, Address, Message
-from laneway.domain.errors import PlatformError
+from laneway.domain.errors import PlatformError, RateLimitedError, UnreachableError
 from laneway.domain.names import key_of_chat
 from laneway.domain.text import one_line
 from laneway.ports import NamesChats
@@ -18,6 +18,7 @@ from laneway.store.database import Database
 
 log = logging.getLogger(__name__)
 
+_LONGEST_NAME = 60
 _REMEMBERED = 20_000
 _FRESH_FOR = 86400
 # Each round asks one platform about one chat. Slack allows 50 such calls a minute.
@@ -31,7 +32,7 @@ class Naming:
     changes: Changes
 
     def __post_init__(self) -> None:
-        self._noted: TTLCache[tuple[str, ...], bool] = TTLCache(_REMEMBERED, _FRESH_FOR)
+        self._noted: TTLCache[tuple[str, ...], str] = TTLCache(_REMEMBERED, _FRESH_FOR)
         self._unstored: dict[str, str] = {}
         self._unasked: list[Address] = []
         self._has_work = asyncio.Event()
@@ -40,20 +41,20 @@ class Naming:
         where, name = message.conversation, message.sender_name
         if where.platform == TERMINAL_PLATFORM:
             return
-        if not self._is_news(where.account, where.chat, where.sender, name):
+        if not self._is_news((where.account, where.chat, where.sender), name):
             return
         if not where.direct:
             self.ask_about(where.address.whole_chat)
         if name and not message.anonymous:
-            label = f"@{one_line(name).removeprefix('@')}"
+            label = f"@{one_line(name, _LONGEST_NAME).removeprefix('@')}"
             self._unstored[self.registry.config.rules.identity_of(where)] = label
             if where.direct:
                 self._unstored[key_of_chat(where.address)] = label
             self._has_work.set()
 
     def ask_about(self, chat: Address) -> None:
-        """At most once a day, whatever the platform answers."""
-        if self._is_news(chat.account, chat.chat) and len(self._unasked) < _REMEMBERED:
+        """At most once a day, once the platform has answered."""
+        if self._is_news((chat.account, chat.chat)) and len(self._unasked) < _REMEMBERED:
             self._unasked.append(chat)
             self._has_work.set()
 
@@ -74,12 +75,14 @@ class Naming:
         if outlet and isinstance(outlet.platform, NamesChats):
             try:
                 if name := await outlet.platform.chat_name(chat.chat):
-                    self._unstored[key_of_chat(chat)] = f"#{one_line(name)}"
+                    self._unstored[key_of_chat(chat)] = f"#{one_line(name, _LONGEST_NAME)}"
+            except (RateLimitedError, UnreachableError):
+                self._noted.pop((chat.account, chat.chat), None)
             except PlatformError as error:
                 log.debug("the name of %s stays unknown: %s", chat, error)
 
-    def _is_news(self, *fact: str) -> bool:
-        if fact in self._noted:
+    def _is_news(self, about: tuple[str, ...], name: str = "") -> bool:
+        if self._noted.get(about) == name:
             return False
-        self._noted[fact] = True
+        self._noted[about] = name
         return True

@@ -32,12 +32,16 @@ export async function usage(root, { days = "30" }, signal) {
   };
 
   async function refresh() {
-    const [{ days: dates, rows }, people] = await Promise.all([
-      get("/api/usage", { days }),
-      get("/api/usage/people", { days, limit }),
-    ]);
+    const daily = await get("/api/usage", { days });
+    // Adding up by person takes longest, so the rest doesn't wait for it.
+    if (!body.hasChildNodes()) draw(daily);
+    const people = await get("/api/usage/people", { days, limit });
     await learnPlaces(people.map((one) => placeOfPerson(one.person)));
-    const more = people.length === limit && limit < MOST_PEOPLE && action(".quiet", "more", "Show more", showMore);
+    draw(daily, people);
+  }
+
+  function draw({ days: dates, rows }, people) {
+    const more = people?.length === limit && limit < MOST_PEOPLE && action(".quiet", "more", "Show more", showMore);
     fill(
       body,
       rows.length
@@ -53,11 +57,9 @@ function report(dates, rows, people, more) {
   const agents = [...byAgent.keys()].sort();
   const colour = (agent) => `--tone: var(--series-${agents.indexOf(agent) % COLOURS})`;
   const agentRow = (agent) => totals([h("span.dot", { style: colour(agent) }), " ", agent], byAgent.get(agent));
-  const personRow = (one) => totals(h("bdi", { title: one.person }, describePerson(one.person) || "Unattended work"), [one]);
-  const others = Object.fromEntries(AMOUNTS.map((name) => [name, Math.max(0, sum(rows, name) - sum(people, name))]));
-  const byPerson = [...people.map(personRow), ...(others.tokens ? [totals("Everyone else", [others])] : [])];
   const byDay = [...Map.groupBy(rows, (row) => row.day)].reverse().map(([day, its]) => totals(day, its));
-  const card = (name, list, ...below) => h("section.card.amounts", null, table([name, "Tokens", "Cost"], list), below);
+  const card = (name, list, ...below) =>
+    h("section.card.amounts", { "data-key": name }, table([name, "Tokens", "Cost"], list), below);
   const total = `${number(sum(rows, "tokens"))} tokens · ${price(rows)}`;
   return [
     h(
@@ -66,8 +68,21 @@ function report(dates, rows, people, more) {
       h("header", null, h("h2", null, "Tokens a day"), h("span.muted", null, total)),
       chart(dates, rows, colour),
     ),
-    h(".pair", null, h(".stack", null, card("Agent", agents.map(agentRow)), card("Person", byPerson, more)), card("Day", byDay)),
+    h(
+      ".pair",
+      null,
+      h(".stack", null, card("Agent", agents.map(agentRow)), people && card("Person", byPerson(rows, people), more)),
+      card("Day", byDay),
+    ),
   ];
+}
+
+/** Those who are left out share a row, so that the column adds up to the total. */
+function byPerson(rows, people) {
+  const who = ({ person }) => h("bdi", { title: person }, describePerson(person) || "Unattended work");
+  const others = Object.fromEntries(AMOUNTS.map((name) => [name, Math.max(0, sum(rows, name) - sum(people, name))]));
+  const rest = others.tokens ? [totals("Everyone else", [others])] : [];
+  return [...people.map((one) => totals(who(one), [one])), ...rest];
 }
 
 function totals(label, rows) {
