@@ -17,6 +17,7 @@ import pytest
 from msgspec.structs import replace
 
 from laneway import ports
+from laneway.config.platforms import parse_link
 from laneway.domain.errors import (
     BadCredentialsError,
     BadFormatError,
@@ -126,6 +127,17 @@ async def test_capabilities(subject, rig):
     assert isinstance(rig.adapter, ports.Locates)
     assert isinstance(rig.adapter, ports.ReadsThreads) == subject.has_history
     assert isinstance(rig.adapter, ports.CatchesUp) == subject.has_history
+
+
+async def test_a_link_back_names_its_message(subject, rig, asked):
+    address = asked.conversation.address
+    url = await rig.adapter.link_to(address, asked.id)
+    if subject.adapter is Telegram and asked.conversation.direct:
+        assert url is None
+    else:
+        link = parse_link(url)
+        assert link.message == asked.id
+        assert link.chat in (address.chat, address.thread, None)
 
 
 class TestReceiving:

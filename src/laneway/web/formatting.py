@@ -11,6 +11,7 @@ from laneway.platforms.markdown import splitting
 from laneway.platforms.markdown.blocks import Block, Table
 from laneway.platforms.markdown.dialect import Load
 from laneway.platforms.markdown.hypertext import HtmlDialect
+from laneway.platforms.markdown.parser import parse
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,6 @@ class _Builder(HTMLParser):
 
 def formatted(markdown: str) -> Element:
     builder = _Builder()
-    builder.feed("".join(part.rich for part in splitting.split(markdown, _Page())))
+    builder.feed("".join(part.rich for part in splitting.fill(parse(markdown), _Page())))
     builder.close()
     return builder.open[0]

@@ -90,7 +90,10 @@ def in_order(said: Iterable[Said], retryable: Collection[int]) -> list[Said]:
     """Each message once. The last one of a turn that can be retried says so."""
     found: dict[str, Said] = {}
     for one in sorted(said, key=lambda one: (one.at, _RANKS[one.kind])):
-        found.setdefault(one.key, one)
+        first = found.setdefault(one.key, one)
+        # A command such as `!retry` keeps its own words, and takes on the turn that it started.
+        if one.turn and not first.turn:
+            found[one.key] = replace(one, text=first.text)
     for last in {one.turn: one for one in found.values() if one.turn in retryable}.values():
         found[last.key] = replace(last, retryable=True)
     return list(found.values())
@@ -105,5 +108,5 @@ def _asides(tx: Tx, *where: ColumnElement[bool]) -> list[tuple[str, Said]]:
 def _aside(row: AnyRow) -> Said:
     key = request_key(row.message_id, None) if row.kind == "request" else f"shown {row.id}"
     asked = row.kind == "question"
-    kind = "notice" if asked else row.kind
+    kind: Kind = "notice" if asked else row.kind
     return Said(key, row.at, kind, row.text, row.speaker, row.turn_id, asked=asked)

@@ -38,9 +38,10 @@ export function approvalCards(lingerMs = 0) {
   const known = new Map();
   return (approvals) => {
     const now = performance.now();
-    for (const asked of approvals) known.set(asked.id, Object.assign(known.get(asked.id) ?? {}, { asked, openAt: now }));
+    for (const { id } of approvals) if (known.has(id)) known.get(id).openAt = now;
     const lastOpen = [...known.values()].findLastIndex((card) => card.openAt >= now - lingerMs);
     for (const id of [...known.keys()].slice(lastOpen + 1)) known.delete(id);
+    for (const asked of approvals) if (!known.has(asked.id)) known.set(asked.id, { asked, openAt: now });
     return [...known.values()].map((card) => approvalCard(card, card.openAt === now));
   };
 }
