@@ -1,6 +1,7 @@
 """Which commit a lane is on, and what it is told when the remote can't say."""
 
 import socket
+from contextlib import suppress
 
 import pytest
 from msgspec.structs import replace
@@ -144,6 +145,39 @@ async def test_a_move_that_was_cut_off_is_finished(team, monkeypatch):
         await team.turn(seat())
     assert head(await team.turn(seat())) == newer
     assert git(cwd, "status", "--porcelain") == ""
+
+
+async def test_no_move_is_begun_that_would_overwrite_an_ignored_file(team, monkeypatch):
+    write(await team.turn(seat()), {".env": "mine\n", "target/report": "mine\n"})
+    push(team, {".gitignore": "", "target/beside": "theirs\n"})
+    newer = push(team, {".gitignore": ".env\ntarget/\n"})
+    assert head(await team.turn(seat())) == newer
+
+    push(team, {".gitignore": "", ".env": "theirs\n"})
+    with monkeypatch.context() as patch, suppress(ZeroDivisionError):
+        patch.setattr("laneway.agents.workspaces.following.move", lambda *_, **__: 1 / 0)
+        await team.turn(seat())
+    assert (await team.turn(seat()) / ".env").read_text() == "mine\n"
+
+
+@pytest.mark.parametrize(
+    ("said", "told"),
+    [
+        ("Host key verification failed.", "connect there once with `ssh`"),
+        ("git@forge.invalid: Permission denied (publickey).", "refused my ssh key"),
+        ("ssh: connect to host forge.invalid port 22: Connection refused", "Connection refused"),
+        ("ERROR: Repository not found.", "Check `url`"),
+        ("sh: 1: ssh: not found", "I can't reach .*: sh: 1: ssh: not found"),
+    ],
+)
+async def test_what_ssh_says_is_told_with_its_fix(team, monkeypatch, said, told):
+    team.configure(url=f"git@forge.invalid:{team.remote}")
+    monkeypatch.setenv("GIT_SSH_VARIANT", "simple")
+    monkeypatch.setenv("GIT_SSH_COMMAND", f"echo '{said}' >&2; false")
+    with pytest.raises(AgentError, match=told):
+        await team.turn(seat())
+    monkeypatch.setenv("GIT_SSH_COMMAND", """sh -c 'eval "$1"' """)
+    assert head(await team.turn(seat())) == head(team.remote)
 
 
 async def test_with_the_remote_away_work_goes_on_and_the_thread_hears_it_once(team):

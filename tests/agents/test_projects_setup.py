@@ -83,6 +83,42 @@ async def test_what_setup_made_is_not_work_until_the_agent_changes_it(team):
     assert (cwd / "target/report").read_text() == "mine\n"
 
 
+async def test_a_lock_file_that_setup_rewrites_keeps_no_lane_on_old_code(team):
+    commit(team.remote, {"app.lock": "1\n"})
+    team.configure(setup="echo rewritten >> app.lock")
+    write(await team.turn(seat()), {"run.log": "mine\n"})
+    commit(team.remote, {"app.lock": "2\n"})
+    team.let_a_minute_pass()
+    await team.turn(seat())
+    assert await team.sh(seat(), "cat app.lock run.log") == "2\nrewritten\nmine"
+
+
+async def test_the_agents_files_stay_its_own_when_setup_ignores_them(team):
+    team.configure()
+    write(await team.turn(seat()), {"data/report": "mine\n"})
+    team.configure(setup="mkdir -p data; echo '*' > data/.gitignore")
+    await team.turn(seat())
+    await team.folders.reclaim(seat())
+    assert (await team.turn(seat()) / "data/report").read_text() == "mine\n"
+
+
+async def test_copy_fills_a_tracked_folder_and_hides_no_other_of_that_name(team):
+    commit(team.remote, {"src/data/.gitkeep": ""})
+    write(own := team.checkout(), {"src/data/dev.db": "1\n"})
+    team.configure(path=own / "src", copy=("data",))
+    write(await team.turn(seat()), {"lib/data/new.py": ""})
+    assert await team.sh(seat(), "cat data/dev.db; git status -suall") == "1\n?? lib/data/new.py"
+
+
+@sandboxes.needs_sandbox
+async def test_an_agent_whose_processes_are_shared_gets_what_setup_installed(team):
+    team.configure(setup=f"{INSTALL}\necho ours > ~/installed", lanes_per_process=2)
+    await team.turn(seat())
+    team.configure(setup="cat ~/installed && node_modules/show", lanes_per_process=2)
+    await team.turn(seat())
+    assert (team.readied.remade, team.readied.notices) == (False, ())
+
+
 async def test_setups_hooks_come_with_the_spare(team):
     team.configure(setup="git config core.hooksPath .husky")
     assert git(await team.turn(seat()), "config", "core.hooksPath") == ".husky"

@@ -3,6 +3,8 @@
 import os
 from contextlib import asynccontextmanager
 
+from msgspec.structs import replace
+
 from laneway.agents.build import build_agent
 from laneway.agents.pool import Pool
 from laneway.agents.spec import AgentSpec
@@ -29,13 +31,15 @@ class Team:
         git(self.remote.parent, "clone", self.remote, "own")
         return self.remote.with_name("own")
 
-    def configure(self, *, cwd=None, sandboxed=True, **keys):
+    def configure(self, *, cwd=None, sandboxed=True, lanes_per_process=None, **keys):
         keys |= {} if {"url", "path"} & keys.keys() else {"url": str(self.remote)}
         launcher = sandboxes.launcher(self.state) if sandboxed else Unconfined()
         projects = [] if cwd else [Project("app", **keys)]
         self.folders = Folders(self.state, "coder", cwd, True, lambda: launcher, projects)
         command = ("sh", "-c", "sh 2>&1; true")
         spec = AgentSpec("coder", command=command, protocol="plain", env={"PATH": os.defpath})
+        if lanes_per_process:
+            spec = replace(spec, protocol="acp", lanes_per_process=lanes_per_process)
         self._agent = build_agent(spec, self.folders, self._pool, launcher)
 
     async def turn(self, seat, hosts=()):

@@ -20,6 +20,7 @@ from laneway.agents.sandbox import homes
 from laneway.agents.sandbox.cell import COMMON_STORE, HOME, Cell
 from laneway.agents.sandbox.network import Guest
 from laneway.agents.starter import Starter
+from laneway.agents.workspaces import layout
 from laneway.agents.workspaces.running import Bench, Report, View, in_thread
 from laneway.domain.text import duration, fenced, literal
 
@@ -63,6 +64,8 @@ class SetupShell:
 
     async def hand_over(self, bench: Bench, version: str, home: Path, root: Path) -> None:
         if self._launcher.confines:
+            if self._starter.spec.across_sessions:
+                home = layout.shared_home(self._starter.pool.state_dir, self._starter.spec.name)
             await in_thread(self._hand_over, bench, version, home, root)
 
     def _hand_over(self, bench: Bench, version: str, home: Path, root: Path) -> None:

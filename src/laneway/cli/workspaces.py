@@ -12,6 +12,7 @@ from laneway.cli import output
 from laneway.cli.options import AsJson, ConfigPath, existing_state, read_config_offline
 from laneway.domain import keys
 from laneway.domain.errors import AgentError
+from laneway.domain.keys import LaneKey
 from laneway.domain.text import counted, duration, in_bytes
 from laneway.domain.work import Seat
 
@@ -87,14 +88,17 @@ async def _prune(config: Config, since: float) -> None:
     from laneway.app import workspaces_of
     from laneway.runtime.turns.desks import Desk
     from laneway.store.talk import lanes
-    from laneway.store.work import turns
+    from laneway.store.work import background, turns
 
     state_dir = config.state_dir.resolve()
     seats = {seat.lane: seat for seat in inventory.seats(state_dir)}
+    busy: set[LaneKey] = set()
     with existing_state(config) as tx:
         if tx:
             seats |= {seat.lane: seat for _, seat in lanes.idle(tx, since, None)}
-        busy = {record.turn.lane for record in turns.all_open(tx)} if tx else set()
+            # A command that runs on in the background may still write to its checkout.
+            left_running = (turns.find(tx, one.turn_id) for one in background.listing(tx))
+            busy = {record.turn.lane for record in (*turns.all_open(tx), *left_running) if record}
     workspaces = {name: workspaces_of(config, name) for name in config.agents}
     for seat in seats.values():
         agent = keys.split(seat.lane)[1]

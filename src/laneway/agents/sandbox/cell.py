@@ -55,7 +55,7 @@ class Cell:
         self._lock = asyncio.Lock()
         if self.across_sessions:
             self._store = layout.shared_transcripts(state_dir, grants.spec.name)
-            self._home = state_dir / "homes" / "shared" / self._store.name
+            self._home = layout.shared_home(state_dir, grants.spec.name)
 
     def assign(self, view: View, home: Path, store_name: str | None = None) -> None:
         """Say whom the process is to serve. If it is running already, `widen` must follow."""

@@ -72,9 +72,11 @@ class Clone(CloneDirs):
             if note.moving_to:
                 with suppress(GitError):
                     self._move(main, note.moving_to, force=True)
-            if git.find("HEAD") != tip and not self._has_work(main, self._own_files(main)):
+            if git.find("HEAD") != tip and self._may_move(main, tip):
                 with suppress(GitError):
-                    self._move(main, tip, force=False)
+                    # What `setup` has changed, such as a lock file, would make git refuse.
+                    by_setup = unsaved.Files([*note.prepared.made]).changed
+                    self._move(main, tip, force=bool(by_setup))
                     standing = replace(standing, moved=True)
             behind = following.count_behind(git, tip)
             self.amend(moving_to=None, followed="" if behind else contents.seen)
@@ -92,7 +94,9 @@ class Clone(CloneDirs):
         """`own` is what the agent had in the checkout before `setup` ran there."""
         with self._locked() as main:
             after = unsaved.in_files(main, lambda part: self.git(part, part.root))
-            made = unsaved.Files([] if own.is_opaque else [*{*after.entries} - {*own.entries}])
+            # By path, since `setup` may have staged or ignored a file of the agent's.
+            new = [entry for entry in after.entries if not own.overlaps(entry[3:])]
+            made = unsaved.Files([] if own.is_opaque else new)
             head = self.git(main).find("HEAD") or "unborn"
             self.amend(
                 prepared=Prepared(head, self.codebase.recipe, made.fingerprints(self.root), failure)
@@ -147,10 +151,7 @@ class Clone(CloneDirs):
         with self._locked() as main:
             is_in_base = fetched and not fetched.fault and into == main.mirror.contents.base_branch
             if is_in_base and not self.topic.branch and self.paths.note.exists():
-                # The note's time says when the lane last had a turn.
-                last_turn = self.paths.note.stat().st_mtime
                 self.amend(merged=(commit,), followed="")
-                os.utime(self.paths.note, (last_turn, last_turn))
 
     def export(self) -> None:
         """It takes no lock that a turn needs, and writes nothing in the clone."""
@@ -273,17 +274,24 @@ class Clone(CloneDirs):
             return True
         return self._has_own_commits(main)
 
+    def _may_move(self, main: Part, target: str) -> bool:
+        """This is settled first, because a move that was cut off is finished by force."""
+        own = self._own_files(main)
+        if self._has_work(main, own):
+            return False
+        added = following.added_by(main, self.tamed, target) if own.entries else ()
+        return not any(own.overlaps(path) and not disk.is_free(self.root / path) for path in added)
+
     def _move(self, main: Part, target: str, *, force: bool) -> None:
         self.amend(moving_to=target)
         following.move(main, self.tamed, target, self.branch, force=force)
         self.amend(moving_to=None, prepared=replace(self.note().prepared, commit=""))
 
     def _thin(self, files: unsaved.Files, kept: Kept) -> None:
-        names = {entry[3:].rstrip("/") for entry in files.entries}
-        there = {name for name in names if disk.is_inside(self.root, name)}
+        there = {name for name in files.paths if disk.is_inside(self.root, name)}
         (draft := self.drafts / "kept").mkdir()
         disk.link_into(draft, self.root, there)
-        self.amend(thin=True, kept=kept, deleted=sorted(names - there))
+        self.amend(thin=True, kept=kept, deleted=sorted(files.paths - there))
         self.replace_root(draft)
 
     def _discard_git_dir(self) -> None:

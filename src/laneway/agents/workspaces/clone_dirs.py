@@ -6,6 +6,8 @@ trash to be deleted. So each is whole or absent, and after a crash the next call
 An agent can write anything into both. So git runs on them only in the agent's own sandbox.
 """
 
+import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +64,12 @@ class CloneDirs:
     def amend(self, **changes: Any) -> None:
         old = self.note()
         if (new := replace(old, **changes)) != old:
+            # Only a turn advances the note's time. A worktree of laneway 0.1 has just its own.
+            dated = next(filter(Path.exists, (self.paths.note, self.root)), None)
+            last_turn = dated.stat().st_mtime if dated else time.time()
             # A new thread shouldn't wait for a sync. Only a thin checkout depends on its note.
             notes.write(self.paths.note, new, durable=old.thin or new.thin)
+            os.utime(self.paths.note, (last_turn, last_turn))
 
     def git(self, part: Part, files: Path | None = None, *, writes: bool = True) -> Git:
         """Git in the lane's sandbox, on a part's git directory and on a checkout of it."""

@@ -83,6 +83,12 @@ def is_inside(folder: Path, name: str) -> bool:
     return os.path.lexists(path) and os.path.realpath(path.parent) == str(path.parent)
 
 
+def is_free(path: Path) -> bool:
+    """Whether nothing is there, and neither a file nor a link is on the way to it."""
+    nearest = next(parent for parent in path.parents if os.path.lexists(parent))
+    return not os.path.lexists(path) and nearest.is_dir() and nearest.resolve() == nearest
+
+
 def link_into(target: Path, source: Path, names: Iterable[str]) -> None:
     """Give `target` these files and folders of `source`, in the place of any that it has.
 

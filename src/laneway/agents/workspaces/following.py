@@ -1,6 +1,6 @@
 """Keeping a clone level with the branch that it started from."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from msgspec import Struct
@@ -69,6 +69,16 @@ def has_own_commits(git: Git, target: str | None, merged: Iterable[str]) -> bool
     return bool(git.run("rev-list", "-1", "--ignore-missing", *beyond))
 
 
+def added_by(part: Part, git_in: Callable[[Part], Git], target: str) -> Iterator[str]:
+    """The files that a move to `target` would create, named from the part's root."""
+    yield from git_in(part).entries(
+        "diff-tree", "-r", "--name-only", "--diff-filter=A", "HEAD", target
+    )
+    for submodule, pinned in _pins(part, target):
+        within = submodule.root.relative_to(part.root)
+        yield from (f"{within}/{name}" for name in added_by(submodule, git_in, pinned))
+
+
 def move(
     part: Part, git_in: Callable[[Part], Git], target: str, branch: str | None, *, force: bool
 ) -> None:
@@ -82,7 +92,13 @@ def move(
     onto = ("-B", branch) if branch else ("--detach",)
     git.run("checkout", "--quiet", "--no-recurse-submodules", how, *onto, target)
     git.run("update-ref", START, target)
+    for submodule, pinned in _pins(part, target):
+        move(submodule, git_in, pinned, None, force=force)
+
+
+def _pins(part: Part, target: str) -> Iterator[tuple[Part, str]]:
+    """Each submodule that is checked out, with the commit that it has in `target`."""
     for submodule in part.submodules:
         pinned = gitlink(part.mirror.git, target, submodule.root.relative_to(part.root))
         if pinned and submodule.git_dir.exists() and (submodule.root / ".git").exists():
-            move(submodule, git_in, pinned, None, force=force)
+            yield submodule, pinned

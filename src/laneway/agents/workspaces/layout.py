@@ -108,6 +108,11 @@ def home_of(session: Path, agent: str) -> Path:
     return session.parents[1] / "homes" / audience / _agent_name(agent)
 
 
+def shared_home(state_dir: Path, agent: str) -> Path:
+    """That of an agent whose processes serve several audiences."""
+    return state_dir / "homes" / "shared" / _agent_name(agent)
+
+
 def note_agent(session: Path, agent: str) -> None:
     # The session's lanes may all do this at once.
     if read(session / "agent") != agent:

@@ -152,8 +152,10 @@ class Part:
         source = self.mirror.source
         rules = map(disk.read, (source.ignore_file, source.common_dir / "info/exclude"))
         # What is copied may be a secret, and a branch's own rules may not cover it.
-        copied = (glob.escape(name.removeprefix("./")) for name in self.mirror.project.copy)
-        disk.write(git_dir / _OUR_IGNORE, "\n".join([*rules, *(f"**/{name}" for name in copied)]))
+        project = self.mirror.project
+        within = project.path.resolve().relative_to(source.root) if project.path else Path()
+        copied = (f"/{glob.escape(str(within / name))}" for name in project.copy)
+        disk.write(git_dir / _OUR_IGNORE, "\n".join([*rules, *copied]))
         disk.write(git_dir / _OUR_CONFIG, gitdir.config_text(self._settings()))
         # Where the mirror is whole, a `shallow` file may be one that the agent's own fetch wrote.
         if shallow := self.mirror.contents.shallow:

@@ -30,20 +30,25 @@ _FETCHES_WITHIN = 3600
 _LOGIN = re.compile(r"(?:(?<=http://)|(?<=https://))[^/\s]*@")
 # The gateway's other GIT_ variables could point git at another repository.
 _FOR_CONNECTING = re.compile(r"GIT_(SSH|SSL|ASKPASS|PROXY|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM))")
-# Git LFS asks for a refused token again without end, unless the refusal is noted.
 _URL = re.compile(
     r"(?P<site>(?P<scheme>\w+://)?(?:[^@/]+@)?(?P<host>[^:/]*)(?(scheme)(?::\d+)?|:))(?P<path>.+)"
 )
+# Git LFS asks for a refused token again without end, unless the refusal is noted.
 _GIVES_TOKEN = (
     '!f() { [ "$1" = erase ] && : >"${LANEWAY_REFUSED:-/dev/null}"; [ -e "$LANEWAY_REFUSED" ] || '
     '{ echo username=x-access-token; echo "password=$LANEWAY_GIT_TOKEN"; }; }; f'
 )
 _REFUSED = re.compile(
-    r"Authentication failed|could not read (Username|Password)|Permission denied|error: 40[13]"
+    r"Authentication failed|could not read (Username|Password)|Permission denied \(|error: 40[13]"
     r"|credentials for .* not found",
     re.IGNORECASE,
 )
-_ABSENT = re.compile(r"not found|does not appear to be a git|is this a git repository|error: 404")
+_ABSENT = re.compile(
+    r"(?<!ssh: )(?<!command )not found|does not appear to be a git|is this a git repository"
+    r"|error: 404|Cannot find repository"
+)
+# Git adds this to whatever ssh has said, which is the cause.
+_AFTER_SSH = "fatal: Could not read from remote repository"
 
 
 class Fetched(Struct, frozen=True):
@@ -106,6 +111,13 @@ class Remote:
         """The cause and its fix, as Markdown."""
         project, url, said = self._project, literal(self.url, 200), without_login(str(error))
         table = f"`[projects.{project.name}]`" if project.name else "a project"
+        if "Host key verification failed" in said:
+            return (
+                f"ssh doesn't know the host key of {url}, or it has changed. As the user that "
+                "runs laneway, connect there once with `ssh`, and check the key."
+            )
+        if "error: 429" in said:
+            return f"{url} is limiting my requests. Try again in a few minutes."
         if _REFUSED.search(said):
             if not self.url.startswith("http"):
                 return f"{url} refused my ssh key. Give the user that runs laneway one that works."
@@ -116,7 +128,8 @@ class Remote:
             fix = f"`url` in {table}" if project.url else "the `origin` of the checkout"
             return f"There is no repository at {url}, or I may not see it. Check {fix}."
         said = said.replace(project.token, "***") if project.token else said
-        return f"I can't reach {url}: {literal(said.rpartition('fatal: ')[2].rstrip('.'), 200)}."
+        cause = re.split(r"fatal: |^git \S+ failed: ", said.partition(_AFTER_SSH)[0].strip())[-1]
+        return f"I can't reach {url}: {literal(cause.rstrip('.') or 'it hung up', 200)}."
 
     def fetch(
         self, max_age: float = FRESH_FOR, known: Callable[[], Mapping[str, str]] = dict

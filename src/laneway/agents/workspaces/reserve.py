@@ -7,7 +7,6 @@ public host here, and nowhere else.
 import asyncio
 import json
 import math
-import os
 import secrets
 import shutil
 import time
@@ -122,7 +121,7 @@ class Spare:
         self._note.unlink()
         given = {}
         for entry, fingerprint in self.prepared.made.items():
-            if entry.startswith(unsaved.IGNORED) and _is_free(target := draft / entry[3:]):
+            if entry.startswith(unsaved.IGNORED) and disk.is_free(target := draft / entry[3:]):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 (self.root / entry[3:]).rename(target)
                 given[entry] = fingerprint
@@ -249,15 +248,19 @@ class Reserve:
 
 def copy_ignored(codebase: Codebase, root: Path) -> unsaved.Files:
     """Bring the project's `copy` to a checkout that no agent can reach yet."""
-    entries = []
-    for original, name in _originals(codebase):
-        if _is_free(target := root / name):
+    entries, wanted = [], _originals(codebase)
+    while wanted:
+        original, name = wanted.pop()
+        if disk.is_free(target := root / name):
             target.parent.mkdir(parents=True, exist_ok=True)
             if original.is_dir():
                 shutil.copytree(original, target, symlinks=True)
             else:
                 shutil.copy2(original, target)
             entries.append(f"{unsaved.IGNORED}{name}{'/' * original.is_dir()}")
+        elif original.is_dir() and target.is_dir() and target.resolve() == target:
+            # Git has a part of this folder, if only a `.gitkeep`.
+            wanted += [(path, name / path.name) for path in original.iterdir() if path.exists()]
     return unsaved.Files(entries)
 
 
@@ -270,9 +273,3 @@ def _copied(codebase: Codebase) -> str:
     """A digest of what `copy` would bring now."""
     originals = (path.resolve() for path, _ in _originals(codebase))
     return layout.digest(repr([unsaved.fingerprint(path) for path in originals]))
-
-
-def _is_free(path: Path) -> bool:
-    """A commit may have put a file there, or a link on the way to it."""
-    nearest = next(parent for parent in path.parents if os.path.lexists(parent))
-    return not os.path.lexists(path) and nearest.is_dir() and nearest.resolve() == nearest

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -30,7 +31,7 @@ _CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 _SUBMODULE_MODE = "160000"
 
 
-class Files(Struct, frozen=True):
+class Files(Struct, frozen=True, dict=True):
     """What a checkout holds beyond its commit. Each is an entry of `git status --porcelain`."""
 
     entries: list[str]
@@ -51,6 +52,19 @@ class Files(Struct, frozen=True):
 
     def fingerprints(self, root: Path) -> dict[str, str]:
         return {entry: _fingerprint(root, entry) for entry in self.entries}
+
+    @cached_property
+    def paths(self) -> set[str]:
+        return {entry[3:].rstrip("/") for entry in self.entries}
+
+    def overlaps(self, path: str) -> bool:
+        """Whether it is one of these, lies in one, or holds one."""
+        path = path.rstrip("/")
+        return path in self._folders or not self.paths.isdisjoint([path, *_folders_of(path)])
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        return {folder for path in self.paths for folder in _folders_of(path)}
 
     @property
     def changed(self) -> list[str]:
@@ -96,6 +110,10 @@ def _submodule_heads(folder: Path) -> Iterable[Path]:
             yield child / "HEAD"
         else:
             yield from _submodule_heads(child)
+
+
+def _folders_of(path: str) -> Iterable[str]:
+    return map(str, Path(path).parents[:-1])
 
 
 def _is_cache(root: Path, entry: str) -> bool:
