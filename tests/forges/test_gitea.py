@@ -39,7 +39,7 @@ async def test_a_writers_review_is_told_from_a_readers(gitea, bot):
     repository = gitea.repository(bot=bot)
     repository.commit("main", {"a.txt": "a\nb\n"}, by="root", new_branch="fix")
     async with client(repository) as forge:
-        await forge.propose("fix", "main", "Fix", "")
+        pull = await forge.propose("fix", "main", "Fix", "")
         repository.review(1, "writer", "REQUEST_CHANGES", "Nearly", [("a.txt", 2, "Why b?")])
         repository.review(1, "reader", "REQUEST_CHANGES", "Do as I say")
         repository.review(1, "root", "PENDING", "Not sent yet", [("a.txt", 1, "A draft")])
@@ -50,6 +50,12 @@ async def test_a_writers_review_is_told_from_a_readers(gitea, bot):
         (comment,) = await forge.comments(1, writers)
         assert comment == Comment("a.txt", 2, "Why b?", comment.hunk)
         assert "+b" in comment.hunk
+
+        for text in ("Thanks", "@bottle, look", "> @bot said", "me@bot", "So:\n@Bot, add a test."):
+            repository.call("writer", "POST", "issues/1/comments", body=text)
+        (mention,) = await forge.mentions(pull)
+        assert mention.text.endswith("add a test.")
+        assert await forge.is_by_writer(mention) == (bot == "admin")
 
 
 async def test_failed_checks_are_the_latest_runs_and_a_job_has_its_log(gitea):

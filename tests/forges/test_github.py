@@ -122,6 +122,7 @@ async def test_githubs_own_examples_of_its_answers_are_understood(github, forge)
     assert (review.reviewer, review.verdict) == ("octocat", "approved")
     assert await forge.is_by_writer(review)
     assert await forge.comments(12, review) == []
+    assert await forge.mentions(await forge.pull_request(1347)) == []
     assert await forge.failed_checks(COMMIT) == []
 
 

@@ -31,6 +31,7 @@ class GitHub:
     def __init__(self, folder):
         self.git_dir = folder / "acme" / "app.git"
         self.pulls, self.reviews, self.comments = [], [], []
+        self.conversation = []
         self.check_runs, self.statuses, self.logs = [], [], {}
         self.permissions = {"writer": "write", "reader": "read"}
         self.is_fine_grained = False
@@ -51,6 +52,7 @@ class GitHub:
             ("PATCH", "/pulls/{pull_number}", self._update_pull),
             ("GET", "/pulls/{pull_number}/reviews", lambda call: call.page(self.reviews)),
             ("GET", "/pulls/{pull_number}/comments", lambda call: call.page(self.comments)),
+            ("GET", "/issues/{issue_number}/comments", lambda call: call.page(self.conversation)),
             ("GET", "/collaborators/{username}/permission", self._permission),
             ("GET", "/commits/{ref}/check-runs", self._list_check_runs),
             ("GET", "/commits/{ref}/status", self._combined_status),
@@ -87,6 +89,7 @@ class GitHub:
         number = len(self.pulls) + 1
         pull = {"number": number, "state": "open", "title": title, "body": body, "merged_at": None}
         pull["html_url"] = f"https://github.com/acme/app/pull/{number}"
+        pull["user"] = {"login": "acme-bot"}
         pull["head"] = {"ref": branch, "sha": "0" * 40, "repo": {"id": 2 if fork else 1}}
         pull["base"] = {"ref": base, "sha": "0" * 40, "repo": {"id": 1}}
         self.pulls.append(pull)
@@ -103,6 +106,9 @@ class GitHub:
         for path, line, text in comments:
             comment = {"path": path, "line": line, "body": text, "diff_hunk": "@@ -0,0 +1 @@\n+x"}
             self.comments.append(comment | {"pull_request_review_id": id_, "user": user})
+
+    def comment(self, by, body):
+        self.conversation.append({"id": next(self._ids), "user": {"login": by}, "body": body})
 
     def finish_job(self, commit, name, conclusion="failure", log=None):
         """A new run takes the place of an earlier one with its name."""

@@ -99,8 +99,9 @@ class Gitea:
                 person = {"username": name, "password": PASSWORD, "email": f"{name}@git.test"}
                 self.call("root", "POST", "admin/users", **person, must_change_password=False)
             login = base64.b64encode(f"{name}:{PASSWORD}".encode()).decode()
-            # The bot's token has the one scope that the docs ask for.
-            wish = {"name": "tests", "scopes": ["write:repository" if name == "bot" else "all"]}
+            # The bot's token has only the scopes that the docs ask for.
+            scopes = ["write:repository", "read:issue"] if name == "bot" else ["all"]
+            wish = {"name": "tests", "scopes": scopes}
             path, headers = f"/api/v1/users/{name}/tokens", {"Authorization": f"Basic {login}"}
             self.tokens[name] = self.request("POST", path, headers, wish)["sha1"]
 

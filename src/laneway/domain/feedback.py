@@ -57,7 +57,7 @@ class News(Struct, frozen=True):
 
 
 def id_of(review: Review) -> str:
-    return f"review {review.id}"
+    return f"{review.kind} {review.id}"
 
 
 def link(text: str, url: str) -> str:
@@ -83,8 +83,8 @@ def summary(news: News, branch: str) -> list[str]:
         lines.append(f"{literal(review.reviewer)} {_VERBS[review.verdict]} {where}{inline}.")
     if names := [*dict.fromkeys(literal(review.reviewer) for review in news.outsiders)]:
         lines.append(
-            f"{_listed(names)} reviewed {where}. "
-            "I act only on reviews by people whom I know to have write access."
+            f"{_listed(names)} responded to {where}. "
+            "I act only on the words of people whom I know to have write access."
         )
     return lines
 

@@ -21,6 +21,8 @@ class PullRequest(Struct, frozen=True):
     head: str
     """The commit at the tip of `branch`."""
     from_fork: bool = False
+    author: str = ""
+    """The account that opened it."""
 
 
 class Check(Struct, frozen=True):
@@ -65,6 +67,8 @@ class Review(Struct, frozen=True):
     official: bool = False
     """The forge itself says that this reviewer's verdict counts."""
     comments: tuple[Comment, ...] = ()
+    kind: Literal["review", "mention"] = "review"
+    """A mention is a comment in the conversation that names the pull request's author."""
 
 
 def as_url(remote: str) -> str:

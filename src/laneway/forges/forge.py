@@ -56,13 +56,15 @@ class _Pull(Struct):
     head: _Side
     base: _Side
     merged_at: str | None = None
+    user: _User | None = None
 
     def read(self) -> PullRequest:
         head, base = self.head, self.base
         state: Literal["open", "merged", "closed"] = "merged" if self.merged_at else "closed"
         state = "open" if self.state == "open" else state
         about = (self.number, self.html_url, self.title, state)
-        return PullRequest(*about, head.ref, base.ref, head.sha, from_fork=head.repo != base.repo)
+        from_fork, author = head.repo != base.repo, self.user.login if self.user else ""
+        return PullRequest(*about, head.ref, base.ref, head.sha, from_fork, author)
 
 
 class _Review(Struct):
@@ -73,6 +75,15 @@ class _Review(Struct):
     html_url: str = ""
     official: bool = False
     dismissed: bool = False
+
+
+class Remark(Struct):
+    """A comment in a pull request's conversation."""
+
+    id: int
+    user: _User | None = None
+    body: str = ""
+    html_url: str = ""
 
 
 class _Permission(Struct):
@@ -174,6 +185,19 @@ class Forge(ABC):
             for one in found
             if one.user and not one.dismissed and (verdict := _VERDICTS.get(one.state))
         ]
+
+    async def mentions(self, pull: PullRequest) -> list[Review]:
+        """The rest of the conversation is among people, and would use up the automatic rounds."""
+        # A quoted line repeats an earlier comment.
+        name = rf"(?im)^(?!>).*(?<![\w`])@{re.escape(pull.author)}(?![\w-]|\.\w)"
+        return [
+            Review(one.id, one.user.login, "commented", one.body, one.html_url, kind="mention")
+            for one in await self._conversation(pull.number)
+            if one.user and pull.author and re.search(name, one.body)
+        ]
+
+    @abstractmethod
+    async def _conversation(self, number: int) -> list[Remark]: ...
 
     async def is_by_writer(self, review: Review) -> bool:
         """Whether its author may write to the repository."""

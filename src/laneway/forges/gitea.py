@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from laneway.domain.pulls import Check, Comment, Review
 from laneway.forges.api import Api, ForgeError
-from laneway.forges.forge import Forge
+from laneway.forges.forge import Forge, Remark
 from laneway.forges.site import Site
 
 
@@ -30,6 +30,15 @@ class Gitea(Forge):
             )
             for one in found
         ]
+
+    async def _conversation(self, number: int) -> list[Remark]:
+        try:
+            # Gitea gives them all at once, whatever page is asked for.
+            return await self._api.get(list[Remark], f"issues/{number}/comments")
+        except ForgeError as error:
+            if error.status != 403:
+                raise
+            raise ForgeError("To read comments, the token needs the scope `read:issue`.") from None
 
     async def is_by_writer(self, review: Review) -> bool:
         try:

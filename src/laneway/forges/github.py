@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from laneway.domain.pulls import Check, CheckResult, Comment, Review
 from laneway.forges.api import Api, ForgeError
-from laneway.forges.forge import FAILED, Forge, state_of
+from laneway.forges.forge import FAILED, Forge, Remark, state_of
 from laneway.forges.site import Site
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
@@ -64,6 +64,9 @@ class GitHub(Forge):
             for one in found
             if one.pull_request_review_id == review.id
         ]
+
+    async def _conversation(self, number: int) -> list[Remark]:
+        return await self._api.get_all(list[Remark], list, f"issues/{number}/comments")
 
     async def failed_checks(self, commit: str) -> list[Check]:
         return [*await self._failed_runs(commit), *await super().failed_checks(commit)]

@@ -46,7 +46,7 @@ Draft = Callable[[Config, Message, Resolution, str, Origin], Turn]
 _LONGEST_SLEEP = 30
 _LOOKS_AT_ONCE = 4
 # At the usual pace that is 800 requests a minute. GitHub allows 900.
-_MOST_AT_FULL_PACE = 100
+_MOST_AT_FULL_PACE = 80
 _FAILURES_BEFORE_TELLING = 10
 _WITHOUT_PULL_REQUEST_FOR = 7 * 86400
 
@@ -243,8 +243,8 @@ async def _gather(
         return news, None
     try:
         if pull:
-            reviews, outsiders = await _reviews(forge, pull.number, branch)
-            news = replace(news, reviews=reviews, outsiders=outsiders)
+            news = await _add(news, await forge.reviews(pull.number), forge, pull, branch)
+            news = await _add(news, await forge.mentions(pull), forge, pull, branch)
     except ForgeError as error:
         problem = error
     try:
@@ -256,17 +256,20 @@ async def _gather(
     return news, problem
 
 
-async def _reviews(forge: Forge, number: int, branch: Branch) -> tuple[list[Review], list[Review]]:
-    """The new ones by people with write access, and those by others."""
-    reviews, outsiders = [], []
-    for review in await forge.reviews(number):
+async def _add(
+    news: News, found: list[Review], forge: Forge, pull: PullRequest, branch: Branch
+) -> News:
+    """Add the new reviews, sorted by whether their authors have write access."""
+    reviews, outsiders = [*news.reviews], [*news.outsiders]
+    for review in found:
         if feedback.id_of(review) in branch.handled:
             continue
         if await forge.is_by_writer(review):
-            reviews.append(replace(review, comments=tuple(await forge.comments(number, review))))
+            inline = await forge.comments(pull.number, review) if review.kind == "review" else ()
+            reviews.append(replace(review, comments=tuple(inline)))
         else:
             outsiders.append(review)
-    return reviews, outsiders
+    return replace(news, reviews=reviews, outsiders=outsiders)
 
 
 async def _checks(forge: Forge, branch: Branch, with_logs: bool) -> list[Check]:

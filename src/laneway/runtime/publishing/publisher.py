@@ -188,6 +188,9 @@ class Publisher:
                 # A pull request that this thread takes up may have reviews that are long settled.
                 if found and branch.next_at is None:
                     earlier = set(map(feedback.id_of, await plan.forge.reviews(found.number)))
+                    # A token that can't read comments can still update the pull request.
+                    with suppress(ForgeError):
+                        earlier.update(map(feedback.id_of, await plan.forge.mentions(found)))
                 pull, sentence = await _propose(plan, plan.forge, found)
                 text = f"{text} {sentence}".strip()
         except ForgeError as error:

@@ -30,9 +30,9 @@ class Remembering:
         # Its message may just have been deleted, and then nothing would ever remove the note.
         if (record := turns.find(tx, turn.id)) is None or record.stop:
             return "Your turn has been stopped."
-        # Anyone's words can start a watch's or a webhook's turn, and so any turn of its chain.
+        # Words from outside start these turns, and so every turn of their chains.
         first = turns.find(tx, turn.chain) if turn.chain else record
-        trusted = first is not None and first.turn.origin not in ("watch", "webhook")
+        trusted = first is not None and first.turn.origin not in ("watch", "webhook", "feedback")
         note = Note(0, tx.now, f"agent {turn.agent}, for {turn.speaker}", turn.owner, trusted, text)
         try:
             note = notes.add(
