@@ -487,6 +487,16 @@ async def test_an_address_is_located_as_a_message_there_would_be(rig, asked):
     assert await rig.adapter.locate(heard.address) == expected
 
 
+async def test_a_channel_has_its_name(rig, standin, subject):
+    chat = rig.channel
+    if subject.adapter is Matrix:
+        chat = standin.create_room(rig.user, preset="public_chat", name="Lobby")
+        standin.as_bot(rig.bot, "POST", "join", chat)
+    await rig.restart()
+    names = {Slack: f"name-of-{chat.lower()}", Telegram: "A group", Discord: "general"}
+    assert await rig.adapter.chat_name(chat) == names.get(subject.adapter, "Lobby")
+
+
 async def test_a_chat_that_doesnt_exist_cant_be_located(rig, standin):
     with pytest.raises(RefusedError):
         await rig.adapter.locate(rig.address(standin.user(404)))

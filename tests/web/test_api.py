@@ -189,9 +189,8 @@ async def test_usage_and_metrics_add_up(rig, api):
     await rig.hold("gate")
 
     usage = await api.get("/api/usage", days=3)
-    assert usage["rows"] == [
-        {"day": usage["days"][2], "agent": "coder", "tokens": 165, "cost": 0.75}
-    ]
+    spent = {"tokens": 165, "cost": 0.75, "cached": 0, "unpriced": 0}
+    assert usage["rows"] == [{"day": usage["days"][2], "agent": "coder", **spent}]
     people = [(one["person"], one["tokens"]) for one in await api.get("/api/usage/people")]
     assert people == [("discord:bob", 150), ("discord:ann", 15)]
 
