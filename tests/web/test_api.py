@@ -52,7 +52,12 @@ async def test_a_transcript_is_paged_searched_and_narrowed_to_a_lane(rig, api, m
     assert (texts(earlier), earlier["earlier"]) == (["one"], None)
     assert texts(await api.get(path, lane=three["lane"])) == ["one", "aside", "three"]
     monkeypatch.setattr(transcript_pages, "_MOST_CHARS", 5)
-    assert await api.get(path) == {"entries": [three], "earlier": three["id"], "later": None}
+    assert await api.get(path) == {
+        "entries": [three],
+        "earlier": three["id"],
+        "later": None,
+        "so_far": [],
+    }
 
     [hit] = await api.get("/api/search", q="THREE")
     assert (hit["id"], hit["session"]) == (three["id"], SESSION)

@@ -117,3 +117,15 @@ async def test_a_thread_passes_between_the_console_and_a_terminal(rig, api, monk
         await api.post("/api/chat", text="do: sleep 0.2 ; say done", thread="t", wait=True)
         assert not is_free()
     await until(is_free)
+
+
+@sqlite_only
+async def test_a_message_that_joins_a_running_turn_is_sent_at_once(rig, api):
+    await rig.start(agents={"coder": rig.agent("--steering")}, turns={"mid_run": "steer"})
+    await api.post("/api/chat", text=f"do: wait {rig.folder / 'never'}", thread="t")
+    await until(rig.prompts)
+    async with asyncio.timeout(10):
+        assert (await api.post("/api/chat", text="also this", thread="t"))["busy"]
+    await api.until("/api/turns", lambda turns: turns[-1]["state"] == "steered")
+    [request] = (await api.get("/api/chat/threads/t/messages"))["messages"]
+    assert request["text"].endswith("also this")

@@ -161,7 +161,8 @@ async def test_a_threads_page_has_its_questions_its_diff_and_its_pull_request(ri
         tip = github.tip(github.pulls[0]["head"]["ref"])
         github.finish_job(tip, "lint", "success")
         github.set_status(tip, "deploy", "pending", "Waiting")
-        asking = await rig.say(f"do: {commits('More')} ; ask execute make deploy", thread)
+        steps = f"do: {commits('More')} ; ask execute make deploy ; wait {rig.folder / 'never'}"
+        asking = await rig.say(steps, thread)
         async with browser_page(rig.url) as page:
             await sign_in(page, rig.url, api.token)
             await page.locator(".approval > a").click()

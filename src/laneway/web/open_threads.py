@@ -72,6 +72,7 @@ class OpenThread:
         self._address = replace(CHAT, thread=thread.name)
         self._messages: dict[str, ChatMessage] = {}
         self._count = 0
+        self._latest_turn: int | None = None
         self._followers: set[asyncio.Event] = set()
         self._last_change = time.monotonic()
         self._reading = asyncio.Lock()
@@ -83,13 +84,13 @@ class OpenThread:
     async def say(self, text: str, agent: str | None) -> int:
         """Return once it is stored, with the number of the last message before it."""
         await self._catch_up()
-        before, self._unsent = self._count, None
+        before, admitted, self._unsent = self._count, self._admitted, None
         self._client.visitor = replace(self._client.visitor, agent=agent)
         self._client.say(self._thread, text)
         async with self._gateway.changes.subscribe() as changed:
             self._followers.add(changed)
             try:
-                while not self._over and not self._has_request_after(before):
+                while not self._over and self._admitted == admitted:
                     await changed.wait()
                     changed.clear()
                     self._is_stale = True
@@ -123,8 +124,11 @@ class OpenThread:
             self._followers.discard(changed)
             self._last_change = time.monotonic()
 
-    def _has_request_after(self, number: int) -> bool:
-        return any(message.kind == "request" for message in self.since(number).messages)
+    @property
+    def _admitted(self) -> tuple[int | None, str | None]:
+        """It changes with each admission. A turn that joins another leaves no request behind."""
+        requests = (key for key, one in reversed(self._messages.items()) if one.kind == "request")
+        return self._latest_turn, next(requests, None)
 
     async def _catch_up(self) -> None:
         async with self._reading:
@@ -133,16 +137,17 @@ class OpenThread:
             if self._is_stale or (self._busy and not busy):
                 self._is_stale = False
                 try:
-                    said = await self._gateway.db.read(self._read)
+                    self._latest_turn, said = await self._gateway.db.read(self._read)
                 except BaseException:
                     self._is_stale = True
                     raise
                 self._messages = {one.key: self._numbered(one) for one in said}
             self._busy = busy
 
-    def _read(self, tx: Tx) -> list[Said]:
+    def _read(self, tx: Tx) -> tuple[int | None, list[Said]]:
+        latest = terminal_threads.latest_turn(tx, self._address)
         page = terminal_threads.page(tx, self._address, None, _EARLIER_TURNS)
-        return masked(self._gateway, page.messages)
+        return latest, masked(self._gateway, page.messages)
 
     def _numbered(self, said: Said) -> ChatMessage:
         if known := self._messages.get(said.key):

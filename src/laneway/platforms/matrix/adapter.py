@@ -123,7 +123,7 @@ class Matrix:
         return checkup.check(self._server, self._rooms, self._encryption)
 
     async def link_to(self, address: Address, message_id: str | None) -> str | None:
-        return ids.link_to(room_of(address.chat), message_id or address.thread)
+        return ids.link_to(*posting.room_and_event(address, message_id or address.thread or ""))
 
     async def close(self) -> None:
         await self._errands.cancel()

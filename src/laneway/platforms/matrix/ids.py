@@ -26,5 +26,5 @@ def link(url: str) -> Link | None:
     return None
 
 
-def link_to(room: str, event: str | None) -> str:
+def link_to(room: str, event: str) -> str:
     return "https://matrix.to/#/" + "/".join(quote(id_, safe="") for id_ in (room, event) if id_)

@@ -71,6 +71,10 @@ def page(tx: Tx, address: Address, before: int | None, limit: int) -> Page:
     return Page(messages, ended[0].id if has_earlier else None)
 
 
+def latest_turn(tx: Tx, address: Address) -> int | None:
+    return tx.run(select(func.max(_t.id)).where(_t.address == str(address))).scalar()
+
+
 def _open_requests(tx: Tx, at: str) -> list[Said]:
     query = select(*_t["id", "message_id", "created_at", "text", "speaker"])
     rows = tx.run(query.where(_t.address == at, is_open, _t.erased.is_(None)).order_by(_t.id))

@@ -10,6 +10,7 @@ from laneway.store.tables import history
 from laneway.store.talk import record, transcripts
 from laneway.store.talk.record import Said
 from laneway.store.transaction import AnyRow, Tx
+from laneway.store.work import turns
 
 # A page ends early rather than carry many megabytes.
 _MOST_CHARS = 1_000_000
@@ -47,6 +48,8 @@ class Transcript:
     entries: list[Entry]
     earlier: int | None
     later: int | None
+    so_far: list[Said]
+    """On a lane's last page: what its open turns have shown, such as a plan that was approved."""
 
 
 def transcript(
@@ -64,7 +67,7 @@ def transcript(
     else:
         rows = _rows(tx, _nearest(tx, scopes, after, limit, backwards=False))
     if not rows:
-        return Transcript([], None, None)
+        return Transcript([], None, None, _so_far(tx, session, lane))
     first, last = rows[0].id, rows[-1].id
     earlier = _nearest(tx, scopes, first, 1, backwards=True)
     later = _nearest(tx, scopes, last, 1, backwards=False)
@@ -79,7 +82,14 @@ def transcript(
         )
         for row in rows
     ]
-    return Transcript(entries, first if earlier else None, last if later else None)
+    so_far = [] if later else _so_far(tx, session, lane)
+    return Transcript(entries, first if earlier else None, last if later else None, so_far)
+
+
+def _so_far(tx: Tx, session: SessionKey, lane: LaneKey | None) -> list[Said]:
+    going = turns.open_in_place(tx, lane.split(":", 2)[2]) if lane else []
+    ids = [one.turn.id for one in going if one.turn.session == session]
+    return record.of_turns(tx, ids) if ids else []
 
 
 def _scopes(tx: Tx, session: SessionKey, lane: LaneKey | None) -> list[Select[int]]:

@@ -95,7 +95,8 @@ async def get_transcript(
     def read(tx: Tx) -> Transcript:
         _existing(tx, key)
         page = transcript(tx, key, lane, before, limit, after)
-        return replace(page, entries=[*map(without_secrets, page.entries)])
+        entries = [*map(without_secrets, page.entries)]
+        return replace(page, entries=entries, so_far=masked(here.gateway, page.so_far))
 
     def without_secrets(entry: Entry) -> Entry:
         return replace(entry, messages=masked(here.gateway, entry.messages))

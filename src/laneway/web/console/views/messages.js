@@ -65,6 +65,18 @@ export function keepAtEnd(scroller, change) {
   if (atEnd) scroller.scrollTop = scroller.scrollHeight;
 }
 
+/** What grows above the messages, such as a thread's checks, must not push the newest out of view. */
+export function keepEndInView(scroller, signal) {
+  let height = scroller.clientHeight;
+  const observer = new ResizeObserver(() => {
+    const wasAtEnd = scroller.scrollHeight - scroller.scrollTop - height < NEAR_THE_END;
+    if (wasAtEnd && scroller.clientHeight < height) scroller.scrollTop = scroller.scrollHeight;
+    height = scroller.clientHeight;
+  });
+  observer.observe(scroller);
+  signal.addEventListener("abort", () => observer.disconnect());
+}
+
 /** Add earlier messages without moving those in view. */
 export function keepInView(scroller, change) {
   const fromEnd = scroller.scrollHeight - scroller.scrollTop;

@@ -9,7 +9,7 @@ import { prepare } from "../markup.js";
 import { learnNames } from "../names.js";
 import { action, empty, form, heading, pill } from "../parts.js";
 import { approvalCards, calm, prepareCards } from "./approvals.js";
-import { drawnOnce, keepAtEnd, keepInView, markdownOf, message, shownMessage } from "./messages.js";
+import { drawnOnce, keepAtEnd, keepEndInView, keepInView, markdownOf, message, shownMessage } from "./messages.js";
 import { markWords } from "./search.js";
 import { threadPanel } from "./thread.js";
 
@@ -29,7 +29,7 @@ export async function transcript(root, { id: key, lane, entry, q, place }, signa
     if (one.id === hit && q) markWords(card, q);
     return card;
   });
-  let [running, approvals] = [[], []];
+  let [running, soFar, approvals] = [[], [], []];
   let shown = hit ? await readAround() : await read();
   while (shown.earlier > place.earliest) await readEarlier();
   while (shown.later && shown.later < place.latest) await readLater();
@@ -41,6 +41,7 @@ export async function transcript(root, { id: key, lane, entry, q, place }, signa
   root.append(h(".banner", null, top, form(".find", find, box), notes, lane && threadPanel(key, lane, signal)), scroller);
 
   await keepFresh(signal, refresh);
+  keepEndInView(scroller, signal);
   const found = list.querySelector(".found");
   (found?.querySelector("mark") ?? found)?.scrollIntoView({ block: "center" });
 
@@ -103,20 +104,21 @@ export async function transcript(root, { id: key, lane, entry, q, place }, signa
 
     const isHere = (one) => (lane ? one.lane === lane : one.session === key);
     [running, approvals] = [turns.filter((turn) => !turn.ended_at && isHere(turn)), asking.filter(isHere)];
+    soFar = page.so_far ?? [];
     if (page) take(page);
     await draw(keepAtEnd);
   }
 
   async function draw(keepPlace) {
     const { entries, earlier, later } = shown;
-    const texts = entries.flatMap((one) => one.messages.flatMap(markdownOf));
+    const texts = [...entries.flatMap((one) => one.messages), ...soFar].flatMap(markdownOf);
     await Promise.all([prepare(texts), prepareCards(approvals), calm()]);
     const nothing = !entries.length && !running.length && empty("Nothing is here", "It may have expired.");
     keepPlace(scroller, () => {
       fill(above, earlier && action("", "earlier", "Show earlier", showEarlier));
       fill(list, elements(entries));
       fill(below, later && action("", "later", "Show later", showLater));
-      fill(open, !later && [running.map(openCard), cards(approvals)], nothing);
+      fill(open, !later && [running.map((turn) => openCard(turn, soFar)), cards(approvals)], nothing);
     });
   }
 }
@@ -138,7 +140,8 @@ function noteCard({ number, at, author, trusted, text }) {
   return h("article.card.exchange", null, message("request", author, text, about));
 }
 
-function openCard({ id, speaker, title, state }) {
+function openCard({ id, speaker, title, state }, soFar) {
   const notes = [pill(state), h("a", { href: toTurn(id) }, "Why?")];
-  return h("article.card.exchange", { "data-key": id }, message("request", speaker, title, notes));
+  const its = soFar.filter((said) => said.turn === id).map((said) => shownMessage(said));
+  return h("article.card.exchange", { "data-key": id }, message("request", speaker, title, notes), its);
 }
