@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from laneway.store import migrate
-from laneway.store.talk import search, sessions
+from laneway.store.talk import record, search, sessions
 from tests.runtime.rig import Rig, until
 
 DUMPS = sorted(Path(__file__).with_name("released").glob("*.sql"))
@@ -29,6 +29,7 @@ async def test_a_gateway_goes_on_from_a_released_database(tmp_path, dump):
             await until(lambda text=owed: any(text in sent.text for sent in rig.room.sent))
         assert len(await rig.db.read(sessions.listing)) == 4
         assert await rig.db.read(search.search, "금요일", None, 5)
+        assert [said.kind for said in await rig.db.read(record.of_turns, [4])] == ["failure"]
 
         assert "> We indent with tabs." in await rig.prompt_for("in the channel")
         assert await rig.reply_to("still paired", chat="dm", by="eve") == "echo: still paired"

@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from laneway.domain.conversation import Deletion
 from laneway.store.tables import shown
+from laneway.store.transaction import Tx
 from laneway.store.upkeep import forgetting
 from tests.runtime.rig import until
 from tests.web.client import sqlite_only
@@ -104,9 +105,21 @@ async def test_the_record_goes_with_its_session_and_with_age(rig, api):
 
 
 @sqlite_only
-async def test_an_ordinary_turn_stores_nothing_more_and_a_forgotten_note_leaves_no_copy(rig, api):
+async def test_an_ordinary_turn_stores_nothing_more_and_a_forgotten_note_leaves_no_copy(
+    rig, api, monkeypatch
+):
     await rig.start()
-    await rig.ask("hello")
+    statements, run = [], Tx.run
+
+    def noting(tx, statement, *values, **more):
+        statements.append(str(getattr(statement, "_statement", statement)))
+        return run(tx, statement, *values, **more)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Tx, "run", noting)
+        await rig.ask("hello")
+    assert "INSERT INTO history" in "".join(statements)
+    assert "shown" not in "".join(statements)
     await api.post("/api/chat", text="hello", thread="t", wait=True)
     assert await stored(rig) == []
     for text in ("/remember the password is swordfish", "/memory", "/forget 1"):

@@ -32,7 +32,8 @@ async function show() {
   if (location.hash.startsWith("#ticket=")) return signIn();
   if (viewLifetime) main.focus();
   viewLifetime?.abort();
-  const lifetime = (viewLifetime = new AbortController());
+  const lifetime = new AbortController();
+  viewLifetime = lifetime;
   const here = changePlace();
   hasFailed = false;
   const root = h(".view");
@@ -63,7 +64,8 @@ function changePlace() {
   }
   if (!history.state) history.replaceState(Math.random(), "");
   if (!places.has(history.state)) places.set(history.state, {});
-  return (place = places.get(history.state));
+  place = places.get(history.state);
+  return place;
 }
 
 function showConnected(connected, error) {

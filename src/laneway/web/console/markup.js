@@ -21,7 +21,7 @@ export async function prepare(texts) {
 
 async function parse(texts) {
   const parsed = await post("/api/markdown", { texts: texts.map((text) => text.toWellFormed()) });
-  texts.forEach((text, index) => trees.set(text, parsed[index]));
+  for (const [index, text] of texts.entries()) trees.set(text, parsed[index]);
 }
 
 function batches(texts) {

@@ -79,7 +79,10 @@ export async function chat(root, { id: thread, place }, signal) {
     const lists = await Promise.all(
       offsets.map((offset) => get("/api/chat/threads", { offset, limit: THREADS_AT_ONCE + 1 })),
     );
-    const showMore = () => ((place.lists = lists.length + 1), listThreads());
+    const showMore = () => {
+      place.lists = lists.length + 1;
+      return listThreads();
+    };
     fill(
       threads,
       lists.flatMap((list) => list.slice(0, THREADS_AT_ONCE)).map((one) => threadLink(one, one.name === thread)),
