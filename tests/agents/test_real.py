@@ -233,7 +233,7 @@ async def test_a_command_runs_in_the_agents_own_sandbox_if_it_has_one(gateway):
 
 
 @asynccontextmanager
-async def tool_server(tool="greet"):
+async def tool_server(tool="greet", starts_in=0):
     """An MCP server with one tool, which greets in the name of the caller's token."""
     schema = {"type": "object", "properties": {"name": {"type": "string"}}}
 
@@ -244,6 +244,7 @@ async def tool_server(tool="greet"):
         params = message.get("params", {})
         match message["method"]:
             case "initialize":
+                await asyncio.sleep(starts_in)
                 reply = {"protocolVersion": params["protocolVersion"]}
                 reply |= {
                     "capabilities": {"tools": {}},
@@ -280,6 +281,14 @@ async def test_each_lane_calls_laneways_tools_unasked_with_its_own_token(gateway
             turn = await gateway.ask('do: mcp greet {"name": "alice"}', lane)
             assert f"{lane.tools.token} greets alice" in turn.text
             assert turn.asked == []
+
+
+async def test_codex_waits_for_tools_that_are_slow_to_start(tmp_path):
+    async with ModelStub() as stub, Gateway("codex", stub, tmp_path) as gateway:
+        await gateway.start()
+        async with tool_server(starts_in=4) as url:
+            lane = replace(LANE, tools=ToolServer("laneway", url, "lane-one"))
+            assert "greets ann" in (await gateway.ask('do: mcp greet {"name": "ann"}', lane)).text
 
 
 async def test_tool_calls_pass_no_proxy_where_there_is_no_sandbox(gateway):

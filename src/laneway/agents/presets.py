@@ -82,6 +82,8 @@ class Preset(Struct, frozen=True):
 
 def _codex_settings(permissions: Permissions, given: Collection[str]) -> Mapping[str, str]:
     settings = {"INITIAL_AGENT_MODE": "workspace-write", "NO_BROWSER": "1"}
+    # By itself it waits one second for MCP servers, and then starts the turn without their tools.
+    settings["CODEX_CONFIG"] = json.dumps({"mcp_optional_startup_grace_ms": 10_000})
     if "CODEX_API_KEY" in given or "OPENAI_API_KEY" in given:
         settings["DEFAULT_AUTH_REQUEST"] = json.dumps({"methodId": "api-key"})
     return settings
