@@ -5,12 +5,15 @@ from typing import get_args
 import pytest
 from sqlalchemy import select
 
-from laneway.domain.conversation import Conversation
+from laneway.domain.conversation import Address, Conversation
 from laneway.domain.names import key_at
 from laneway.domain.routing import placement_of
 from laneway.domain.rules import Account, DmScope, Rules
+from laneway.domain.timetable import Timetable
 from laneway.store import tables
+from laneway.store.chats import names
 from laneway.store.work import hosts, schedules
+from laneway.store.work.schedules import Schedule
 from tests.runtime.rig import until
 
 
@@ -83,3 +86,19 @@ async def test_pages_of_ignored_messages_and_hosts_miss_nothing(rig, api):
     await api.delete("/api/hosts?agent=coder&host=a.example")
     await api.delete("/api/hosts?agent=coder&host=a.example", 404)
     assert (await api.get("/api/grants"))["grants"] == (await api.get("/api/notes"))["notes"] == []
+
+
+async def test_a_failed_single_run_and_a_name_are_kept_only_for_a_while(rig, api):
+    await rig.start()
+    once = Timetable(at=rig.db.clock())
+    at = Address("discord", "work", "C1")
+    await rig.db.write(schedules.add, Schedule("once", "cli", "", "do: error broken", at, once))
+    await rig.db.write(names.save, {"discord:ann": "@Ann"})
+    rig.gateway.schedules.wake()
+    await api.until("/api/schedules", lambda page: page["schedules"][0]["failures"])
+
+    for days, schedules_left, names_left in ((29, 1, 1), (2, 0, 1), (370, 0, 0)):
+        rig.skip(days * 86400)
+        await rig.gateway.upkeep.sweep()
+        assert len(await rig.db.read(schedules.listing)) == schedules_left
+        assert len(await rig.db.read(names.of, ["discord:ann"])) == names_left

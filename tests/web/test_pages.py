@@ -84,6 +84,14 @@ async def test_people_and_chats_are_found_by_name_and_no_list_ends_in_silence(ri
         await box.fill(typed)
         await expect(titles).to_have_text(found)
 
+    crowded = """async () => {
+        const { timeline } = await import("/console/views/timeline.js");
+        const [{ ended_at, ...turn }] = await (await import("/console/api.js")).get("/api/turns");
+        const turns = Array.from({ length: 100 }, (_, id) => ({ ...turn, id, lane: `lane:${id}` }));
+        return timeline(turns, 600).textContent;
+    }"""
+    assert "And 40 more lanes.This draws the latest 100 turns" in await page.evaluate(crowded)
+
     await page.goto("/#/usage")
     await expect(row(page, "@Ann Park")).to_contain_text("100")
     await expect(row(page, "Everyone else")).to_contain_text("181$1.81")

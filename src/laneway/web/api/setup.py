@@ -16,6 +16,7 @@ from laneway.config.platforms import DESCRIPTORS
 from laneway.config.problems import ConfigError, unknown
 from laneway.config.schema import Config
 from laneway.config.text import read_text
+from laneway.domain.errors import LanewayError
 from laneway.domain.findings import Finding
 from laneway.domain.projects import ForgeKind
 from laneway.platforms.descriptor import Descriptor, Question
@@ -125,7 +126,11 @@ async def write_first_config(here: Here, wishes: Wishes) -> Outcome:
         findings = [Finding("problem", str(error))]
     if _are_fine(findings):
         await asyncio.to_thread(plan.write)
-        await gateway.reloader.reload()
+        try:
+            await gateway.reloader.reload()
+        except LanewayError as error:
+            fix = "Mend that, and run `laneway config reload`."
+            raise LanewayError(f"{plan.path} is written, but not in force. {error} {fix}") from None
     return Outcome(_are_fine(findings), findings)
 
 
