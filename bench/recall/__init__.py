@@ -25,6 +25,8 @@ class Said(NamedTuple):
     speaker: str
     text: str
     answer: str
+    at: float = 1.7e9
+    """When the conversation began, or the day's part of it."""
 
 
 class Question(NamedTuple):

@@ -9,6 +9,8 @@ from sqlalchemy import insert
 
 from bench import recall as labelled
 from bench import seed
+from bench.recall import casual
+from bench.recall.baseline import Baseline
 from laneway.config.sections import Sessions
 from laneway.domain.conversation import Address
 from laneway.domain.history import compose_prompt
@@ -31,6 +33,8 @@ async def recall(run):
     for turns in run.size([400, 3000], [400]):
         for language in labelled.LANGUAGES:
             yield f"{language}, {turns:,} turns", evidence(run.folder, language, turns)
+    for layout in casual.LAYOUTS:
+        yield f"small talk, {layout}", small_talk(run.folder, layout)
 
 
 async def recall_time(run):
@@ -53,25 +57,38 @@ async def recall_time(run):
 
 
 def evidence(new_folder, language, turns, *, held_out=True):
+    questions = list(labelled.questions(language, held_out=held_out))
+    talks = (labelled.conversation(language, turns, n, held_out=held_out) for n in range(3))
+    return _shares(new_folder, ((talk, questions) for talk in talks))
+
+
+def small_talk(new_folder, layout, shuffles=3):
+    return _shares(new_folder, (casual.conversation(layout, n) for n in range(shuffles)))
+
+
+def _shares(new_folder, trials):
     found = defaultdict(list)
-    for shuffle in range(3):
+    for conversation, questions in trials:
+        baseline = Baseline(conversation)
         with Database(new_folder(), None) as db:
-            store(db, labelled.conversation(language, turns, shuffle, held_out=held_out))
-            for question in labelled.questions(language, held_out=held_out):
+            store(db, conversation)
+            for question in questions:
                 recent, recalled, _ = prompts(db, question.text)
+                plain = baseline.prompt(question.text, _SETTINGS.history_chars)
                 there = [answer in recalled for answer in question.evidence]
                 found["evidence"] += there
                 found["paraphrased" if question.paraphrased else "direct"] += there
                 found["both_of_a_change"] += [all(there)] * question.changed
+                found["plain_bm25"] += [answer in plain for answer in question.evidence]
                 found["without_recall"] += [answer in recent for answer in question.evidence]
-    return {f"{name}_percent": 100 * statistics.mean(hits) for name, hits in found.items()}
+    return {f"{name}_percent": 100 * statistics.mean(hits) for name, hits in found.items() if hits}
 
 
 def store(db, conversation):
     same = {"audience": _CHANNEL, "chapter": 1, "trusted": True, "visiting": False}
     same |= {"agent": "coder", "outcome": "answered"}
     rows = [
-        {"at": 1.7e9 + 600 * number, "turn_id": number, "speaker": said.speaker, "text": said.text}
+        {"at": said.at + 30 * number, "turn_id": number, "speaker": said.speaker, "text": said.text}
         | {"answer": said.answer, "place": f"{_CHANNEL}:thread:{said.thread}", **same}
         | {"address": f"slack:work:C0:{said.thread}"}
         for number, said in enumerate(conversation, 1)
