@@ -24,12 +24,15 @@ def conversation(layout, seed):
     _, *paragraphs = (_HERE / "casual.txt").read_text().strip().split("\n\n")
     turns, questions = [], []
 
-    def chatter(count, speaker):
+    def chatter(count, friend):
+        def draw(match):
+            return dice.choice(lists.get(match[1], [friend]))
+
         for _ in range(count):
-            other = "Eli" if speaker == "Noor" else "Noor"
+            speaker = "Eli" if friend == "Noor" else "Noor"
             line = " ".join(dice.sample(lists["says"], dice.randint(2, 3)))
-            yield other, re.sub(r"\{(\w+)\}", lambda m: dice.choice(lists.get(m[1], [speaker])), line)
-            speaker = other
+            yield speaker, re.sub(r"\{(\w+)\}", draw, line)
+            friend = speaker
 
     for day, paragraph in enumerate(dice.sample(paragraphs, _DAYS)):
         at, rows = 1.673e9 + day * 14 * 86400, paragraph.splitlines()

@@ -43,6 +43,17 @@ async def test_a_rebuilt_lane_recalls_its_own_past_but_not_from_before_new(rig):
     assert "Black" not in await rig.prompt_for(QUESTION, root)
 
 
+async def test_a_long_thread_of_people_gives_way_to_what_matches(rig):
+    await rig.start(sessions={"history_chars": 3000})
+    root = await rig.ask("start")
+    facts = [f"the formatter is {name}fmt" + "." * 300 for name in ("go", "c", "js", "d")]
+    for text in [*facts, *(f"chatter{number} " + "x" * 300 for number in range(12))]:
+        await rig.ask(text, root, by="bob", mentions_bot=False)
+    rig.skip(4 * 86400)
+    prompt = await rig.prompt_for(QUESTION, root)
+    assert all(text in prompt for text in [*facts, "chatter11"])
+
+
 async def test_recall_leaves_out_what_is_running_forgotten_or_before_new(rig):
     await rig.start(sessions=SMALL)
     await rig.ask("formatter uno")

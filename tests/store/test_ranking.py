@@ -1,13 +1,18 @@
 import random
+import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sqlalchemy import update
 
+from bench.recall import Said
 from bench.scenarios import memory
+from laneway.domain.dates import dates_in
 from laneway.domain.history import Entry
 from laneway.domain.relevance import excerpt
 from laneway.domain.terms import terms_in
+from laneway.store.tables import history
 from laneway.store.talk import search_index
 from laneway.store.talk.matches import best_matches
 from tests.store.samples import converse, index
@@ -90,4 +95,51 @@ def test_an_excerpt_keeps_to_its_size_and_has_the_match(padding, at, size):
 def test_most_of_the_evidence_in_the_tuning_half_reaches_the_prompt(tmp_path_factory, monkeypatch):
     monkeypatch.undo()
     figures = memory.evidence(lambda: tmp_path_factory.mktemp("db"), "korean", 300, held_out=False)
-    assert figures["direct_percent"] > 75 > 10 > figures["without_recall_percent"]
+    assert figures["evidence_percent"] > 80 > figures["plain_bm25_percent"]
+    assert figures["without_recall_percent"] < 10
+
+
+def test_recall_finds_more_small_talk_than_plain_bm25(tmp_path, monkeypatch):
+    monkeypatch.undo()
+    figures = memory.small_talk(lambda: tmp_path, "a thread a line", shuffles=1)
+    assert figures["evidence_percent"] > 80 > figures["plain_bm25_percent"]
+
+
+@pytest.mark.parametrize("text", ["canary", "canary\n" * 90, "canary " * 900], ids=len)
+def test_headings_and_quoting_count_against_the_budget(db, text, monkeypatch):
+    monkeypatch.undo()
+    said = [Said(n, "Ann", text if n % 2 else "other", "ok", 1.7e9 + n * 86400) for n in range(300)]
+    memory.store(db, said)
+    recent, recalled, _ = memory.prompts(db, "canary?")
+    assert len(recent) < 12_200
+    assert 8000 < len(recalled) < 12_300
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_a_date_finds_what_was_said_then_and_a_name_who_said_it(db, indexed):
+    def on(month, day):
+        return time.mktime((2024, month, day, 12, 0, 0, 0, 0, -1))
+
+    said = [
+        Said(0, "Ann", "went out sailing", "", on(5, 8)),
+        Said(1, "Bob", "sailing, Ann?", "", on(5, 20)),
+        *[Said(2, "Cy", "filler", "", on(6, 1))] * (14 if indexed else 3),
+    ]
+    memory.store(db, said)
+    with db.transaction() as tx:
+        for query in ("8 May", "May 8th, 2024", "2024-05-08", "5월 8일에", "when was Ann sailing"):
+            found = best_matches(tx, query, ["slack:work:chat:C0"], [], 2)
+            assert [match.entry.id for match in found] == [1, 2], query
+    assert not dates_in("we may go 100 miles")
+
+
+def test_other_agents_turns_do_not_crowd_out_the_candidates(db, monkeypatch):
+    monkeypatch.setattr("laneway.store.talk.ranking._CANDIDATES", 8)
+    texts = ["canary first", *["canary"] * 40, *["filler"] * 79]
+    memory.store(db, [Said(n, "Ann", text, "ok") for n, text in enumerate(texts)])
+    with db.transaction() as tx:
+        tx.run(update(history).where(history.c.text == "canary").values(agent="other"))
+    recent, recalled, _ = memory.prompts(db, "canary?")
+    assert "canary first" not in recent
+    assert "canary first" in recalled
+    assert "> canary\n" not in recalled

@@ -5,7 +5,6 @@ from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from laneway.domain.conversation import Message
 from laneway.domain.notes import Note, as_section
@@ -16,8 +15,8 @@ from laneway.domain.turns import FINISHED, Turn
 # A digest is for knowing that something was settled, so many short entries beat one long one.
 DIGEST_ENTRY_CHARS = 400
 _SMALLEST_USEFUL = 40
-# Recall never displaces this many of a lane's own latest turns, nor of the other lanes'.
-_LATEST_OWN, _LATEST_ELSEWHERE = 4, 4
+# What a prompt spends on a heading, and on the tag of an entry's thread.
+_HEADING_CHARS, _TAG_CHARS = 27, 5
 # All that one message can hold on Telegram or Discord.
 _QUOTE_CHARS = 6000
 
@@ -55,6 +54,35 @@ class Background(Struct, frozen=True):
     """The history holds more than this."""
 
 
+class Budget:
+    """Characters to spend on entries, as the prompt shows them: quoted, labelled and headed."""
+
+    def __init__(self, chars: int, reader: str, heading: Callable[[Entry], str]) -> None:
+        self.left, self._reader, self._heading = chars, reader, heading
+        self.chosen: dict[int, Entry] = {}
+        self._headings: set[str] = set()
+
+    def cost(self, entry: Entry) -> int:
+        lines = len("\n".join(entry_lines(entry, self._reader))) + 1
+        return lines + _TAG_CHARS + (self._heading(entry) not in self._headings) * _HEADING_CHARS
+
+    def take(self, entries: Iterable[Entry], most: int, longest: int) -> list[Entry]:
+        """Those that aren't chosen yet, in their order, until `most` is spent."""
+        taken, floor = [], max(0, self.left - most)
+        for whole in (entry for entry in entries if entry.id not in self.chosen):
+            entry, size, room = whole, chars_of(whole), min(self.left - floor, longest)
+            while (cost := self.cost(entry)) > room:
+                size = size * room // cost
+                if size - len(entry.speaker) < _SMALLEST_USEFUL:
+                    return taken
+                entry = shortened(whole, size)
+            self.left -= cost
+            self._headings.add(self._heading(entry))
+            self.chosen[entry.id] = entry
+            taken.append(entry)
+        return taken
+
+
 def choose_background(
     turn: Turn,
     *,
@@ -75,57 +103,20 @@ def choose_background(
     visits = [entry for entry in elsewhere if entry.visiting]
     others = [entry for entry in elsewhere if not entry.visiting]
     longest = history_chars // 3
+    budget = Budget(history_chars, turn.agent, lambda entry: entry.address)
 
     # However long the lane's own past, the thread's latest words get a share.
-    kept_back = min(longest, sum(map(_size, around)))
-    mine, left = _fit(own, history_chars - kept_back, longest)
-    near, left = _fit(around, left + kept_back, longest)
-    visited, left = _fit(visits, left, longest)
+    kept_back = min(longest, sum(map(budget.cost, around)))
+    here = budget.take(own, history_chars - kept_back, longest)
+    here += budget.take(around, history_chars, longest)
+    apart = budget.take(visits, history_chars, longest)
     if fresh:
-        far, _ = _fit(others, left, longest)
+        apart += budget.take(others, history_chars, longest)
     else:
-        far, _ = _fit(others, catch_up_chars, DIGEST_ENTRY_CHARS)
-    here, apart = mine + near, visited + far
-    is_partial = sum(map(_size, here + apart)) < sum(map(_size, [*own, *around, *elsewhere]))
+        budget.left = catch_up_chars
+        apart += budget.take(others, catch_up_chars, DIGEST_ENTRY_CHARS)
+    is_partial = sum(map(chars_of, here + apart)) < sum(map(chars_of, [*own, *around, *elsewhere]))
     return Background(here, apart, is_partial=fresh and is_partial)
-
-
-def with_recalled(
-    turn: Turn, recent: Background, found: Iterable[Entry], budget: int
-) -> Background:
-    """Spend the budget again: on what the request may simply continue, then on what it matches,
-    and what is left on the rest of the recent entries.
-    """
-    own = [entry for entry in recent.here if entry.agent == turn.agent]
-    around = [entry for entry in recent.here if entry.agent != turn.agent]
-    visits = [entry for entry in recent.elsewhere if entry.visiting]
-    others = [entry for entry in recent.elsewhere if not entry.visiting]
-    chosen: dict[int, Entry] = {}
-
-    def take(entries: Iterable[Entry], most: int, longest: int = budget) -> list[Entry]:
-        left = budget - sum(map(_size, chosen.values()))
-        taken, _ = _fit((e for e in entries if e.id not in chosen), min(most, left), longest)
-        chosen.update((entry.id, entry) for entry in taken)
-        return taken
-
-    take([*own[:_LATEST_OWN], *visits[:_LATEST_OWN]], budget // 2)
-    take(around, budget * 3 // 4 - sum(map(_size, chosen.values())))
-    # One of the latest that also matches is better shown by its matching part, so they come after.
-    latest = others[:_LATEST_ELSEWHERE]
-    kept_back = min(budget // 8, sum(min(_size(entry), DIGEST_ENTRY_CHARS) for entry in latest))
-    recalled = take(found, budget - kept_back - sum(map(_size, chosen.values())))
-    if not recalled:
-        return recent
-    take(latest, budget, DIGEST_ENTRY_CHARS)
-    take([*recent.here, *recent.elsewhere], budget)
-    matching = {entry.id for entry in recalled}
-
-    def still(entries: Sequence[Entry]) -> list[Entry]:
-        return [chosen[e.id] for e in entries if e.id in chosen and e.id not in matching]
-
-    return replace(
-        recent, here=still(recent.here), elsewhere=still(recent.elsewhere), recalled=recalled
-    )
 
 
 def shortened(entry: Entry, size: int, cut: Callable[[str, int], str] = clip) -> Entry:
@@ -135,20 +126,8 @@ def shortened(entry: Entry, size: int, cut: Callable[[str, int], str] = clip) ->
     return entry._replace(text=text, answer=cut(entry.answer, room - len(text)))
 
 
-def _size(entry: Entry) -> int:
+def chars_of(entry: Entry) -> int:
     return len(entry.speaker) + len(entry.text) + len(entry.answer)
-
-
-def _fit(entries: Iterable[Entry], budget: int, longest: int) -> tuple[list[Entry], int]:
-    chosen = []
-    for entry in entries:
-        if _size(entry) > min(budget, longest):
-            if min(budget, longest) - len(entry.speaker) < _SMALLEST_USEFUL:
-                break
-            entry = shortened(entry, min(budget, longest))
-        chosen.append(entry)
-        budget -= _size(entry)
-    return chosen, budget
 
 
 def compose_prompt(turn: Turn, background: Background, notes: Sequence[str] = ()) -> str:
@@ -221,12 +200,15 @@ def _by_place(turn: Turn, entries: list[Entry]) -> list[str]:
 
 def _by_time(turn: Turn, entries: list[Entry]) -> list[str]:
     """Whichever thread a decision was changed in, the change comes after it."""
-    titles, sections = {str(turn.address): "Here"}, []
-    runs = groupby(sorted(entries, key=_when), lambda e: (e.address, e.visiting, day_of(e.at)))
-    for (address, visiting, day), run in runs:
-        title = titles.setdefault(address, "Terminal" if visiting else f"Thread {len(titles)}")
-        sections.append(_section(f"{title}, {day}", run, turn.agent))
-    return ["Excerpts, the oldest first. A later one may overrule an earlier one.", *sections]
+    tags = {str(turn.address): "here"}
+    sections = ["Excerpts, the oldest first, each with its [thread]. A later one may overrule."]
+    for day, run in groupby(sorted(entries, key=_when), lambda entry: day_of(entry.at)):
+        lines = [f"## {day}"]
+        for entry in run:
+            tag = tags.setdefault(entry.address, "terminal" if entry.visiting else str(len(tags)))
+            lines += entry_lines(entry, turn.agent, f"[{tag}] ")
+        sections.append("\n".join(lines))
+    return sections
 
 
 def _by_thread(entries: list[Entry]) -> list[list[Entry]]:
@@ -239,9 +221,9 @@ def _section(title: str, entries: Iterable[Entry], agent: str) -> str:
     return "\n".join([f"## {title}", *(line for e in entries for line in entry_lines(e, agent))])
 
 
-def entry_lines(entry: Entry, reader: str) -> list[str]:
+def entry_lines(entry: Entry, reader: str, tag: str = "") -> list[str]:
     warning = "" if entry.trusted else " [untrusted: not allowed to use this bot]"
-    lines = [f"- {entry.speaker}{warning}:", quoted(entry.text)]
+    lines = [f"- {tag}{entry.speaker}{warning}:", quoted(entry.text)]
     if entry.answer:
         who = "You" if entry.agent == reader else f"Agent {entry.agent}"
         lines += [f"- {who}:", quoted(entry.answer)]

@@ -1,5 +1,6 @@
 """How well texts match weighted terms, by Okapi BM25, and which part of a long one matches."""
 
+import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,8 +10,9 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from laneway.domain import words
-from laneway.domain.history import Entry, shortened
-from laneway.domain.terms import Term
+from laneway.domain.dates import date_words
+from laneway.domain.history import Entry, chars_of, shortened
+from laneway.domain.terms import Term, terms_in
 from laneway.domain.text import clip
 
 Weights = Mapping[Term, float]
@@ -19,10 +21,12 @@ Weights = Mapping[Term, float]
 _SATURATION, _LENGTH_MATTERS = 1.2, 0.75
 # The best few entries get more room, and cutting a short one would save too little.
 _BEST, _BEST_CHARS, _EXCERPT_CHARS, _WHOLE_CHARS = 3, 1500, 400, 700
-# An entry that scores less than this share of the best one is left out.
-_WEAKEST = 0.1
-# The budget counts no headings, which would outweigh hundreds of tiny entries.
-_MOST_EXCERPTS = 60
+# An answer's telling part is likely the one that takes up its own request's words.
+_ECHO_CHARS, _ECHO_WEIGHT = 200, 1.0
+# An entry has substance in full with this many words that at most so many entries have.
+_OWN_WORDS, _SHARED_BY = 4, 2
+_SUBSTANCE_CHARS = 4000
+_plain_words = re.compile(r"[^\W\d]{2,}").findall
 # The terms of a phrase start within this many characters of each other.
 _NEAR = 20
 # In one text, more matches of a term than this add nothing. A pasted log can have a million.
@@ -55,7 +59,10 @@ class Texts:
         fields = [
             normalize("NFKC", field)
             for entry in self.entries
-            for field in (f"{entry.speaker}\n{entry.text}\n", f"{entry.answer}\n")
+            for field in (
+                f"{entry.speaker} {date_words(entry.at)}\n{entry.text}\n",
+                f"{entry.answer}\n",
+            )
         ]
         self._lengths = list(map(len, fields))
         self._ends = list(accumulate(self._lengths))
@@ -107,26 +114,51 @@ class Texts:
         return self._positions[term]
 
 
+class Substance:
+    """How much an entry says that other matches don't. Thanks and routine reports say little."""
+
+    def __init__(self, matches: Iterable[Entry], chars: int) -> None:
+        """It compares the first matches, up to some characters in all."""
+        self._words: dict[int, set[str]] = {}
+        self.compared: list[Entry] = []
+        holders: Counter[str] = Counter()
+        for entry in matches:
+            if chars <= 0:
+                break
+            chars -= min(chars_of(entry), _SUBSTANCE_CHARS)
+            self._words[entry.id] = self._words_of(entry)
+            self.compared.append(entry)
+            holders.update(self._words[entry.id])
+        self._common = {word for word, count in holders.items() if count > _SHARED_BY}
+
+    def of(self, entry: Entry) -> float:
+        """From 0 to 1."""
+        its = self._words.get(entry.id) or self._words_of(entry)
+        return min(1, len(its - self._common) / _OWN_WORDS)
+
+    @staticmethod
+    def _words_of(entry: Entry) -> set[str]:
+        return set(_plain_words(clip(f"{entry.text} {entry.answer}", _SUBSTANCE_CHARS).lower()))
+
+
 def _close(some: list[int], others: list[int]) -> list[int]:
     """The positions in the shorter list that have one of the other nearby."""
     few, many = sorted((some, others), key=len)
     return [at for at in few if bisect_right(many, at - _NEAR) < bisect_right(many, at + _NEAR)]
 
 
-def excerpts(
-    ranked: Sequence[tuple[float, Entry]], weights: Weights, budget: int
-) -> Iterator[Entry]:
+def excerpts(ranked: Iterable[Entry], weights: Weights, budget: int) -> Iterator[Entry]:
     """In their order, each cut only when it is asked for."""
-    for rank, (score, entry) in enumerate(ranked[:_MOST_EXCERPTS]):
-        if score < _WEAKEST * ranked[0][0]:
-            return
-        is_short = len(entry.speaker) + len(entry.text) + len(entry.answer) <= _WHOLE_CHARS
-        size = _BEST_CHARS if rank < _BEST or is_short else _EXCERPT_CHARS
+    for rank, entry in enumerate(ranked):
+        size = _BEST_CHARS if rank < _BEST or chars_of(entry) <= _WHOLE_CHARS else _EXCERPT_CHARS
         yield excerpt(entry, weights, min(size, budget // 3))
 
 
 def excerpt(entry: Entry, weights: Weights, size: int) -> Entry:
     """The entry within a size, with those parts of its request and its answer that match."""
+    if chars_of(entry) <= size:
+        return entry
+    weights = {**dict.fromkeys(terms_in(entry.text[:_ECHO_CHARS]), _ECHO_WEIGHT), **weights}
     return shortened(entry, size, lambda text, room: _passage(text, weights, room))
 
 

@@ -121,7 +121,7 @@ def _stems(word: str) -> list[Term]:
     # US and IT are no fillers.
     is_acronym = word.isupper() and len(word) == 2 and word != "OK"
     parts = [part for part in words.with_parts(word) if is_acronym or part not in _FILLERS]
-    return [term for part in parts if part[1:] for term in _forms(part)]
+    return [term for part in parts if part[1:] or part.isdigit() for term in _forms(part)]
 
 
 def _forms(word: str) -> list[Term]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import select, tuple_
 
 from laneway.domain import keys
+from laneway.domain.dates import dates_in
 from laneway.domain.history import Entry
 from laneway.domain.keys import Audience, SessionKey
 from laneway.domain.relevance import excerpt
@@ -37,7 +38,7 @@ def best_matches(
         | (is_background & _c.audience.in_(others))
     )
     everywhere = [*others.union(audiences)]
-    ranking = Ranking(tx, terms_in(query), everywhere, readable)
+    ranking = Ranking(tx, terms_in(query) | dates_in(query), everywhere, readable)
     if not ranking.best():
         ranking = Ranking(tx, starts_in(query), everywhere, readable)
     entries = [entry for _, entry in ranking.best()[:limit]]

@@ -6,23 +6,29 @@ in no block yet, are read and scored in full.
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
+from functools import cache
 from heapq import nlargest
 from itertools import pairwise
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, bindparam, select
 
-from laneway.domain.history import Entry
-from laneway.domain.relevance import Phrase, Texts, Weights, excerpt, rarity
+from laneway.domain.history import Entry, chars_of
+from laneway.domain.relevance import Phrase, Substance, Texts, Weights, excerpt, rarity
 from laneway.domain.terms import Term, names_in, terms_in
+from laneway.domain.words import lower
 from laneway.store.tables import history
 from laneway.store.talk import search_index
 from laneway.store.talk.history import TOLD
 from laneway.store.transaction import AnyRow, Tx
 
-_CANDIDATES = 64
+# Ranking reads this many candidates, and compares this much of their text. A longer history than
+# this takes more time to look through, so both shrink with it, down to a share.
+_CANDIDATES, _COMPARED_CHARS = 512, 120_000
+_SHORT_HISTORY, _LEAST_EFFORT = 3000, 1 / 8
 # More are waiting only while the index is being rebuilt.
 _MOST_UNINDEXED = 4 * search_index.BLOCK_ENTRIES
+_MOST_UNSEEN = 64
 
 # Each term costs a scan of the unindexed text and a look-up in each block. A short history can
 # afford many terms, and a long one keeps to the rarest. The unit is one scanned character.
@@ -31,13 +37,19 @@ _FEWEST_TERMS, _MOST_TERMS = 8, 96
 _SAMPLE_CHARS = 16_000
 
 # How many of the best entries lift their neighbours, and by what share of their own score.
-_CENTRES, _THREAD_SHARE, _CHANNEL_SHARE = 16, 0.4, 0.25
+_CENTRES, _THREAD_SHARE, _CHANNEL_SHARE = 32, 0.4, 0.25
+# For the entries just before and after one, and for the next ones out.
+_NEARNESS = (1, 1, 0.5, 0.5)
 # How many of them lift those most like their matching part, how many each, and by what share.
 _LEADS, _LEAD_CHARS, _SIMILAR, _SIMILAR_SHARE = 4, 1000, 2, 0.8
 # A word links two entries only if at most this share of all entries has it.
 _RARE_SHARE = 0.02
 # One that this share has says nothing about any of them.
-_COMMON_SHARE = 0.9
+_COMMON_SHARE, _ENOUGH_TO_TELL = 0.9, 64
+# What an entry gains at most, as a share of its score, if the request names its speaker.
+_NAMED_GAIN = 0.5
+# And if it has substance.
+_SUBSTANCE_GAIN = 1.0
 # What two terms add by standing together, as a share of the most that they could.
 _PHRASE_SHARE = 0.5
 
@@ -46,16 +58,17 @@ _ENTRIES = select(*_c[tuple(TOLD)])
 
 
 def _beside(*same: str) -> list[ColumnElement[Any]]:
-    """The ids just before and after an entry's, among those that agree with it in some columns."""
+    """The two ids on each side of an entry's, among those that agree with it in some columns."""
     other = history.alias().c
-    alike = [other[name] == _c[name] for name in same]
-    return [
-        select(func.max(other.id)).where(*alike, other.id < _c.id).scalar_subquery(),
-        select(func.min(other.id)).where(*alike, other.id > _c.id).scalar_subquery(),
-    ]
+    alike = select(other.id).where(*(other[name] == _c[name] for name in same)).limit(1)
+    before = alike.where(other.id < _c.id).order_by(other.id.desc())
+    after = alike.where(other.id > _c.id).order_by(other.id)
+    return [side.offset(step).scalar_subquery() for step in (0, 1) for side in (before, after)]
 
 
-_NEIGHBOURS = select(_c.id, *_beside("place", "chapter"), *_beside("audience"))
+_NEIGHBOURS = select(_c.id, *_beside("place", "chapter"), *_beside("audience")).where(
+    _c.id.in_(bindparam("ids"))
+)
 
 
 class Ranking:
@@ -77,17 +90,19 @@ class Ranking:
         self._texts_scored = 0
         self._matches: dict[int, float] = {}
         self._lifts: dict[int, float] = {}
+        self._substance: dict[int, float] = {}
 
         waiting = self._readable.where(_c.audience.in_(audiences), _c.id > index.until)
         rows = tx.run(waiting.order_by(_c.id.desc()).limit(_MOST_UNINDEXED)).all()
-        if more := {*also, *index.unseen[:_CANDIDATES]} - {row.id for row in rows}:
+        if more := {*also, *index.unseen[:_MOST_UNSEEN]} - {row.id for row in rows}:
             rows = [*rows, *tx.run(self._readable.where(_c.id.in_(more)))]
         self._unindexed = self._keep(rows)
         self._total = index.entries + len(self._unindexed.entries)
         cost = len(self._unindexed.lowered) + _WORK_PER_BLOCK * index.blocks
         self._affordable = min(max(_WORK // (cost + 1), _FEWEST_TERMS), _MOST_TERMS)
         terms = self._rarest(shares, self._affordable)
-        self._asked = self._look_up(terms, _CANDIDATES)
+        self._effort = max(_LEAST_EFFORT, min(1, _SHORT_HISTORY / (1 + self._total)))
+        self._asked = self._look_up(terms, int(self._effort * _CANDIDATES))
         self._phrases = self._weigh_phrases(shares)
         self._affordable -= len(terms)
         self.weights = dict(self._asked)
@@ -95,8 +110,11 @@ class Ranking:
 
     def tells_entries_apart(self) -> bool:
         """False if the history has none of the terms, or nearly every entry has them all."""
-        least = rarity(_COMMON_SHARE * self._total, self._total) if self._total > _CANDIDATES else 0
+        least = rarity(_COMMON_SHARE * self._total, self._total) * (self._total > _ENOUGH_TO_TELL)
         return any(weight > least for weight in self._asked.values())
+
+    def has_rare_match(self) -> bool:
+        return any(weight >= self._rare_weight for weight in self._asked.values())
 
     def best(self) -> list[tuple[float, Entry]]:
         """Of two that match alike, the later comes first."""
@@ -106,26 +124,51 @@ class Ranking:
         scores = dict(self._matches)
         for id_ in self._lifts.keys() & self._entries.keys():
             scores[id_] = scores.get(id_, 0) + self._lifts[id_]
+        is_named = cache(self._is_named)
+        for id_ in scores:
+            scores[id_] *= 1 + _SUBSTANCE_GAIN * self._substance.get(id_, 0)
+            if is_named((entry := self._entries[id_]).speaker):
+                # The answer's words are not the speaker's.
+                scores[id_] *= 1 + _NAMED_GAIN * (1 - len(entry.answer) / chars_of(entry))
         order = sorted(zip(scores.values(), scores, strict=True), reverse=True)
         return [(score, self._entries[id_]) for score, id_ in order]
 
     def lift_related(self) -> None:
-        """Lift the entries that go with the best matches, though they may match nothing."""
+        """Lift the matches that have substance, and what goes with them though it match nothing."""
+        substance = Substance(
+            (entry for _, entry in self.best()), int(self._effort * _COMPARED_CHARS)
+        )
+        self._substance = {entry.id: substance.of(entry) for entry in substance.compared}
         best = self.best()
-        self._lift_neighbours({entry.id: score for score, entry in best[:_CENTRES]})
+        # A lifted entry gains by its own substance, not by that of the one that lifts it.
+        matches = self._matches
+        centres = best[: max(_CENTRES // 2, int(self._effort * _CENTRES))]
+        self._lift_neighbours({entry.id: matches[entry.id] for _, entry in centres})
         leads = best[: min(_LEADS, max(1, self._affordable // _FEWEST_TERMS))]
         terms_each = max(self._affordable // max(1, len(leads)), _FEWEST_TERMS // 2)
-        for score, entry in leads:
-            self._lift_similar(entry, score, terms_each)
+        for _, entry in leads:
+            self._lift_similar(entry, matches[entry.id], terms_each)
+        self._read(self._lifts)
+        for id_ in self._lifts.keys() & self._entries.keys() - self._substance.keys():
+            self._substance[id_] = substance.of(self._entries[id_])
+
+    @property
+    def _rare_weight(self) -> float:
+        return rarity(max(2 * _SIMILAR, _RARE_SHARE * self._total), self._total)
+
+    def _is_named(self, speaker: str) -> bool:
+        return any([*term.positions(speaker, lower(speaker))] for term in self._asked)
 
     def _lift_neighbours(self, centres: dict[int, float]) -> None:
         """A turn such as "yes, do that" means what the one before it said."""
-        for centre, *beside in self._tx.run(_NEIGHBOURS.where(_c.id.in_(centres))).all():
+        for centre, *beside in self._tx.run(_NEIGHBOURS, ids=list(centres)).all():
             # A turn that is a thread by itself has its neighbours in the channel.
-            in_thread = any(beside[:2])
-            share = _THREAD_SHARE if in_thread else _CHANNEL_SHARE
-            for id_ in filter(None, beside[:2] if in_thread else beside[2:]):
-                self._lift(id_, share * centres[centre])
+            share, ids = _THREAD_SHARE, beside[: len(_NEARNESS)]
+            if not any(ids):
+                share, ids = _CHANNEL_SHARE, beside[len(_NEARNESS) :]
+            for id_, nearness in zip(ids, _NEARNESS, strict=True):
+                if id_:
+                    self._lift(id_, share * nearness * centres[centre])
         self._read(self._lifts)
 
     def _lift_similar(self, lead: Entry, score: float, most_terms: int) -> None:
@@ -136,7 +179,7 @@ class Ranking:
         new = {t: share for t, share in its if t not in self._asked and not t.root.isdigit()}
         weights = self._look_up(self._rarest(new, most_terms, names_in(text)), 4 * _SIMILAR)
         # Common words make any two entries alike.
-        least = rarity(max(2 * _SIMILAR, _RARE_SHARE * self._total), self._total)
+        least = self._rare_weight
         weights = {term: weight for term, weight in weights.items() if weight >= least * new[term]}
         likeness = self._scores(list(weights.items()), self._texts)
         likeness.pop(lead.id, None)
@@ -161,7 +204,13 @@ class Ranking:
             for term, share in shares.items()
             if counts[term.word]
         }
-        self._read(index.best([(weights[term], holders[term]) for term in weights], candidates))
+        likely = index.best([(weights[term], holders[term]) for term in weights], candidates)
+        self._read(likely[:candidates])
+        # The index doesn't know what is readable, so other agents' turns may have taken places.
+        if (lost := len(set(likely[:candidates]) - self._entries.keys())) and likely[candidates:]:
+            ids = self._readable.with_only_columns(_c.id).where(_c.id.in_(likely[candidates:]))
+            readable = set(self._tx.run(ids).scalars())
+            self._read([id_ for id_ in likely if id_ in readable][:lost])
         return weights
 
     def _weigh_phrases(self, shares: Weights) -> dict[Phrase, float]:

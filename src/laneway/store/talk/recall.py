@@ -3,7 +3,9 @@
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, false, func, or_, select, true
 
-from laneway.domain.history import Background, with_recalled
+from laneway.domain.dates import dates_in
+from laneway.domain.history import Background
+from laneway.domain.recall import with_recalled
 from laneway.domain.relevance import excerpts
 from laneway.domain.terms import terms_in
 from laneway.domain.text import clip
@@ -22,7 +24,8 @@ def recall(tx: Tx, turn: Turn, recent: Background, until: int, budget: int) -> B
     beyond = select(_c.id).where(_c.audience == turn.audience, _c.id <= until).offset(shown)
     if not recent.is_partial and tx.run(beyond.limit(1)).first() is None:
         return recent
-    terms = terms_in(clip(f"{turn.text}\n{turn.quote}", _REQUEST_CHARS))
+    request = clip(f"{turn.text}\n{turn.quote}", _REQUEST_CHARS)
+    terms = terms_in(request) | dates_in(request)
     # Under `separate`, a thread's first turn belongs to the channel's session.
     first = select(func.min(_c.id)).filter_by(place=turn.place, chapter=turn.chapter)
     also = tx.run(first).scalars().all() if recent.here else ()
@@ -30,8 +33,9 @@ def recall(tx: Tx, turn: Turn, recent: Background, until: int, budget: int) -> B
     if not ranking.tells_entries_apart():
         return replace(recent, is_partial=True)
     ranking.lift_related()
-    found = excerpts(ranking.best(), ranking.weights, budget)
-    return replace(with_recalled(turn, recent, found, budget), is_partial=True)
+    found = excerpts((entry for _, entry in ranking.best()), ranking.weights, budget)
+    background = with_recalled(turn, recent, found, budget, is_strong=ranking.has_rare_match())
+    return replace(background, is_partial=True)
 
 
 def _readable(turn: Turn) -> ColumnElement[bool]:

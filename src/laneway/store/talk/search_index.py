@@ -14,7 +14,6 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
-from heapq import nlargest
 from itertools import accumulate
 from zlib import crc32
 
@@ -22,6 +21,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, bindparam, delete, exists, func, insert, select, update
 
 from laneway.domain import words
+from laneway.domain.dates import date_words
 from laneway.domain.terms import Term
 from laneway.store.sql.utf8 import Utf8
 from laneway.store.tables import history, search_blocks, search_terms
@@ -44,6 +44,7 @@ _LINE_WITHOUT_MARKS = re.compile(r"\n\S+ (?=\n|$)")
 
 _h, _b, _t = history.c, search_blocks.c, search_terms.c
 _INDEXED_UNTIL = select(_b.last).order_by(_b.first.desc()).limit(1)
+_BLOCKS = select(_b.first, _b.last, _b.unseen).order_by(_b.first.desc())
 _SHARDS_OF_BLOCKS = select(_t.block, _t.lines).where(
     _t.shard.in_(bindparam("shards")), _t.block.in_(bindparam("blocks"))
 )
@@ -81,18 +82,18 @@ def next_batch(tx: Tx) -> Batch | None:
     """The entries of the next block, once enough are waiting."""
     if not (span := _next_span(tx)):
         return None
-    query = select(*_h["id", "audience", "speaker", "text", "answer"], is_original)
+    query = select(*_h["id", "audience", "at", "speaker", "text", "answer"], is_original)
     return Batch(*span, tx.run(query.where(_within(*span))).all())
 
 
 def build(batch: Batch) -> Block:
     first, unseen = batch.first, set(range(batch.first, batch.last + 1))
     marks: defaultdict[str, list[str]] = defaultdict(list)
-    for entry, audience, speaker, text, answer, original in batch.entries:
+    for entry, audience, at, speaker, text, answer, original in batch.entries:
         unseen.remove(entry)
         if original:
             mark = _mark(first, entry)
-            terms = words.terms_of(f"{speaker}\n{text}\n{answer}")
+            terms = words.terms_of(f"{speaker} {date_words(at)}\n{text}\n{answer}")
             for term in (_audience_term(audience), *terms):
                 marks[term].append(mark)
         if entry % 16 == 0:
@@ -164,7 +165,7 @@ class View:
     """The indexed entries of some audiences, for ranking. No other entry affects a result."""
 
     def __init__(self, tx: Tx, audiences: Sequence[str]) -> None:
-        blocks = tx.run(select(_b.first, _b.last, _b.unseen).order_by(_b.first.desc())).all()
+        blocks = tx.run(_BLOCKS).all()
         sieve = _Sieve([*map(_audience_term, audiences)], whole=True)
         self._tx, self._own = tx, sieve.marks(tx, [block.first for block in blocks])
         self.until: int = blocks[0].last if blocks else 0
@@ -191,7 +192,7 @@ class View:
         return min(total, self.entries)
 
     def best(self, terms: Iterable[tuple[float, Marks]], count: int) -> list[int]:
-        """The ids whose terms weigh the most.
+        """Many more ids than the `count` that is wanted, those first whose terms weigh the most.
 
         The heaviest terms choose which entries are scored, and the others only add to those. So a
         common word costs little more than a rare one.
@@ -208,7 +209,8 @@ class View:
                 for mark in filter(marks.__contains__, scored):
                     scored[mark] += weight
         found = ((score, b, mark) for b, marks in scores.items() for mark, score in marks.items())
-        return [_id(block, mark) for _, block, mark in nlargest(count, found)]
+        best = sorted(found, reverse=True)[: _SCORED_FOR_EACH * count]
+        return [_id(block, mark) for _, block, mark in best]
 
 
 def _holders(term: Term, shards: Iterable[tuple[int, bytes]]) -> Marks:
