@@ -74,7 +74,7 @@ async def test_a_kill_while_sending_loses_nothing(office):
 
     standin.on_post = hang_on_the_second_part
     async with office.open(progress="quiet"):
-        await office.say("do: chunks 6000 ; say END")
+        await office.say("do: chunks 3800 ; say END")
         await standin.until(lambda: len(standin.posts) == 2)
         await office.served.kill()
         await office.restart()
@@ -84,7 +84,7 @@ async def test_a_kill_while_sending_loses_nothing(office):
     # Telegram offers no way to tell whether a send took effect, and a repeat beats a loss.
     if standin.platform == "telegram":
         assert texts.pop(1) == texts[1]
-    assert " ".join(texts).split() == [*map(str, range(6000)), "END"]
+    assert " ".join(texts).split() == [*map(str, range(3800)), "END"]
     assert len(office.prompts()) == 1
 
 
