@@ -6,8 +6,9 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
+from laneway.agents.workspaces import Folders
 from laneway.domain.errors import AgentError
-from laneway.domain.projects import Topic
+from laneway.domain.projects import Project, Topic
 from tests.support.postgres import free_port
 from tests.support.projects import team_in
 from tests.support.repositories import all_objects, commit, git, seat, write
@@ -63,6 +64,27 @@ async def test_a_path_starts_from_the_default_branch_whatever_the_operator_is_on
     assert head(await team.turn(seat())) == head(team.remote)
     team.configure(path=own, base="experiment")
     assert head(await team.turn(seat())) == head(own)
+
+
+async def test_a_remote_that_was_never_reached_doesnt_make_the_operators_branch_the_base(team):
+    git(own := team.checkout(), "switch", "-c", "a-strangers-change")
+    commit(own, {})
+    git(own, "remote", "set-url", "origin", str(own.with_name("absent")))
+    team.configure(path=own)
+    assert head(await team.turn(seat())) == head(team.remote)
+
+
+async def test_lanes_keep_their_clones_when_projects_of_one_repository_come_and_go(team):
+    async def folder(*names):
+        projects = [Project(name, path=own) for name in names]
+        folders = Folders(team.state, "coder", None, True, projects=projects)
+        return await folders.prepare(replace(seat(), topic=Topic(names[-1])))
+
+    own = team.checkout()
+    app, web = await folder("app"), await folder("app", "web")
+    assert app != web
+    assert [await folder("web", "app"), await folder("new", "app")] == [app, app]
+    assert await folder("web") == web
 
 
 async def test_a_lane_with_no_work_follows_its_base_even_through_a_forced_push(team):

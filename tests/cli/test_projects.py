@@ -2,11 +2,14 @@
 
 import json
 import os
+import sqlite3
 import tomllib
+from contextlib import closing
 
 import pytest
 
 from tests.cli.harness import Tty
+from tests.support import sandboxes
 from tests.support.repositories import make_repository
 
 
@@ -62,3 +65,29 @@ def test_workspaces_are_listed_measured_and_pruned_with_nothing_lost(home, app):
     assert "Released, with their work kept: 1" in home.run("workspaces", "prune").stdout
     assert "released" in home.run("workspaces", "list").stdout
     assert os.listdir(clone["path"]) == ["draft.txt"]  # noqa: PTH208
+
+
+def test_prune_frees_a_checkout_whose_lane_is_forgotten_and_has_no_note(home, app):
+    """That is how laneway 0.1 left those with an ignored file."""
+    home.env["PATH"] = os.defpath
+    home.configure(f'agents.coder.cwd = "{app}"')
+    home.run("ask", "do: write run.log mine ; say ok")
+    (note,) = home.state.glob("lanes/*.exports/*.note")
+    note.unlink()
+    with closing(sqlite3.connect(home.state / "laneway.db")) as db, db:
+        db.execute("DELETE FROM lanes")
+    assert home.json("workspaces", "prune")["checked_out"] == 0
+
+
+@sandboxes.needs_sandbox
+def test_prune_drops_an_idle_audiences_copy_of_setups_cache_and_it_comes_back(home, app):
+    home.env["PATH"] = os.defpath
+    setup = "mkdir -p ~/.cache && echo 1 > ~/.cache/wheel && echo 1 > ~/tool"
+    home.configure(f'projects.app = {{ url = "{app}", setup = "{setup}" }}')
+    home.run("ask", "do: say ok")
+    (folder,) = home.state.glob("homes/*/*")
+    home.run("workspaces", "prune", "--idle", "1h")
+    assert (folder / ".cache/wheel").exists()
+    home.run("workspaces", "prune")
+    assert [(folder / name).exists() for name in (".cache", "tool")] == [False, True]
+    assert home.run("ask", "do: sh cat ~/.cache/wheel").stdout.strip() == "1"

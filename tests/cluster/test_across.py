@@ -8,7 +8,7 @@ import pytest
 from laneway.domain.conversation import Attachment
 from tests.runtime.rig import until
 from tests.runtime.team import attached, do, send
-from tests.support.repositories import make_repository
+from tests.support.repositories import git, make_repository
 
 
 @pytest.fixture
@@ -69,6 +69,22 @@ async def test_attachments_and_diff_are_on_the_node_of_the_lane(nodes, apart):
     assert path.is_relative_to(nodes.folder / "b")
     await nodes.say("!diff", root)
     await nodes.told(root, "new.txt", "notice")
+
+
+async def test_a_pick_and_done_reach_the_node_of_the_lane(nodes, apart):
+    git(app := make_repository(nodes.folder / "app"), "branch", "fix")
+    nodes.settings = {"projects": {"app": {"url": str(app), "setup": "touch ready.log"}}}
+    await apart()
+    root = await nodes.say("!project app fix")
+    await nodes.told(root, "from fix at", "notice")
+    await nodes.say("do: write draft mine ; sh ls *.log", root)
+    await nodes.told(root, "ready.log", "answer")
+    await nodes.calm()
+    await nodes.say("!done", root)
+    await nodes.told(root, "uncommitted changes to 1 path.", "notice")
+    await nodes.say("do: read draft", root)
+    await nodes.told(root, "mine", "answer")
+    assert not [*nodes.folder.glob("a/**/worktrees/[0-9a-f]*")]
 
 
 async def test_sending_to_an_agent_on_another_node(nodes, apart):

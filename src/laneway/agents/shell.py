@@ -20,7 +20,7 @@ from laneway.agents.sandbox import homes
 from laneway.agents.sandbox.cell import COMMON_STORE, HOME, Cell
 from laneway.agents.sandbox.network import Guest
 from laneway.agents.starter import Starter
-from laneway.agents.workspaces import layout
+from laneway.agents.workspaces import disk, layout
 from laneway.agents.workspaces.running import Bench, Report, View, in_thread
 from laneway.domain.text import duration, fenced, literal
 
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 TIMEOUT = 30 * 60
 _CHECKOUTS = ".checkouts"
+_CACHES = (".cache", ".npm/_cacache")
 _SIGN_OF_LIFE_EVERY = 20
 _BYTES_KEPT = 2**15
 _LINES_SHOWN = 20
@@ -87,6 +88,16 @@ class SetupShell:
             homes.add_link(home, mark, Path(version))
         except GitError as error:
             log.warning("some of what setup has installed is missing in %s: %s", home, error)
+
+
+def drop_caches(home: Path, trash: Path) -> None:
+    """Give up a HOME's package caches. The next `hand_over` brings those that `setup` has."""
+    if (checkouts := home / _CHECKOUTS).is_dir() and not checkouts.is_symlink():
+        for mark in filter(Path.is_symlink, checkouts.iterdir()):
+            mark.unlink()
+        for name in _CACHES:
+            if disk.is_inside(home, name) and not (home / name).is_symlink():
+                disk.throw_away(home / name, trash)
 
 
 def _alias(bench: Bench) -> PurePath:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -70,10 +71,15 @@ def prune(
     except ValueError as error:
         raise output.UsageError(f"--idle {error}.") from None
     config = read_config_offline(config_path)
-    before = inventory.clones(config.state_dir.resolve())
+    state_dir = config.state_dir.resolve()
+
+    def size(clones: list[inventory.Entry]) -> int:
+        return sum(one.bytes for one in clones) + sum(inventory.shared_sizes(state_dir).values())
+
+    before = size(inventory.clones(state_dir))
     asyncio.run(_prune(config, since))
-    after = inventory.clones(config.state_dir.resolve())
-    freed = max(0, sum(one.bytes for one in before) - sum(one.bytes for one in after))
+    after = inventory.clones(state_dir)
+    freed = max(0, before - size(after))
     whole = sum(one.state == "checked out" for one in after)
     text = f"Freed {in_bytes(freed)}."
     if after:
@@ -84,21 +90,22 @@ def prune(
 
 
 async def _prune(config: Config, since: float) -> None:
-    from laneway.agents.workspaces import disk, inventory, layout
+    from laneway.agents.workspaces import inventory
     from laneway.app import workspaces_of
     from laneway.runtime.turns.desks import Desk
-    from laneway.store.talk import lanes
     from laneway.store.work import background, turns
 
     state_dir = config.state_dir.resolve()
     seats = {seat.lane: seat for seat in inventory.seats(state_dir)}
-    busy: set[LaneKey] = set()
+    busy: dict[LaneKey, Seat] = {}
     with existing_state(config) as tx:
         if tx:
-            seats |= {seat.lane: seat for _, seat in lanes.idle(tx, since, None)}
+            # A worktree of laneway 0.1 has no note that names its seat.
+            seats |= {seat.lane: seat for seat in turns.seats_idle_since(tx, since)}
             # A command that runs on in the background may still write to its checkout.
             left_running = (turns.find(tx, one.turn_id) for one in background.listing(tx))
-            busy = {record.turn.lane for record in (*turns.all_open(tx), *left_running) if record}
+            records = filter(None, (*turns.all_open(tx), *left_running))
+            busy = {record.turn.lane: record.turn.seat for record in records}
     workspaces = {name: workspaces_of(config, name) for name in config.agents}
     for seat in seats.values():
         agent = keys.split(seat.lane)[1]
@@ -109,9 +116,26 @@ async def _prune(config: Config, since: float) -> None:
                 await workspaces[agent].reclaim(Seat(seat.session, seat.lane), unused_since=since)
             except AgentError as error:
                 output.warn(f"warning: {error}")
+    _prune_shared(config, since, busy.values())
+
+
+def _prune_shared(config: Config, since: float, busy: Iterable[Seat]) -> None:
+    """Reserves that the config has no use for, and caches that no checkout uses."""
+    from laneway.agents.shell import drop_caches
+    from laneway.agents.workspaces import disk, inventory, layout
+
+    state_dir = config.state_dir.resolve()
     wanted = {
         layout.reserve_folder(state_dir, a, p) for a in config.agents for p in config.projects
     }
     for reserve in set(layout.reserves_folder(state_dir).glob("*")) - wanted:
         disk.throw_away(reserve, layout.trash_folder(state_dir))
+    in_use = {layout.audience_of(seat.session) for seat in busy} | {
+        clone.audience
+        for clone in inventory.clones(state_dir, lambda *_: 0)
+        if clone.state == "checked out" or clone.used_at > since
+    }
+    for home in state_dir.glob("homes/[0-9a-f]*/*"):
+        if home.parent.name not in in_use:
+            drop_caches(home, layout.trash_folder(state_dir))
     disk.empty(layout.trash_folder(state_dir))

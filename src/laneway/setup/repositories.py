@@ -68,7 +68,7 @@ def check_workspaces(config: Config) -> list[Finding]:
         return []
     own = sum(clone.bytes for clone in clones)
     text = f"{in_bytes(own)} in {counted(len(clones), 'clone')}, and {in_bytes(shared)} beside them"
-    if own < _MUCH:
+    if own + shared < _MUCH:
         return [Finding("ok", text)]
     return [Finding("warning", text, "`laneway workspaces prune` frees what git can restore.")]
 

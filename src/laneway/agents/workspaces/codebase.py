@@ -1,9 +1,12 @@
 """Where a project's code comes from. Every call blocks, and belongs in a worker thread."""
 
+import json
+from collections.abc import Iterable
 from pathlib import Path
 
-from laneway.agents.git import GitError, Repository
-from laneway.agents.workspaces import layout
+from laneway import atomic
+from laneway.agents.git import GitError, Repository, checkout_around
+from laneway.agents.workspaces import disk, layout
 from laneway.agents.workspaces.mirror import Mirror
 from laneway.agents.workspaces.remote import FRESH_FOR, Fetched, Remote
 from laneway.agents.workspaces.source import Source, stand_in
@@ -100,3 +103,24 @@ class Codebase:
         if ":" not in url:
             url = str(source.root / Path(url).expanduser())
         return Remote(self.project, url, self.mirror_folder, self._locks)
+
+
+def variant_of(state_dir: Path, project: Project, projects: Iterable[Project]) -> str:
+    """Empty for the one project of a repository that has the clones of a `cwd` there.
+
+    It is noted, so that no lane is parted from its clone when the config's projects change.
+    """
+    if not (project.name and project.path and (root := checkout_around(project.path.resolve()))):
+        return ""
+    names = [
+        one.name for one in projects if one.path and checkout_around(one.path.resolve()) == root
+    ]
+    note = layout.make_locks_folder(state_dir) / f"{layout.digest(str(root))}.variants"
+    noted: dict[str, str] = json.loads(disk.read(note) or "{}")
+    if project.name not in noted:
+        # One that has left the config may have been renamed, so its clones pass on.
+        noted = {name: variant for name, variant in noted.items() if variant or name in names}
+        for name in names:
+            noted.setdefault(name, name if "" in noted.values() else "")
+        atomic.write(note, json.dumps(noted).encode())
+    return noted[project.name]

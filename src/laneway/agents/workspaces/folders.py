@@ -394,16 +394,9 @@ class Folders:
 
     def _codebase(self, project: Project) -> Codebase:
         if project.name not in self._codebases:
-            from laneway.agents.workspaces.codebase import Codebase
+            from laneway.agents.workspaces.codebase import Codebase, variant_of
 
-            # The first project in a repository has the clones that a `cwd` there would have.
-            roots = {
-                name: checkout_around(one.path.resolve())
-                for name, one in self._projects.items()
-                if one.path
-            }
-            first = next((name for name in roots if roots[name] == roots.get(project.name)), None)
-            variant = "" if first in (None, project.name) else project.name
+            variant = variant_of(self._state_dir, project, self._projects.values())
             self._codebases[project.name] = Codebase(self._state_dir, project, variant)
         return self._codebases[project.name]
 

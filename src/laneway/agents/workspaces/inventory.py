@@ -21,6 +21,11 @@ class Entry:
     branch: str | None
     used_at: float
 
+    @property
+    def audience(self) -> str:
+        """As `layout.audience_of` gives it."""
+        return self.path.parents[2].name
+
 
 def clones(state_dir: Path, size_of: Callable[..., int] = disk.size_of) -> list[Entry]:
     """The latest used first."""

@@ -54,12 +54,16 @@ def _label(key: SessionKey | LaneKey) -> str:
     return f"{slug(agent, 16)}-{slug(' '.join(ids), 32)}"
 
 
+def audience_of(session: SessionKey) -> str:
+    """The name of its audience's folders."""
+    return digest(keys.first_chapter(keys.parse_session_key(session)[1]), 20)
+
+
 def lane_folder(state_dir: Path, session: SessionKey, lane: LaneKey) -> Path:
     """The lane's folder. It lies in the folder of the lane's first session, for good."""
     link = link_to(state_dir, lane)
     if not link.is_symlink():
-        audience = keys.first_chapter(keys.parse_session_key(session)[1])
-        parent = f"{_label(session)}-{digest(audience, 20)}-{digest(session, 12)}"
+        parent = f"{_label(session)}-{audience_of(session)}-{digest(session, 12)}"
         # The name also goes into the repository, which another gateway may be using.
         name = f"{_label(lane)}-{digest(f'{state_dir} {lane}', 12)}"
         link_folder(state_dir, lane, state_dir / "sessions" / parent / "lanes" / name)

@@ -75,7 +75,8 @@ class Mirror:
         self.project = project
         self._fetched = fetched = remote.fetched if remote else Fetched()
         # An agent's `cwd` names no base, and follows the branch that the operator is on.
-        self._wanted = project.base or (fetched.head if project.name and not pinned else None)
+        is_named = project.name and not pinned
+        self._wanted = project.base or (fetched.head or source.origins_head if is_named else None)
         self._locks = locks
         self._pinned = pinned
         self._shallow = disk.read(source.common_dir / "shallow").split()

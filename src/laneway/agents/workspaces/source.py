@@ -52,6 +52,13 @@ class Source:
     def head(self) -> str | None:
         return self.tip(self.head_ref) if self.head_ref else self.git.find("HEAD")
 
+    @property
+    def origins_head(self) -> str | None:
+        """The remote's default branch, as the operator's own git has noted it."""
+        link = disk.read(self.common_dir / "refs/remotes/origin/HEAD")
+        ref = link.removeprefix("ref: ").strip()
+        return ref.removeprefix("refs/remotes/origin/") if ref in self.refs else None
+
     def tip(self, ref: str) -> str | None:
         return self.refs[ref].id if ref in self.refs else None
 

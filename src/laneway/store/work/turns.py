@@ -5,10 +5,11 @@ from collections.abc import Collection
 from msgspec import Struct, convert
 from sqlalchemy import ColumnElement, Integer, bindparam, func, select, true
 
+from laneway.domain import keys
 from laneway.domain.conversation import Address, Attachment
 from laneway.domain.trace import Trace
 from laneway.domain.turns import OPEN, Options, Outcome, State, StopOrder, Turn
-from laneway.domain.work import Usage
+from laneway.domain.work import Seat, Usage
 from laneway.store.sql.prepared import Prepared
 from laneway.store.tables import has_not_ended, is_open, is_retryable, turns
 from laneway.store.transaction import AnyRow, Tx
@@ -167,6 +168,16 @@ def unfinished(tx: Tx, worker: str) -> list[Record]:
 
 def latest(tx: Tx, address: Address) -> Record | None:
     return next(iter(_latest(tx, address, 1)), None)
+
+
+def seats_idle_since(tx: Tx, since: float) -> list[Seat]:
+    """Unlike `lanes.idle`, this also has the lanes whose contexts are forgotten."""
+    lane = turns.c["agent", "place"]
+    query = select(*lane, func.min(turns.c.audience)).group_by(*lane)
+    return [
+        Seat(keys.session_key(agent, audience), keys.lane_key(agent, place))
+        for agent, place, audience in tx.run(query.having(func.max(turns.c.created_at) < since))
+    ]
 
 
 def latest_in_lane(tx: Tx, turn: Turn) -> Record | None:
