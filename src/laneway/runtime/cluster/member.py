@@ -94,7 +94,12 @@ class Cluster(Coordination):
 
     def worker_of_lane(self, tx: Tx, agent: str, place: str) -> str:
         assigned = nodes.assignments_at(tx, place).get(agent)
-        return (assigned and assigned.worker) or self.worker
+        if assigned and assigned.worker:
+            return assigned.worker
+        if assigned or agent in self._registry.config.agents_here:
+            return self.worker
+        # The lane has yet to run, and only a node with its agent can say what is on offer.
+        return next((one.worker for one in nodes.roster(tx) if agent in one.agents), self.worker)
 
     def live_workers(self, tx: Tx) -> set[str]:
         return nodes.workers(tx)
