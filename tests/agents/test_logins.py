@@ -8,6 +8,7 @@ import pytest
 
 from laneway.agents.belongings import CLAUDE
 from laneway.agents.sandbox import login as logins
+from laneway.agents.spec import McpServer
 from laneway.domain.errors import AgentError
 from tests.agents.rig import until
 from tests.agents.site import Thread
@@ -104,4 +105,26 @@ async def test_secrets_are_keys_and_tokens_but_not_other_settings(site, monkeypa
     assert site.agent(preset="claude", env=env).secrets() == {
         *("from-settings", "from-the-config", "a-password"),
         *("access-token", "refresh-access-token", "for-a-tracker"),
+    }
+
+
+async def test_a_servers_secrets_are_known_wherever_the_config_puts_them(site):
+    headers = {"X-API-Key": "in-a-header", "Authorization": "Basic a-basic-pair"}
+    command = (
+        "server",
+        "--token",
+        "after-option",
+        "--api-key=in-an-option",
+        "--log",
+        "a-path/x",
+    )
+    servers = (
+        McpServer("a", "https://a.example/mcp?apiKey=in-a-query&team=not-a-secret", headers),
+        McpServer("b", command=command, env={"DB_TOKEN": "in-a-variable"}),
+        McpServer("c", command=("server", "postgres://ann:a-password@db/x?sslmode=require")),
+    )
+    agent = site.agent(mcp=servers)
+    assert agent.secrets() == {
+        *("in-a-header", "a-basic-pair", "in-a-query", "a-password"),
+        *("after-option", "in-an-option", "in-a-variable"),
     }

@@ -7,10 +7,12 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
+from laneway.agents.spec import McpServer
 from laneway.domain.hosts import Host
 from laneway.domain.masking import SHORTEST_SECRET
 
@@ -19,8 +21,10 @@ Document = Mapping[str, Any]
 _SUFFIXES = (".json", ".jsonc", ".toml", ".env")
 _MODEL_URL = re.compile(r"(^|_)(base_?url|api_?base)$", re.IGNORECASE)
 _SECRET = re.compile(
-    r"(?i:api_?key|token|secret|password|authorization)$|_(KEY|PAT)$|^(access|refresh|key)$"
+    r"(?i:api_?key|-key|token|secret|password|authorization|-auth|cookie)$"
+    r"|_(KEY|PAT)$|^(access|refresh|key)$"
 )
+_SCHEME = re.compile(r"^(basic|bearer|token) ", re.IGNORECASE)
 
 
 def read(path: Path) -> Document:
@@ -41,11 +45,22 @@ def secrets_in(documents: Iterable[Document]) -> set[str]:
     found = set()
     for key, value in pairs(*documents):
         if _SECRET.search(key):
-            found.add(value.removeprefix("Bearer "))
+            found.add(_SCHEME.sub("", value))
         with suppress(ValueError):
-            password = urlsplit(value).password or ""
-            found |= {password, unquote(password)}
+            url = urlsplit(value)
+            found |= {url.password or "", unquote(url.password or "")}
+            found |= {given for name, given in parse_qsl(url.query) if _SECRET.search(name)}
     return {secret for secret in found if len(secret) >= SHORTEST_SECRET}
+
+
+def secrets_of(servers: Iterable[McpServer]) -> set[str]:
+    """Also those in a server's URL, and after an option such as `--token` in its command."""
+    held: list[Document] = []
+    for server in servers:
+        words = [part for word in server.command for part in word.split("=", 1)]
+        options = ({name: value} for name, value in pairwise(words) if name.startswith("-"))
+        held += [server.env, server.headers, {"": [server.url, *server.command]}, *options]
+    return secrets_in(held)
 
 
 def host_of(url: str) -> Host | None:

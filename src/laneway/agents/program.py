@@ -70,6 +70,7 @@ def program_for(spec: AgentSpec, preset: Preset) -> Program:
         for name, value in given.items()
         if len(value) >= SHORTEST_SECRET and not _BASIC.fullmatch(name)
     )
+    hidden |= documents.secrets_of(spec.mcp)
     return Program(spec.name, (str(Path(found).absolute()), *arguments), env, hidden)
 
 

@@ -59,6 +59,6 @@ class Starter:
     def secrets(self) -> set[str]:
         env, belongings = self._grants.env, self.preset.belongings
         files = [belongings.login, belongings.mixed]
-        servers = [{**one.env, **one.headers} for one in self.spec.mcp]
         held = [documents.read(file.operators(env)) for file in files if file]
-        return documents.secrets_in([env, *settings_of(self.preset, env), *held, *servers])
+        own = documents.secrets_in([env, *settings_of(self.preset, env), *held])
+        return own | documents.secrets_of(self.spec.mcp)
