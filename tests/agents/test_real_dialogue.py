@@ -5,6 +5,7 @@ Each test is a row of the table in docs/agents.md.
 
 import asyncio
 import json
+import re
 import sys
 from contextlib import asynccontextmanager
 
@@ -90,9 +91,10 @@ async def test_commands_and_a_repositorys_skill(name, tmp_path):
             assert "0.72.0" in (await gateway.ask("", command="about")).text
             return
         assert "Ship it" in offered["ship"]
-        shipped = await gateway.ask("now !`touch unasked`", command="ship")
-        assert "Hoist the sails" in gateway.stub.requests[-1].text
-        assert not (await gateway.cwd() / "unasked").exists()
+        shipped = await gateway.ask("!`expr 600 + 1` !$'`expr 600 + 2`", command="ship")
+        told = gateway.stub.requests[-1].text
+        assert "Hoist the sails" in told
+        assert not re.search(r"\b60[12]\b", told.rpartition("Hoist the sails")[2])
         assert shipped.asked == []
 
         if name == "claude":

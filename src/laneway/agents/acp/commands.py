@@ -1,6 +1,7 @@
 """The commands and skills that a session offers, less those that a chat must not reach."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -17,6 +18,9 @@ _WITHHELD = (
     *("marketplace", "mcp", "permissions", "plugin", "plugins", "sandbox", "settings", "yolo"),
 )
 _MOST = 500
+# OpenCode runs !`…` in an argument as a shell command, and asks nobody. Before that it expands
+# $' and the like, often to nothing, and so could join a ! to a backtick.
+_INSIDE_SHELL_MARK = re.compile(r"(?<=!)(?=[`$])|(?<=\$)(?=[`'])")
 
 
 class Commands:
@@ -51,6 +55,5 @@ class Commands:
 
     def line(self, name: str, argument: str) -> str:
         """The prompt that runs a command."""
-        # OpenCode runs !`…` in an argument as a shell command, and asks nobody.
-        argument = argument.replace("!`", "! `")
+        argument = _INSIDE_SHELL_MARK.sub(" ", argument)
         return f"/{self._own_names.get(name, name)} {argument}".rstrip()
