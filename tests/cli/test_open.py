@@ -54,6 +54,19 @@ def test_the_lane_waits_for_the_terminal_and_then_loads_its_context_again(desk):
     assert not any((desk.state / "desks").iterdir())
 
 
+def test_a_turn_that_never_reaches_the_agent_leaves_the_desks_cost_to_nobody_else(desk):
+    desk.serve()
+    desk.run(*ASK, "hello")
+    with Tty(desk, "open", "1") as terminal:
+        terminal.expect("ready")
+        terminal.type("at the desk\n")
+        assert terminal.process.wait() == 0
+    desk.run(*ASK, "!stpo")
+    desk.run(*ASK, "do: usage 1 1 9 ; say back")
+    costs = {row["person"]: row["cost"] for row in desk.json("usage", "--by", "person")}
+    assert (costs.pop(""), *costs.values()) == (9, 0)
+
+
 def test_it_waits_for_a_running_turn_and_frees_the_lane_however_it_ends(desk):
     desk.serve()
     held = desk.start_held(*ASK)

@@ -1,5 +1,6 @@
 """The agent's own commands, its last message, its troubles and its usage, as a chat sees them."""
 
+import asyncio
 import base64
 import json
 
@@ -48,6 +49,8 @@ async def test_the_agents_commands_run_bare_and_are_listed(rig):
     assert await rig.reply_to("/draw a cat", thread) == "echo: /$draw a cat"
     assert rig.prompts()[-2:] == ["/ship it now", "/$draw a cat"]
     assert "meanwhile" in await rig.prompt_for("/tmp is full", thread)
+
+    assert "Request from" in await rig.prompt_for("!ship again", thread, from_bot=True)
 
     rig.room.files["ref"] = b"a plan"
     await rig.ask("!ship", thread, attachments=(Attachment("plan.txt", "text/plain", "ref"),))
@@ -193,6 +196,26 @@ async def test_work_that_has_begun_is_not_repeated_unasked(rig):
 
 
 @only_sqlite
+async def test_work_from_before_a_restart_is_not_repeated_unasked(rig):
+    await rig.start()
+    thread = await rig.ask("hello")
+    await rig.say(do("tool deploy", "ask execute make clean"), thread)
+    await until(lambda: rig.texts(thread, "question"))
+    await rig.restart()
+    assert "has run out of context" in await rig.reply_to(do("error Prompt is too long"), thread)
+    assert len(rig.prompts()) == 3
+
+
+@only_sqlite
+async def test_a_request_that_only_looks_like_a_command_gets_a_new_context_too(rig):
+    await rig.start()
+    thread = await rig.ask("hello")
+    await rig.ask(f"/tmp is full. {do('error Prompt is too long')}", thread)
+    _, tried, afresh = (one["session"] for one in rig.requests("session/prompt"))
+    assert tried != afresh
+
+
+@only_sqlite
 @pytest.mark.real_agent
 @pytest.mark.parametrize(("name", "kind"), [("claude", "poison"), ("codex", "overflow")])
 async def test_a_full_or_poisoned_context_is_rebuilt(rig, name, kind):
@@ -227,6 +250,25 @@ async def test_a_failed_or_stopped_turn_is_charged_to_its_own_owner(rig):
     assert "Context: 40% full (400 of 1,000 tokens)" in await rig.reply_to("!status", thread)
     await rig.ask("!new", thread)
     assert "Context" not in await rig.reply_to("!status", thread)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+async def test_background_work_is_charged_once_to_whoever_set_it_going(rig, restart):
+    async def costs():
+        people = await rig.db.read(usage.grouped, "person", "2000-01-01")
+        return {name.rpartition(":")[2]: (one.tokens, one.cost) for name, one in people.items()}
+
+    await rig.start()
+    later = f"later {rig.folder / 'go'} {spent(5, used=300)}"
+    thread = await rig.ask(do(spent(1, used=100), later, "say begun"))
+    rig.release("go")
+    async with asyncio.timeout(15):
+        while await costs() != {"ann": (400, 5)}:
+            await asyncio.sleep(0.02)
+    if restart:
+        await rig.restart()
+    await rig.ask(do(spent(7, used=500), "say done"), thread, by="bob")
+    assert await costs() == {"ann": (400, 5), "bob": (500, 2)}
 
 
 @only_sqlite

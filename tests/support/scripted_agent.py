@@ -31,6 +31,7 @@ In TEXT, `\\n` stands for a line break.
     pid                 Say this process's id.
     child               Start a child that sleeps for five minutes, and say its pid.
     late S TEXT         Say TEXT in S seconds, without holding up the turn.
+    later PATH STEP     Do STEP once the file exists, without holding up the turn.
     usage IN OUT COST   Report the turn's tokens in its result. As real agents do, report the
                         cost in a `usage_update`, as the session's total in this process.
     recall              Say the whole text of all this session's prompts, this one included.
@@ -371,6 +372,10 @@ class Turn:
     async def do_late(self, rest):
         seconds, _, text = rest.partition(" ")
         asyncio.get_running_loop().call_later(float(seconds), self.say, unescape(text))
+
+    async def do_later(self, rest):
+        path, _, step = rest.partition(" ")
+        self.session.background = asyncio.create_task(self.run(f"do: wait {path} ; {step}"))
 
     async def do_usage(self, rest):
         used_in, used_out, cost = rest.split()

@@ -143,7 +143,7 @@ class Turn(Struct, frozen=True):
         """What a person wrote, if it has the form of a command. It may be one of the agent's."""
         # Other turns hold words from an agent or a webhook, and those run no command.
         is_persons = self.origin in ("message", "retry") and self.message_id is not None
-        if not is_persons or self.parent or self.options.usual_place:
+        if not is_persons or self.options.by_bot or self.parent or self.options.usual_place:
             return None
         return parse_any_command(self.text)
 

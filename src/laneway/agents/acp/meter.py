@@ -17,9 +17,15 @@ class Meter:
         self._total: float | None = None
         self._calls = [0]
         """The context's size at each of this turn's calls to the model."""
+        self._is_in_prompt = False
+
+    @property
+    def has_background_cost(self) -> bool:
+        """The agent has worked by itself since its last prompt was billed."""
+        return not self._is_in_prompt and (self._total or 0) > self.billed
 
     def begin(self) -> None:
-        self._calls = [0]
+        self._calls, self._is_in_prompt = [0], True
 
     def note(self, update: Json) -> None:
         used, size = _count(update.get("used")), _count(update.get("size"))
@@ -51,13 +57,14 @@ class Meter:
         self._total = total
 
     def bill(self, result: Json) -> Usage:
-        """`result` is empty for a turn that failed, or that had to be ended by force."""
+        """`result` is empty for a turn that failed or was ended by force, and for later work."""
+        calls, self._calls, self._is_in_prompt = self._calls, [0], False
         cost = 0.0
         if self._total is not None:
             cost, self.billed = round(self._total - self.billed, 9), self._total
         if not (tokens := table(result, "usage")):
             # Each call to the model takes in the whole context, so this is close.
-            return Usage(sum(self._calls), cost=cost)
+            return Usage(sum(calls), cost=cost)
         fresh, out, read, written, thought, total = (
             _count(tokens.get(f"{kind}Tokens"))
             for kind in ("input", "output", "cachedRead", "cachedWrite", "thought", "total")

@@ -192,7 +192,8 @@ class Session:
             except RpcError as error:
                 raise self._failure(error, listener) from None
             finally:
-                self._account(reply, listener)
+                succeeded = reply.done() and not reply.exception()
+                self._account(reply.result() if succeeded else {}, listener)
         except RpcError as error:
             raise self._connection.failure(error) from None
         return self._ending(result)
@@ -236,6 +237,8 @@ class Session:
         match update.get("sessionUpdate"):
             case "usage_update":
                 self._meter.note(update)
+                if self._listener and self._meter.has_background_cost:
+                    self._account({}, self._listener)
             case "available_commands_update":
                 self.commands.learn(update)
             case "config_option_update":
@@ -391,9 +394,9 @@ class Session:
         if not reply.done() or self._preset.cancel_leaves_commands:
             await self._keeper.remove(self)
 
-    def _account(self, reply: asyncio.Future[Json], listener: Listener) -> None:
+    def _account(self, result: Json, listener: Listener) -> None:
         meter = self._meter
-        if usage := meter.bill(reply.result() if reply.done() and not reply.exception() else {}):
+        if usage := meter.bill(result):
             listener.update(usage)
         if meter.fill:
             listener.update(meter.fill)

@@ -7,21 +7,23 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Self
 
+from msgspec.structs import replace
+
 from laneway.domain.progress import LONGEST_ANSWER, Activity
 from laneway.domain.questions import Answer, Question
 from laneway.domain.text import duration
 from laneway.domain.trouble import WORDS
 from laneway.domain.turns import Outcome, Remark
-from laneway.domain.work import RefusedHost, Text, Update
+from laneway.domain.work import RefusedHost, Text, Update, Usage
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
 from laneway.runtime.turns.dialogue import Dialogue
 from laneway.runtime.turns.open_turn import OpenTurn
 from laneway.store.database import Database
-from laneway.store.talk import history
+from laneway.store.talk import history, lanes
 from laneway.store.transaction import Tx
-from laneway.store.work import turns
+from laneway.store.work import turns, usage
 
 _LATE_OUTPUT_GATHERS_FOR = 1.5
 
@@ -102,6 +104,8 @@ class TurnListener:
         self.live.stop(Outcome("failed", f"I stopped the agent, because {why}.", "limit"))
 
     def _gather_late(self, update: Update) -> None:
+        if isinstance(update, Usage):
+            self.tasks.spawn(self._charge_late(update))
         if not isinstance(update, Text) or self._late_size > LONGEST_ANSWER:
             return
         self._late_size += len(update.text)
@@ -109,6 +113,22 @@ class TurnListener:
             self._late = Activity()
             self.tasks.spawn(self._post_late(self._late), at=self.live.turn.address)
         self._late.add(update)
+
+    async def _charge_late(self, used: Usage) -> None:
+        """What the agent spends in the background is for the turn that set it going to pay."""
+        live = self.live
+        await asyncio.wait([live.task])
+        # A saved context says how much has been charged, and a resume goes by that.
+        charged_before = charged_now = live.briefing.saved if live.briefing else None
+        if live.briefing and (ran := live.prompted.result()):
+            live.briefing = replace(live.briefing, saved=(charged_now := ran.context.saved))
+
+        def charge(tx: Tx) -> None:
+            tx.lock(live.turn.audience)
+            usage.add(tx, live.turn, used)
+            lanes.replace_saved(tx, live.lane, charged_before, charged_now)
+
+        await self.db.insist(charge)
 
     async def _post_late(self, late: Activity) -> None:
         await asyncio.sleep(_LATE_OUTPUT_GATHERS_FOR)

@@ -119,7 +119,6 @@ class Prompter:
             async with listener.dialogue.waiting("the terminal that has this thread open"):
                 await desk.vacated()
             await agent.release(seat)
-            desk.forget()
         hosts, notes = briefing.hosts, await notes_for(registry, turn)
         if recap := listener.dialogue.recap:
             notes.append(recap)
@@ -139,14 +138,16 @@ class Prompter:
         try:
             await self._attempt(live, briefing, material, listener)
         except AgentError as error:
-            if not _may_be_the_contexts_fault(live, error):
+            if not _may_be_the_contexts_fault(live, error) or await _agents_command(live, agent):
                 raise
             await self._attempt_afresh(live, material, listener)
             if not turn.options.quiet:
                 why = _CONTEXT_FULL if error.trouble == "overflow" else _CONTEXT_REFUSED
                 await db.insist(self.delivery.tell, turn, why)
         finally:
-            if was_away:
+            # A turn that never reached the agent leaves the desk's cost for the next one to find.
+            if was_away and live.prompted.done():
+                desk.forget()
                 await self._disown_cost(live)
 
     async def _disown_cost(self, live: OpenTurn) -> None:
@@ -238,14 +239,14 @@ class Prompter:
         self, live: OpenTurn, material: _Material, listener: TurnListener
     ) -> None:
         """If an empty context does no better, the old one wasn't at fault, and so it stays."""
-        former, live.prompted = live.briefing, asyncio.Future()
+        former, live.prompted = (live.briefing, live.prompted), asyncio.Future()
         live.activity.set_aside()
         briefing = await self.db.insist(rebuild, self.registry.config.sessions, live.turn)
         try:
             await self._attempt(live, briefing, material, listener)
         except AgentError:
             if not live.activity.tool_count:
-                live.briefing = former
+                live.briefing, live.prompted = former
             raise
 
     async def _conclude(self, live: OpenTurn, ending: Ending, command: Command | None) -> None:
@@ -317,13 +318,16 @@ def _compose(
 
 
 def _may_be_the_contexts_fault(live: OpenTurn, error: AgentError) -> bool:
-    """Only while nothing has been done. Otherwise `!retry` comes here, if the fault lasts."""
+    """Only while nothing has been done. Otherwise `!retry` comes here, if the fault lasts.
+
+    A turn that has asked something may have done its work before a restart.
+    """
     briefed = live.trace.get("briefed")
     return (
         error.trouble in MENDED_BY_NEW_CONTEXT
         and briefed is not None
         and briefed["context"] == "kept"
-        and not (live.activity.tool_count or live.corrections or live.turn.command)
+        and not (live.activity.tool_count or live.corrections or live.last_question)
     )
 
 

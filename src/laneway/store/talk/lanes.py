@@ -55,6 +55,11 @@ def save(
     )
 
 
+def replace_saved(tx: Tx, key: LaneKey, old: str | None, new: str | None) -> None:
+    """Unless another turn, or an erasure, has changed the lane's context since."""
+    tx.run(update(lanes).where(lanes.c.key == key, lanes.c.saved == old).values(saved=new))
+
+
 def touch(tx: Tx, key: LaneKey) -> None:
     """It is in use without a turn, so it must not be reclaimed as idle."""
     tx.run(update(lanes).where(lanes.c.key == key).values(last_active=tx.now))
