@@ -183,6 +183,33 @@ async def test_a_rejection_and_a_remote_that_is_gone_are_explained(team, cwd):
         await team.push()
 
 
+async def test_over_ssh_a_push_arrives_or_the_key_is_named(team, tmp_path, monkeypatch):
+    ssh, refusal = tmp_path / "ssh", tmp_path / "refusal"
+    ssh.write_text(
+        f"""#!/bin/sh
+        for last; do :; done
+        case $last in git-receive-pack*) [ -e {refusal} ] && cat {refusal} >&2 && exit 1;; esac
+        exec sh -c "git ${{last#git-}}"
+        """
+    )
+    ssh.chmod(0o755)
+    monkeypatch.setenv("GIT_SSH", str(ssh))
+    monkeypatch.delenv("GIT_SSH_COMMAND", raising=False)
+    team.folders = folders_on(tmp_path / "other", url=f"git@localhost:{team.remote}", token="t0ken")
+    head = commit(await team.folders.prepare(seat()), {"fix.txt": "fix\n"})
+    for words in (
+        "git@localhost: Permission denied (publickey).",
+        "ERROR: Permission to acme/app.git denied to acme-bot.",
+        "ERROR: The key you are authenticating with has been marked as read only.",
+    ):
+        refusal.write_text(words)
+        with pytest.raises(PushError, match="refused my ssh key"):
+            await team.push()
+    refusal.unlink()
+    await team.push()
+    assert team.tip() == head
+
+
 async def test_a_shallow_checkout_is_pushed_from_and_one_without_an_origin_is_not(team, tmp_path):
     commit(team.colleague, {"second.txt": "2\n"})
     git(team.colleague, "push", "origin", "main")

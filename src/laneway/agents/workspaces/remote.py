@@ -40,7 +40,7 @@ _GIVES_TOKEN = (
 )
 _REFUSED = re.compile(
     r"Authentication failed|could not read (Username|Password)|Permission denied \(|error: 40[13]"
-    r"|credentials for .* not found",
+    r"|credentials for .* not found|Permission to \S+ denied|marked as read only",
     re.IGNORECASE,
 )
 _ABSENT = re.compile(
