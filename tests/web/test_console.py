@@ -282,4 +282,4 @@ async def test_a_chat_takes_answers_to_questions_and_plans(rig, page):
     await page.get_by_label("What should change?").fill("shorter")
     await button(page, "Revise").click()
     await expect(page.locator("[data-kind=answer]").last).to_contain_text("echo: shorter")
-    await expect(page.locator("[data-kind=notice]").last).to_contain_text("Add cache.py")
+    await expect(page.locator("[data-kind=question]").last).to_contain_text("Add cache.py")
