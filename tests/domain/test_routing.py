@@ -260,8 +260,8 @@ def test_conversations_share_a_key_exactly_when_they_should(scope, mode, account
     people = {"slack:T/alice": "alice", "telegram:2": "alice"}
     rules = Rules(
         ("a",),
-        scope,
-        mode,
+        dm_scope=scope,
+        threads=mode,
         accounts=accounts,
         people=people,
         platforms_with_teams=RULES.platforms_with_teams,
