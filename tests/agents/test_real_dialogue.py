@@ -224,6 +224,31 @@ async def test_steering(name, tmp_path):
     assert taken == told == (name in ("claude", "codex"))
 
 
+async def test_no_model_judges_claudes_commands_in_plan_mode(tmp_path):
+    # Root gets the mode `bypassPermissions`, as other users do, only with this variable.
+    async with started("claude", tmp_path, env={"IS_SANDBOX": "1"}) as gateway:
+        assert len((await gateway.ask("do: run touch made", mode="plan")).asked) == 1
+    # That is how it asks the provider for a verdict on each call.
+    assert not any("safeguards" in request.body for request in gateway.stub.requests)
+
+
+async def test_claude_runs_a_repositorys_command_file(tmp_path):
+    async with started("claude", tmp_path, {".claude/commands/ship.md": SKILL}) as gateway:
+        assert "Ship it" in (await gateway.agent.commands(LANE))["ship"]
+        await gateway.ask("now", command="ship")
+    assert "Hoist the sails now" in gateway.stub.requests[-1].text
+
+
+async def test_opencodes_effort_is_a_variant_of_its_model(tmp_path):
+    variants = {level: {"reasoningEffort": level} for level in ("low", "high")}
+    settings = {"provider": {"stub": {"models": {"m": {"variants": variants}}}}}
+    files = {"opencode.json": json.dumps(settings)}
+    async with started("opencode", tmp_path, files, effort="low") as gateway:
+        await gateway.ask("hello")
+        await gateway.ask("again", effort="high")
+    assert [one.body["reasoning_effort"] for one in gateway.stub.requests] == ["low", "high"]
+
+
 async def test_claude_has_no_timers_of_its_own(tmp_path):
     async with started("claude", tmp_path) as gateway:
         await gateway.ask("hello")

@@ -157,7 +157,11 @@ _CODEX_WITHOUT_SANDBOX = replace(
 # success and never fire. Without them it reaches for `schedule`.
 _CLAUDE_TIMERS = ("CronCreate", "CronDelete", "CronList", "RemoteTrigger", "ScheduleWakeup")
 _CLAUDE_OPTIONS = {
-    "options": {"disallowedTools": _CLAUDE_TIMERS},
+    "options": {
+        "disallowedTools": _CLAUDE_TIMERS,
+        # Otherwise its mode `plan` lets a model decide what may run, as its mode `auto` does.
+        "settings": {"useAutoModeDuringPlan": False},
+    },
     # It has no other way to say that it is waiting out a rate limit.
     "emitRawSDKMessages": [{"type": "system", "subtype": "api_retry"}],
 }
