@@ -243,7 +243,8 @@ class Promises:
             elif id_ in self.owed and not outcomes:
                 outcomes = [each.text for each in shown if self._stopped_along(each, id_)][:1]
                 outcomes = outcomes or [each.text for each in shown if _is_feedback(each, id_)]
-            if id_ in self.owed and not outcomes and self._may_vanish(id_):
+            excused = id_ in self.owed and not outcomes
+            if excused and (self._may_vanish(id_) or self._may_be_dropped(shown, id_)):
                 continue
             if id_ in self.owed:
                 assert len(outcomes) == 1, f"outcome: {message.text} ({id_}) has {outcomes}"
@@ -263,7 +264,21 @@ class Promises:
             for id_ in lost
             if self.address(id_) in stops and any(_is_feedback(each, id_) for each in shown)
         }
+        lost -= {id_ for id_ in lost if self._may_be_dropped(shown, id_)}
         assert not lost, f"outcome: no retry brings back {lost}"
+
+    def _may_be_dropped(self, shown, id_):
+        """A `!stop` in its thread, or at the top of its chat, has dropped an unsent answer."""
+        at = self.admitted[id_].conversation.address
+        stops = (
+            self.admitted[each.post.reply_to].conversation
+            for each in shown
+            if "dropped what was still unsent" in each.text
+        )
+        return any(
+            stop.address == at or (stop.thread is None and stop.address.whole_chat == at.whole_chat)
+            for stop in stops
+        )
 
     def check_stored(self, everything):
         kept = self._deleted.intersection(marks(everything))
