@@ -150,6 +150,15 @@ async def test_a_stopped_turn_ends_its_setup(team):
     assert [*team.state.glob("worktrees/.reserve/*/*/app")] == []
 
 
+async def test_a_turn_learns_that_its_folder_was_made_again_before_it(team):
+    team.configure(sandboxed=False)
+    await team.turn(seat())
+    await team.folders.reclaim(seat())
+    await team.folders.prepare(seat())
+    await team.turn(seat())
+    assert team.readied.remade
+
+
 class Crash(BaseException):
     pass
 

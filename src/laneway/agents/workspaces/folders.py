@@ -12,6 +12,8 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from laneway.agents.acp.saved import Saved
 from laneway.agents.git import GitError, Repository, checkout_around
 from laneway.agents.launch import Launcher
@@ -46,6 +48,8 @@ class _Lane:
     up to date for every turn."""
     readied: tuple[Topic, Path] | None = None
     """What `ready` has just done, so that the `prepare` which follows needn't do it again."""
+    inode: int | None = None
+    """That of the checkout at its last turn."""
 
 
 class Folders:
@@ -168,10 +172,13 @@ class Folders:
                 readied = await Readying(
                     clone, reserve, shell, self.home(seat), set_up, report
                 ).run()
+                inode = clone.root.stat().st_ino
         if reserve:
             reserve.note_turn(took_spare=readied.remade)
-        lane.readied = seat.topic, clone.cwd
-        return readied
+        # A command or another process may have released it and made it again in between.
+        remade = readied.remade or lane.inode not in (None, inode)
+        lane.readied, lane.inode = (seat.topic, clone.cwd), inode
+        return replace(readied, remade=remade)
 
     async def prepare(self, seat: Seat) -> Path:
         lane = self._lane(seat)
