@@ -112,14 +112,15 @@ class Lifecycle:
 
         One that has nothing to wait for is stored as running, which spares it a commit.
         """
-        config, scheduler = self.registry.config, self._scheduler
-        backlog = turns.count_open(tx, turn, up_to=scheduler.slots)
+        config, worker = self.registry.config, self.coordination.worker
+        must_queue = self._scheduler.paused or self.coordination.shares_cap
+        slots = 0 if must_queue else self._scheduler.slots
+        backlog = turns.count_open(tx, turn, worker, up_to=slots)
         if refusal := budget.queue_full(config, turn, backlog):
             return refusal
-        has_room = backlog.in_lane == 0 and backlog.in_all < scheduler.slots
-        may_start = has_room and not (scheduler.paused or self.coordination.shares_cap)
-        if may_start and not budget.exhausted(tx, config, turn):
-            turn = moves.add(tx, turn, self.coordination.worker, "running")
+        has_room = backlog.in_lane == 0 and backlog.of_worker < slots
+        if has_room and not budget.exhausted(tx, config, turn):
+            turn = moves.add(tx, turn, worker, "running")
             sessions.count_turn(tx, turn)
             tx.after(self._launch, turn, self._brief(tx, turn))
         else:

@@ -32,8 +32,11 @@ _COUNT_IN_CHAIN = Prepared(
     select(func.count()).where(turns.c.chain == bindparam("chain"), turns.c.origin != "forward")
 )
 _open_turns = select(func.count()).where(has_not_ended)
-_some_open_turns = (
-    select(turns.c.id).where(has_not_ended).limit(bindparam("up_to", type_=Integer)).subquery()
+_some_of_worker = (
+    select(turns.c.id)
+    .where(is_open, turns.c.worker == bindparam("worker"))
+    .limit(bindparam("up_to", type_=Integer))
+    .subquery()
 )
 _COUNT_OPEN = Prepared(
     select(
@@ -43,7 +46,7 @@ _COUNT_OPEN = Prepared(
         _open_turns.where(
             turns.c.place == bindparam("place"), turns.c.agent == bindparam("agent")
         ).scalar_subquery(),
-        select(func.count()).select_from(_some_open_turns).scalar_subquery(),
+        select(func.count()).select_from(_some_of_worker).scalar_subquery(),
     )
 )
 _FIND = select(turns).where(turns.c.id.in_(bindparam("ids", expanding=True))).order_by(turns.c.id)
@@ -54,7 +57,7 @@ class Backlog(Struct, frozen=True):
 
     of_owner: int
     in_lane: int
-    in_all: int
+    of_worker: int
 
 
 class Record(Struct, frozen=True):
@@ -141,9 +144,10 @@ def open_in_place(tx: Tx, place: str) -> list[Record]:
     return _open(tx, turns.c.place == place, has_not_ended)
 
 
-def count_open(tx: Tx, turn: Turn, up_to: int) -> Backlog:
-    """The count of all open turns stops at `up_to`, so that a long queue costs no more."""
-    counts = tx.run(_COUNT_OPEN, owner=turn.owner, place=turn.place, agent=turn.agent, up_to=up_to)
+def count_open(tx: Tx, turn: Turn, worker: str, up_to: int) -> Backlog:
+    """The count of the worker's stops at `up_to`, so that a long queue costs no more."""
+    lane = {"place": turn.place, "agent": turn.agent}
+    counts = tx.run(_COUNT_OPEN, lane, owner=turn.owner, worker=worker, up_to=up_to)
     return Backlog(*counts[0])
 
 
