@@ -142,6 +142,22 @@ async def test_the_operators_unpublished_commits_never_leave(team, tmp_path, how
     assert ("fix.txt" in files, "private.txt" in files) == (True, False)
 
 
+async def test_the_operators_branch_stays_private_but_may_hold_the_lanes_commits(team, tmp_path):
+    team.folders = folders_on(tmp_path / "other", path=team.colleague)
+    git(team.colleague, "switch", "-c", "draft")
+    commit(team.colleague, {"private.txt": "private\n"})
+    git(team.colleague, "switch", "main")
+    cwd = await team.folders.prepare(seat())
+    head = commit(cwd, {"fix.txt": "fix\n"})
+    git(cwd, "merge", "origin/draft")
+    with pytest.raises(PushError, match="builds on 1 commit"):
+        await team.push()
+
+    git(cwd, "reset", "--hard", head)
+    git(team.colleague, "fetch", cwd, "HEAD:trying-it")
+    assert (await team.push()).commit == head
+
+
 async def test_a_plan_holds_only_for_the_remote_and_the_base_that_it_showed(team, tmp_path):
     team.folders = folders_on(tmp_path / "other", path=team.colleague)
     cwd = await team.folders.prepare(seat())

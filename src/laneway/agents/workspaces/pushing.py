@@ -29,6 +29,8 @@ from laneway.domain.text import counted, fenced, literal, one_line
 _MOST_COMMITS_SHOWN = 10
 _MOST_FILES_SHOWN = 10
 _LARGE_FILES_AT_ONCE = 500
+# How git's reflog words the making of a commit, as against a move to one that exists.
+_MADE_HERE = r"^(commit|cherry-pick|revert)|\((pick|reword|squash|fixup|continue)\):|: Merge made"
 _ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
@@ -197,15 +199,21 @@ class Pusher:
                 )
 
     def _refuse_unpublished(self, git: Git, commit: str, base: str, base_tip: str) -> None:
-        """A lane may start from commits that the operator has not pushed, or has taken back."""
+        """A lane can see commits that the operator has not pushed, or has taken back."""
         lane, there = self._lane, self._there
-        # Where the lane started, and each tip that the base has had for it since.
-        given = [self._part.mirror.contents.base, lane.find(START)]
+        # Their branches, where the lane started, and each tip that the base has had for it since.
+        given = [*self._part.mirror.contents.tips, lane.find(START)]
         if lane.find(followed := f"refs/remotes/origin/{base}"):
             given += lane.lines("rev-list", "--walk-reflogs", followed, "--")
         published = [*there.branches.values(), *there.tags.values(), base_tip]
         published += [tip for record in self._read().values() for tip in record.ours]
         own = set(_beyond(git, commit, [*published, *filter(None, given)]))
+        # The operator may have taken the lane's own commits into a branch of theirs.
+        own.update(
+            lane.lines(
+                "rev-list", "--walk-reflogs", "-E", f"--grep-reflog={_MADE_HERE}", "HEAD", "--"
+            )
+        )
         if others := [one for one in _beyond(git, commit, published) if one not in own]:
             raise PushError(
                 f"This work builds on {counted(len(others), 'commit')} that the remote lacks and "
