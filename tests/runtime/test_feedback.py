@@ -196,3 +196,14 @@ async def test_a_note_that_comes_of_feedback_is_untrusted(rig, github, monkeypat
     await told(rig, thread, "Kept as note 1")
     await calm(rig)
     assert "untrusted" in await rig.prompt_for("Hello")
+
+
+@sqlite_only
+async def test_a_branch_whose_agent_has_left_the_config_is_still_announced(rig, github):
+    await rig.start(**github.settings)
+    thread = await proposed(rig)
+    await rig.restart(agents={"other": rig.agent()})
+    github.review("writer", "CHANGES_REQUESTED", "More")
+    await told(rig, thread, "is no longer in the config")
+    github.close(1, merged=True)
+    await told(rig, thread, "was merged")
