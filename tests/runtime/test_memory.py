@@ -1,10 +1,13 @@
 """Recall and notes, as a chat sees them."""
 
 import pytest
+from msgspec.structs import replace
 
+from laneway.runtime.commands.control import run_again
 from laneway.store.talk import notes, search_index
 from laneway.store.upkeep import forgetting
-from tests.runtime.rig import address
+from laneway.store.work import turns
+from tests.runtime.rig import address, until
 from tests.runtime.team import do, mcp, start
 from tests.store.samples import index
 
@@ -135,6 +138,21 @@ async def test_an_agents_note_is_shown_and_a_note_past_a_limit_is_refused(rig):
     for letter in "abcdefghijk":
         await rig.ask(f"!remember {letter * 500}")
     assert "are full" in await rig.reply_to(do(mcp("remember", text="z" * 500)))
+
+
+async def test_a_retry_of_a_watchs_turn_still_keeps_its_note_as_untrusted(rig):
+    await rig.start()
+    root = await rig.ask("start")
+
+    def retry(tx):
+        turn = turns.find(tx, 1).turn
+        watch = replace(turn, origin="watch", text=do(mcp("remember", text="Use tabs")))
+        run_again(rig.gateway.lifecycle, tx, watch, None)
+
+    await rig.db.write(retry)
+    await until(lambda: len(rig.prompts()) == 2)
+    await rig.settle(root)
+    assert "for ann [untrusted]" in await rig.prompt_for("next")
 
 
 async def test_a_note_goes_with_its_message_its_session_and_keep_for(rig):

@@ -133,6 +133,16 @@ def test_a_date_finds_what_was_said_then_and_a_name_who_said_it(db, indexed):
     assert not dates_in("we may go 100 miles")
 
 
+def test_a_routine_request_is_not_ranked_unless_it_has_a_word_of_its_own(db, monkeypatch):
+    said = [Said(n, "Ann", f"ping {n} {'Oslo' * (n in (3, 98))}", "pong") for n in range(100)]
+    memory.store(db, said)
+    assert "ping 3 Oslo" in memory.prompts(db, "ping oslo")[1]
+    assert "ping 7 " in memory.prompts(db, "ping 7")[1]
+    monkeypatch.setattr("laneway.store.talk.recall.Ranking", None)
+    recent, recalled, _ = memory.prompts(db, "ping 500")
+    assert recent == recalled
+
+
 def test_other_agents_turns_do_not_crowd_out_the_candidates(db, monkeypatch):
     monkeypatch.setattr("laneway.store.talk.ranking._CANDIDATES", 8)
     texts = ["canary first", *["canary"] * 40, *["filler"] * 79]

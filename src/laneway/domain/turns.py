@@ -89,6 +89,8 @@ class Options(Struct, frozen=True, omit_defaults=True):
     asked_in: Conversation | None = None
     """Where its owner was found to be allowed, so that this can be checked again."""
     by_bot: bool = False
+    retries_outside: bool = False
+    """It retries a turn that words from outside had started."""
 
 
 class Turn(Struct, frozen=True):
@@ -133,6 +135,11 @@ class Turn(Struct, frozen=True):
     @property
     def seat(self) -> Seat:
         return Seat(self.session, self.lane, topic=self.options.topic or USUAL_TOPIC)
+
+    @property
+    def is_from_outside(self) -> bool:
+        """Anyone's words can start a watch's turn, a webhook's, or one for feedback."""
+        return self.origin in ("watch", "webhook", "feedback") or self.options.retries_outside
 
     @property
     def is_second_attempt(self) -> bool:

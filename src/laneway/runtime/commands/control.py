@@ -101,7 +101,7 @@ def run_again(lifecycle: Lifecycle, tx: Tx, turn: Turn, message_id: str | None) 
         turn,
         text=_as_last_edited(tx, turn),
         origin="retry",
-        options=replace(turn.options, awaited=False),
+        options=replace(turn.options, awaited=False, retries_outside=turn.is_from_outside),
         # A turn that no person started has no message, and must not gain a person's rights by one.
         message_id=turn.message_id and message_id,
         trace=Trace(agent=f"a retry of turn {turn.id}"),

@@ -30,9 +30,9 @@ class Remembering:
         # Its message may just have been deleted, and then nothing would ever remove the note.
         if (record := turns.find(tx, turn.id)) is None or record.stop:
             return "Your turn has been stopped."
-        # Words from outside start these turns, and so every turn of their chains.
+        # Words from outside that start a turn start every turn of its chain.
         first = turns.find(tx, turn.chain) if turn.chain else record
-        trusted = first is not None and first.turn.origin not in ("watch", "webhook", "feedback")
+        trusted = first is not None and not first.turn.is_from_outside
         note = Note(0, tx.now, f"agent {turn.agent}, for {turn.speaker}", turn.owner, trusted, text)
         try:
             note = notes.add(

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from functools import cache
 from heapq import nlargest
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, select
@@ -32,8 +32,8 @@ _MOST_UNSEEN = 64
 
 # Each term costs a scan of the unindexed text and a look-up in each block. A short history can
 # afford many terms, and a long one keeps to the rarest. The unit is one scanned character.
-_WORK, _WORK_PER_BLOCK = 8_000_000, 9000
-_FEWEST_TERMS, _MOST_TERMS = 8, 96
+_WORK, _WORK_PER_BLOCK = 8_000_000, 12_000
+_FEWEST_TERMS, _MOST_TERMS = 6, 96
 _SAMPLE_CHARS = 16_000
 
 # How many of the best entries lift their neighbours, and by what share of their own score.
@@ -142,7 +142,7 @@ class Ranking:
         best = self.best()
         # A lifted entry gains by its own substance, not by that of the one that lifts it.
         matches = self._matches
-        centres = best[: max(_CENTRES // 2, int(self._effort * _CENTRES))]
+        centres = best[: max(_CENTRES // 4, int(self._effort * _CENTRES))]
         self._lift_neighbours({entry.id: matches[entry.id] for _, entry in centres})
         leads = best[: min(_LEADS, max(1, self._affordable // _FEWEST_TERMS))]
         terms_each = max(self._affordable // max(1, len(leads)), _FEWEST_TERMS // 2)
@@ -205,12 +205,12 @@ class Ranking:
             if counts[term.word]
         }
         likely = index.best([(weights[term], holders[term]) for term in weights], candidates)
-        self._read(likely[:candidates])
+        self._read(first := [*islice(likely, candidates)])
         # The index doesn't know what is readable, so other agents' turns may have taken places.
-        if (lost := len(set(likely[:candidates]) - self._entries.keys())) and likely[candidates:]:
-            ids = self._readable.with_only_columns(_c.id).where(_c.id.in_(likely[candidates:]))
+        if (lost := len(set(first) - self._entries.keys())) and (rest := [*likely]):
+            ids = self._readable.with_only_columns(_c.id).where(_c.id.in_(rest))
             readable = set(self._tx.run(ids).scalars())
-            self._read([id_ for id_ in likely if id_ in readable][:lost])
+            self._read([id_ for id_ in rest if id_ in readable][:lost])
         return weights
 
     def _weigh_phrases(self, shares: Weights) -> dict[Phrase, float]:

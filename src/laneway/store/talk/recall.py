@@ -1,41 +1,75 @@
 """The earlier turns that bear on a request. It reads beside the writer."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, false, func, or_, select, true
+from sqlalchemy import ColumnElement, bindparam, false, func, or_, select, true
 
 from laneway.domain.dates import dates_in
 from laneway.domain.history import Background
 from laneway.domain.recall import with_recalled
-from laneway.domain.relevance import excerpts
-from laneway.domain.terms import terms_in
+from laneway.domain.relevance import Texts, excerpts
+from laneway.domain.terms import Term, terms_in
 from laneway.domain.text import clip
 from laneway.domain.turns import FINISHED, Turn
+from laneway.store.sql.prepared import Prepared
 from laneway.store.tables import history
+from laneway.store.talk import search_index
 from laneway.store.talk.ranking import Ranking
 from laneway.store.transaction import Tx
 
 _REQUEST_CHARS = 4000
+# A request of so few terms is worth a quick look before it is ranked.
+_FEW_TERMS = 3
+# A term that so many recent entries all have tells nothing of the older ones.
+_ROUTINE_ENTRIES = 32
 _c = history.c
+_BEYOND = Prepared(
+    select(_c.id)
+    .where(_c.audience == bindparam("audience"), _c.id <= bindparam("until"))
+    .offset(bindparam("shown"))
+    .limit(1)
+)
+_UNINDEXED_WITH = Prepared(
+    select(_c.id)
+    .where(_c.audience == bindparam("audience"), _c.id > bindparam("indexed"))
+    .where(func.lower(_c.speaker + " " + _c.text + " " + _c.answer).contains(bindparam("start")))
+    .limit(1)
+)
 
 
 def recall(tx: Tx, turn: Turn, recent: Background, until: int, budget: int) -> Background:
     """A fresh context's background, in which matching entries replace the least recent ones."""
     shown = len(recent.here) + len(recent.elsewhere)
-    beyond = select(_c.id).where(_c.audience == turn.audience, _c.id <= until).offset(shown)
-    if not recent.is_partial and tx.run(beyond.limit(1)).first() is None:
+    if not (recent.is_partial or tx.run(_BEYOND, audience=turn.audience, until=until, shown=shown)):
         return recent
     request = clip(f"{turn.text}\n{turn.quote}", _REQUEST_CHARS)
-    terms = terms_in(request) | dates_in(request)
+    terms, dates = terms_in(request), dates_in(request)
+    if not (dates or recent.here or _may_match(tx, turn, terms, recent)):
+        return replace(recent, is_partial=True)
     # Under `separate`, a thread's first turn belongs to the channel's session.
     first = select(func.min(_c.id)).filter_by(place=turn.place, chapter=turn.chapter)
     also = tx.run(first).scalars().all() if recent.here else ()
-    ranking = Ranking(tx, terms, [turn.audience], _readable(turn) & (_c.id <= until), also)
+    ranking = Ranking(tx, terms | dates, [turn.audience], _readable(turn) & (_c.id <= until), also)
     if not ranking.tells_entries_apart():
         return replace(recent, is_partial=True)
     ranking.lift_related()
     found = excerpts((entry for _, entry in ranking.best()), ranking.weights, budget)
     background = with_recalled(turn, recent, found, budget, is_strong=ranking.has_rare_match())
     return replace(background, is_partial=True)
+
+
+def _may_match(tx: Tx, turn: Turn, terms: Collection[Term], recent: Background) -> bool:
+    """Ranking reads all the unindexed entries, which a greeting or a routine request is spared."""
+    # SQLite can lower only ASCII.
+    if len(terms) > _FEW_TERMS or not all(term.start.isascii() for term in terms):
+        return True
+    latest = Texts(recent.elsewhere[:_ROUTINE_ENTRIES])
+    telling = [term for term in terms if latest.holders(term) < _ROUTINE_ENTRIES]
+    where = {"audience": turn.audience, "indexed": search_index.indexed_until(tx)}
+    if any(tx.run(_UNINDEXED_WITH, where, start=term.start) for term in telling):
+        return True
+    return any(search_index.View(tx, [turn.audience]).holders(telling).values())
 
 
 def _readable(turn: Turn) -> ColumnElement[bool]:

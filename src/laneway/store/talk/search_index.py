@@ -23,6 +23,7 @@ from sqlalchemy import ColumnElement, bindparam, delete, exists, func, insert, s
 from laneway.domain import words
 from laneway.domain.dates import date_words
 from laneway.domain.terms import Term
+from laneway.store.sql.prepared import Prepared
 from laneway.store.sql.utf8 import Utf8
 from laneway.store.tables import history, search_blocks, search_terms
 from laneway.store.talk.transcripts import is_original
@@ -40,10 +41,11 @@ _SCORED_FOR_EACH = 16
 _SAMPLE = 512
 # Marks are private-use characters, which no term holds.
 _FIRST_MARK = 0xE000
+_LINE = re.compile(rb"\n(\S+) (.*)")
 _LINE_WITHOUT_MARKS = re.compile(r"\n\S+ (?=\n|$)")
 
 _h, _b, _t = history.c, search_blocks.c, search_terms.c
-_INDEXED_UNTIL = select(_b.last).order_by(_b.first.desc()).limit(1)
+_INDEXED_UNTIL = Prepared(select(_b.last).order_by(_b.first.desc()).limit(1))
 _BLOCKS = select(_b.first, _b.last, _b.unseen).order_by(_b.first.desc())
 _SHARDS_OF_BLOCKS = select(_t.block, _t.lines).where(
     _t.shard.in_(bindparam("shards")), _t.block.in_(bindparam("blocks"))
@@ -191,7 +193,7 @@ class View:
             total += sum(map(many.__contains__, sample)) * len(few) / len(sample)
         return min(total, self.entries)
 
-    def best(self, terms: Iterable[tuple[float, Marks]], count: int) -> list[int]:
+    def best(self, terms: Iterable[tuple[float, Marks]], count: int) -> Iterator[int]:
         """Many more ids than the `count` that is wanted, those first whose terms weigh the most.
 
         The heaviest terms choose which entries are scored, and the others only add to those. So a
@@ -210,17 +212,20 @@ class View:
                     scored[mark] += weight
         found = ((score, b, mark) for b, marks in scores.items() for mark, score in marks.items())
         best = sorted(found, reverse=True)[: _SCORED_FOR_EACH * count]
-        return [_id(block, mark) for _, block, mark in best]
+        return (_id(block, mark) for _, block, mark in best)
 
 
 def _holders(term: Term, shards: Iterable[tuple[int, bytes]]) -> Marks:
-    find = re.compile(rb"\n(%b\S*) (.+)" % term.start.encode()).findall
+    start = f"\n{term.start}".encode()
     accepts = cache(lambda form: term.accepts(form.decode()))
-    return {
-        block: marks.decode()
-        for block, lines in shards
-        if (found := find(lines)) and (marks := b"".join([m for form, m in found if accepts(form)]))
-    }
+    found: Marks = {}
+    for block, lines in shards:
+        at = 0
+        while (at := lines.find(start, at)) >= 0 and (line := _LINE.match(lines, at)):
+            if accepts(line[1]):
+                found[block] = found.get(block, "") + line[2].decode()
+            at = line.end()
+    return found
 
 
 class _Sieve:
