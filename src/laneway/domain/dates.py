@@ -5,7 +5,7 @@ so that a date without one is the start of the word.
 """
 
 import re
-import time
+from datetime import datetime
 from functools import lru_cache
 
 from laneway.domain.terms import Term
@@ -52,4 +52,4 @@ def dates_in(text: str) -> dict[Term, float]:
 
 @lru_cache(maxsize=1024)
 def _date_words(quarter_hour: int) -> str:
-    return time.strftime("0m%m%Y 0d%m%d%Y", time.localtime(quarter_hour * _QUARTER_HOUR))
+    return datetime.fromtimestamp(quarter_hour * _QUARTER_HOUR).strftime("0m%m%Y 0d%m%d%Y")

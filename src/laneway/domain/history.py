@@ -68,7 +68,8 @@ class Budget:
 
     def take(self, entries: Iterable[Entry], most: int, longest: int) -> list[Entry]:
         """Those that aren't chosen yet, in their order, until `most` is spent."""
-        taken, floor = [], max(0, self.left - most)
+        taken: list[Entry] = []
+        floor = max(0, self.left - most)
         for whole in (entry for entry in entries if entry.id not in self.chosen):
             entry, size, room = whole, chars_of(whole), min(self.left - floor, longest)
             while (cost := self.cost(entry)) > room:
