@@ -6,9 +6,11 @@ import os
 import pty
 import re
 import shlex
+import signal
 import termios
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.agents.rig import until
@@ -67,7 +69,8 @@ def test_a_turn_that_never_reaches_the_agent_leaves_the_desks_cost_to_nobody_els
     assert (costs.pop(""), *costs.values()) == (9, 0)
 
 
-def test_it_waits_for_a_running_turn_and_frees_the_lane_however_it_ends(desk):
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGHUP], ids=["killed", "hung up"])
+def test_it_waits_for_a_running_turn_and_frees_the_lane_however_it_ends(desk, ending):
     desk.serve()
     held = desk.start_held(*ASK)
     with Tty(desk, "open", "1") as terminal:
@@ -75,8 +78,10 @@ def test_it_waits_for_a_running_turn_and_frees_the_lane_however_it_ends(desk):
         desk.gate.touch()
         finish(held)
         terminal.expect("ready")
-        terminal.process.kill()
+        interface = psutil.Process(terminal.process.pid).children(recursive=True)[-1]
+        terminal.process.send_signal(ending)
         assert desk.run(*ASK, "do: say free").stdout == "free\n"
+        eventually(lambda: not interface.is_running() or interface.status() == "zombie")
 
 
 def test_the_checkout_comes_back_for_the_terminal_and_stays_while_it_is_open(desk):
