@@ -1,6 +1,8 @@
 """The terminal and the HTTP API, for talking and for reports."""
 
 import asyncio
+import os
+import statistics
 import sys
 from functools import partial
 from urllib.parse import quote
@@ -97,7 +99,8 @@ async def reports(run):
 async def console(run):
     """From a click on a link until the frame that shows the view's data, in Chromium.
 
-    The data is that of `reports`. Each view is opened nine times, coming from another one.
+    The data is that of `reports`. Each view is opened five times, coming from another one. `cpu_ms`
+    is that of the browser and the gateway together.
     """
     from tests.web.browser import browser_page, sign_in
 
@@ -110,20 +113,26 @@ async def console(run):
         "turn": ("turns/1", ".facts"),
         "chat": ("chat", ".composer"),
         "why": ("why", "section.card"),
-        "usage": ("usage", ".chart"),
-        "usage, people": ("usage", "[data-key=Person]"),
     }
     plain = ("route", "pairing", "schedules", "projects", "notes", "permissions")
     views |= {name: (name, ".card") for name in plain}
+    # Last, because the gateway goes on adding up people after the chart is drawn.
+    views |= {"usage, people": ("usage", "[data-key=Person]"), "usage": ("usage", ".chart")}
+
+    async def open_view(view):
+        await page.evaluate(_OPEN, ["notes?between", ".empty"])
+        groups = probes.tree(os.getpid())[1:], probes.without_agent(gateway.pid)
+        before = [*map(probes.cpu_seconds, groups)]
+        waited = await page.evaluate(_OPEN, list(view))
+        after = map(probes.cpu_seconds, groups)
+        return waited, *((end - start) * 1000 for start, end in zip(before, after, strict=True))
 
     async with await _seeded(run) as gateway, browser_page(gateway.url) as page:
         await sign_in(page, gateway.url, gateway.headers["Authorization"].split()[1])
         for name, view in views.items():
-            times = []
-            for _ in range(run.size(9, 1)):
-                await page.evaluate(_OPEN, ["setup", "h1"])
-                times.append(await page.evaluate(_OPEN, list(view)) / 1000)
-            yield name, probes.spread(times)
+            samples = [await open_view(view) for _ in range(run.size(5, 1))]
+            medians = map(statistics.median, zip(*samples, strict=True))
+            yield name, dict(zip(("median_ms", "cpu_ms", "gateway_cpu_ms"), medians, strict=True))
 
 
 async def _seeded(run):
