@@ -101,6 +101,18 @@ async def test_the_configs_model_holds_until_a_thread_picks_another(rig):
     assert "offers no effort" in await rig.reply_to("!effort high", thread)
 
 
+@only_sqlite
+async def test_a_retry_takes_the_model_that_was_picked_as_the_way_out(rig):
+    await rig.start(agents={"coder": rig.agent("--models", "big,small")})
+    thread = await rig.ask(do("settings", "error You have hit your usage limit"))
+    assert "pick another `!model`" in rig.texts(thread)[-1]
+    await rig.ask("!model small", thread)
+    await rig.ask("!retry", thread)
+    assert [one["params"]["value"] for one in rig.requests("session/set_config_option")] == [
+        "small"
+    ]
+
+
 async def test_the_answer_is_the_last_message_and_the_rest_is_in_the_transcript(rig):
     await rig.start()
     steps = ("say I will look.", "tool ls", "say Now the tests.", "tool pytest", "say All pass.")
