@@ -119,6 +119,7 @@ def convert_until(project, step):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.timeout(600)
 async def test_a_conversion_that_is_killed_at_any_step_loses_nothing(tmp_path):
     (live := tmp_path / "live").mkdir()
     project = Project(live)

@@ -12,6 +12,7 @@ async def test_a_turns_commit_reaches_the_operator_and_nobody_else_until_it_is_m
     async with TelegramStandIn() as telegram:
         bot = telegram.add_bot("home")
         config = {
+            "turns": {"progress": "quiet"},
             "agents": {"coder": agent | {"cwd": str(project.repository)}},
             "accounts": {"home": bot.config | {"allow": ["*"], "pace": False}},
         }

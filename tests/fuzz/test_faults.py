@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.runtime.rig import until
+
 PLACES = {
     "admitting": "laneway.runtime.inbound.intake.parse_command",
     "ending": "laneway.domain.progress.Activity.trace",
@@ -17,6 +19,7 @@ async def test_the_sender_is_told_and_the_lane_goes_on(place, rig, monkeypatch, 
         raise ZeroDivisionError
 
     await rig.start(turns={"progress": "quiet"})
+    await until(lambda: rig.room.caught_up)
     monkeypatch.setattr(PLACES[place], fail_once)
     message = await rig.ask("!model" if place == "a command" else "one")
     (notice,) = rig.texts(message)
