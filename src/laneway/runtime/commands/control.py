@@ -16,7 +16,6 @@ from laneway.store.work import turns
 from laneway.store.work.turns import Record
 
 _NOT_YOURS = "Only a turn's owner, or an admin, can stop it."
-_AGENTS_SETTINGS = ("model", "mode", "effort")
 _NOW_READS = "One of the messages above has been edited. Go by its new wording:"
 
 
@@ -94,8 +93,10 @@ def retry(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
         raise CommandError(f"Its owner, {literal(turn.speaker)}, is no longer allowed here.")
     if turn.message_id and not (turn.parent or turn.options.quiet):
         # Another model may be the way out, and an approved plan has ended plan mode.
-        picks = {one: call.found.choice(f"{one}:{turn.agent}") for one in _AGENTS_SETTINGS}
-        turn = replace(turn, options=replace(turn.options, **picks))
+        model, mode, effort = (
+            call.found.choice(f"{name}:{turn.agent}") for name in ("model", "mode", "effort")
+        )
+        turn = replace(turn, options=replace(turn.options, model=model, mode=mode, effort=effort))
     run_again(lifecycle, tx, turn, call.message.id)
     return None
 
