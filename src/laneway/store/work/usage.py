@@ -16,10 +16,10 @@ from laneway.store.transaction import Tx
 
 _c = usage.c
 _ADD = Upsert.updating(usage, add=("tokens", "cost", "cached", "unpriced"))
-_TOKENS, _CACHED, _UNPRICED = (
+TOKENS, _CACHED, _UNPRICED = (
     cast(func.sum(one), BigInteger) for one in _c["tokens", "cached", "unpriced"]
 )
-_SUMS = (_TOKENS, func.sum(_c.cost), _CACHED, _UNPRICED)
+SUMS = (TOKENS, func.sum(_c.cost), _CACHED, _UNPRICED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,20 +46,6 @@ class Spent:
         return f"{self.tokens:,} tokens{cached}, {self.price}"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class DayUsage(Spent):
-    """`cached` and `unpriced` are parts of `tokens`. The cost of the unpriced ones is unknown."""
-
-    day: str
-    agent: str
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class PersonUsage(Spent):
-    person: str
-    """Empty for work that nobody asked for, such as the config's schedules."""
-
-
 def add(tx: Tx, turn: Turn, used: Usage) -> None:
     if used:
         key = {"day": _today(tx), "agent": turn.agent, "owner": turn.owner}
@@ -80,29 +66,18 @@ def last_days(tx: Tx, count: int) -> list[str]:
     return [(today - timedelta(back)).isoformat() for back in reversed(range(count))]
 
 
-def by_day(tx: Tx, since: str) -> list[DayUsage]:
-    query = select(_c.day, _c.agent, *_SUMS).where(_c.day >= since)
-    rows = tx.run(query.group_by(_c.day, _c.agent).order_by(_c.day, _c.agent))
-    return [DayUsage(*sums, day=day, agent=agent) for day, agent, *sums in rows]
-
-
-def top_people(tx: Tx, since: str, limit: int) -> list[PersonUsage]:
-    people = grouped(tx, "person", since, limit)
-    return [PersonUsage(*astuple(spent), person=name) for name, spent in people.items()]
-
-
 def grouped(
     tx: Tx, by: Literal["agent", "person", "day"], since: str, limit: int | None = None
 ) -> dict[str, Spent]:
     """Days come in order, and the others with the most tokens first."""
     name = _c["owner" if by == "person" else by]
-    query = select(name, *_SUMS).where(_c.day >= since).group_by(name).limit(limit)
-    rows = tx.run(query.order_by(name if by == "day" else _TOKENS.desc()))
+    query = select(name, *SUMS).where(_c.day >= since).group_by(name).limit(limit)
+    rows = tx.run(query.order_by(name if by == "day" else TOKENS.desc()))
     return {key: Spent(*sums) for key, *sums in rows}
 
 
 def _spent_today(tx: Tx, whose: ColumnElement[bool]) -> Spent:
-    sums = tx.run(select(*_SUMS).where(_c.day == _today(tx), whose)).one()
+    sums = tx.run(select(*SUMS).where(_c.day == _today(tx), whose)).one()
     return Spent(*(amount or 0 for amount in sums))
 
 

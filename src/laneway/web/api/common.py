@@ -1,7 +1,7 @@
 """What the routes share."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import JSONResponse
 
 from laneway.runtime.gateway import Gateway
+from laneway.store.work.usage_reports import UsageReports
 from laneway.web.logins import Logins
 from laneway.web.open_threads import OpenThreads
 
@@ -24,6 +25,7 @@ class Context:
     token: str
     logins: Logins
     threads: OpenThreads
+    usage: UsageReports = field(default_factory=UsageReports)
     closed: bool = False
 
 

@@ -20,7 +20,7 @@ from laneway.runtime.reports.status import Status, status
 from laneway.runtime.tasks import wait_for
 from laneway.store.transaction import Tx
 from laneway.store.work import usage
-from laneway.store.work.usage import DayUsage, PersonUsage
+from laneway.store.work.usage_reports import DayUsage, PersonUsage
 from laneway.web.api.common import Here, Id, Limit, event
 from laneway.web.metrics import exposition
 
@@ -106,7 +106,7 @@ async def get_usage(here: Here, days: Days = 30) -> Usage:
 
     def read(tx: Tx) -> Usage:
         period = usage.last_days(tx, days)
-        return Usage(period, usage.by_day(tx, period[0]))
+        return Usage(period, here.usage.by_day(tx, period[0]))
 
     return await here.gateway.db.read(read)
 
@@ -115,7 +115,7 @@ async def get_usage(here: Here, days: Days = 30) -> Usage:
 async def get_usage_by_person(here: Here, days: Days = 30, limit: Limit = 20) -> list[PersonUsage]:
     """Those who used the most tokens."""
     return await here.gateway.db.read(
-        lambda tx: usage.top_people(tx, usage.last_days(tx, days)[0], limit)
+        lambda tx: here.usage.top_people(tx, usage.last_days(tx, days)[0], limit)
     )
 
 

@@ -114,3 +114,5 @@ if ((await get("/api/setup").catch(() => ({}))).needed) {
 show();
 keepFresh(null, refreshSidebar).catch(console.warn);
 watchGateway(showConnected);
+// The day's first sums are the slow ones, so the gateway makes them before Usage is opened.
+get("/api/usage/people").catch(console.warn);
