@@ -192,9 +192,8 @@ async def test_resuming_gives_up_after_three_times(rig):
     assert len(rig.prompts()) == 4
 
 
-async def test_a_turn_that_an_outage_cut_off_says_so(rig, database_url):
-    if not database_url:
-        pytest.skip("only a node has a lease to lose")
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+async def test_a_turn_that_an_outage_cut_off_says_so(rig):
     await rig.start()
     for lead in "I lost touch with my database", "I was restarted":
         thread = await rig.hold(lead[2:5])

@@ -290,7 +290,7 @@ class Config(Section):
         rules = build_rules(agents, self.sessions, self.accounts, self.bindings, self.people, teams)
         return replace(rules, projects=tuple(self.projects))
 
-    @property
+    @cached_property
     def may_have_clones(self) -> bool:
         return bool(self.projects) or any(agent.cwd for agent in self.agents.values())
 

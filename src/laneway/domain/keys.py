@@ -8,6 +8,8 @@ from urllib.parse import quote, unquote
 SessionKey = NewType("SessionKey", str)
 LaneKey = NewType("LaneKey", str)
 
+_CHAPTER = re.compile(r":new:\d+$")
+
 # The part of a session key after the agent's name. All who can read one session of an
 # audience can read the others, so history may flow inside it and never across.
 Audience = NewType("Audience", str)
@@ -40,7 +42,7 @@ def in_chapter(first: Audience, chapter: int) -> Audience:
 
 
 def first_chapter(audience: Audience) -> Audience:
-    return Audience(re.sub(r":new:\d+$", "", audience))
+    return Audience(_CHAPTER.sub("", audience))
 
 
 def lane_key(agent: str, place: str) -> LaneKey:

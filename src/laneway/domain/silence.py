@@ -14,6 +14,8 @@ _LONGEST_DRESSED = 40
 def is_no_reply(message: str) -> bool:
     """Whether the word is all of the message, or stands alone on its last line."""
     message = message.strip()
+    if "REPLY" not in message[-_LONGEST_DRESSED:].upper():
+        return False
     if len(message) <= _LONGEST_DRESSED and (block := _FENCED.fullmatch(message)):
         message = block[1]
     last_line = message.rpartition("\n")[2]

@@ -25,6 +25,7 @@ from laneway.store.chats import addresses, messages
 from laneway.store.database import Database
 from laneway.store.talk import history, lanes, notes
 from laneway.store.transaction import Tx
+from laneway.store.work import hosts
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,9 @@ def _gather(
     # Lock the audience, or an entry with a lower id could commit after we record `seen`, and this
     # lane would never get it.
     tx.lock(turn.audience, shared=True)
-    last_entry, is_behind, edition = history.news(tx, turn, seen or 0)
+    last_entry, is_behind, edition, has_hosts = history.news(tx, turn, seen or 0)
+    opened = hosts.opened(tx, turn.agent, turn.usual_lane[0]) if has_hosts else ()
+    open_hosts = tuple(host for host, _ in opened)
     # Under `separate`, a thread's first turn is in the channel's session, and gets its notes too.
     audiences = {audience_of(turn), first_chapter(turn.audience)}
     kept: list[Note] | None = None
@@ -85,7 +88,7 @@ def _gather(
         kept = notes.of(tx, *audiences) or None
     # Most turns of a quiet conversation have nothing to catch up on.
     if seen is not None and not (is_behind or turn.options.usual_place):
-        return Briefing(Background(notes=kept), saved, seen, last_entry, noted=edition)
+        return Briefing(Background(notes=kept), saved, seen, last_entry, open_hosts, edition)
     fresh, chars = seen is None, max(settings.history_chars // 3, DIGEST_ENTRY_CHARS)
     most = _MOST_INHERITED if fresh else _MOST_IN_DIGEST
     elsewhere = history.elsewhere(tx, turn, seen or 0, chars, most)
@@ -114,7 +117,7 @@ def _gather(
         history_chars=settings.history_chars,
         catch_up_chars=settings.catch_up_chars,
     )
-    return Briefing(replace(background, notes=kept), saved, seen, last_entry, noted=edition)
+    return Briefing(replace(background, notes=kept), saved, seen, last_entry, open_hosts, edition)
 
 
 async def with_recall(db: Database, settings: Sessions, turn: Turn, briefing: Briefing) -> Briefing:

@@ -11,6 +11,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
@@ -22,13 +23,19 @@ _FOLDER = "desks"
 _LOOK_EVERY = 0.25
 
 
+# Every turn looks for its lane's file.
+@lru_cache(maxsize=1024)
+def _file_of(state_dir: Path, lane: LaneKey) -> Path:
+    return state_dir / _FOLDER / hashlib.sha256(lane.encode()).hexdigest()[:24]
+
+
 class Desk:
     def __init__(self, state_dir: Path, lane: LaneKey) -> None:
-        self._path = state_dir / _FOLDER / hashlib.sha256(lane.encode()).hexdigest()[:24]
+        self._path = _file_of(state_dir, lane)
 
     @property
     def was_opened(self) -> bool:
-        return self._path.exists()
+        return os.access(self._path, os.F_OK)
 
     @property
     def is_taken(self) -> bool:

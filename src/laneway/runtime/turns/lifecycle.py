@@ -71,7 +71,7 @@ from laneway.store.cluster.signals import TakenBack, TurnChanged
 from laneway.store.database import Database
 from laneway.store.talk import erasing, history, lanes, sessions
 from laneway.store.transaction import Tx
-from laneway.store.work import hosts, moves, questions, turns, usage
+from laneway.store.work import moves, questions, turns, usage
 from laneway.store.work.questions import Untold
 from laneway.store.work.turns import Record
 
@@ -285,10 +285,7 @@ class Lifecycle:
         return started, briefing
 
     def _brief(self, tx: Tx, turn: Turn) -> Briefing:
-        briefing = brief(tx, self.registry.config.sessions, self.coordination.node, turn)
-        if opened := hosts.opened(tx, turn.agent, turn.usual_lane[0]):
-            return replace(briefing, hosts=tuple(host for host, _ in opened))
-        return briefing
+        return brief(tx, self.registry.config.sessions, self.coordination.node, turn)
 
     # Wait.
 

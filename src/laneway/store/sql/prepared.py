@@ -98,12 +98,17 @@ class Plan:
         self._cursor: Any = connection.connection.cursor()
         self._order = compiled.positiontup
         binds = compiled.bind_names.items()
-        self._fixed = {name: bind.effective_value for bind, name in binds if not bind.required}
         # By name, because a name that a statement uses twice must be converted once.
-        self._writers = {
+        writers = {
             name: write
             for bind, name in binds
             if (write := bind.type.dialect_impl(dialect).bind_processor(dialect))
+        }
+        self._writers = [(name, write) for name, write in writers.items() if name in names]
+        self._fixed = {
+            name: writers[name](bind.effective_value) if name in writers else bind.effective_value
+            for bind, name in binds
+            if not bind.required
         }
         columns = list(getattr(statement, "exported_columns", ()))
         self._gives_rows = bool(columns)
@@ -116,7 +121,7 @@ class Plan:
 
     def run(self, connection: Connection, values: dict[str, Any]) -> Rows:
         cursor, bound = self._cursor, self._fixed | values
-        for name, write in self._writers.items():
+        for name, write in self._writers:
             bound[name] = write(bound[name])
         try:
             cursor.execute(

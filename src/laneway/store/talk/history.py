@@ -1,7 +1,7 @@
 """The conversation itself: ended turns, and messages kept as background."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, convert, to_builtins
 from msgspec.structs import replace
@@ -28,6 +28,7 @@ from laneway.store.sql.prepared import Prepared
 from laneway.store.tables import history
 from laneway.store.talk import notes
 from laneway.store.transaction import Tx
+from laneway.store.work import hosts
 
 # However long a conversation grows, a turn looks at this many of its latest entries at most.
 _WINDOW = 300
@@ -102,8 +103,19 @@ _NEWS = Prepared(
         select(func.max(_c.id)).scalar_subquery(),
         *(select(_c.id).where(_UNSEEN, *where).limit(1).scalar_subquery() for where in _others),
         notes.EDITION,
+        hosts.ANY_OPENED,
     )
 )
+
+
+class News(NamedTuple):
+    """One statement's worth of what a lane may have to be told. As a rule there is nothing."""
+
+    last_entry: int
+    is_behind: bool
+    """Others have added an entry that it hasn't seen."""
+    edition_of_notes: int
+    has_hosts: bool
 
 
 class Summary(Struct, frozen=True):
@@ -195,13 +207,18 @@ def add_message(
     )
 
 
-def news(tx: Tx, turn: Turn, seen: int) -> tuple[int, bool, int]:
-    """The last entry's id, whether others have added one after `seen`, and the notes' edition."""
-    where = {"audience": turn.audience, "place": turn.place, "chapter": turn.chapter}
-    ((last, here, elsewhere, edition),) = tx.run(
-        _NEWS, where, agent=turn.agent, seen=seen, notes_of=audience_of(turn)
+def news(tx: Tx, turn: Turn, seen: int) -> News:
+    ((last, here, elsewhere, edition, a_host),) = tx.run(
+        _NEWS,
+        audience=turn.audience,
+        place=turn.place,
+        chapter=turn.chapter,
+        agent=turn.agent,
+        seen=seen,
+        notes_of=audience_of(turn),
+        usual_place=turn.usual_lane[0],
     )
-    return last or 0, bool(here or elsewhere), edition or 0
+    return News(last or 0, bool(here or elsewhere), edition or 0, bool(a_host))
 
 
 def own_turns(tx: Tx, turn: Turn, chars: int) -> list[Entry]:

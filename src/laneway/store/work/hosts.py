@@ -15,11 +15,12 @@ EVERYWHERE = ""
 
 _c = opened_hosts.c
 _ADD = Upsert.updating(opened_hosts, "opened_at", "asked_in")
-_OPENED = Prepared(
-    select(_c.host, _c.place).where(
-        _c.agent == bindparam("agent"), (_c.place == bindparam("place")) | (_c.place == EVERYWHERE)
-    )
+_OPEN_AT = (
+    _c.agent == bindparam("agent"),
+    (_c.place == bindparam("usual_place")) | (_c.place == EVERYWHERE),
 )
+_OPENED = Prepared(select(_c.host, _c.place).where(*_OPEN_AT))
+ANY_OPENED = select(_c.host).where(*_OPEN_AT).limit(1).scalar_subquery()
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,7 @@ def add(
 
 def opened(tx: Tx, agent: str, place: str) -> list[tuple[str, str]]:
     """Each host that is open at a place, with that place or `EVERYWHERE`."""
-    return sorted(tx.run(_OPENED, agent=agent, place=place))
+    return sorted(tx.run(_OPENED, agent=agent, usual_place=place))
 
 
 def page(tx: Tx, skipped: int, limit: int) -> list[OpenedHost]:
