@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from laneway.agents.git import checkout_around
 from laneway.agents.launch import Launcher
-from laneway.agents.sandbox.bubblewrap import Bubblewrap, find_bwrap
+from laneway.agents.sandbox.bubblewrap import Bubblewrap, find_bwrap, remedy
 from laneway.agents.sandbox.files import OutOfSight, SandboxError
 from laneway.agents.unconfined import Unconfined
 from laneway.config.checks import who_may_write
@@ -35,10 +35,14 @@ log = logging.getLogger(__name__)
 class Exposure(Struct, frozen=True):
     """Some agents ask for a sandbox that they can't have."""
 
-    text: str
-    """The cause and the two fixes."""
+    fault: str
+    fixes: str
     refused: bool
     """More than one person is admitted, so a gateway won't start."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.fault}. {self.fixes}"
 
 
 def launcher_for(config: Config, agent: str) -> Launcher:
@@ -76,11 +80,8 @@ def _exposure(config: Config, cause: str, *, refused: bool) -> Exposure | None:
         else "An agent can read laneway's database and tokens"
     )
     tables = ", ".join(f"[agents.{name}]" for name in names)
-    fixes = (
-        "Install bubblewrap (on Linux 5.14 or later, with user namespaces allowed), "
-        f'or for people who trust each other set sandbox = "none" in {tables}'
-    )
-    return Exposure(f"No sandbox: {cause}. {risk}. {fixes}.", refused)
+    fixes = f'{remedy(cause)}, or for people who trust each other set sandbox = "none" in {tables}.'
+    return Exposure(f"No sandbox: {cause}. {risk}", fixes, refused)
 
 
 def _admits_several(config: Config, pairings: Iterable[Pairing]) -> bool:

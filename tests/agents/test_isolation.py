@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from laneway.agents.sandbox import bubblewrap
 from laneway.app import running
 from laneway.config.load import load_config
 from laneway.domain.errors import LanewayError
@@ -86,6 +87,26 @@ def test_the_cause_is_named(write, missing, tmp_path, monkeypatch):
     assert "(bwrap: No permissions)" in check_sandbox(write(""), []).text
     monkeypatch.setattr(sys, "platform", "darwin")
     assert "only on Linux" in check_sandbox(write(""), []).text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+@pytest.mark.parametrize(
+    ("switch", "said", "blamed"),
+    [
+        ("1", "setting up uid map: Permission denied", True),
+        ("1", "loopback: Failed RTM_NEWADDR: Operation not permitted", True),
+        ("1", "No permissions to create new namespace", False),
+        ("0", "setting up uid map: Permission denied", False),
+    ],
+)
+def test_apparmor_gets_its_own_fix(write, missing, tmp_path, monkeypatch, switch, said, blamed):
+    (tmp_path / "switch").write_text(f"{switch}\n")
+    monkeypatch.setattr(bubblewrap, "_APPARMOR_SWITCH", tmp_path / "switch")
+    (tmp_path / "bwrap").write_text(f"#!/bin/sh\necho 'bwrap: {said}' >&2; exit 1\n")
+    (tmp_path / "bwrap").chmod(0o755)
+    fixes = check_sandbox(write(""), []).fixes
+    assert (f'"{tmp_path.resolve()}/bwrap" flags=(unconfined) {{ userns, }}' in fixes) == blamed
+    assert fixes.startswith("Install bubblewrap") != blamed
 
 
 async def test_several_people_are_refused_at_the_start(write, missing):

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import socket
 import subprocess
@@ -13,6 +15,9 @@ from laneway.agents.launch import Launch, Mount, Tree
 from laneway.agents.sandbox import files, tree
 from laneway.agents.sandbox.files import Cover, Link, OutOfSight, SandboxError
 
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+# AppArmor lets the namespace be made, and refuses bubblewrap's first step inside it.
+_APPARMOR_SIGNS = re.compile("setting up uid map|RTM_NEWADDR")
 _NAMESPACES = ("user", "pid", "net", "ipc", "uts")
 
 
@@ -44,6 +49,24 @@ def find_bwrap() -> str:
     except OSError as error:
         raise SandboxError(f"bubblewrap doesn't work here ({error})") from None
     return path
+
+
+def remedy(fault: str) -> str:
+    """What makes bubblewrap work, after `find_bwrap` has failed with this."""
+    bwrap = shutil.which("bwrap")
+    if bwrap and _APPARMOR_SIGNS.search(fault) and _apparmor_restricts():
+        profile = (
+            f'abi <abi/4.0>, profile laneway-bwrap "{Path(bwrap).resolve()}" '
+            "flags=(unconfined) { userns, }"
+        )
+        file = "/etc/apparmor.d/laneway-bwrap"
+        command = f"echo {shlex.quote(profile)} | sudo tee {file} && sudo apparmor_parser -r {file}"
+        return f"Have AppArmor allow bubblewrap its user namespaces with `{command}`"
+    return "Install bubblewrap (on Linux 5.14 or later, with user namespaces allowed)"
+
+
+def _apparmor_restricts() -> bool:
+    return _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_bytes().strip() == b"1"
 
 
 def _options(launch: Launch, out_of_sight: OutOfSight) -> list[str]:

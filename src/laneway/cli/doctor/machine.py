@@ -46,8 +46,9 @@ def sandbox(config: Config, pairings: Sequence[Pairing]) -> list[Finding]:
     findings = []
     bare = [name for name in config.agents_here if config.agents[name].sandbox == "none"]
     if exposure := check_sandbox(config, pairings):
-        text, _, fix = exposure.text.rpartition(". ")
-        findings.append(Finding("problem" if exposure.refused else "warning", text, fix))
+        findings.append(
+            Finding("problem" if exposure.refused else "warning", exposure.fault, exposure.fixes)
+        )
     elif len(bare) < len(config.agents_here):
         findings.append(Finding("ok", "bubblewrap works"))
     if bare:
