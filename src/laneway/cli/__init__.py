@@ -61,7 +61,13 @@ def _prepare_streams() -> None:
 
 def _app_for(arguments: list[str]) -> typer.Typer:
     """Only the command that is named is loaded. Help and completion need them all."""
-    app = typer.Typer(callback=_laneway, no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        callback=_laneway,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        # Rich's help puts `<bool>` after each flag, as if it took a value.
+        rich_markup_mode=None,
+    )
     for name in _COMMANDS.keys() & arguments[:1] or _COMMANDS:
         command = resolve_name(_COMMANDS[name])
         if isinstance(command, typer.Typer):

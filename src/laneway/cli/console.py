@@ -21,7 +21,7 @@ def console(
     browser: Annotated[bool, typer.Option(help="Open the console, where there is one.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Print a link that signs in to the web console, and open the console."""
+    """Open the web console, and print a link that signs in to it."""
     from laneway.web.door import serving_at
 
     config = read_config_offline(config_path)

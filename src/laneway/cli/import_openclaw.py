@@ -21,7 +21,7 @@ def openclaw(
     config_path: ConfigPath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a new config from OpenClaw's, and list what couldn't be carried over."""
+    """Write a new config from OpenClaw's, and list what was left out."""
     from laneway.app import default_preset
     from laneway.config import writing
     from laneway.config.load import path_for_config, trust_own

@@ -46,7 +46,7 @@ def unset(
 
 
 def trust_config(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
-    """Let the laneway.toml in this folder be used without --config, until it is changed."""
+    """Use this folder's laneway.toml without --config, until it changes."""
     from laneway.config import trust
     from laneway.config.load import FILE_NAME
 
