@@ -1,16 +1,19 @@
 import json
+import re
 import sqlite3
 from contextlib import closing
 
+import pytest
 from markdown_it import MarkdownIt
 
 from laneway.domain.notes import Note
+from laneway.store import migrate
 from laneway.store.database import Database
 from laneway.store.talk import notes
 from laneway.store.talk.search_index import BLOCK_ENTRIES
 from tests.cli.harness import Tty, finish
 from tests.store.samples import converse, remark
-from tests.store.test_migrations import store_in_format_0001
+from tests.store.test_migrations import store_in_format
 from tests.support.damage import damage
 
 KEY = "agent:coder:slack:work:chat:C1"
@@ -159,11 +162,23 @@ def test_damage_fails_the_doctor_and_leaves_no_backup(home):
 
 def test_a_backup_leaves_an_older_format_as_it_is(home):
     home.state.mkdir(mode=0o700)
-    store_in_format_0001(home.state, None)
+    store_in_format("0001", home.state, None)
     home.run("db", "backup", "old.db")
     for file in (home.path / "old.db", home.state / "laneway.db"):
         with closing(sqlite3.connect(file)) as link:
             assert link.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-backup",)])
+def test_an_upgrade_makes_a_backup_unless_told_not_to(home, flags):
+    home.state.mkdir(mode=0o700)
+    store_in_format("0001", home.state, None)
+    assert home.json("db", "upgrade", *flags) == {"format": migrate.HEAD}
+    assert (home.state / "before-upgrade-0001.db").exists() == (not flags)
+
+
+def test_help_gives_a_flag_no_value(home):
+    assert re.search(r"--no-backup +You have", home.run("db", "upgrade", "--help").stdout)
 
 
 def test_a_shorter_keep_for_shows_what_it_would_delete(home):

@@ -3,7 +3,7 @@
 from laneway.domain.errors import RefusedError
 from laneway.store.chats import outbox
 from laneway.store.database import Database
-from laneway.store.upkeep import backups
+from laneway.store.upkeep import restoring
 from laneway.store.work import traces, turns
 from tests.runtime.rig import until
 from tests.runtime.team import do, mcp
@@ -79,7 +79,7 @@ async def test_a_held_post_that_a_restore_cancelled_never_goes_out(rig, database
     await rig.stop()
     state = rig.folder / "state"
     with Database(state, database_url) as db, db.transaction() as tx:
-        backups._cancel_pending_work(tx)
+        restoring._cancel_pending_work(tx)
     await rig.start(turns=QUIET)
     rig.room.closed.clear()
     await rig.ask("two", thread)

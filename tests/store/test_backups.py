@@ -12,7 +12,7 @@ from laneway.store.database import Database
 from laneway.store.sql import direct
 from laneway.store.talk import search_index
 from laneway.store.talk.search import search
-from laneway.store.upkeep import backups, copy, maintenance
+from laneway.store.upkeep import backups, copy, maintenance, restoring
 from laneway.store.work import turns
 from tests.store.samples import converse, index, queue
 
@@ -44,15 +44,15 @@ def test_a_restore_repeats_nothing_that_was_pending_in_the_backup(tmp_path, data
     url = database_url and request.getfixturevalue("postgres").new_database()
     if url:
         with pytest.raises(LanewayError, match="already has laneway's tables"):
-            backups.restore(state, database_url, file)
-    aside = backups.restore(state, url, file)
+            restoring.restore(state, database_url, file)
+    aside = restoring.restore(state, url, file)
     assert said(state, url) == ["before", "deploy"]
     with Database(state, url) as db, db.transaction() as tx:
         assert turns.find(tx, queued.id).state == "interrupted"
         assert not outbox.pending(tx, "gateway")
         assert accounts.heard(tx, "work")[0] > heard_until
     if not url:
-        backups.restore(state, None, aside)
+        restoring.restore(state, None, aside)
         assert "after" in said(state)
 
 
@@ -68,7 +68,7 @@ def test_a_backup_is_of_one_moment_while_writes_go_on(tmp_path):
 
         backups.back_up(state, None, tmp_path / "backup", write)
     assert len(said(state)) > 1
-    backups.restore(state, None, tmp_path / "backup")
+    restoring.restore(state, None, tmp_path / "backup")
     assert said(state) == []
 
 
@@ -99,7 +99,7 @@ def test_a_restore_that_is_refused_changes_nothing(tmp_path, fault, complaint):
         elif fault in ("text", "cut"):
             file.write_bytes(b"hello" if fault == "text" else file.read_bytes()[:20_000])
         with pytest.raises(LanewayError, match=complaint):
-            backups.restore(state, None, file)
+            restoring.restore(state, None, file)
     assert said(state) == ["one", "two"]
     assert not [*state.glob("before-*"), *state.glob(".laneway-*")]
 
@@ -109,7 +109,7 @@ def test_a_ruined_database_can_be_restored_over(tmp_path):
     say(state, "one")
     backups.back_up(state, None, file)
     (state / "laneway.db").write_bytes(b"ruined" * 1000)
-    assert backups.restore(state, None, file).read_bytes() == b"ruined" * 1000
+    assert restoring.restore(state, None, file).read_bytes() == b"ruined" * 1000
     assert said(state) == ["one"]
 
 

@@ -33,12 +33,12 @@ OLD_TURN = {
 }
 
 
-def store_in_format_0001(folder, url, *rows):
+def store_in_format(version, folder, url, *rows):
     engine = engines.connect(folder, url)
     with engine.begin() as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(migrate.SCRIPTS))
-        command.upgrade(config, "0001")
+        command.upgrade(config, version)
         for number, row in enumerate(rows):
             row = OLD_TURN | {"place": str(number)} | row
             values = ", ".join(f":{name}" for name in row)
@@ -49,7 +49,8 @@ def store_in_format_0001(folder, url, *rows):
 def test_0002_gives_each_meaning_a_column(tmp_path, database_url):
     stopped = "Stopped by ann."
     secret = {"state": "answered", "scope": "separate", "address": "discord:work:C1:secret"}
-    store_in_format_0001(
+    store_in_format(
+        "0001",
         tmp_path,
         database_url,
         {"state": "queued", "taken_by": 11},
@@ -72,7 +73,7 @@ def test_0002_gives_each_meaning_a_column(tmp_path, database_url):
 
 
 def test_0002_ends_the_grants_that_covered_a_whole_kind_of_tool(tmp_path, database_url):
-    store_in_format_0001(tmp_path, database_url)
+    store_in_format("0001", tmp_path, database_url)
     older = engines.connect(tmp_path, database_url)
     with older.begin() as connection:
         connection.execute(text("INSERT INTO grants VALUES ('p', 1, 'a', 'ann', 'execute', 1)"))
@@ -82,7 +83,7 @@ def test_0002_ends_the_grants_that_covered_a_whole_kind_of_tool(tmp_path, databa
 
 
 def test_the_format_stays_while_an_older_process_has_the_database_open(tmp_path, database_url):
-    store_in_format_0001(tmp_path, database_url, {"state": "queued"})
+    store_in_format("0001", tmp_path, database_url, {"state": "queued"})
     older = engines.connect(tmp_path, database_url)
     with older.connect() as idle:
         idle.execute(text("SELECT host FROM turns")).all()
@@ -99,7 +100,7 @@ def test_the_format_stays_while_an_older_process_has_the_database_open(tmp_path,
 
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 def test_the_format_stays_until_every_node_has_left(tmp_path, database_url):
-    store_in_format_0001(tmp_path, database_url)
+    store_in_format("0001", tmp_path, database_url)
     node = {"host": "w", "name": "n", "agents": "[]", "slots": 1, "settings": ""}
     node |= dict.fromkeys(("joined_at", "renewed_at", "configured_at", "expires_at"), time.time())
     node |= {"draining": False, "has_left": False}
@@ -116,7 +117,7 @@ def test_the_format_stays_until_every_node_has_left(tmp_path, database_url):
 def test_0002_gives_a_thread_the_agent_that_all_addressed_and_marks_unknown_costs(
     tmp_path, database_url
 ):
-    store_in_format_0001(tmp_path, database_url)
+    store_in_format("0001", tmp_path, database_url)
     followed = [("one", "ann", '["web"]'), ("one", "bob", '["web"]'), ("two", "ann", '["web"]')]
     followed += [("two", "bob", '["coder"]'), ("three", "ann", "[null]")]
     engine = engines.connect(tmp_path, database_url)

@@ -55,7 +55,7 @@ def stats(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
 @app.command()
 def backup(
     target: Annotated[
-        str, typer.Argument(metavar="[PATH]", help="A new file, or a folder for one.")
+        str, typer.Argument(metavar="PATH", help="A new file, or a folder for one.")
     ] = ".",
     config_path: ConfigPath = None,
     as_json: AsJson = False,
@@ -65,7 +65,7 @@ def backup(
 
     config, path = read_config_offline(config_path), Path(target)
     if path.is_dir() or target.endswith("/"):
-        path /= time.strftime(f"laneway-%Y%m%d-%H%M%S.{'dump' if config.database else 'db'}")
+        path /= time.strftime(f"laneway-%Y%m%d-%H%M%S.{backups.suffix(config.database_url)}")
     if not has_database(config):
         raise _no_database(config)
     # It isn't opened, as that would upgrade its format, and a backup is the way back from that.
@@ -82,18 +82,35 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Check a backup, and put it in the database's place. The old database is kept."""
-    from laneway.store.upkeep import backups
+    from laneway.store.upkeep import restoring
 
     config = read_config_offline(config_path)
     with _without_gateway(config), progress_bar() as progress:
-        aside = backups.restore(config.state_dir, config.database_url, path, progress)
+        aside = restoring.restore(config.state_dir, config.database_url, path, progress)
     text = f"Restored {path}." + (f" The database that was there is now {aside}." if aside else "")
     output.report(as_json, {"path": str(path), "previous": aside and str(aside)}, text)
 
 
 @app.command()
+def upgrade(
+    no_backup: Annotated[bool, typer.Option("--no-backup", help="You have made your own.")] = False,
+    config_path: ConfigPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Back the database up, and bring it to this version's format."""
+    from laneway.store.database import Database
+    from laneway.store.migrate import HEAD
+
+    config = read_config_offline(config_path)
+    if not has_database(config):
+        raise _no_database(config)
+    with Database(config.state_dir, config.database_url, backs_up=not no_backup):
+        output.report(as_json, {"format": HEAD}, f"The database has format {HEAD}.")
+
+
+@app.command()
 def compact(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
-    """Delete what has expired, and give the free space back to the disk."""
+    """Delete what has expired, and give the space back to the disk."""
     import asyncio
 
     from laneway.store.upkeep import forgetting, indexing, maintenance

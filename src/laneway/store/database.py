@@ -33,7 +33,8 @@ _SECONDS_TO_RETRY = 15
 
 
 class Database:
-    def __init__(self, state_dir: Path, url: str | None) -> None:
+    def __init__(self, state_dir: Path, url: str | None, *, backs_up: bool = True) -> None:
+        """Opening upgrades an older format, after a backup if `backs_up`."""
         self.clock: Callable[[], float] = lambda: time.time() + self._ahead
         self.written = asyncio.Event()
         """Set by every write, for background work that sleeps while nothing happens."""
@@ -42,6 +43,7 @@ class Database:
         self._ahead = 0.0
         self._state_dir = state_dir
         self._url = url
+        self._backs_up = backs_up
         self._worker: str | None = None
         self._kept: Connection | None = None
         self._write_numbers = itertools.count(1)
@@ -145,12 +147,17 @@ class Database:
             if direct.is_open_elsewhere(self._state_dir / engines.SQLITE_FILE):
                 raise migrate.refusal(version)
         with self._connect(writing=True) as link:
-            engines.allow_pauses(link)
+            # The backup takes as long as the database is large.
+            engines.allow_pauses(link, "1d")
             Tx(link, 0).lock("migrate")
             if (version := migrate.stored_format(link)) == migrate.HEAD:
                 return
             if version and self._url and migrate.is_postgresql_in_use(link):
                 raise migrate.refusal(version)
+            if version and self._backs_up:
+                from laneway.store.upkeep import backups
+
+                backups.before_upgrade(self._state_dir, self._url, version)
             migrate.upgrade(link)
 
     def _queue(

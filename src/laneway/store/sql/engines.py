@@ -96,10 +96,10 @@ def begin(connection: Connection, *, writing: bool) -> None:
             link.autocommit = not writing
 
 
-def allow_pauses(connection: Connection) -> None:
+def allow_pauses(connection: Connection, longest: str = "60s") -> None:
     """For a transaction that does slow work of its own between statements."""
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+        connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{longest}'")
 
 
 def is_damage(error: BaseException | None) -> bool:
