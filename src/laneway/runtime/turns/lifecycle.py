@@ -167,6 +167,7 @@ class Lifecycle:
         finally:
             progress.stop()
             self._scheduler.leave(live)
+            live.untie()
         await progress.close(outcome.state)
 
     # Start.

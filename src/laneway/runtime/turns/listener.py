@@ -15,6 +15,7 @@ from laneway.domain.text import duration
 from laneway.domain.trouble import WORDS
 from laneway.domain.turns import Outcome, Remark
 from laneway.domain.work import RefusedHost, Text, Update, Usage
+from laneway.ports import AgentContext
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
@@ -44,6 +45,8 @@ class TurnListener:
         self._alarm: asyncio.TimerHandle | None = None
         """There is one exactly while the turn's clocks run."""
         self._is_over = False
+        self._context: AgentContext | None = None
+        """The one that was prompted, once that is over."""
         self._late: Activity | None = None
         self._late_size = 0
 
@@ -56,6 +59,8 @@ class TurnListener:
             yield self
         finally:
             self._is_over = True
+            if self.live.prompted.done() and (ran := self.live.prompted.result()):
+                self._context = ran.context
             self.live.watchers.remove(self._check_clocks)
             if self._alarm:
                 self._alarm.cancel()
@@ -120,8 +125,8 @@ class TurnListener:
         await asyncio.wait([live.task])
         # A saved context says how much has been charged, and a resume goes by that.
         charged_before = charged_now = live.briefing.saved if live.briefing else None
-        if live.briefing and (ran := live.prompted.result()):
-            live.briefing = replace(live.briefing, saved=(charged_now := ran.context.saved))
+        if live.briefing and self._context:
+            live.briefing = replace(live.briefing, saved=(charged_now := self._context.saved))
 
         def charge(tx: Tx) -> None:
             tx.lock(live.turn.audience)

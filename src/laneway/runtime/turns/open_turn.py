@@ -79,6 +79,12 @@ class OpenTurn:
         self.is_left = True
         self.task.cancel()
 
+    def untie(self) -> None:
+        """At the very end, drop what points back here. That spares the garbage collector."""
+        self.watchers.clear()
+        self.prompted = asyncio.Future()
+        self.prompted.set_result(None)
+
     @asynccontextmanager
     async def stoppable(self) -> AsyncIterator[None]:
         """The part of a turn's life that `stop` cuts short."""
