@@ -68,6 +68,8 @@ async def test_a_cap_of_one_runs_a_chain_of_waits(rig):
 
 async def test_waiting_stops_the_callers_clock(rig):
     await start(rig, "a", "b", turns={"timeout": 3})
+    # The first call loads the tool server, which would count against the limit.
+    await rig.ask(do("mcp sessions_list {}"))
     message = await rig.ask(do(send("b", "sleep 1.6", "say 1"), send("b", "sleep 1.6", "say 2")))
     assert rig.texts(message, "answer", "failure") == ["12"]
 
