@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from dataclasses import asdict
 from textwrap import TextWrapper
@@ -68,7 +69,8 @@ def show(finding: Finding) -> None:
     typer.secho(f"  {finding.level:<9}", fg=_COLOURS[finding.level], nl=False)
     lines = [*finding.text.strip().splitlines(), *([f"fix: {finding.fix}"] if finding.fix else [])]
     width = max(40, shutil.get_terminal_size((200, 0)).columns - len(_INDENT))
-    # A path or a link must stay in one piece.
+    # A path, a link or a `command` must stay in one piece, so that it can be pasted.
+    lines = [re.sub("`.*?`", lambda found: found[0].replace(" ", "\0"), line) for line in lines]
     wrapper = TextWrapper(width, break_long_words=False, break_on_hyphens=False)
     wrapped = (part for line in lines for part in wrapper.wrap(line))
-    output.say(f"\n{_INDENT}".join(wrapped))
+    output.say(f"\n{_INDENT}".join(wrapped).replace("\0", " "))
