@@ -25,7 +25,8 @@ async def delete(rig, key):
     """As the command does it: with a connection and workspaces of its own."""
     config = rig.gateway.config
     with Database(config.state_dir, config.database_url) as db:
-        return await delete_session(db, key, workspaces_of(config, parse_session_key(key)[0]))
+        workspaces = workspaces_of(config, parse_session_key(key)[0])
+        return await delete_session(db, key, config.rules, workspaces)
 
 
 async def everything(rig):

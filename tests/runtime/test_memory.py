@@ -174,5 +174,6 @@ async def test_a_note_goes_with_its_message_its_session_and_keep_for(rig):
     await rig.ask("a turn")
     await forgetting.forget_expired(rig.db, 3600)
     assert [note.text for note in await rig.db.read(notes.of_session, session)] == ["new"]
-    await forgetting.delete_session(rig.db, session, rig.gateway.registry.workspaces["coder"])
+    workspaces = rig.gateway.registry.workspaces["coder"]
+    await forgetting.delete_session(rig.db, session, rig.gateway.config.rules, workspaces)
     assert await rig.db.read(notes.of_session, session) == []

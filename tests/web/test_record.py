@@ -1,14 +1,18 @@
 """What a thread was shown is stored, reads the same everywhere, and can be deleted."""
 
+import asyncio
 from urllib.parse import quote
 
+import pytest
 from sqlalchemy import select
 
 from laneway.domain.conversation import Deletion
-from laneway.store.tables import shown
+from laneway.store.tables import names, shown
 from laneway.store.transaction import Tx
 from laneway.store.upkeep import forgetting
 from tests.runtime.rig import until
+from tests.runtime.team import do, mcp
+from tests.runtime.test_forgetting import delete
 from tests.web.client import sqlite_only
 
 HALF = "All tests pass. Deployed to"
@@ -93,7 +97,7 @@ async def test_the_record_goes_with_its_session_and_with_age(rig, api):
     await talk()
     [session] = (await api.get("/api/sessions"))["sessions"]
     workspaces = rig.gateway.registry.workspaces["coder"]
-    await forgetting.delete_session(rig.db, session["key"], workspaces)
+    await forgetting.delete_session(rig.db, session["key"], rig.gateway.config.rules, workspaces)
     assert await stored(rig) == []
 
     await talk()
@@ -155,3 +159,57 @@ async def test_a_turn_is_retried_once_and_its_secrets_stay_masked(rig, api):
     await rig.settle(message)
     assert "once" in (await api.post("/api/turns/1/retry", 409))["detail"]
     await api.post("/api/turns/9/retry", 404)
+
+
+@sqlite_only
+async def test_a_retry_takes_the_model_that_has_been_picked_since(rig, api):
+    await rig.start(agents={"coder": rig.agent("--models", "big,small")})
+    thread = await rig.ask(do("settings", "error You have hit your usage limit"))
+    await rig.ask("!model small", thread)
+    await api.post("/api/turns/1/retry", 204)
+    await until(lambda: len(rig.prompts()) == 2)
+    await rig.settle(thread)
+    [picked] = rig.requests("session/set_config_option")
+    assert picked["params"]["value"] == "small"
+
+
+@pytest.mark.parametrize("how", ["command", "console"])
+async def test_no_copy_of_an_agents_note_outlasts_it(rig, api, how):
+    await rig.start()
+    await rig.ask(do(mcp("remember", text="swordfish"), "error No disk"))
+    assert "Kept as note 1: swordfish" in "".join(await stored(rig))
+
+    if how == "command":
+        await rig.ask("!forget 1")
+    else:
+        await api.delete("/api/notes/1")
+    left = "".join(await stored(rig))
+    assert "swordfish" not in left
+    assert "No disk" in left
+
+
+@sqlite_only
+async def test_a_listing_of_a_note_goes_when_the_note_expires(rig, api):
+    await rig.start()
+    await api.post("/api/chat", text="/remember swordfish", thread="t", wait=True)
+    rig.skip(3000)
+    await api.post("/api/chat", text="/memory", thread="t", wait=True)
+    rig.skip(601)
+    await forgetting.forget_expired(rig.db, 3600)
+    assert await stored(rig) == []
+
+
+async def test_a_direct_chats_name_goes_with_its_session(rig, api, monkeypatch):
+    monkeypatch.setattr("laneway.runtime.inbound.naming._BETWEEN_ROUNDS", 0.01)
+    await rig.start()
+    await rig.ask("hello", by="bob", sender_name="Bob")
+    await rig.ask("hello", chat="dm", sender_name="Ann Park")
+
+    def known():
+        return rig.db.read(lambda tx: sorted(tx.run(select(names.c.name)).scalars()))
+
+    async with asyncio.timeout(30):
+        while await known() != ["@Ann Park", "@Ann Park", "@Bob"]:
+            await asyncio.sleep(0.02)
+    await delete(rig, "agent:coder:discord:work:direct:ann")
+    assert await known() == ["@Bob"]

@@ -161,7 +161,9 @@ def delete(
             typer.confirm(output.printable(question), abort=True, err=True)
         with progress_bar() as progress:
             workspaces = workspaces_of(config, session.agent)
-            deleted = asyncio.run(delete_session(db, session.key, workspaces, progress))
+            deleted = asyncio.run(
+                delete_session(db, session.key, config.rules, workspaces, progress)
+            )
             progress("Overwriting", 0, None)
             wiped = not config.database and maintenance.wipe_deleted(config.state_dir)
     if as_json:

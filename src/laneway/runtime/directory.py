@@ -59,11 +59,7 @@ class Resolution(Struct, frozen=True):
         return None if topic == USUAL_TOPIC else topic
 
     def choice(self, name: str) -> str | None:
-        """What was picked with a command, in this thread or else for its whole chat.
-
-        A thread's empty choice stands for the default, whatever its chat has picked.
-        """
-        return (self.here.choices or {}).get(name, (self.chat.choices or {}).get(name)) or None
+        return addresses.choice(self.here, self.chat, name)
 
 
 def resolve(

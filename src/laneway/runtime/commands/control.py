@@ -5,11 +5,11 @@ from msgspec.structs import replace
 from laneway.domain.access import may_use
 from laneway.domain.text import counted, literal
 from laneway.domain.trace import Trace
-from laneway.domain.turns import RETRY_WITHIN, Turn
+from laneway.domain.turns import RETRY_WITHIN, Options, Turn
 from laneway.runtime.background import BackgroundWatch, named
 from laneway.runtime.commands.call import Call, CommandError
 from laneway.runtime.turns.lifecycle import Lifecycle
-from laneway.store.chats import outbox, reuses
+from laneway.store.chats import addresses, outbox, reuses
 from laneway.store.talk import edits
 from laneway.store.transaction import Tx
 from laneway.store.work import turns
@@ -91,12 +91,6 @@ def retry(lifecycle: Lifecycle, tx: Tx, call: Call) -> str | None:
         raise CommandError(f"That turn's agent, {literal(turn.agent)}, is no longer yours to use.")
     if not lifecycle.is_welcome(tx, turn):
         raise CommandError(f"Its owner, {literal(turn.speaker)}, is no longer allowed here.")
-    if turn.message_id and not (turn.parent or turn.options.quiet):
-        # Another model may be the way out, and an approved plan has ended plan mode.
-        model, mode, effort = (
-            call.found.choice(f"{name}:{turn.agent}") for name in ("model", "mode", "effort")
-        )
-        turn = replace(turn, options=replace(turn.options, model=model, mode=mode, effort=effort))
     run_again(lifecycle, tx, turn, call.message.id)
     return None
 
@@ -107,12 +101,25 @@ def run_again(lifecycle: Lifecycle, tx: Tx, turn: Turn, message_id: str | None) 
         turn,
         text=_as_last_edited(tx, turn),
         origin="retry",
-        options=replace(turn.options, awaited=False, retries_outside=turn.is_from_outside),
+        options=replace(
+            _as_now_picked(tx, turn), awaited=False, retries_outside=turn.is_from_outside
+        ),
         # A turn that no person started has no message, and must not gain a person's rights by one.
         message_id=turn.message_id and message_id,
         trace=Trace(agent=f"a retry of turn {turn.id}"),
     )
     lifecycle.submit(tx, again, retry_of=turn)
+
+
+def _as_now_picked(tx: Tx, turn: Turn) -> Options:
+    """Another model may be the way out, and an approved plan has ended plan mode."""
+    if not turn.message_id or turn.parent or turn.options.quiet:
+        return turn.options
+    here, chat = addresses.find(tx, turn.address)
+    model, mode, effort = (
+        addresses.choice(here, chat, f"{name}:{turn.agent}") for name in ("model", "mode", "effort")
+    )
+    return replace(turn.options, model=model, mode=mode, effort=effort)
 
 
 def _as_last_edited(tx: Tx, turn: Turn) -> str:

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from laneway.domain.notes import LONGEST_NOTE, Note, NoteError, audience_of
 from laneway.domain.text import literal
 from laneway.domain.turns import Turn
-from laneway.runtime.outbound.delivery import Delivery
+from laneway.runtime.outbound.delivery import Delivery, letter_from
 from laneway.runtime.tools.caller import Caller, ToolError
 from laneway.store.database import Database
 from laneway.store.talk import notes
@@ -41,5 +43,6 @@ class Remembering:
         except NoteError as error:
             return str(error)
         shown = f"Kept as note {note.number}: {literal(text, LONGEST_NOTE)}"
-        self.delivery.tell(tx, turn, f"{shown}\n\n`!forget {note.number}` removes it.")
+        notice = turn.sign(f"{shown}\n\n`!forget {note.number}` removes it.")
+        self.delivery.post(tx, replace(letter_from(turn, notice, "notice"), quotes=True))
         return note

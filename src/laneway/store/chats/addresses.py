@@ -50,6 +50,14 @@ def find(tx: Tx, address: Address) -> tuple[Known, Known]:
     return found.get(here, UNKNOWN), found.get(chat, UNKNOWN)
 
 
+def choice(here: Known, chat: Known, name: str) -> str | None:
+    """What was picked with a command, in a thread or else for its whole chat.
+
+    A thread's empty choice stands for the default, whatever its chat has picked.
+    """
+    return (here.choices or {}).get(name, (chat.choices or {}).get(name)) or None
+
+
 def note_turn(tx: Tx, address: Address, unread_before: str | None) -> None:
     tx.run(_NOTE_TURN, _key(address), last_turn_at=tx.now, unread_before=unread_before)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, delete, select
 
 from laneway.store.sql.prepared import Upsert
 from laneway.store.tables import names
@@ -20,6 +20,14 @@ def save(tx: Tx, learnt: Mapping[str, str]) -> None:
 
 def of(tx: Tx, keys: Collection[str]) -> dict[str, str]:
     return dict(tx.run(select(_c.key, _c.name).where(_c.key.in_(keys))).all())
+
+
+def remove_people(tx: Tx, keys: Collection[str]) -> None:
+    """A channel's name stays, since it belongs to more than one conversation."""
+    tx.run_each(
+        delete(names).where(_c.key == bindparam("its_key"), _c.name.startswith("@")),
+        [{"its_key": key} for key in sorted(keys)],
+    )
 
 
 def holding(tx: Tx, text: str, prefix: str = "") -> Iterator[tuple[str, str]]:

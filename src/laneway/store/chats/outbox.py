@@ -41,6 +41,8 @@ class Letter(Struct, frozen=True):
     """Whose share of the chat's rate it uses. Not stored: after a restart all share alike."""
     mention: Mention | None = None
     """Whom its last post notifies. Not stored either."""
+    quotes: bool = False
+    """It repeats stored words, so its copy in the thread's record must not outlast them."""
     key: str = field(default_factory=lambda: secrets.token_hex(8))
     id: int = 0
     parts_sent: int = 0

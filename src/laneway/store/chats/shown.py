@@ -23,14 +23,18 @@ def add_letter(tx: Tx, letter: Letter) -> None:
     if letter.kind not in ("notice", "failure") or letter.replaces or letter.file_id:
         return
     if letter.turn_id:
-        add_for_turn(tx, letter.address, letter.turn_id, letter.kind, letter.text)
+        add_for_turn(
+            tx, letter.address, letter.turn_id, letter.kind, letter.text, quotes=letter.quotes
+        )
     elif not letter.reply_to or keeps_commands(letter.address):
         _add(tx, letter.address, letter.kind, letter.text, message_id=letter.reply_to)
 
 
-def add_for_turn(tx: Tx, at: Address, turn_id: int, kind: Kind, text: str) -> None:
+def add_for_turn(
+    tx: Tx, at: Address, turn_id: int, kind: Kind, text: str, *, quotes: bool = False
+) -> None:
     if not tx.run(select(turns.c.erased).where(turns.c.id == turn_id)).scalar():
-        _add(tx, at, kind, text, turn_id=turn_id)
+        _add(tx, at, kind, text, turn_id=turn_id, quotes=quotes or None)
 
 
 def add_message(tx: Tx, message: Message, *, quotes: bool) -> None:
@@ -62,9 +66,11 @@ def remove_beside(tx: Tx, entries: Collection[int]) -> None:
 
 
 def remove_quoting(tx: Tx) -> None:
-    """Commands such as `!memory`, with their replies, which may repeat what has just gone."""
-    for address, message_id in tx.run(select(_c.address, _c.message_id).where(quotes_others)).all():
-        tx.run(delete(shown).filter_by(address=address, message_id=message_id))
+    """All that may repeat what has just gone: a note's notice, or `!memory` with its reply."""
+    gone = delete(shown).where(quotes_others).returning(_c.address, _c.message_id)
+    for address, message_id in tx.run(gone).all():
+        if message_id:
+            tx.run(delete(shown).filter_by(address=address, message_id=message_id))
 
 
 def _add(tx: Tx, at: Address, kind: Kind, text: str, **more: object) -> None:

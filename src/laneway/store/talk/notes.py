@@ -72,7 +72,9 @@ def remove(tx: Tx, audience: Audience, number: int) -> None:
 
 
 def remove_by_id(tx: Tx, note_id: int) -> bool:
-    return tx.run(delete(notes).where(_c.id == note_id)).rowcount == 1
+    if was_there := tx.run(delete(notes).where(_c.id == note_id)).rowcount == 1:
+        shown.remove_quoting(tx)
+    return was_there
 
 
 def remove_made_from(tx: Tx, chat: Address, message_ids: Collection[str]) -> set[Audience]:

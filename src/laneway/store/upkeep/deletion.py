@@ -6,8 +6,11 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Integer, bindparam, delete, exists, select, update
 
 from laneway.domain import keys
+from laneway.domain.conversation import Address
 from laneway.domain.errors import LanewayError
 from laneway.domain.keys import Audience, LaneKey, SessionKey
+from laneway.domain.names import key_at, key_of_chat
+from laneway.domain.rules import Rules
 from laneway.store.chats import shown
 from laneway.store.tables import (
     background,
@@ -145,6 +148,17 @@ def delete_notes(tx: Tx, key: SessionKey) -> None:
         alike = select(notes.c.session).where(notes.c.session.endswith(audience, autoescape=True))
         here = {k for k in tx.run(alike).scalars() if keys.parse_session_key(k)[1] == audience}
         tx.run(delete(notes).where(notes.c.session.in_(here)))
+
+
+def name_keys(tx: Tx, key: SessionKey, rules: Rules) -> set[str]:
+    """What a session, its lanes and its chats are named under, unless other agents share them."""
+    agent, audience = keys.parse_session_key(key)
+    if _is_shared(tx, audience, agent):
+        return set()
+    places = {audience, *(seat.place for seat in seats_where(tx, seats.c.session == key))}
+    said_at = tx.run(select(_h.address).where(_h.audience == audience).distinct()).scalars()
+    chats = {key_of_chat(Address.parse(address)) for address in said_at}
+    return chats | {found for place in places if (found := key_at(rules, place))}
 
 
 def forget_entries(tx: Tx, ids: Sequence[int]) -> None:

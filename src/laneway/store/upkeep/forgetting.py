@@ -10,9 +10,11 @@ from time import monotonic
 from typing import TypeVar, TypeVarTuple
 
 from laneway.domain.keys import SessionKey
+from laneway.domain.rules import Rules
 from laneway.domain.text import counted
 from laneway.domain.work import Seat
 from laneway.ports import Workspaces
+from laneway.store.chats import names
 from laneway.store.database import Database
 from laneway.store.talk import search_index
 from laneway.store.transaction import Tx
@@ -42,11 +44,16 @@ class Deleted:
 
 
 async def delete_session(
-    db: Database, key: SessionKey, workspaces: Workspaces, progress: Progress = unwatched
+    db: Database,
+    key: SessionKey,
+    rules: Rules,
+    workspaces: Workspaces,
+    progress: Progress = unwatched,
 ) -> Deleted:
     """The session stays listed until all else is gone, so a run that was cut short can resume."""
     deleted = Deleted()
     await db.write(deletion.delete_notes, key)
+    await db.write(names.remove_people, await db.read(deletion.name_keys, key, rules))
     # A whole turn can come and go between two batches.
     while contents := await db.read(deletion.contents, key):
         for number, ids in enumerate(_batches(contents.turns)):

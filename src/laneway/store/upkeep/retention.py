@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Table, bindparam, delete, exists, func, se
 
 from laneway.domain.turns import RETRY_WITHIN
 from laneway.store import tables
+from laneway.store.chats.shown import remove_quoting
 from laneway.store.cluster import nodes
 from laneway.store.tables import (
     addresses,
@@ -139,6 +140,8 @@ def forget(tx: Tx, expiry: Expiry, rows: Sequence[AnyRow]) -> None:
         delete(expiry.table).where(*this, expiry.condition),
         [{f"its_{name}": value for name, value in row._asdict().items()} for row in rows],
     )
+    if expiry.table is tables.notes:
+        remove_quoting(tx)
 
 
 def expired_seats(tx: Tx, keep_for: float, node: str, limit: int) -> list[OldSeat]:
