@@ -94,6 +94,12 @@ async def test_a_chat_streams_asks_and_keeps_its_threads(rig, page):
     await expect(page.locator(".threads a")).to_contain_text(["another", "do: say"])
 
 
+async def test_a_card_names_a_standing_permission_that_its_button_has_no_room_for(rig, page):
+    await rig.say("do: ask execute git tag v2.4.1 && git push origin v2.4.1")
+    await expect(button(page, "Always allow what is named above")).to_be_visible()
+    await expect(page.locator(".approval")).to_contain_text("“Always” covers exactly `git tag")
+
+
 async def test_a_sessions_notes_show_as_text(rig, page):
     await rig.ask(f"!remember {HOSTILE}")
     await rig.ask("hello")

@@ -40,6 +40,8 @@ class Approval:
     choices: dict[str, str]
     """The label of each `choice`, with `deny` or `skip` last."""
     descriptions: dict[str, str]
+    scopes: list[str]
+    """What the choice `thread` allows from now on."""
     takes_text: bool
     session: str
     lane: str
@@ -134,6 +136,7 @@ def _approval(asked: Asked, turn: Turn) -> Approval:
         *(asks.topic, asks.title, asks.detail, asked.asked_at),
         choices={option.id: option.label for option in offered},
         descriptions={option.id: option.description for option in offered if option.description},
+        scopes=[*map(str, asks.scopes)],
         takes_text=asks.form != "one" or asks.takes_words,
         session=turn.session,
         lane=turn.lane,

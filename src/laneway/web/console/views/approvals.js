@@ -89,9 +89,13 @@ function subject({ form, kind, title, detail }) {
   return [` asks for permission (${kind})`, title !== detail && [": ", h("bdi", null, title)]];
 }
 
-function body({ form, detail, choices, descriptions }) {
+function body({ form, detail, choices, descriptions, scopes }) {
   if (form === "plan") return markdown(detail);
-  if (form === "permission") return codeBlock(detail);
+  if (form === "permission") {
+    // A button has no room for a long scope, and then points here.
+    const unnamed = scopes.some((scope) => !choices.thread?.includes(scope));
+    return [codeBlock(detail), unnamed && h("p.verbatim.muted", null, `“Always” covers ${scopes.join(", ")} here.`)];
+  }
   const item = ([choice, label]) =>
     h("li", null, label, descriptions[choice] && h("span.muted", null, `: ${descriptions[choice]}`));
   return h("ol", null, Object.entries(choices).filter(([choice]) => choice !== "skip").map(item));

@@ -17,7 +17,7 @@ const sum = (rows, name) => rows.reduce((total, row) => total + row[name], 0);
 
 function price(rows) {
   const cost = sum(rows, "cost");
-  if (!sum(rows, "unpriced")) return dollars(cost);
+  if (!sum(rows, "unpriced")) return cost > 0 && cost < 0.005 ? "under $0.01" : dollars(cost);
   return cost ? `at least ${dollars(cost)}` : "cost unknown";
 }
 
