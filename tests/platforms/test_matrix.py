@@ -176,7 +176,7 @@ class TestMessages:
         oddities = [
             ("m.room.message", text | {"m.mentions": 7}),
             ("m.room.message", text | {"m.mentions": {"user_ids": [{}]}}),
-            ("m.room.message", text | {"formatted_body": []}),
+            ("m.room.message", text | {"formatted_body": [7]}),
             ("m.room.message", text | {"msgtype": "m.file", "url": "x", "info": {"size": "big"}}),
             ("m.room.message", text | {"msgtype": "m.image"}),
             ("m.sticker", {"body": 7}),
