@@ -25,7 +25,8 @@ _FOLLOW_UPS = ("quick", "slow")
 _PROGRESS = tuple("⏳✓✗■→")
 # None of these is an outcome. A message that is never decrypted has been lost.
 _ASIDES = re.compile(
-    r"[\d\sx\[\]\\…]*|(The agent couldn't resume|I can't decrypt|That is only the opening).*"
+    r"[\d\sx\[\]\\…]*"
+    r"|(The agent couldn't resume|I can't decrypt|That is only the opening|I ended ).*"
 )
 
 
@@ -94,6 +95,16 @@ class People:
             found.misplaced += [post.text for post in posts[address]]
         for address, thread in self.threads.items():
             _read(thread, posts[address], found)
+        with_children = {
+            chat
+            for (chat, _), thread in self.threads.items()
+            if any(kind == "children" for kind, _ in thread.asked)
+        }
+        found.misplaced += [
+            post.text
+            for post in self.standin.posts
+            if post.text.startswith("I ended ") and post.chat not in with_children
+        ]
         return found
 
     def _somewhere_new(self):

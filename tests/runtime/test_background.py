@@ -35,6 +35,16 @@ async def test_status_lists_it_and_its_owners_stop_ends_it(rig, step):
     assert await rig.reply_to("!stop", message) == "Nothing is running here."
 
 
+async def test_a_process_that_audiences_share_shows_none_the_work_of_another(rig):
+    await start(rig)
+    other = await rig.say(f"do: tool build ; wait {rig.folder / 'built'}", by="bob", chat="C2")
+    await until(rig.prompts)
+    await left_running(rig, "child")
+    rig.release("built")
+    await rig.settle(other)
+    assert "In the background" not in await rig.reply_to("!status", other, by="bob")
+
+
 async def test_a_lane_with_it_is_closed_last_and_its_thread_is_told(rig):
     await start(rig, 1, turns={"max_concurrent": 1}, pool={"max_idle": 1})
     message, pid = await left_running(rig, "child")

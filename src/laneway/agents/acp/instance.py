@@ -233,6 +233,10 @@ class Instance:
         def names_it(one: Session) -> bool:
             return any(job.command in title for title in one.calls)
 
+        # A command's words must never be shown to another audience on a guess.
+        is_in_own_folder = {one.seat.session for one in there} == {session.seat.session}
+        if self.connection.mixed and not (is_in_own_folder or names_it(session)):
+            return False
         is_plain = names_it(session) and not any(map(names_it, rivals))
         return session in possible and (not rivals or is_plain)
 
