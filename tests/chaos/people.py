@@ -126,7 +126,9 @@ def _read(thread, posts, found):
     story = f"{thread.asked} got {[post.text[-70:] for post in posts]}"
 
     twice = len(answers) - len(set(answers))
-    found.lost += [story] * (len(marks) - (len(outcomes) - twice))
+    # A message that meets an open request joins that turn, and the request's card says so.
+    joined = sum("Sent back by" in card.text for card in cards)
+    found.lost += [story] * (len(marks) - joined - (len(outcomes) - twice))
     found.misplaced += [story] * len(set(answers) - marks)
     pages = [text for text in words if text[0].isdigit() and not MARK.search(text)]
     # When a shared process dies under a turn, what the turn had said goes out with the failure.

@@ -38,7 +38,7 @@ async def test_a_turns_commit_reaches_the_operator_and_nobody_else_until_it_is_m
             (lock := project.repository / f".git/refs/heads/{branch}.lock").touch()
             await ask(1, "git commit --allow-empty -qm egret")
             notice = await telegram.post_with("couldn't bring this thread's commits")
-            assert "cannot lock ref" in notice.text
+            assert "remove the file manually" in notice.text
             lock.unlink()
             await ask(1, "true")
             await eventually(lambda: project.git("log", "-1", "--format=%s", branch) == "egret")

@@ -110,7 +110,7 @@ class Translator(Struct, frozen=True):
             marked = raw.get("entities") or raw.get("caption_entities", ())
             reading = entities.read(raw.get("text") or raw.get("caption", ""), marked, self.bot)
         try:
-            extras = ["" if "text" in raw else media.described(raw), media.linked_buttons(raw)]
+            extras = [media.described(raw), media.linked_buttons(raw)]
             reading.text = writing.lines([reading.text, *extras])
         except MISREADINGS:
             files.append(ODD_PART)
