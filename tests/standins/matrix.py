@@ -7,6 +7,7 @@ is then read from Synapse by a person in that room, with their own keys.
 import asyncio
 import html
 import json
+import re
 import secrets
 import tempfile
 from collections import Counter
@@ -362,5 +363,7 @@ def _buttons(content):
         return {}
     legend = content["body"].rpartition("Or react: ")[2].replace("\ufe0f", "")
     choices = content["laneway.card"]["choices"]
-    pairs = (entry.split(" ", 1) for entry in legend.split(", "))
+    # A label may hold a comma too.
+    entries = re.split(f", (?={'|'.join(map(re.escape, choices))})", legend)
+    pairs = (entry.split(" ", 1) for entry in entries)
     return {label: choices[emoji] for emoji, label in pairs}
