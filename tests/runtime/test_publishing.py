@@ -203,7 +203,11 @@ async def test_work_before_a_merge_is_noticed_gets_a_new_branch_without_the_old_
     squash(github, 1)
 
     assert "This work is merged" in await rig.reply_to("!pr", thread)
-    await rig.ask(do(commits("Tidy up", "other.txt")), thread)
+    # Not by a turn, which would start from the new base if a poll had seen the merge by then.
+    (fix,) = (rig.folder / "state/worktrees").glob("*/*/*/*/fix.txt")
+    fix.with_name("other.txt").write_text("Tidy\n")
+    git(fix.parent, "add", "other.txt")
+    git(fix.parent, "commit", "-m", "Tidy up")
     advice = await rig.reply_to("!pr", thread)
     command = advice.split("```sh\n")[1].partition("\n")[0]
     await rig.ask(do(f"sh {command}"), thread)
