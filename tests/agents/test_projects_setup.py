@@ -7,6 +7,7 @@ import os
 import pytest
 
 from tests.support import sandboxes
+from tests.support.crashes import Crash, crashing_from
 from tests.support.projects import team_in
 from tests.support.repositories import NOTES, commit, git, seat, write
 
@@ -159,27 +160,15 @@ async def test_a_turn_learns_that_its_folder_was_made_again_before_it(team):
     assert team.readied.remade
 
 
-class Crash(BaseException):
-    pass
-
-
 @pytest.mark.parametrize("crashes_in", ["reclaim", "turn"])
 async def test_a_crash_around_a_thin_checkout_loses_nothing(team, monkeypatch, crashes_in):
-    def crashing(function):
-        def step(*args, **options):
-            if next(steps) >= crash_at:
-                raise Crash
-            return function(*args, **options)
-
-        return step
-
     team.configure(sandboxed=False)
     cwd = await team.turn(seat())
     write(cwd, {"notes.txt": "changed\n", "new/file.txt": "1\n", "run.log": "1\n"})
     (cwd / "src/app.py").unlink()
     before = git(cwd, "status", "--porcelain", "--ignored")
-    for crash_at in itertools.count():  # noqa: B007
-        steps = itertools.count()
+    for crash_at in itertools.count():
+        crashing = crashing_from(crash_at)
         if crashes_in == "turn":
             await team.folders.reclaim(seat())
         with monkeypatch.context() as patch:

@@ -12,6 +12,7 @@ from laneway.agents.workspaces import Folders
 from laneway.domain import keys
 from laneway.domain.errors import AgentError
 from laneway.domain.work import Seat
+from tests.support.crashes import Crash, crashing_from
 from tests.support.repositories import CHANNEL, NOTES, Project, commit, git, git_dir, seat, write
 
 LONG = "x" * 5000
@@ -171,22 +172,10 @@ async def test_a_slow_checkout_holds_up_no_other_lane(project, monkeypatch):
     assert git(await again, "status", "--porcelain") == ""
 
 
-class Crash(BaseException):
-    pass
-
-
 @pytest.mark.parametrize("operation", ["prepare", "reclaim"])
 async def test_a_crash_at_any_step_is_made_good(project, monkeypatch, operation):
-    def crashing(function):
-        def step(*args, **options):
-            if next(steps) >= crash_at:
-                raise Crash
-            return function(*args, **options)
-
-        return step
-
     for crash_at in itertools.count():
-        steps, lane, folders = itertools.count(), seat(crash_at), project.restarted()
+        crashing, lane, folders = crashing_from(crash_at), seat(crash_at), project.restarted()
         commit(project.repository, {}, "Give the mirror something to catch up on")
         if operation == "reclaim":
             commit(await folders.prepare(lane), {"done.txt": "1\n"})
