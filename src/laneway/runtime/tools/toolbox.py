@@ -46,7 +46,7 @@ class Toolbox:
     def caller_in(self, lane: LaneKey) -> Caller:
         """Between turns there is no owner whose rights a call could use."""
         live = next(iter(self._queue.lane(lane)), None)
-        if live and not live.outcome and live.prompted.done() and (run := live.prompted.result()):
+        if live and not live.outcome and (run := live.prompted_so_far):
             return Caller(live, run, self._registry.config)
         raise ToolError("These tools work only while your turn is running.")
 

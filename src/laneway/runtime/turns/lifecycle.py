@@ -381,12 +381,7 @@ class Lifecycle:
         """Stop a turn and every other one of its chain. False if none is open."""
         if not (record := turns.find(tx, turn_id)):
             return False
-        chain, address = record.turn.chain or turn_id, record.turn.address
-
-        def find() -> list[Record]:
-            return [r for r in turns.open_at(tx, address) if chain in (r.turn.id, r.turn.chain)]
-
-        return bool(self.stop(tx, find, note))
+        return bool(self.stop(tx, partial(_open_chains, tx, [record]), note))
 
     def follow(self, tx: Tx, record: Record) -> None:
         """Act on what a command or another node has stored about a turn. Repeats are harmless."""

@@ -59,7 +59,7 @@ class TurnListener:
             yield self
         finally:
             self._is_over = True
-            if self.live.prompted.done() and (ran := self.live.prompted.result()):
+            if ran := self.live.prompted_so_far:
                 self._context = ran.context
             self.live.watchers.remove(self._check_clocks)
             if self._alarm:

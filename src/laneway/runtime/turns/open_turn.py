@@ -55,6 +55,11 @@ class OpenTurn:
         self._scope: asyncio.Timeout | None = None
         self.task = live(self)
 
+    @property
+    def prompted_so_far(self) -> Prompted | None:
+        """As `prompted`, without waiting for it."""
+        return self.prompted.result() if self.prompted.done() else None
+
     def enter(self, phase: Phase) -> None:
         """There is no way back from `ending`."""
         if self.phase != "ending":

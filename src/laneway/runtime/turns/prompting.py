@@ -94,7 +94,7 @@ class Prompter:
             with TurnListener(*parts, live, dialogue, on_update).timing() as listener:
                 await self._prompt(live, briefing, listener)
         finally:
-            if may_have_clone and live.prompted.done() and (ran := live.prompted.result()):
+            if may_have_clone and (ran := live.prompted_so_far):
                 # Beside the answer, which doesn't wait for it.
                 self.tasks.spawn(self._export(ran.workspaces, live.turn), at=live.turn.address)
 
@@ -260,7 +260,7 @@ class Prompter:
 
     async def catch_typo(self, live: OpenTurn, head: OpenTurn) -> None:
         """Someone who meant `!stop` must not wait behind the turn that they meant to stop."""
-        if head is not live and head.prompted.done() and head.prompted.result():
+        if head is not live and head.prompted_so_far:
             await _agents_command(live, self.registry.agent(live.turn.agent))
 
     async def _receive_files(self, live: OpenTurn, briefing: Briefing) -> Received:
