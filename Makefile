@@ -37,7 +37,7 @@ chaos: .venv/.dev .tools/synapse/.installed
 soak: .venv/.dev
 	$(BIN)/python -m bench.soak $(ARGS)
 
-tools: .tools/.installed .tools/synapse/.installed .tools/gitea/.installed .tools/axe/.installed
+tools: .tools/.installed $(foreach tool,synapse gitea github axe,.tools/$(tool)/.installed)
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "laneway needs Python 3.11 or later." >&2; exit 1; }
@@ -72,6 +72,14 @@ NPM := npm install --prefix .tools --save-exact --no-audit --no-fund
 .tools/gitea/.installed: Makefile
 	@command -v micromamba >/dev/null || { echo "Gitea comes from conda-forge: install micromamba." >&2; exit 1; }
 	micromamba create --yes --quiet --no-deps --prefix "$(CURDIR)/.tools/gitea" --channel conda-forge gitea=1.25.5
+	@touch $@
+
+# GitHub's description of its API. The package's other files would take 400 MB.
+.tools/github/.installed: Makefile
+	mkdir -p .tools/github
+	cd .tools/github && tar --extract --strip-components 2 \
+		--file "$$(npm pack --silent @octokit/openapi@23.0.2)" package/generated/api.github.com.json
+	rm .tools/github/*.tgz
 	@touch $@
 
 .tools/axe/.installed: Makefile

@@ -12,7 +12,7 @@ from tests.standins.github import TOKEN, GitHub
 
 COMMIT = "a" * 40
 needs_description = pytest.mark.skipif(
-    not github_rules.DESCRIPTION.exists(), reason="GitHub's API schema is not at hand"
+    not github_rules.DESCRIPTION.exists(), reason="needs GitHub's API description: make tools"
 )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
-DESCRIPTION = Path(__file__).parents[3] / "shared" / "fixtures" / "github" / "openapi-subset.json"
+DESCRIPTION = Path(__file__).parents[2] / ".tools" / "github" / "api.github.com.json"
 REPOSITORY = "/repos/{owner}/{repo}"
 
 
