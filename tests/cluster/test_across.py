@@ -87,6 +87,19 @@ async def test_a_pick_and_done_reach_the_node_of_the_lane(nodes, apart):
     assert not [*nodes.folder.glob("a/**/worktrees/[0-9a-f]*")]
 
 
+async def test_a_command_runs_once_though_its_node_was_not_listening(nodes, apart):
+    make_repository(nodes.folder / "repository")
+    await apart(cwd=nodes.folder / "repository")
+    root = await nodes.answered("ready")
+    listeners = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%'"
+    await until(lambda: len(nodes.sql(f"SELECT 1 {listeners}")) == 2)
+    nodes.sql(f"SELECT pg_terminate_backend(pid) {listeners}")
+    await nodes.say("!done", root)
+    await nodes.told(root, "I released the checkout", "notice")
+    await nodes.calm()
+    assert len(nodes.texts(root, "notice", "failure")) == 1
+
+
 async def test_sending_to_an_agent_on_another_node(nodes, apart):
     nodes.settings = {"turns": {"max_concurrent": 1}}
     await apart()

@@ -197,8 +197,8 @@ class Gateway:
                 self.questions.wake(token)
             case signals.EndBackground(turn):
                 self._watch.end(turn)
-            case signals.RunCommand():
-                self._commands.run_forwarded(signal)
+            case signals.CommandWaits():
+                self.tasks.spawn(self.db.insist(self._commands.take_up_waiting))
             case signals.Merged():
                 self.tasks.spawn(self._publish().feedback.note_merged(signal), at=signal.address)
             case signals.News():
@@ -212,6 +212,7 @@ class Gateway:
                 self._taken_back.set()
                 self._nudges.look_at(None)
                 self.tasks.spawn(self.questions.look_for_answers())
+                self.tasks.spawn(self.db.insist(self._commands.take_up_waiting))
                 self.schedules.wake()
 
     async def hold_accounts(self, names: Collection[str]) -> None:

@@ -329,6 +329,8 @@ outbox = Table(
     Column("role", Text),
     Column("posted_as", Text),
     Column("closing", Prose),
+    # A fallback's command, until its worker takes it up.
+    Column("command", JSON(none_as_null=True)),
     required("text", Prose),
     # A post may be deleted while it is being sent, so its id must not go to another.
     sqlite_autoincrement=True,

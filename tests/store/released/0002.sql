@@ -240,8 +240,8 @@ CREATE TABLE outbox (
 	posted_as TEXT, 
 	closing TEXT, 
 	text TEXT NOT NULL
-, held_because TEXT);
-INSERT INTO "outbox" VALUES(8,'gateway','discord:work:C2:m11','b5c61f0e246320c1','answer',7,'m11',NULL,NULL,0,1.79889232891800427433e+09,NULL,NULL,NULL,NULL,'echo: not yet sent',NULL);
+, held_because TEXT, command JSON);
+INSERT INTO "outbox" VALUES(8,'gateway','discord:work:C2:m11','b5c61f0e246320c1','answer',7,'m11',NULL,NULL,0,1.79889232891800427433e+09,NULL,NULL,NULL,NULL,'echo: not yet sent',NULL,NULL);
 CREATE TABLE pairings (
 	account TEXT NOT NULL, 
 	sender TEXT NOT NULL, 

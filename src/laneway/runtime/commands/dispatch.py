@@ -38,8 +38,8 @@ from laneway.runtime.tasks import Tasks
 from laneway.runtime.turns.erasing import Eraser
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.chats import files, outbox
-from laneway.store.chats.outbox import Letter
-from laneway.store.cluster.signals import RunCommand
+from laneway.store.chats.outbox import Letter, SlowCommand
+from laneway.store.cluster.signals import CommandWaits
 from laneway.store.database import Database
 from laneway.store.transaction import Tx
 
@@ -122,21 +122,27 @@ class Commands:
             self._reply(tx, call, str(error), "failure")
             return True
 
-    def run_forwarded(self, order: RunCommand) -> None:
-        self.tasks.spawn(self._run_slow(order), at=order.message.conversation.address)
+    def take_up_waiting(self, tx: Tx) -> None:
+        for fallback, order in outbox.take_commands(tx, self.coordination.worker).items():
+            tx.after(self._begin, order, fallback)
+
+    def _begin(self, order: SlowCommand, fallback: int) -> None:
+        self.tasks.spawn(self._run_slow(order, fallback), at=order.message.conversation.address)
 
     def _send_to_lane(self, tx: Tx, name: str, call: Call) -> None:
         worker = self.coordination.worker_of_lane(tx, call.agents[0], call.place)
         cut_off = _letter(call, f"I was cut off during `!{name}`. Send it again.", "failure")
-        fallback = outbox.add(tx, replace(cut_off, role="fallback"), worker)
-        # Without its words and files, which a signal has no room for.
+        # Without its words and files, which the command doesn't need.
         said = call.message
         bare = Message(said.conversation, said.id, "", 0, agent=said.agent, session=said.session)
         bare = replace(bare, sender_name=one_line(said.sender_name), from_bot=said.from_bot)
-        order = RunCommand(name, call.argument, call.admin, bare, fallback.id)
-        self.coordination.signal(tx, worker, order)
+        outbox.add_fallback(tx, cut_off, worker, SlowCommand(name, call.argument, call.admin, bare))
+        if worker == self.coordination.worker:
+            self.take_up_waiting(tx)
+        else:
+            self.coordination.signal(tx, worker, CommandWaits())
 
-    async def _run_slow(self, order: RunCommand) -> None:
+    async def _run_slow(self, order: SlowCommand, fallback: int) -> None:
         config, message = self.registry.config, order.message
         found = await self.db.insist(directory.resolve, config.rules, message.conversation)
         call = Call(config, message, found, order.argument, order.admin)
@@ -154,7 +160,7 @@ class Commands:
             text = OUR_FAULT.note
 
         def reply(tx: Tx) -> None:
-            outbox.remove_fallback(tx, order.fallback)
+            outbox.remove_fallback(tx, fallback)
             self._reply(tx, call, text, kind)
             for name, content in attached.items():
                 letter = replace(_letter(call, name, kind), file_id=files.add(tx, content))

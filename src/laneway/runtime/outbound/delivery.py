@@ -124,7 +124,7 @@ class Delivery:
                 questions.of_turn(tx, letter.turn_id) if is_question and letter.turn_id else None
             )
             is_shown = letter.posted_as and not (asked and is_on_a_screen(letter.address))
-            if is_shown or (own and is_question):
+            if is_shown or (own and (is_question or letter.role == "fallback")):
                 continue
             # Only a line's first answer, or its first other letter, can have been on its way.
             first = (_line_of(letter), letter.kind == "answer")

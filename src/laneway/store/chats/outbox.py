@@ -4,11 +4,11 @@ import secrets
 from collections.abc import Collection
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, convert, field, to_builtins
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, bindparam, delete, select, update
 
-from laneway.domain.conversation import Address
+from laneway.domain.conversation import Address, Message
 from laneway.domain.posts import Mention, PostKind
 from laneway.store.chats import files
 from laneway.store.sql.prepared import Addition, Prepared
@@ -47,6 +47,15 @@ class Letter(Struct, frozen=True):
     id: int = 0
     parts_sent: int = 0
     created_at: float = 0.0
+
+
+class SlowCommand(Struct, frozen=True):
+    """A chat command that runs beside the writer, on the worker that has its lane."""
+
+    name: str
+    argument: str
+    admin: bool
+    message: Message
 
 
 _ADD = Addition(outbox)
@@ -96,6 +105,21 @@ def remove(tx: Tx, letter: Letter) -> None:
 
 def note_delivered(tx: Tx, turn_id: int) -> None:
     tx.run(_DELIVERED, turn=turn_id, delivered_at=tx.now)
+
+
+def add_fallback(tx: Tx, letter: Letter, worker: str, command: SlowCommand) -> None:
+    """The letter goes out if the worker ends before it has replied to the command."""
+    stored = add(tx, replace(letter, role="fallback"), worker)
+    tx.run(_CHANGE, letter=stored.id, command=to_builtins(command))
+
+
+def take_commands(tx: Tx, worker: str) -> dict[int, SlowCommand]:
+    """Those that wait for a worker, by the ids of their fallbacks. Each is given out once."""
+    waiting = (outbox.c.worker == worker, _PENDING, outbox.c.command.is_not(None))
+    rows = tx.run(select(outbox.c.id, outbox.c.command).where(*waiting).order_by(outbox.c.id))
+    commands = {letter_id: convert(command, SlowCommand) for letter_id, command in rows}
+    tx.run_each(_CHANGE, [{"letter": letter_id, "command": None} for letter_id in commands])
+    return commands
 
 
 def remove_fallback(tx: Tx, letter_id: int) -> None:
@@ -161,7 +185,9 @@ def give_to(tx: Tx, worker: str, letters: Collection[Letter]) -> None:
 
 
 def _take(tx: Tx, worker: str, *where: ColumnElement[bool]) -> list[Letter]:
-    rows = tx.run(update(outbox).where(_PENDING, *where).values(worker=worker).returning(outbox))
+    # A fallback now says that its command was cut off, so that must not run after all.
+    taken = update(outbox).where(_PENDING, *where).values(worker=worker, command=None)
+    rows = tx.run(taken.returning(outbox))
     return [_letter(row) for row in sorted(rows, key=lambda row: row.id)]
 
 

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from msgspec import Struct, json
 from sqlalchemy import bindparam, func, select
 
-from laneway.domain.conversation import Address, Message
+from laneway.domain.conversation import Address
 from laneway.domain.errors import StoreError
 from laneway.domain.work import Seat
 from laneway.store.sql import engines
@@ -33,15 +33,8 @@ class EndBackground(Struct, frozen=True, tag=True):
     turn: int
 
 
-class RunCommand(Struct, frozen=True, tag=True):
-    """A chat command, for the worker that has its lane."""
-
-    name: str
-    argument: str
-    admin: bool
-    message: Message
-    fallback: int
-    """The letter that goes out if the command never replies."""
+class CommandWaits(Struct, frozen=True, tag=True):
+    """A chat command is stored for the worker that has its lane."""
 
 
 class Merged(Struct, frozen=True, tag=True):
@@ -78,7 +71,7 @@ Signal = (
     TurnChanged
     | Answered
     | EndBackground
-    | RunCommand
+    | CommandWaits
     | Merged
     | SlotGranted
     | RosterChanged

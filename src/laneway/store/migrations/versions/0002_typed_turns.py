@@ -20,6 +20,7 @@ def upgrade() -> None:
     _split_usage()
     op.add_column("history", sa.Column("narration", sa.Text()))
     op.add_column("outbox", sa.Column("held_because", sa.Text()))
+    op.add_column("outbox", sa.Column("command", sa.JSON()))
     op.create_table(
         "opened_hosts",
         *(sa.Column(name, sa.Text(), primary_key=True) for name in ("agent", "place", "host")),
