@@ -23,7 +23,9 @@ from laneway.runtime import directory
 from laneway.runtime.registry import Registry
 from laneway.store.chats import addresses, messages
 from laneway.store.database import Database
-from laneway.store.talk import history, lanes, notes
+from laneway.store.talk import history, news, notes
+from laneway.store.talk.lanes import Lane
+from laneway.store.talk.news import News
 from laneway.store.transaction import Tx
 from laneway.store.work import hosts
 
@@ -33,6 +35,7 @@ _MOST_FETCHED = 100
 _FETCH_SECONDS = 15
 _MOST_INHERITED = 60
 _MOST_IN_DIGEST = 10
+_NOTHING_NEW = Background()
 
 
 class Briefing(Struct, frozen=True):
@@ -49,66 +52,74 @@ class Briefing(Struct, frozen=True):
 
 
 def brief(tx: Tx, settings: Sessions, node: str, turn: Turn) -> Briefing:
-    # Before the lane is read, or its context could be dropped between that and the start.
-    tx.lock(turn.audience, shared=True)
-    lane = lanes.find(tx, turn.lane)
+    found = news.find(tx, turn)
+    lane = found.lane
     if (
         lane is None
         or lane.chapter != turn.chapter
         or lane.node not in (node, "")
         or lane.last_active < tx.now - settings.idle_after
     ):
-        return rebuild(tx, settings, turn)
+        return _gather(tx, settings, turn, found, None)
     if lane.saved is None or lane.seen is None:
         # A context whose first turn never finished may have lost its briefing with it.
-        return replace(rebuild(tx, settings, turn), saved=lane.saved)
-    return _gather(tx, settings, turn, lane.saved, lane.seen, lane.noted or 0)
+        return replace(_gather(tx, settings, turn, found, None), saved=lane.saved)
+    return _gather(tx, settings, turn, found, lane)
 
 
 def rebuild(tx: Tx, settings: Sessions, turn: Turn) -> Briefing:
     """All that an empty context needs."""
-    return _gather(tx, settings, turn, None, None, 0)
+    return _gather(tx, settings, turn, news.find(tx, turn), None)
 
 
-def _gather(
-    tx: Tx, settings: Sessions, turn: Turn, saved: str | None, seen: int | None, noted: int
-) -> Briefing:
-    # Lock the audience, or an entry with a lower id could commit after we record `seen`, and this
-    # lane would never get it.
-    tx.lock(turn.audience, shared=True)
-    last_entry, is_behind, edition, has_hosts = history.news(tx, turn, seen or 0)
-    opened = hosts.opened(tx, turn.agent, turn.usual_lane[0]) if has_hosts else ()
-    open_hosts = tuple(host for host, _ in opened)
+def _gather(tx: Tx, settings: Sessions, turn: Turn, found: News, told: Lane | None) -> Briefing:
+    """`told` says what the context knows already. It is None for an empty one."""
+    saved, seen = (told.saved, told.seen) if told else (None, None)
+    background = _unseen(tx, settings, turn, found, seen)
+    if (kept := _notes(tx, turn, found, told)) is not None:
+        background = replace(background, notes=kept)
+    open_hosts: tuple[str, ...] = ()
+    if found.has_hosts:
+        open_hosts = tuple(host for host, _ in hosts.opened(tx, turn.agent, turn.usual_lane[0]))
+    return Briefing(background, saved, seen, found.last_entry, open_hosts, found.edition_of_notes)
+
+
+def _notes(tx: Tx, turn: Turn, found: News, told: Lane | None) -> list[Note] | None:
+    """None if the context has them as they are."""
+    has_changed = found.edition_of_notes != ((told and told.noted) or 0)
+    if told and not has_changed:
+        return None
     # Under `separate`, a thread's first turn is in the channel's session, and gets its notes too.
     audiences = {audience_of(turn), first_chapter(turn.audience)}
-    kept: list[Note] | None = None
-    if edition != noted:
-        kept = notes.of(tx, *audiences)
-    elif seen is None and len(audiences) > 1:
-        kept = notes.of(tx, *audiences) or None
-    # Most turns of a quiet conversation have nothing to catch up on.
-    if seen is not None and not (is_behind or turn.options.usual_place):
-        return Briefing(Background(notes=kept), saved, seen, last_entry, open_hosts, edition)
-    fresh, chars = seen is None, max(settings.history_chars // 3, DIGEST_ENTRY_CHARS)
+    if has_changed:
+        return notes.of(tx, *audiences)
+    return (notes.of(tx, *audiences) or None) if len(audiences) > 1 else None
+
+
+def _unseen(tx: Tx, settings: Sessions, turn: Turn, found: News, seen: int | None) -> Background:
+    fresh = seen is None
+    if not (fresh or found.is_behind_here or found.is_behind_elsewhere or turn.options.usual_place):
+        return _NOTHING_NEW
+    after, chars = seen or 0, max(settings.history_chars // 3, DIGEST_ENTRY_CHARS)
+    around = history.around(tx, turn, after, chars) if fresh or found.is_behind_here else []
     most = _MOST_INHERITED if fresh else _MOST_IN_DIGEST
-    elsewhere = history.elsewhere(tx, turn, seen or 0, chars, most)
+    elsewhere = history.elsewhere(tx, turn, after, chars, most)
     if fresh and turn.options.visiting:
         # Under `separate`, a thread's first turn belongs to the channel's session.
         thread = history.own_turns(tx, replace(turn, place=turn.audience, chapter=1), chars)
         elsewhere = sorted({*elsewhere, *thread}, reverse=True)
-    around = history.around(tx, turn, seen or 0, chars)
     if turn.options.usual_place:
         place, chapter = turn.usual_lane
         usual = replace(turn, agent="", place=place, chapter=chapter)
-        around += history.around(tx, usual, seen or 0, chars)
+        around += history.around(tx, usual, after, chars)
         shown = {entry.id for entry in around}
         elsewhere = [entry for entry in elsewhere if entry.id not in shown]
     # A task or a schedule that has posted its answer here needn't come as news from elsewhere too.
-    posted = {entry.turn_id for entry in around if entry.agent is None}
-    elsewhere = [entry for entry in elsewhere if entry.turn_id not in posted]
+    if posted := {entry.turn_id for entry in around if entry.agent is None}:
+        elsewhere = [entry for entry in elsewhere if entry.turn_id not in posted]
     if not fresh and not turn.is_second_attempt:
         around = [entry for entry in around if entry.returned_to != turn.agent]
-    background = choose_background(
+    return choose_background(
         turn,
         own=history.own_turns(tx, turn, chars) if fresh else (),
         around=around,
@@ -117,7 +128,6 @@ def _gather(
         history_chars=settings.history_chars,
         catch_up_chars=settings.catch_up_chars,
     )
-    return Briefing(replace(background, notes=kept), saved, seen, last_entry, open_hosts, edition)
 
 
 async def with_recall(db: Database, settings: Sessions, turn: Turn, briefing: Briefing) -> Briefing:

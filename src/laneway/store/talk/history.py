@@ -1,7 +1,7 @@
 """The conversation itself: ended turns, and messages kept as background."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct, convert, to_builtins
 from msgspec.structs import replace
@@ -21,14 +21,11 @@ from sqlalchemy import (
 from laneway.domain.conversation import Attachment, Message
 from laneway.domain.history import Entry, speaker_label
 from laneway.domain.keys import Audience
-from laneway.domain.notes import audience_of
 from laneway.domain.turns import FINISHED, EndState, Turn
 from laneway.store.sql.columns import among
 from laneway.store.sql.prepared import Prepared
 from laneway.store.tables import history
-from laneway.store.talk import notes
 from laneway.store.transaction import Tx
-from laneway.store.work import hosts
 
 # However long a conversation grows, a turn looks at this many of its latest entries at most.
 _WINDOW = 300
@@ -94,28 +91,6 @@ _ELSEWHERE = Prepared(
         )
     )
 )
-_others = (
-    (*_IN_PLACE, _c.agent.is_distinct_from(bindparam("agent"))),
-    (_c.audience == bindparam("audience"), _c.place != bindparam("place")),
-)
-_NEWS = Prepared(
-    select(
-        select(func.max(_c.id)).scalar_subquery(),
-        *(select(_c.id).where(_UNSEEN, *where).limit(1).scalar_subquery() for where in _others),
-        notes.EDITION,
-        hosts.ANY_OPENED,
-    )
-)
-
-
-class News(NamedTuple):
-    """One statement's worth of what a lane may have to be told. As a rule there is nothing."""
-
-    last_entry: int
-    is_behind: bool
-    """Others have added an entry that it hasn't seen."""
-    edition_of_notes: int
-    has_hosts: bool
 
 
 class Summary(Struct, frozen=True):
@@ -205,20 +180,6 @@ def add_message(
         text="\n".join([message.text, *(file.label for file in files)]),
         answer="",
     )
-
-
-def news(tx: Tx, turn: Turn, seen: int) -> News:
-    ((last, here, elsewhere, edition, a_host),) = tx.run(
-        _NEWS,
-        audience=turn.audience,
-        place=turn.place,
-        chapter=turn.chapter,
-        agent=turn.agent,
-        seen=seen,
-        notes_of=audience_of(turn),
-        usual_place=turn.usual_lane[0],
-    )
-    return News(last or 0, bool(here or elsewhere), edition or 0, bool(a_host))
 
 
 def own_turns(tx: Tx, turn: Turn, chars: int) -> list[Entry]:

@@ -23,11 +23,7 @@ class Lane(Struct, frozen=True):
     """The edition of the notes that the context has been told."""
 
 
-_FIND = Prepared(
-    select(*lanes.c["chapter", "node", "saved", "seen", "last_active", "noted"]).where(
-        lanes.c.key == bindparam("key")
-    )
-)
+_FIND = Prepared(select(*lanes.c[Lane.__struct_fields__]).where(lanes.c.key == bindparam("key")))
 _SAVE = Upsert.updating(
     lanes, "session", "chapter", "node", "saved", "seen", "last_active", "noted"
 )
