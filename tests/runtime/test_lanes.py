@@ -1,7 +1,10 @@
 import asyncio
+import gc
 
 from msgspec.structs import replace
 
+from laneway.domain.history import Entry
+from laneway.domain.progress import Activity
 from laneway.store.talk import sessions
 from laneway.store.work import turns
 from tests.runtime.rig import until
@@ -121,6 +124,21 @@ async def test_output_after_the_turn_goes_to_its_thread_and_not_into_the_next_an
     message = await rig.ask("do: late 0.1 afterwards ; say now")
     await until(lambda: rig.texts(message) == ["now", "afterwards"])
     assert await rig.reply_to("next") == "echo: next"
+
+
+async def test_an_open_context_keeps_neither_the_briefing_nor_the_answer_of_its_last_turn(rig):
+    def kept():
+        gc.collect()
+        everything = gc.get_objects()
+        texts = [one.text for one in everything if type(one) in (Entry, Activity)]
+        return [text for text in texts if "kestrel" in text]
+
+    await rig.start()
+    await rig.ask("the kestrel")
+    assert "the kestrel" in await rig.prompt_for("and then?")
+    await until(lambda: not rig.gateway.lifecycle.queue.open_turns())
+    assert not rig.requests("session/close")
+    assert not kept()
 
 
 async def test_repeats_and_edits_run_nothing_twice(rig):

@@ -97,6 +97,10 @@ class Activity:
         self.set_aside()
         self.tools = {id_: call for id_, call in self.tools.items() if call.status not in _OPEN}
 
+    def forget_content(self) -> None:
+        """The turn's end is stored, and only its counts are still to be shown."""
+        self.tools, self.pictures, self._earlier, self._pieces = {}, [], [], []
+
     def set_aside(self) -> None:
         """What has been said so far is not the answer."""
         if said := self.text.strip():

@@ -124,10 +124,9 @@ class Folders:
     def view(self, seat: Seat) -> View:
         """Call `prepare` first, which makes these folders."""
         lane = self._lane(seat)
-        with self._as_agent_error():
-            layout.make_lane_folder(lane.folder)
-        lanes, clones = lane.folder.parent, layout.clones_of(lane.session_folder)
+        lanes = lane.folder.parent
         if project := self.project(seat):
+            clones = layout.clones_of(lane.session_folder)
             mirror = self._codebase(project).mirror_folder
             return View(lane.session_folder, (lanes, clones), (mirror,), (clones.parent,))
         if self._cwd is None:

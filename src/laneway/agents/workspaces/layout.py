@@ -66,7 +66,7 @@ def lane_folder(state_dir: Path, session: SessionKey, lane: LaneKey) -> Path:
         parent = f"{_label(session)}-{audience_of(session)}-{digest(session, 12)}"
         # The name also goes into the repository, which another gateway may be using.
         name = f"{_label(lane)}-{digest(f'{state_dir} {lane}', 12)}"
-        link_folder(state_dir, lane, state_dir / "sessions" / parent / "lanes" / name)
+        link_folder(state_dir, lane, state_dir.joinpath("sessions", parent, "lanes", name))
     folder = Path(os.path.normpath(link.parent / link.readlink()))
     make_lane_folder(folder)
     return folder
@@ -74,10 +74,10 @@ def lane_folder(state_dir: Path, session: SessionKey, lane: LaneKey) -> Path:
 
 def link_folder(state_dir: Path, lane: LaneKey, folder: Path) -> None:
     """Note where the lane's folder is, unless that is known."""
-    link = link_to(state_dir, lane)
-    _make_top_folder(link.parent)
-    with suppress(FileExistsError):
-        link.symlink_to(".." / folder.relative_to(state_dir))
+    if not (link := link_to(state_dir, lane)).is_symlink():
+        _make_top_folder(link.parent)
+        with suppress(FileExistsError):
+            link.symlink_to(".." / folder.relative_to(state_dir))
 
 
 def forget_folder(state_dir: Path, lane: LaneKey) -> None:
@@ -89,7 +89,7 @@ def has_folder(state_dir: Path, lane: LaneKey) -> bool:
 
 
 def link_to(state_dir: Path, lane: LaneKey) -> Path:
-    return state_dir / "lanes" / digest(lane)
+    return state_dir.joinpath("lanes", digest(lane))
 
 
 def session_of(lane_folder: Path) -> Path:
@@ -243,11 +243,12 @@ def _identity(state_dir: Path, repository: Repository) -> str:
 
 
 def make_lane_folder(folder: Path) -> None:
-    session = session_of(folder)
-    _make_top_folder(session.parent)
-    session.mkdir(0o700, exist_ok=True)
     refuse_links(folder)
-    folder.mkdir(parents=True, exist_ok=True)
+    if not folder.is_dir():
+        session = session_of(folder)
+        _make_top_folder(session.parent)
+        session.mkdir(0o700, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
 
 
 def _make_top_folder(folder: Path) -> None:

@@ -6,7 +6,9 @@ from contextlib import AbstractContextManager, asynccontextmanager
 from typing import Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from laneway.domain.history import Background
 from laneway.domain.keys import LaneKey
 from laneway.domain.progress import Activity
 from laneway.domain.turns import Outcome, Turn
@@ -85,8 +87,14 @@ class OpenTurn:
         self.task.cancel()
 
     def untie(self) -> None:
-        """At the very end, drop what points back here. That spares the garbage collector."""
+        """At the very end, drop what points back here, and all that is large.
+
+        The agent's context keeps the turn for as long as it is open, in case it has more to say.
+        """
         self.watchers.clear()
+        self.briefing = self.briefing and replace(self.briefing, background=Background())
+        self.activity.forget_content()
+        self.trace = {}
         self.prompted = asyncio.Future()
         self.prompted.set_result(None)
 

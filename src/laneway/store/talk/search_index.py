@@ -46,7 +46,7 @@ _LINE_WITHOUT_MARKS = re.compile(r"\n\S+ (?=\n|$)")
 
 _h, _b, _t = history.c, search_blocks.c, search_terms.c
 _INDEXED_UNTIL = Prepared(select(_b.last).order_by(_b.first.desc()).limit(1))
-_BLOCKS = select(_b.first, _b.last, _b.unseen).order_by(_b.first.desc())
+_BLOCKS = Prepared(select(_b.first, _b.last, _b.unseen).order_by(_b.first.desc()))
 _SHARDS_OF_BLOCKS = select(_t.block, _t.lines).where(
     _t.shard.in_(bindparam("shards")), _t.block.in_(bindparam("blocks"))
 )
@@ -167,11 +167,11 @@ class View:
     """The indexed entries of some audiences, for ranking. No other entry affects a result."""
 
     def __init__(self, tx: Tx, audiences: Sequence[str]) -> None:
-        blocks = tx.run(_BLOCKS).all()
+        blocks = tx.run(_BLOCKS)
         sieve = _Sieve([*map(_audience_term, audiences)], whole=True)
-        self._tx, self._own = tx, sieve.marks(tx, [block.first for block in blocks])
-        self.until: int = blocks[0].last if blocks else 0
-        self.unseen = [_id(block.first, mark) for block in blocks for mark in block.unseen]
+        self._tx, self._own = tx, sieve.marks(tx, [first for first, _, _ in blocks])
+        self.until: int = max((last for _, last, _ in blocks), default=0)
+        self.unseen = [_id(first, mark) for first, _, unseen in blocks for mark in unseen]
         self.blocks, self.entries = len(self._own), sum(map(len, self._own.values()))
 
     def holders(self, terms: Collection[Term]) -> dict[Term, Marks]:
