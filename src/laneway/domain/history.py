@@ -1,7 +1,9 @@
 """What an agent is told of the past: chosen within a budget, and marked as background."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
+from functools import lru_cache
+from itertools import groupby, repeat
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -19,6 +21,7 @@ _SMALLEST_USEFUL = 40
 _HEADING_CHARS, _TAG_CHARS = 27, 5
 # All that one message can hold on Telegram or Discord.
 _QUOTE_CHARS = 6000
+_when = attrgetter("at", "id")
 
 
 class Entry(NamedTuple):
@@ -63,17 +66,19 @@ class Budget:
         self._headings: set[str] = set()
 
     def cost(self, entry: Entry) -> int:
-        lines = len("\n".join(entry_lines(entry, self._reader))) + 1
+        lines = len(_as_told(entry, self._reader)) + 1
         return lines + _TAG_CHARS + (self._heading(entry) not in self._headings) * _HEADING_CHARS
 
     def take(self, entries: Iterable[Entry], most: int, longest: int) -> list[Entry]:
         """Those that aren't chosen yet, in their order, until `most` is spent."""
         taken: list[Entry] = []
         floor = max(0, self.left - most)
-        for whole in (entry for entry in entries if entry.id not in self.chosen):
-            entry, size, room = whole, chars_of(whole), min(self.left - floor, longest)
+        for whole in entries:
+            if whole.id in self.chosen:
+                continue
+            entry, size, room = whole, None, min(self.left - floor, longest)
             while (cost := self.cost(entry)) > room:
-                size = size * room // cost
+                size = (size or chars_of(whole)) * room // cost
                 if size - len(entry.speaker) < _SMALLEST_USEFUL:
                     return taken
                 entry = shortened(whole, size)
@@ -111,13 +116,12 @@ def choose_background(
     here = budget.take(own, history_chars - kept_back, longest)
     here += budget.take(around, history_chars, longest)
     apart = budget.take(visits, history_chars, longest)
-    if fresh:
-        apart += budget.take(others, history_chars, longest)
-    else:
+    if not fresh:
         budget.left = catch_up_chars
-        apart += budget.take(others, catch_up_chars, DIGEST_ENTRY_CHARS)
+        return Background(here, apart + budget.take(others, catch_up_chars, DIGEST_ENTRY_CHARS))
+    apart += budget.take(others, history_chars, longest)
     is_partial = sum(map(chars_of, here + apart)) < sum(map(chars_of, [*own, *around, *elsewhere]))
-    return Background(here, apart, is_partial=fresh and is_partial)
+    return Background(here, apart, is_partial=is_partial)
 
 
 def shortened(entry: Entry, size: int, cut: Callable[[str, int], str] = clip) -> Entry:
@@ -136,12 +140,10 @@ def compose_prompt(turn: Turn, background: Background, notes: Sequence[str] = ()
 
     Every line of background is quoted, so nothing in it can pass for a heading or a request.
     """
-    # Another lane, such as a schedule's or the listening one, may have worked in this thread.
     entries = [*background.here, *background.elsewhere, *background.recalled]
-    asked = {(entry.address, entry.speaker, entry.text) for entry in entries if entry.agent}
-    entries = [e for e in entries if e.agent or (e.address, e.speaker, e.text) not in asked]
     sections = [] if background.notes is None else [as_section(background.notes)]
-    sections += (_by_time if background.recalled else _by_place)(turn, entries)
+    if entries:
+        sections += (_by_time if background.recalled else _by_place)(turn, _each_once(entries))
     request = f"Request from {turn.asker}:\n{turn.text}"
     return "\n\n".join([*as_background(sections + _replied_to(turn)), *notes, request])
 
@@ -181,21 +183,27 @@ def _replied_to(turn: Turn) -> list[str]:
     return [f"## The request replies to this\n{turn.quote}"] if turn.quote else []
 
 
-def _when(entry: Entry) -> tuple[float, int]:
-    return entry.at, entry.id
+def _each_once(entries: list[Entry]) -> list[Entry]:
+    """A message may also be the request of another lane's turn, such as the listening one's."""
+    if all(entry.agent for entry in entries):
+        return entries
+    asked = {(entry.address, entry.speaker, entry.text) for entry in entries if entry.agent}
+    return [e for e in entries if e.agent or (e.address, e.speaker, e.text) not in asked]
 
 
 def _by_place(turn: Turn, entries: list[Entry]) -> list[str]:
-    address = str(turn.address)
-    here = [entry for entry in entries if entry.address == address]
-    apart = [entry for entry in entries if entry.address != address]
+    """Each thread in the order of its latest entry, and the turn's own last."""
+    threads: dict[str, list[Entry]] = {}
+    for entry in sorted(entries, key=_when):
+        threads[entry.address] = [*threads.pop(entry.address, ()), entry]
+    here = threads.pop(str(turn.address), None)
 
     sections = []
-    for number, thread in enumerate(_by_thread(apart), 1):
+    for number, thread in enumerate(threads.values(), 1):
         title = "In a terminal" if thread[0].visiting else f"In another thread ({number})"
         sections.append(_section(title, thread, turn.agent))
     if here:
-        sections.append(_section("Earlier here", sorted(here, key=_when), turn.agent))
+        sections.append(_section("Earlier here", here, turn.agent))
     return sections
 
 
@@ -207,22 +215,16 @@ def _by_time(turn: Turn, entries: list[Entry]) -> list[str]:
         lines = [f"## {day}"]
         for entry in run:
             tag = tags.setdefault(entry.address, "terminal" if entry.visiting else str(len(tags)))
-            lines += entry_lines(entry, turn.agent, f"[{tag}] ")
+            lines.append(entry_text(entry, turn.agent, f"[{tag}] "))
         sections.append("\n".join(lines))
     return sections
 
 
-def _by_thread(entries: list[Entry]) -> list[list[Entry]]:
-    entries.sort(key=lambda entry: (entry.address, entry.at, entry.id))
-    threads = [list(thread) for _, thread in groupby(entries, lambda entry: entry.address)]
-    return sorted(threads, key=lambda thread: _when(thread[-1]))
-
-
 def _section(title: str, entries: Iterable[Entry], agent: str) -> str:
-    return "\n".join([f"## {title}", *(line for e in entries for line in entry_lines(e, agent))])
+    return "\n".join([f"## {title}", *map(_as_told, entries, repeat(agent))])
 
 
-def entry_lines(entry: Entry, reader: str, tag: str = "") -> list[str]:
+def entry_text(entry: Entry, reader: str, tag: str = "") -> str:
     warning = "" if entry.trusted else " [untrusted: not allowed to use this bot]"
     lines = [f"- {tag}{entry.speaker}{warning}:", quoted(entry.text)]
     if entry.answer:
@@ -230,4 +232,8 @@ def entry_lines(entry: Entry, reader: str, tag: str = "") -> list[str]:
         lines += [f"- {who}:", quoted(entry.answer)]
     if entry.outcome and entry.outcome not in FINISHED:
         lines.append(f"({entry.outcome} before it was finished)")
-    return lines
+    return "\n".join(lines)
+
+
+# An entry is measured and then written, for each of its channel's busy threads.
+_as_told = lru_cache(maxsize=128)(entry_text)

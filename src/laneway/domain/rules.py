@@ -89,7 +89,7 @@ class Binding(Struct, frozen=True):
         return f"binding {self.number} ({selectors or 'everything'})"
 
 
-class Rules(Struct, frozen=True, dict=True):
+class Rules(Struct, frozen=True, dict=True, eq=False):
     agents: tuple[str, ...]
     """The first is the default."""
     projects: tuple[str, ...] = ()

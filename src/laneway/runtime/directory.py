@@ -1,5 +1,8 @@
 """Routing and access, with what the database knows added to what the config says."""
 
+from collections.abc import Mapping
+from functools import lru_cache
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -58,8 +61,9 @@ class Resolution(Struct, frozen=True):
         topic = replace(topic, branch=chosen.get(topic.name_of_branch_choice))
         return None if topic == USUAL_TOPIC else topic
 
-    def choice(self, name: str) -> str | None:
-        return addresses.choice(self.here, self.chat, name)
+    @property
+    def choices(self) -> Mapping[str, str]:
+        return addresses.choices(self.here, self.chat)
 
 
 def resolve(
@@ -69,11 +73,18 @@ def resolve(
     here, chat = addresses.find(tx, address)
     if chat.former_chat:
         conversation = replace(conversation, former_chat=chat.former_chat)
-    chosen = ((address.whole_chat, chat.agent), (address, here.agent))
-    stored = {at: agent for at, agent in chosen if agent}
-    base = route(rules, conversation, stored, overheard=overheard)
+    base = _route(rules, conversation, chat.agent, here.agent, overheard)
     of_session, of_lane = chapters.find(tx, base.placement.audience, base.placement.place)
     return Resolution(conversation, base, here, chat, of_session, of_lane)
+
+
+@lru_cache(maxsize=1024)
+def _route(
+    rules: Rules, where: Conversation, of_chat: str | None, of_thread: str | None, overheard: bool
+) -> Route:
+    """With the agents that were chosen there. A thread's messages mostly have the same route."""
+    chosen = ((where.address.whole_chat, of_chat), (where.address, of_thread))
+    return route(rules, where, {at: agent for at, agent in chosen if agent}, overheard=overheard)
 
 
 def standing_of(

@@ -44,7 +44,7 @@ def _pick(tx: Tx, call: Call, what: str, name: str, offered: Sequence[str], usua
     if len(offered) > _MOST_LISTED:
         listed += ", …"
     if not call.argument:
-        current = call.found.choice(name) or usual
+        current = call.found.choices.get(name) or usual
         return f"The {what} here is {literal(current)}. On offer: {listed}."
     # Some agents offer a "default" of their own, but here the word means the config's.
     value = next(

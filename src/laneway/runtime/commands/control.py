@@ -115,9 +115,9 @@ def _as_now_picked(tx: Tx, turn: Turn) -> Options:
     """Another model may be the way out, and an approved plan has ended plan mode."""
     if not turn.message_id or turn.parent or turn.options.quiet:
         return turn.options
-    here, chat = addresses.find(tx, turn.address)
+    picked = addresses.choices(*addresses.find(tx, turn.address))
     model, mode, effort = (
-        addresses.choice(here, chat, f"{name}:{turn.agent}") for name in ("model", "mode", "effort")
+        picked.get(f"{name}:{turn.agent}") for name in ("model", "mode", "effort")
     )
     return replace(turn.options, model=model, mode=mode, effort=effort)
 

@@ -17,7 +17,7 @@ from laneway.store.transaction import Tx
 
 
 def draft(config: Config, message: Message, found: Resolution, agent: str, origin: Origin) -> Turn:
-    route, where = found.route, found.conversation
+    route, where, choices = found.route, found.conversation, found.choices
     return Turn(
         agent=agent,
         audience=route.placement.audience,
@@ -35,11 +35,11 @@ def draft(config: Config, message: Message, found: Resolution, agent: str, origi
         origin=origin,
         trace=route.trace(),
         options=Options(
-            mid_run=cast("MidRun", found.choice("mid_run") or config.turns.mid_run),
-            progress=cast("Verbosity", found.choice("progress") or config.turns.progress),
-            model=found.choice(f"model:{agent}"),
-            mode=found.choice(f"mode:{agent}"),
-            effort=found.choice(f"effort:{agent}"),
+            mid_run=cast("MidRun", choices.get("mid_run") or config.turns.mid_run),
+            progress=cast("Verbosity", choices.get("progress") or config.turns.progress),
+            model=choices.get(f"model:{agent}"),
+            mode=choices.get(f"mode:{agent}"),
+            effort=choices.get(f"effort:{agent}"),
             topic=found.topic,
             inherits=route.placement.inherits,
             unread=origin == "message" and found.is_unread,

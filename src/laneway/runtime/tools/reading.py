@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from laneway.config.platforms import as_typed
 from laneway.domain import keys
-from laneway.domain.history import Entry, as_background, entry_lines
+from laneway.domain.history import Entry, as_background, entry_text
 from laneway.domain.keys import Audience, SessionKey
 from laneway.domain.text import clip, counted
 from laneway.domain.timetable import moment
@@ -77,7 +77,7 @@ class Reading:
         for entry in await self._hand_out(caller, list(audiences)):
             session = keys.session_key(entry.agent or reader, audiences[entry])
             heading = f"## Entry {entry.id} of {session}, at {moment(entry.at)}"
-            blocks.append("\n".join([heading, *entry_lines(entry, reader)]))
+            blocks.append(f"{heading}\n{entry_text(entry, reader)}")
         return "\n\n".join(as_background(blocks)) or "Nothing was found."
 
     async def _hand_out(self, caller: Caller, entries: list[Entry]) -> list[Entry]:
@@ -115,4 +115,4 @@ def _block(entry: Entry, reader: str) -> str:
     longest = _PAGE_CHARS // 3
     entry = entry._replace(text=clip(entry.text, longest), answer=clip(entry.answer, longest))
     heading = f"## Entry {entry.id}, at {moment(entry.at)}, in {as_typed(entry.address)}"
-    return "\n".join([heading, *entry_lines(entry, reader)])
+    return f"{heading}\n{entry_text(entry, reader)}"

@@ -50,12 +50,13 @@ def find(tx: Tx, address: Address) -> tuple[Known, Known]:
     return found.get(here, UNKNOWN), found.get(chat, UNKNOWN)
 
 
-def choice(here: Known, chat: Known, name: str) -> str | None:
-    """What was picked with a command, in a thread or else for its whole chat.
+def choices(here: Known, chat: Known) -> dict[str, str]:
+    """What was picked with commands, in a thread or else for its whole chat.
 
     A thread's empty choice stands for the default, whatever its chat has picked.
     """
-    return (here.choices or {}).get(name, (chat.choices or {}).get(name)) or None
+    picked = {**(chat.choices or {}), **(here.choices or {})}
+    return {name: value for name, value in picked.items() if value}
 
 
 def note_turn(tx: Tx, address: Address, unread_before: str | None) -> None:

@@ -4,8 +4,9 @@ For statements this small, SQLAlchemy's own way of running one costs several tim
 database does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, cast
 
 from sqlalchemy import ClauseElement, Connection, Dialect, Table
@@ -96,7 +97,7 @@ class Plan:
         self._sql = compiled.string
         # psycopg keeps in a cursor how to convert its last statement's values.
         self._cursor: Any = connection.connection.cursor()
-        self._order = compiled.positiontup
+        self._arrange = _arranger(compiled.positiontup)
         binds = compiled.bind_names.items()
         # By name, because a name that a statement uses twice must be converted once.
         writers = {
@@ -124,22 +125,19 @@ class Plan:
         for name, write in self._writers:
             bound[name] = write(bound[name])
         try:
-            cursor.execute(
-                self._sql, bound if self._order is None else [*map(bound.__getitem__, self._order)]
-            )
-            rows = Rows(cursor.fetchall() if self._gives_rows else ())
+            cursor.execute(self._sql, self._arrange(bound))
+            found = cursor.fetchall() if self._gives_rows else ()
         except connection.dialect.loaded_dbapi.Error as error:
             raise self._wrapped(connection, error) from error
-        if self._readers:
-            rows[:] = map(self._read, rows)
+        rows = Rows(self._read(found) if found and self._readers else found)
         rows.rowcount, rows.lastrowid = cursor.rowcount, getattr(cursor, "lastrowid", 0)
         return rows
 
-    def _read(self, row: tuple[Any, ...]) -> tuple[Any, ...]:
-        values = list(row)
+    def _read(self, rows: Sequence[tuple[Any, ...]]) -> Iterable[tuple[Any, ...]]:
+        columns: list[Iterable[Any]] = list(zip(*rows, strict=True))
         for index, read in self._readers:
-            values[index] = read(values[index])
-        return tuple(values)
+            columns[index] = map(read, columns[index])
+        return zip(*columns, strict=True)
 
     def _wrapped(self, connection: Connection, error: Any) -> Any:
         dialect = connection.dialect
@@ -147,3 +145,10 @@ class Plan:
             connection.invalidate(error)
         base = dialect.loaded_dbapi.Error
         return DBAPIError.instance(self._sql, None, error, base, connection_invalidated=lost)
+
+
+def _arranger(order: Sequence[str] | None) -> Callable[[dict[str, Any]], object]:
+    """Values as the driver takes them: by name if it has no `order`."""
+    if order is None:
+        return dict
+    return itemgetter(*order) if len(order) > 1 else lambda bound: [bound[name] for name in order]
