@@ -1,13 +1,16 @@
 # Everything is installed inside this folder: Python's packages in .venv, the agents, Synapse
-# and Gitea in .tools.
+# and Gitea in .tools. The tested versions are in constraints.txt and tests/tools.
 
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
-	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+# The newest tested Python that is here, since newer ones are faster.
+PYTHON ?= $(shell for python in python3.15 python3.14 python3.13 python3.12 python3 python3.11; do \
+	$$python -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL := -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python $(INSTALL) --constraint constraints.txt
+SYNAPSE := matrix-synapse==1.163.2
 
-.PHONY: setup run test test-agents lint bench chaos soak tools
+.PHONY: setup run test test-agents lint bench chaos soak tools pins
 
 setup: .venv/.runtime
 	@$(BIN)/laneway init $(ARGS)
@@ -39,33 +42,49 @@ soak: .venv/.dev
 
 tools: .tools/.installed $(foreach tool,synapse gitea github axe,.tools/$(tool)/.installed)
 
+# Moves every pin to the newest version that fits. `make pins ARGS=` adds only what is missing.
+pins: ARGS = --upgrade
+pins: .tools/uv/.installed .tools/.installed
+	$(COMPILE) pyproject.toml --all-extras --output-file constraints.txt
+	echo $(SYNAPSE) | $(COMPILE) - --output-file tests/tools/synapse.txt
+	$(NPM) $(if $(ARGS),update,install) --prefix tests/tools --package-lock-only
+
+COMPILE = .tools/uv/bin/uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
+	--custom-compile-command "make pins" $(ARGS)
+
 $(BIN)/pip:
-	@test -n "$(PYTHON)" || { echo "laneway needs Python 3.11 or later." >&2; exit 1; }
+	@test -n "$(PYTHON)" || { \
+		echo "laneway needs Python 3.11 or later, with venv (on Debian, python3-venv)." >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 
-.venv/.runtime: pyproject.toml | $(BIN)/pip
-	$(PIP) --editable .
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable '.[matrix,postgres]'
 	@touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/pip
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP) --editable '.[dev]'
 	@touch $@ .venv/.runtime
 
-# Under an older Node, npm picks older parts for the agents without saying so.
-NPM := npm install --prefix .tools --save-exact --no-audit --no-fund
-.tools/.installed: Makefile
-	$(NPM) node@24 opencode-ai@1.19.5
-	PATH="$(CURDIR)/.tools/node_modules/.bin:$$PATH" $(NPM) \
-		@agentclientprotocol/claude-agent-acp@0.117.1 \
-		@agentclientprotocol/codex-acp@2.14.1 \
-		@google/gemini-cli@0.72.0
+# The agents need the Node that comes with them. Under an older one, npm leaves out parts of them
+# without saying so, and the second run adds those.
+NPM := PATH="$(CURDIR)/.tools/node_modules/.bin:$$PATH" npm --no-audit --no-fund \
+	--omit-lockfile-registry-resolved
+.tools/.installed: tests/tools/package.json tests/tools/package-lock.json
+	mkdir -p .tools
+	cp $^ .tools
+	npm ci --prefix .tools --no-audit --no-fund --loglevel error
+	$(NPM) install --prefix .tools --no-save
 	@touch $@
 
 # A venv of its own, so that its dependencies and laneway's never meet.
-.tools/synapse/.installed: Makefile
-	$(PYTHON) -m venv .tools/synapse
-	.tools/synapse/bin/pip install --quiet --disable-pip-version-check --only-binary :all: \
-		matrix-synapse==1.163.2
+.tools/synapse/.installed: tests/tools/synapse.txt | $(BIN)/pip
+	$(BIN)/python -m venv --clear .tools/synapse
+	.tools/synapse/bin/python $(INSTALL) --only-binary :all: --requirement $<
+	@touch $@
+
+.tools/uv/.installed: | $(BIN)/pip
+	$(BIN)/python -m venv .tools/uv
+	.tools/uv/bin/python $(INSTALL) uv
 	@touch $@
 
 # One program, which uses the machine's own git.

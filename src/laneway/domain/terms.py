@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from unicodedata import normalize
 
-from Stemmer import Stemmer
+from snowballstemmer import stemmer
 
 from laneway.domain import words
 from laneway.domain.words import HUMP, LETTER, is_dense
@@ -151,7 +151,7 @@ def _root(word: str) -> str:
 
 def _stem(word: str) -> str:
     # A stemmer costs next to nothing to make, and threads can't share one.
-    stem: str = Stemmer("english", 0).stemWord(word)
+    stem: str = stemmer("english").stemWord(word)
     return stem[:_ROOT_LETTERS] if stem[1:] and word.startswith(stem[:-1]) else word[:_ROOT_LETTERS]
 
 
