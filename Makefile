@@ -43,11 +43,13 @@ soak: .venv/.dev
 tools: .tools/.installed $(foreach tool,synapse gitea github axe,.tools/$(tool)/.installed)
 
 # Moves every pin to the newest version that fits. `make pins ARGS=` adds only what is missing.
+# npm runs on the agents' own Node, since under an older one it picks older parts without saying so.
 pins: ARGS = --upgrade
 pins: .tools/uv/.installed .tools/.installed
 	$(COMPILE) pyproject.toml --all-extras --output-file constraints.txt
 	echo $(SYNAPSE) | $(COMPILE) - --output-file tests/tools/synapse.txt
-	$(NPM) $(if $(ARGS),update,install) --prefix tests/tools --package-lock-only
+	PATH="$(CURDIR)/.tools/node_modules/.bin:$$PATH" npm $(if $(ARGS),update,install) \
+		--prefix tests/tools --package-lock-only --omit-lockfile-registry-resolved --loglevel error
 
 COMPILE = .tools/uv/bin/uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make pins" $(ARGS)
@@ -65,15 +67,10 @@ $(BIN)/pip:
 	$(PIP) --editable '.[dev]'
 	@touch $@ .venv/.runtime
 
-# The agents need the Node that comes with them. Under an older one, npm leaves out parts of them
-# without saying so, and the second run adds those.
-NPM := PATH="$(CURDIR)/.tools/node_modules/.bin:$$PATH" npm --no-audit --no-fund \
-	--omit-lockfile-registry-resolved
 .tools/.installed: tests/tools/package.json tests/tools/package-lock.json
 	mkdir -p .tools
 	cp $^ .tools
 	npm ci --prefix .tools --no-audit --no-fund --loglevel error
-	$(NPM) install --prefix .tools --no-save
 	@touch $@
 
 # A venv of its own, so that its dependencies and laneway's never meet.

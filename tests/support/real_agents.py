@@ -30,7 +30,7 @@ def find(name):
     folder = Path(os.environ.get("LANEWAY_TEST_AGENTS") or default).absolute()
     program = shutil.which(PRESETS[name].command[0], path=folder)
     if program is None:
-        pytest.skip(f"needs {name} in {folder}: npm install --prefix .tools {PACKAGES[name]}")
+        pytest.skip(f"needs {name} in {folder}: `make tools` installs it")
     return Path(program)
 
 
