@@ -15,12 +15,6 @@ from laneway.agents.presets import PRESETS
 from laneway.agents.spec import AgentSpec
 
 NAMES = ("opencode", "codex", "claude", "gemini")
-PACKAGES = {
-    "opencode": "opencode-ai@1.19.5",
-    "codex": "@agentclientprotocol/codex-acp@2.14.1",
-    "claude": "@agentclientprotocol/claude-agent-acp@0.117.1",
-    "gemini": "@google/gemini-cli@0.72.0",
-}
 KEY = "dummy-model-key"
 
 
