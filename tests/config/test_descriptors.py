@@ -48,7 +48,7 @@ def test_an_accounts_folder_is_private_and_its_own(tmp_path, monkeypatch):
 async def test_a_missing_extra_fails_only_when_the_account_connects(tmp_path, monkeypatch):
     monkeypatch.setitem(DESCRIPTORS, "matrix", replace(DESCRIPTORS["matrix"], needs=("absent",)))
     adapter = platform_for("home", account_on("matrix"), tmp_path)
-    with pytest.raises(BadCredentialsError, match=r"laneway\[matrix\]"):
+    with pytest.raises(BadCredentialsError, match=r"pip install '\.\[matrix\]'"):
         await adapter.listen(None)
 
 

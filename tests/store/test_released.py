@@ -1,7 +1,9 @@
 """Databases as each released format left them, after a crash. They must open whole for ever."""
 
+import os
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -86,6 +88,25 @@ def test_there_is_no_upgrade_without_a_backup_unless_asked(tmp_path, database_ur
     assert read(state, database_url, FORMAT) == [("0001",)]
     with Database(state, database_url, backs_up=False):
         assert read(state, database_url, FORMAT) == [(migrate.HEAD,)]
+
+
+@pytest.mark.parametrize(("keep_for", "days"), [(None, 30), ("90d", 30), ("7d", 7)])
+async def test_the_backup_of_an_upgrade_expires_and_no_other_does(tmp_path, keep_for, days):
+    load(DUMPS[0], state := tmp_path / "state", None)
+    rig = Rig(tmp_path, None)
+    await rig.start(sessions={"keep_for": keep_for} if keep_for else {})
+    backup = state / "before-upgrade-0001.db"
+    others = [state / "before-upgrade-0001-mine.db", state / "laneway-20270102-030000.db"]
+    try:
+        for age, is_kept in ((days - 0.1, True), (days + 0.1, False)):
+            for path in (backup, *others):
+                path.touch()
+                os.utime(path, (time.time() - age * 86400,) * 2)
+            await rig.gateway.upkeep.sweep()
+            assert backup.exists() == is_kept
+        assert all(path.exists() for path in others)
+    finally:
+        await rig.stop()
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from laneway.cli import output
+from laneway.cli.help import Command
 from laneway.domain.errors import LanewayError
 
 # Young objects are collected less often than by default, and old garbage no later.
@@ -71,9 +72,11 @@ def _app_for(arguments: list[str]) -> typer.Typer:
     for name in _COMMANDS.keys() & arguments[:1] or _COMMANDS:
         command = resolve_name(_COMMANDS[name])
         if isinstance(command, typer.Typer):
+            for subcommand in command.registered_commands:
+                subcommand.cls = Command
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=Command)(command)
     return app
 
 

@@ -113,7 +113,7 @@ def compact(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
     """Delete what has expired, and give the space back to the disk."""
     import asyncio
 
-    from laneway.store.upkeep import forgetting, indexing, maintenance
+    from laneway.store.upkeep import backups, forgetting, indexing, maintenance
 
     config = read_config_offline(config_path)
     where = config.state_dir, config.database_url
@@ -121,6 +121,7 @@ def compact(config_path: ConfigPath = None, as_json: AsJson = False) -> None:
         with _opened(config) as db:
             before = maintenance.size(*where).total
             expired = asyncio.run(forgetting.forget_expired(db, config.sessions.keep_for, progress))
+            backups.forget_expired(config.state_dir, db.clock(), config.sessions.keep_for)
             asyncio.run(indexing.catch_up(db, progress))
         try:
             stack.enter_context(_without_gateway(config))

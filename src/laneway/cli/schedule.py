@@ -53,15 +53,26 @@ def add(
             help="PLATFORM:ACCOUNT:CHAT, with :THREAD if wanted.",
         ),
     ],
-    cron: Annotated[str, typer.Option(help='Five fields, as in "0 9 * * 1-5".')] = "",
-    every: Annotated[str, typer.Option(help="An interval, as in 30m.")] = "",
-    at: Annotated[str, typer.Option(help='Once, at a time such as "2030-01-31 09:00".')] = "",
-    after: Annotated[str, typer.Option("--in", help="Once, after a delay such as 2h.")] = "",
-    timezone: Annotated[
-        str, typer.Option(help="For --cron and --at. Default: the local one.")
+    cron: Annotated[
+        str, typer.Option(metavar="FIELDS", help='Five fields, as in "0 9 * * 1-5".')
     ] = "",
-    name: Annotated[str | None, typer.Option(callback=checked_id, help="Default: made up.")] = None,
-    agent: Annotated[str | None, typer.Option(help="Default: the chat's own.")] = None,
+    every: Annotated[str, typer.Option(metavar="DURATION", help="An interval, as in 30m.")] = "",
+    at: Annotated[
+        str, typer.Option(metavar="TIME", help='Once, at a time such as "2030-01-31 09:00".')
+    ] = "",
+    after: Annotated[
+        str, typer.Option("--in", metavar="DURATION", help="Once, after a delay such as 2h.")
+    ] = "",
+    timezone: Annotated[
+        str, typer.Option(metavar="ZONE", help="For --cron and --at. Default: the local one.")
+    ] = "",
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", callback=checked_id, help="Default: made up."),
+    ] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the chat's own.")
+    ] = None,
     config_path: ConfigPath = None,
     as_json: AsJson = False,
 ) -> None:

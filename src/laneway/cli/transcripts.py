@@ -113,7 +113,10 @@ def export(
         typer.Option("--format", help="Default: markdown, or json for a file named so."),
     ] = None,
     path: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A new file. Default: standard output.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A new file. Default: standard output."
+        ),
     ] = None,
     config_path: ConfigPath = None,
     as_json: AsJson = False,

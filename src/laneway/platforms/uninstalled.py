@@ -20,7 +20,7 @@ class Uninstalled:
         self._fault = f"{descriptor.label} needs libraries that are not installed"
         extra = descriptor.extra
         self._folder = descriptor.account.__module__.rpartition(".")[0]
-        self._fix = f"Install laneway[{extra}]. In a clone, that is `pip install '.[{extra}]'`."
+        self._fix = f"In laneway's clone, run `pip install '.[{extra}]'`."
 
     @property
     def error(self) -> BadCredentialsError:

@@ -129,13 +129,14 @@ class Upkeep:
             log.error("%s", error)
 
     async def sweep(self) -> None:
-        from laneway.store.upkeep import forgetting
+        from laneway.store.upkeep import backups, forgetting
 
         config, workspaces = self.registry.config, self.registry.workspaces
         keep_for = config.sessions.keep_for
         await forgetting.forget_expired(self.db, keep_for)
         if keep_for:
             await forgetting.forget_expired_lanes(self.db, keep_for, self.node, workspaces)
+        await asyncio.to_thread(backups.forget_expired, config.state_dir, self.db.clock(), keep_for)
         if not config.database:
             await forgetting.shrink(config.state_dir)
 

@@ -155,4 +155,6 @@ def _postgresql(url: str) -> Engine:
     except (ArgumentError, ValueError):
         raise StoreError("database must look like postgresql://user@host/name") from None
     except ImportError:
-        raise StoreError("PostgreSQL needs its driver: install laneway[postgres]") from None
+        raise StoreError(
+            "PostgreSQL needs its driver: in laneway's clone, run `pip install '.[postgres]'`"
+        ) from None

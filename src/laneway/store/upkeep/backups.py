@@ -20,6 +20,8 @@ from laneway.store.upkeep.maintenance import Progress, unwatched
 
 log = logging.getLogger(__name__)
 
+_KEPT_AFTER_UPGRADE = 30 * 86400
+
 
 def back_up(state_dir: Path, url: str | None, path: Path, progress: Progress = unwatched) -> None:
     """Write the database as it is at one moment. The file appears only once it is checked."""
@@ -39,6 +41,16 @@ def before_upgrade(state_dir: Path, url: str | None, old_format: str) -> None:
             f"the database wasn't upgraded, because its backup failed. {str(error).rstrip('.')}. "
             "Mend that, or make a backup yourself and run `laneway db upgrade --no-backup`"
         ) from error
+
+
+def forget_expired(state_dir: Path, now: float, keep_for: float | None) -> None:
+    """Nobody asked for an upgrade's backup, and it holds what has since been erased."""
+    period = min(_KEPT_AFTER_UPGRADE, keep_for or _KEPT_AFTER_UPGRADE)
+    for kind in ("db", "dump"):
+        for path in state_dir.glob(f"before-upgrade-{'[0-9]' * 4}.{kind}"):
+            if path.stat().st_mtime < now - period:
+                log.info("deleting %s, the backup from before an upgrade", path)
+                path.unlink(missing_ok=True)
 
 
 def suffix(url: str | None) -> str:
