@@ -22,8 +22,8 @@ _ALL = [
     *(memory.recall, memory.recall_time),
     cluster.cluster,
     projects.checkouts,
-    *(agents.new_thread, agents.open_threads),
+    *(agents.new_thread, agents.first_request, agents.open_threads),
 ]
 SCENARIOS = {scenario.__name__: scenario for scenario in _ALL}
-OFFLINE = {"peers", "new_thread", "open_threads"}
+OFFLINE = {"peers", "new_thread", "first_request", "open_threads"}
 """These run other people's programs, and so only where there is no network."""

@@ -1,6 +1,7 @@
-"""The real agents, on a small git repository, against a model that answers at once."""
+"""The real agents, on a git repository, against a model that answers at once."""
 
 import asyncio
+import secrets
 import statistics
 import time
 from contextlib import asynccontextmanager
@@ -10,6 +11,7 @@ import psutil
 from bench import probes
 from bench.load import Seat
 from bench.rig import serving
+from bench.scenarios import projects
 from tests.support import real_agents, sandboxes
 from tests.support.model_stub import ModelStub
 from tests.support.repositories import make_repository
@@ -41,9 +43,37 @@ async def new_thread(run):
                     yield f"{name}, {case}", figures | {"share_of_cold": to_model / cold}
 
 
+async def first_request(run):
+    """With real agents, on the project of `checkouts`: from a Slack message to the model's request.
+
+    The gateway has filled its reserve, and is at rest before each case. `first` is its first
+    turn, `later` another thread of that channel, and `direct` a direct chat. In a `burst`, three
+    threads of the channel begin a second apart, and the figure is that of the slowest.
+    """
+    project = {"url": str(projects.large_repository(run)), "setup": projects.SETUP}
+    for name in run.among(real_agents.NAMES):
+        async with _real(run, name, projects={"app": project}) as (gateway, on, stub):
+            channel, direct = on.standin.channel(), on.standin.direct(on.bot, on.standin.user(1))
+            cases = {"first": [channel], "later": [channel], "direct": [direct]}
+            cases |= {"burst": [channel] * 3, "next_burst": [channel] * 3}
+            figures = {}
+            for case, chats in cases.items():
+                await projects.until_reserve_has_one(gateway)
+                await _until_quiet(gateway)
+                asked = (_to_model(on, stub, chat, after) for after, chat in enumerate(chats))
+                figures[f"{case}_s"] = max(wait for wait, _ in await asyncio.gather(*asked))
+            yield name, figures
+
+
 async def _first_turn(gateway, on, stub, chat):
     await _until_quiet(gateway)
-    word, user = f"word{len(stub.requests)}x", on.standin.user(1)
+    return await _to_model(on, stub, chat)
+
+
+async def _to_model(on, stub, chat, after=0):
+    """The seconds until the model is asked, and until the first word shows."""
+    await asyncio.sleep(after)
+    word, user = f"word{secrets.token_hex(4)}", on.standin.user(1)
     began = time.time()
     await on.standin.say(on.bot, chat, user, f"do: say {word}")
     request = await stub.arrival(word, timeout=120)
@@ -90,7 +120,9 @@ async def _real(run, name, keys=None, **settings):
     folder = run.folder()
     async with ModelStub() as stub:
         table = real_agents.table(name, stub.url, folder) | (keys or {})
-        table |= {"cwd": str(make_repository(folder / "app")), "sandbox": sandboxes.KIND}
+        table |= {"sandbox": sandboxes.KIND}
+        if "projects" not in settings:
+            table |= {"cwd": str(make_repository(folder / "app"))}
         settings |= {"agents": {name: table}, "turns": {}}
         async with serving(run, "slack", **settings) as (gateway, on):
             yield gateway, on, stub

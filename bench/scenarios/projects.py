@@ -22,8 +22,7 @@ async def checkouts(run):
     plain `git clone --shared` of the same repository is timed, with no setup. The disk is measured
     once the agent has closed.
     """
-    remote, threads = run.folder(), run.size(20, 3)
-    _make_repository(remote, run.size(50_000, 2_000))
+    remote, threads = large_repository(run), run.size(20, 3)
     settings = {
         "projects": {"app": {"url": str(remote), "setup": SETUP}},
         "agents": {"instant": INSTANT | {"lanes_per_process": threads}},
@@ -32,10 +31,10 @@ async def checkouts(run):
         clones = gateway.state / "worktrees"
         waits, plain = [], []
         for number, seat in enumerate(on.chats(threads)):
-            await eventually(lambda: [*clones.glob(".reserve/*/*.note")], timeout=600)
+            await until_reserve_has_one(gateway)
             waits.append(await on.load.ask(seat))
             if number % 4 == 0:
-                await eventually(lambda: [*clones.glob(".reserve/*/*.note")], timeout=600)
+                await until_reserve_has_one(gateway)
                 plain.append(await asyncio.to_thread(_plain_checkout, remote, run.folder()))
         wait, checkout = statistics.median(waits), statistics.median(plain)
         yield (
@@ -56,9 +55,13 @@ async def checkouts(run):
         yield "disk", figures | {"ratio": kept / (each * threads)}
 
 
-def _make_repository(folder, files):
+async def until_reserve_has_one(gateway):
+    await eventually(lambda: [*gateway.state.glob("worktrees/.reserve/*/*.note")], timeout=600)
+
+
+def large_repository(run):
     """Files of about 1 KB, in 100 folders."""
-    chance = random.Random(1)
+    folder, files, chance = run.folder(), run.size(50_000, 2_000), random.Random(1)
     stream = [b"commit refs/heads/main\ncommitter a <a@example.com> 1 +0000\ndata 0\n"]
     contents = {".gitignore": "node_modules/\n.coverage\n"}
     contents |= {f"src/{n % 100}/{n}.txt": chance.randbytes(512).hex() for n in range(files)}
@@ -70,6 +73,7 @@ def _make_repository(folder, files):
     subprocess.run(
         ["git", "fast-import", "--quiet"], cwd=folder, input=b"".join(stream), check=True
     )
+    return folder
 
 
 def _plain_checkout(remote, folder):
