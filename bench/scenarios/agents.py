@@ -48,20 +48,22 @@ async def first_request(run):
 
     The gateway has filled its reserve, and is at rest before each case. `first` is its first
     turn, `later` another thread of that channel, and `direct` a direct chat. In a `burst`, three
-    threads of the channel begin a second apart, and the figure is that of the slowest.
+    threads of the channel begin a second apart, and the figure is that of the slowest. A fourth
+    comes a second later still, and finds the reserve `empty`.
     """
     project = {"url": str(projects.large_repository(run)), "setup": projects.SETUP}
     for name in run.among(real_agents.NAMES):
         async with _real(run, name, projects={"app": project}) as (gateway, on, stub):
             channel, direct = on.standin.channel(), on.standin.direct(on.bot, on.standin.user(1))
-            cases = {"first": [channel], "later": [channel], "direct": [direct]}
-            cases |= {"burst": [channel] * 3, "next_burst": [channel] * 3}
-            figures = {}
-            for case, chats in cases.items():
-                await projects.until_reserve_has_one(gateway)
-                await _until_quiet(gateway)
-                asked = (_to_model(on, stub, chat, after) for after, chat in enumerate(chats))
-                figures[f"{case}_s"] = max(wait for wait, _ in await asyncio.gather(*asked))
+            figures, cases = {}, {"first": channel, "later": channel, "direct": direct}
+            for threads, (case, chat) in enumerate(cases.items()):
+                await projects.until_reserve_has(max(1, threads), gateway)
+                figures[f"{case}_s"], _ = await _first_turn(gateway, on, stub, chat)
+            await projects.until_reserve_has(3, gateway)
+            await _until_quiet(gateway)
+            asked = (_to_model(on, stub, channel, after) for after in range(4))
+            *burst, empty = (wait for wait, _ in await asyncio.gather(*asked))
+            figures |= {"burst_s": max(burst), "empty_s": empty}
             yield name, figures
 
 

@@ -18,7 +18,7 @@ SETUP = "mkdir -p node_modules && cp -r src/1? node_modules && touch .coverage"
 async def checkouts(run):
     """A project of 50,000 files with a setup step, in 20 threads of a Slack channel that only ask.
 
-    Each thread writes once the reserve is full, and is timed until its answer. Between them, a
+    Each thread writes once the reserve has a spare, and is timed until its answer. Between them, a
     plain `git clone --shared` of the same repository is timed, with no setup. The disk is measured
     once the agent has closed.
     """
@@ -31,10 +31,10 @@ async def checkouts(run):
         clones = gateway.state / "worktrees"
         waits, plain = [], []
         for number, seat in enumerate(on.chats(threads)):
-            await until_reserve_has_one(gateway)
+            await until_reserve_has(1, gateway)
             waits.append(await on.load.ask(seat))
             if number % 4 == 0:
-                await until_reserve_has_one(gateway)
+                await until_reserve_has(1, gateway)
                 plain.append(await asyncio.to_thread(_plain_checkout, remote, run.folder()))
         wait, checkout = statistics.median(waits), statistics.median(plain)
         yield (
@@ -49,14 +49,16 @@ async def checkouts(run):
         each = size_of(next(audience.glob("*/*/*/src")).parent) / 1e6
         await gateway.run("config", "set", "pool.close_after", "1s")
         await eventually(lambda: not any(audience.glob("*/*/*/src")), timeout=1800)
+        await eventually(lambda: len([*clones.glob(".reserve/*/*/*.git")]) == 1, timeout=600)
         await eventually(lambda: not any(clones.glob(".trash/*")), timeout=3600)
         kept = size_of(clones, gateway.state / "mirrors", gateway.state / "repositories") / 1e6
         figures = {"checkouts_mb": each * threads, "lanes_mb": lanes_mb(), "with_shared_mb": kept}
         yield "disk", figures | {"ratio": kept / (each * threads)}
 
 
-async def until_reserve_has_one(gateway):
-    await eventually(lambda: [*gateway.state.glob("worktrees/.reserve/*/*.note")], timeout=600)
+async def until_reserve_has(spares, gateway):
+    notes = "worktrees/.reserve/*/*.note"
+    await eventually(lambda: len([*gateway.state.glob(notes)]) >= spares, timeout=600)
 
 
 def large_repository(run):

@@ -162,6 +162,9 @@ class _Guarded:
         async with self.agent.open(seat, saved) as context:
             yield context
 
+    def warm(self) -> None:
+        self.agent.warm()
+
     def secrets(self) -> Collection[str]:
         return self.agent.secrets()
 

@@ -270,6 +270,9 @@ class Agent(Protocol):
         and leaves the saved context as it is.
         """
 
+    def warm(self) -> None:
+        """Have a process ready for the next lane, though none has been opened. Call it often."""
+
     def secrets(self) -> Collection[str]:
         """The keys and the login's tokens that it is given now, which no post may show."""
 

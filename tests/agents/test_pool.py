@@ -121,6 +121,16 @@ async def test_a_new_lane_gets_the_spare_and_another_is_started(rig):
     assert sum(map(alive, rig.started())) == 3
 
 
+async def test_an_agent_that_is_kept_warm_has_a_spare_for_its_first_lane(rig, monkeypatch):
+    monkeypatch.setattr("laneway.agents.acp.agent._SPARE_AFTER", 0)
+    rig.new_pool(spare=True)
+    agent = rig.agent()
+    agent.warm()
+    await until(rig.started)
+    (spare,) = rig.started()
+    assert await Lane(agent).pid() == spare
+
+
 async def test_a_spare_that_is_slow_to_open_its_first_session_opens_an_empty_one(rig):
     rig.new_pool(spare=True)
     agent = rig.agent(preset="opencode")

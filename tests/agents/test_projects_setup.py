@@ -40,6 +40,49 @@ async def test_a_new_thread_takes_the_spare_and_waits_for_no_setup(team, sandbox
     assert await team.sh(seat("2"), line) == f"{NOTES}run"
 
 
+async def test_the_reserve_grows_with_the_open_threads_and_shrinks_when_they_close(team):
+    team.configure(setup=INSTALL, sandboxed=False)
+    counts = []
+    for number in range(4):
+        await team.turn(seat(number))
+        await team.fill_reserve()
+        counts.append(team.spares())
+    assert counts == [1, 2, 3, 3]
+
+    for number in range(4, 7):
+        await team.turn(seat(number))
+        assert team.reports == ["Fetching app"]
+    await team.fill_reserve()
+    for number in range(7):
+        team.folders.let_go(seat(number))
+    assert len([*team.folders.unattended()]) == 7
+    await team.fill_reserve()
+    assert team.spares() == 1
+
+
+@sandboxes.needs_sandbox
+async def test_the_cache_of_setup_is_begun_afresh_after_a_month(team):
+    async def cached():
+        team.configure(setup="mktemp ~/package.XXXX")
+        await team.fill_reserve()
+        assert team.spares() == 1
+        return [*team.state.glob("worktrees/.reserve/*/home/package.*")]
+
+    (old,) = await cached()
+    assert await cached() == [old]
+    os.utime(old.parent.with_suffix(".begun"), (0, 0))
+    (new,) = await cached()
+    assert new != old
+
+
+async def test_no_spare_is_made_while_a_new_threads_agent_starts(team, monkeypatch):
+    monkeypatch.setattr("laneway.agents.workspaces.reserve._HEAD_START", 3600)
+    team.configure(sandboxed=False)
+    await team.turn(seat())
+    await team.folders.tend()
+    assert team.spares() == 0
+
+
 async def test_threads_that_start_together_each_get_their_own(team):
     team.configure(setup=INSTALL)
     cwds = await asyncio.gather(team.fill_reserve(), *(team.turn(seat(n)) for n in range(4)))

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import asynccontextmanager
+from unittest.mock import patch
 
 from msgspec.structs import replace
 
@@ -57,7 +58,11 @@ class Team:
 
     async def fill_reserve(self):
         self.folders.keep_spare_of("app")
-        await self.folders.tend()
+        with patch("laneway.agents.workspaces.reserve._HEAD_START", 0):
+            await self.folders.tend()
+
+    def spares(self):
+        return len([*self.state.glob("worktrees/.reserve/*/*.note")])
 
     def let_a_minute_pass(self):
         for noted in self.state.glob("mirrors/*/origin/fetched.json"):

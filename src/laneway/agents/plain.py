@@ -49,6 +49,9 @@ class PlainAgent:
             # No process stays, so the lane keeps its checkout for as long as one would.
             self._workspaces.let_go(seat, after=self._starter.pool.close_after)
 
+    def warm(self) -> None:
+        """Each prompt has a process of its own."""
+
     def secrets(self) -> Collection[str]:
         return self._starter.secrets()
 

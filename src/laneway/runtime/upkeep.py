@@ -48,7 +48,7 @@ class Upkeep:
         """Each needs a task of its own, because a sweep can take minutes."""
         indexing = partial(keep_indexed, self.db)
         rounds = self._keep_reclaiming, self._keep_adopting, self._keep_sweeping
-        often = self.release_unattended, self._tend_reserves, self._empty_trash
+        often = self.release_unattended, self._tend_reserves, self._keep_warm, self._empty_trash
         for_clones = [partial(self._while_there_are_clones, duty) for duty in often]
         return [indexing, *rounds, self._keep_verifying, *for_clones]
 
@@ -81,6 +81,12 @@ class Upkeep:
         for workspaces in current if self.registry.config.projects else ():
             if workspaces not in self._tending or self._tending[workspaces].done():
                 self._tending[workspaces] = self.lifecycle.tasks.spawn(workspaces.tend())
+
+    async def _keep_warm(self) -> None:
+        """A checkout in reserve is of little use if the thread then waits for its agent."""
+        config = self.registry.config
+        for name in filter(config.usual_projects, config.agents_here):
+            self.registry.agents[name].warm()
 
     async def _empty_trash(self) -> None:
         for workspaces in list(self.registry.workspaces.values())[:1]:

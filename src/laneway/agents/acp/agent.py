@@ -1,6 +1,8 @@
 """One configured ACP agent: it finds each lane a process, and keeps a spare one warm."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 
@@ -20,6 +22,10 @@ from laneway.domain.work import Choices, Seat
 from laneway.ports import AgentContext
 
 _MOST_SESSIONS_REMEMBERED = 256
+# A process that starts beside a lane's first prompt, or beside the gateway, slows that down.
+_SPARE_AFTER = 1.5
+# So that an agent which fails to start isn't tried without pause.
+_WARM_EVERY = 60
 
 
 class AcpAgent:
@@ -35,6 +41,8 @@ class AcpAgent:
         self._latest_commands: dict[SessionKey, Commands] = {}
         """By session, because the skills in one audience's folders are no other's to see."""
         self._closed = False
+        self._next_spare: asyncio.TimerHandle | None = None
+        self._warmed_at = -math.inf
 
     @asynccontextmanager
     async def open(self, seat: Seat, saved: str | None) -> AsyncIterator[AgentContext]:
@@ -47,6 +55,14 @@ class AcpAgent:
             yield session
         finally:
             instance.rest(session)
+            if self._next_spare:
+                self._launch_spare()
+
+    def warm(self) -> None:
+        """An unused spare still closes in time, so the next has the operator's latest settings."""
+        if time.monotonic() - self._warmed_at > _WARM_EVERY:
+            self._warmed_at = time.monotonic()
+            self._plan_spare()
 
     def secrets(self) -> Collection[str]:
         return self._starter.secrets()
@@ -76,6 +92,8 @@ class AcpAgent:
 
     async def close(self) -> None:
         self._closed = True
+        if self._next_spare:
+            self._next_spare.cancel()
         for instance in self._instances:
             instance.close()
         await asyncio.gather(*map(asyncio.shield, self._instances.values()))
@@ -207,6 +225,17 @@ class AcpAgent:
         self._latest_commands[session.seat.session] = session.commands
         if len(self._latest_commands) > _MOST_SESSIONS_REMEMBERED:
             del self._latest_commands[next(iter(self._latest_commands))]
+        self._plan_spare()
+
+    def _plan_spare(self) -> None:
+        if self._next_spare is None:
+            loop = asyncio.get_running_loop()
+            self._next_spare = loop.call_later(_SPARE_AFTER, self._launch_spare)
+
+    def _launch_spare(self) -> None:
+        if self._next_spare:
+            self._next_spare.cancel()
+            self._next_spare = None
         if self._pool.keeps_spares and (self._spare is None or self._spare.closed):
             # If it can't start, the lane that needs it will hear why.
             with suppress(AgentError):

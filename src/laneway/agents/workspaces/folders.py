@@ -173,7 +173,7 @@ class Folders:
                 ).run()
                 inode = clone.root.stat().st_ino
         if reserve:
-            reserve.note_turn(took_spare=readied.remade)
+            reserve.note_turn(seat.lane)
         # A command or another process may have released it and made it again in between.
         remade = readied.remade or lane.inode not in (None, inode)
         lane.readied, lane.inode = (seat.topic, clone.cwd), inode
@@ -277,6 +277,8 @@ class Folders:
     def unattended(self) -> Iterator[Seat]:
         for lane, entry in list(self._let_go.items()):
             if entry[0] <= time.monotonic() and self._let_go.get(lane) is entry:
+                for reserve in self._reserves.values():
+                    reserve.note_closed(lane)
                 yield self._let_go.pop(lane)[1]
 
     def keep_spare_of(self, project: str) -> None:

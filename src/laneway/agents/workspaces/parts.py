@@ -127,6 +127,8 @@ class Part:
             mirror.gather_large_files(git.find(START))
         # With no checkout, this lock can only be from an attempt that was killed.
         (self.git_dir / "index.lock").unlink(missing_ok=True)
+        # One worker for each core.
+        git = git.adding(settings={"checkout.workers": "0"})
         try:
             if (self.git_dir / "index").exists():
                 # Before git 2.36, `--all` would also write what a sparse checkout leaves out.

@@ -10,7 +10,7 @@ import math
 import secrets
 import shutil
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
@@ -26,11 +26,17 @@ from laneway.agents.workspaces.codebase import Codebase
 from laneway.agents.workspaces.notes import Prepared
 from laneway.agents.workspaces.parts import Part
 from laneway.agents.workspaces.running import Bench, Report, Shell, in_thread
+from laneway.domain.keys import LaneKey
 
 # Sooner than a turn would, so that few turns wait for the remote.
 _REFETCH_AFTER = 45
 _REFETCH_WHEN_QUIET = 600
 _IN_USE_FOR = 3600
+_MOST_SPARES = 3
+# The agent of a lane that has just taken a spare needs the machine more than the next spare does.
+_HEAD_START = 1.5
+_HOME_KEPT_FOR = 30 * 86400
+_HOME = "home"
 _GIT_DIRS = "[0-9a-f]*/*.git"
 
 
@@ -51,7 +57,7 @@ class Spare:
         self.root = folder / layout.slug(codebase.label, 32)
         self.git_dir = folder / f"{self.root.name}.git"
         self.bench = Bench(
-            self.root, codebase.within, codebase.mirror_folder, folder.parent / "home"
+            self.root, codebase.within, codebase.mirror_folder, folder.parent / _HOME
         )
         self._codebase = codebase
         self._launcher = launcher
@@ -152,54 +158,93 @@ class Spare:
 
 
 class Reserve:
-    """One agent's spares of one project. It keeps one, and makes more while lanes wait."""
+    """One agent's spares of one project. A lane that finds none makes its own."""
 
     def __init__(self, folder: Path, codebase: Codebase, launcher: Launcher, shell: Shell) -> None:
         self._folder = folder
         self._codebase = codebase
         self._launcher = launcher
         self._shell = shell
-        self._filled: asyncio.Event | None = None
-        self._filled_at = self._used_at = -math.inf
+        self._open_lanes: set[LaneKey] = set()
+        self._under_way: asyncio.Event | None = None
+        self._filled_to = 0
+        self._filled_at = self._used_at = self._taken_at = -math.inf
 
     @property
     def is_due(self) -> bool:
-        now = time.monotonic()
-        in_use = now - self._used_at < _IN_USE_FOR
-        return now - self._filled_at > (_REFETCH_AFTER if in_use else _REFETCH_WHEN_QUIET)
+        period = _REFETCH_AFTER if self._is_in_use else _REFETCH_WHEN_QUIET
+        is_stale = time.monotonic() - self._filled_at > period
+        return (is_stale or self._filled_to != self._wanted) and not self._gives_way
 
-    def note_turn(self, *, took_spare: bool) -> None:
+    def note_turn(self, lane: LaneKey) -> None:
+        if not self._is_in_use:
+            self._open_lanes.clear()
         self._used_at = time.monotonic()
-        if took_spare:
-            self._filled_at = -math.inf
+        self._open_lanes.add(lane)
+
+    def note_closed(self, lane: LaneKey) -> None:
+        self._open_lanes.discard(lane)
 
     async def fill(self) -> None:
-        """Have one spare ready, at the newest base."""
-        self._filled_at = time.monotonic()
+        """Have as many spares ready as are wanted, at the newest base."""
+        self._filled_at, self._filled_to = time.monotonic(), self._wanted
         await in_thread(self._codebase.fetch, _REFETCH_AFTER)
-        filled = self._filled = asyncio.Event()
-        try:
-            async with self._held(lambda _: None, retry=False):
-                pass
-        finally:
-            self._filled = None
-            filled.set()
+        self._renew_home()
+        ready: set[Path] = set()
+        while len(ready) < self._wanted and not self._gives_way:
+            under_way = self._under_way = asyncio.Event()
+            try:
+                async with self._held(lambda _: None, retry=False, besides=ready) as spare:
+                    ready.add(spare.folder)
+            finally:
+                self._under_way = None
+                under_way.set()
+            if spare.prepared.failure:
+                break
+        if not self._gives_way:
+            with ExitStack() as locks:
+                while surplus := self._find(locks, ready):
+                    self._discard(surplus.folder)
 
     @asynccontextmanager
     async def spare(self, report: Report) -> AsyncIterator[Spare]:
         """One that is prepared, or whose setup has just failed. If it isn't taken, it stays."""
-        # Only one lane can have the spare that is under way, so only one waits for it.
-        filled, self._filled = self._filled, None
-        if filled:
+        self._note_taking()
+        with ExitStack() as locks:
+            is_one_free = self._find(locks) is not None
+        if self._under_way and not is_one_free:
+            # Only one lane can have the spare that is under way, so only one waits for it.
+            under_way, self._under_way = self._under_way, None
             report("Preparing a checkout")
-            await filled.wait()
-        async with self._held(report, retry=True) as spare:
-            yield spare
+            await under_way.wait()
+        try:
+            async with self._held(report, retry=True) as spare:
+                yield spare
+        finally:
+            self._note_taking()
+
+    @property
+    def _is_in_use(self) -> bool:
+        return time.monotonic() - self._used_at < _IN_USE_FOR
+
+    @property
+    def _wanted(self) -> int:
+        """The more threads are open, the likelier it is that several begin at once."""
+        return max(1, min(len(self._open_lanes), _MOST_SPARES)) if self._is_in_use else 1
+
+    @property
+    def _gives_way(self) -> bool:
+        return time.monotonic() - self._taken_at < _HEAD_START
+
+    def _note_taking(self) -> None:
+        self._taken_at, self._filled_to = time.monotonic(), 0
 
     @asynccontextmanager
-    async def _held(self, report: Report, *, retry: bool) -> AsyncIterator[Spare]:
+    async def _held(
+        self, report: Report, *, retry: bool, besides: Collection[Path] = ()
+    ) -> AsyncIterator[Spare]:
         with ExitStack() as locks:
-            spare = self._find(locks)
+            spare = self._find(locks, besides) or self._begin(locks)
             try:
                 if not spare.is_there:
                     report("Checking out")
@@ -214,36 +259,58 @@ class Reserve:
                 if not spare.is_there:
                     self._discard(spare.folder)
 
-    def _find(self, locks: ExitStack) -> Spare:
-        """The first whole spare that nobody holds, or else a place for a new one."""
-        self._folder.mkdir(0o700, parents=True, exist_ok=True)
-        found = None
-        for folder, lock in self._unheld():
-            spare = Spare(folder, self._codebase, self._launcher)
-            if spare.stock and not found:
-                found = spare
-                locks.callback(lock.release)
-            else:
+    def _find(self, locks: ExitStack, besides: Collection[Path] = ()) -> Spare | None:
+        """The newest whole spare that nobody holds. With none, those left half made are removed."""
+        folders = {git_dir.parent for git_dir in self._folder.glob(_GIT_DIRS)}.difference(besides)
+        for folder in sorted(folders, key=_finished_at, reverse=True):
+            with suppress(Timeout), ExitStack() as held:
+                held.enter_context(_lock(folder))
+                if (spare := Spare(folder, self._codebase, self._launcher)).stock:
+                    locks.enter_context(held.pop_all())
+                    return spare
                 self._discard(folder)
-                lock.release()
-        if found:
-            return found
+        return None
+
+    def _begin(self, locks: ExitStack) -> Spare:
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
         folder = self._folder / secrets.token_hex(4)
-        locks.enter_context(FileLock(folder.with_suffix(".lock"), thread_local=False))
+        locks.enter_context(_lock(folder))
         return Spare(folder, self._codebase, self._launcher)
 
-    def _unheld(self) -> Iterator[tuple[Path, FileLock]]:
-        for folder in sorted({git_dir.parent for git_dir in self._folder.glob(_GIT_DIRS)}):
-            with suppress(Timeout):
-                lock = FileLock(folder.with_suffix(".lock"), thread_local=False)
-                lock.acquire(blocking=False)
-                yield folder, lock
+    def _renew_home(self) -> None:
+        """Package caches only grow, so now and then `setup` starts again from an empty HOME."""
+        begun = self._folder / f"{_HOME}.begun"
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        if not begun.exists():
+            begun.touch()
+        if self._is_in_use or time.time() - begun.stat().st_mtime < _HOME_KEPT_FOR:
+            return
+        with suppress(Timeout), ExitStack() as locks:
+            # A spare may depend on what its setup has put there.
+            names = {path.stem for path in self._folder.iterdir()} - {_HOME}
+            spares = [self._folder / name for name in names]
+            for folder in spares:
+                locks.enter_context(_lock(folder))
+            for folder in spares:
+                self._discard(folder)
+            disk.throw_away(self._folder / _HOME, layout.trash_folder(self._codebase.state_dir))
+            begun.touch()
 
     def _discard(self, folder: Path) -> None:
         folder.with_suffix(".note").unlink(missing_ok=True)
         if any(folder.glob("*.git")):
             disk.throw_away(folder, layout.trash_folder(self._codebase.state_dir))
         folder.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def _lock(spare: Path) -> FileLock:
+    return FileLock(spare.with_suffix(".lock"), thread_local=False, blocking=False)
+
+
+def _finished_at(spare: Path) -> float:
+    with suppress(FileNotFoundError):
+        return spare.with_suffix(".note").stat().st_mtime
+    return 0
 
 
 def copy_ignored(codebase: Codebase, root: Path) -> unsaved.Files:
