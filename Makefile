@@ -14,6 +14,7 @@ SYNAPSE := matrix-synapse==1.163.2
 
 setup: .venv/.runtime
 	@$(BIN)/laneway init $(ARGS)
+	@echo "To put laneway on this shell's PATH first, run: . $(BIN)/activate" >&2
 
 run: .venv/.runtime
 	@$(BIN)/laneway serve --console $(ARGS)

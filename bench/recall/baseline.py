@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from math import log
 
-from Stemmer import Stemmer
+from snowballstemmer import stemmer
 
-_stems = Stemmer("english").stemWords
+_stems = stemmer("english").stemWords
 
 
 class Baseline:

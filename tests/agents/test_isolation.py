@@ -106,7 +106,7 @@ def test_apparmor_gets_its_own_fix(write, missing, tmp_path, monkeypatch, switch
     (tmp_path / "bwrap").chmod(0o755)
     fixes = check_sandbox(write(""), []).fixes
     assert (f'"{tmp_path.resolve()}/bwrap" flags=(unconfined) {{ userns, }}' in fixes) == blamed
-    assert fixes.startswith("Install bubblewrap") != blamed
+    assert fixes.startswith("Allow user namespaces") != blamed
 
 
 async def test_several_people_are_refused_at_the_start(write, missing):

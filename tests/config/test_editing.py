@@ -159,3 +159,16 @@ def test_a_bare_id_needs_a_platform_where_there_are_several(draft, key):
     assert draft.with_value(("bindings", 0, "account"), "home").with_value(*other)
     named = draft.with_value(("people", "alice"), "telegram:42")
     assert named.with_value(("bindings", 0, key), "alice").with_value(*other)
+
+
+def test_a_new_config_explains_each_key_in_its_own_platforms_words(tmp_path):
+    telegram = {"platform": "telegram", "token": "${A}"}
+    matrix = {"platform": "matrix", "token": "${B}", "api_url": "https://matrix.example.org"}
+    accounts = {"phone": telegram, "tablet": telegram | {"token": "${C}"}, "home": matrix}
+    projects = {"app": {"url": "https://github.com/acme/app"}}
+    writing.create(path := tmp_path / "new.toml", {"projects": projects, "accounts": accounts}, {})
+    text = path.read_text()
+    assert "[projects.app]\n# The repository, as `git clone` takes it.\nurl = " in text
+    assert """# The bot's token.\ntoken = "${A}"\n""" in text
+    assert '"telegram"\ntoken = "${C}"\n' in text
+    assert '# An access token that nothing else uses.\ntoken = "${B}"\n' in text

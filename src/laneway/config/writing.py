@@ -14,6 +14,7 @@ from laneway import atomic
 from laneway.config import trust
 from laneway.config.explain import tables
 from laneway.config.load import parse_config, parse_toml, with_an_agent
+from laneway.config.platforms import DESCRIPTORS
 from laneway.config.problems import InputError, Key, dotted, quoted
 from laneway.config.schema import Config
 from laneway.config.text import read_text
@@ -116,23 +117,25 @@ def _secret_line(name: str, value: str) -> str:
 
 def _commented(document: dict[str, Any]) -> str:
     """TOML in which each key, the first time that it appears, has its description above it."""
-    words = {
-        (at[0] if at else "", name): field.description
-        for at, model in tables()
-        if not at or at[1:] in ((), ("NAME",), (0,))
-        for name, field in model.model_fields.items()
+    models = {
+        at[0] if at else "": model for at, model in tables() if at[1:] in ((), ("NAME",), (0,))
     }
+    said: set[tuple[str, str]] = set()
 
     def lines(section: str, table: dict[str, Any]) -> Iterator[str]:
+        is_account = section == "accounts" and table.get("platform") in DESCRIPTORS
+        model = DESCRIPTORS[table["platform"]].account if is_account else models.get(section)
         for name, value in table.items():
-            if description := words.pop((section, name), None):
-                yield f"# {description}"
+            field = model.model_fields.get(name) if model else None
+            if field and field.description and (section, field.description) not in said:
+                said.add((section, field.description))
+                yield f"# {field.description}"
             yield f"{dotted((name,))} = {_inline(value)}"
 
     out = [*lines("", {k: v for k, v in document.items() if not isinstance(v, dict | list)})]
     for section, content in document.items():
         entries: list[tuple[Key, dict[str, Any]]] = []
-        if section in ("agents", "accounts"):
+        if section in ("agents", "projects", "accounts"):
             entries = [((section, name), table) for name, table in content.items()]
         elif isinstance(content, list):
             entries = [((section,), table) for table in content]

@@ -62,6 +62,8 @@ def remedy(fault: str) -> str:
         file = "/etc/apparmor.d/laneway-bwrap"
         command = f"echo {shlex.quote(profile)} | sudo tee {file} && sudo apparmor_parser -r {file}"
         return f"Have AppArmor allow bubblewrap its user namespaces with `{command}`"
+    if bwrap:
+        return "Allow user namespaces (on Linux 5.14 or later; for Docker, see docs/running.md)"
     return "Install bubblewrap (on Linux 5.14 or later, with user namespaces allowed)"
 
 

@@ -32,7 +32,7 @@ def check_reach(spec: AgentSpec, launcher: Launcher, shared: tuple[Path, ...]) -
     """This blocks for a moment."""
     findings = []
     if spec.permissions == "auto" and (cause := why_auto_asks(spec, launcher, shared)):
-        fix = 'Take that away, or set permissions to "ask" or "allow".'
+        fix = 'Change that, or set permissions to "ask" or "allow".'
         findings.append(Finding("warning", f'"auto" acts as "ask", because {cause}', fix))
     if not launcher.confines:
         return findings
