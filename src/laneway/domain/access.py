@@ -1,6 +1,7 @@
 """Who may talk to the agents, and who may act for others."""
 
 from enum import IntEnum
+from functools import lru_cache
 from urllib.parse import unquote
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ class Standing(IntEnum):
     ADMIN = 3
 
 
+@lru_cache(maxsize=1024)
 def standing(
     rules: Rules, conversation: Conversation, *, bot: bool = False, anonymous: bool = False
 ) -> Standing:

@@ -3,6 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import repeat
+from operator import is_not
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -17,6 +20,7 @@ T = TypeVar("T", Message, Deletion, Press)
 MISREADINGS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 """What reading raises when a payload has a shape that it doesn't expect."""
 ODD_PART = Attachment.unreadable("a part of the message")
+_is_given = partial(is_not, None)
 
 
 @contextmanager
@@ -44,15 +48,14 @@ def checked(item: T) -> T:
         _check_ids([item.chat, item.id])
         return item
     at = item.conversation
-    ids = [at.chat, at.sender]
-    ids += [id_ for id_ in (at.thread, at.opens, at.category) if id_ is not None]
+    ids = [at.chat, at.sender, *filter(_is_given, (at.thread, at.opens, at.category))]
     texts = [item.sender_name]
     if isinstance(item, Press):
         texts.append(item.data)
     else:
         ids += [item.id, *item.mentioned]
         texts.append(item.text)
-        files = item.attachments
+        files, numbers = item.attachments, [item.sent_at, item.edited_at]
         if quote := item.quote:
             files += quote.attachments
             ids += [quote.id] if quote.id is not None else []
@@ -61,15 +64,16 @@ def checked(item: T) -> T:
             raise TypeError("not a flag")
         for file in files:
             texts += [file.name, file.media_type, file.ref]
-        sizes: list[int] = [file.size for file in files if file.size is not None]
-        if not all(0 <= number < 2**63 for number in (item.sent_at, item.edited_at, *sizes)):
-            raise ValueError("a time or a size is out of range")
-    if not all(isinstance(text, str) for text in texts):
+            numbers += [file.size] if file.size is not None else []
+        for number in numbers:
+            if not 0 <= number < 2**63:
+                raise ValueError("a time or a size is out of range")
+    if not all(map(isinstance, texts, repeat(str))):
         raise TypeError("not a text")
     _check_ids(ids)
     return item
 
 
-def _check_ids(ids: list[str]) -> None:
-    if not all(isinstance(id_, str) and id_ and id_.isprintable() for id_ in ids):
+def _check_ids(ids: list[Any]) -> None:
+    if not (all(ids) and all(map(str.isprintable, ids))):
         raise TypeError("not an id")

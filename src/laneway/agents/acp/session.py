@@ -4,6 +4,7 @@ import asyncio
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Literal, Protocol
 
 from msgspec.structs import replace
@@ -180,11 +181,12 @@ class Session:
             self._meter.begin()
             params = {"sessionId": self.id, "prompt": blocks}
             reply = self._reply = self._connection.rpc.request("session/prompt", params)
-            reply.add_done_callback(self._replied)
+            # Apart from the reply, which must outlast a cancellation of this wait.
+            replied: asyncio.Future[None] = asyncio.Future()
+            reply.add_done_callback(partial(self._replied, replied))
             try:
-                # Not `shield`, which since Python 3.14 logs the failure that `_stop` may cause.
                 with self._network_for(prompt, listener):
-                    await asyncio.wait([reply])
+                    await replied
                 result = reply.result()
             except asyncio.CancelledError:
                 await self._stop(reply)
@@ -380,8 +382,10 @@ class Session:
         self._learn(await self._connection.call(method, {"sessionId": self.id, **params}))
         setting.current = value
 
-    def _replied(self, reply: asyncio.Future[Json]) -> None:
+    def _replied(self, replied: asyncio.Future[None], reply: asyncio.Future[Json]) -> None:
         reply.exception()  # After a cancellation nobody else looks at it.
+        if not replied.cancelled():
+            replied.set_result(None)
         self._gate.end()
         self._translator.end_message()
 

@@ -1,6 +1,7 @@
 """The sandbox of one process. A spare's is empty at first, and is given a session's later."""
 
 import asyncio
+import os
 import secrets
 import tomllib
 from pathlib import Path, PurePath
@@ -52,6 +53,8 @@ class Cell:
         self._is_spare = False
         self._shown: dict[Path, int | None] = {}
         """The inode of each of the sessions' folders, as it was mounted."""
+        self._relied_on: dict[Path, dict[str, int | None]] = {}
+        """The part of that which each session needs, kept at hand since every turn checks it."""
         self._lock = asyncio.Lock()
         if self.across_sessions:
             self._store = layout.shared_transcripts(state_dir, grants.spec.name)
@@ -65,6 +68,7 @@ class Cell:
             stores = layout.transcripts_in(view.session_folder)
             self._home, self._store = home, stores / (self.store_name or COMMON_STORE)
         self._views.setdefault(view.session_folder, set()).add(view)
+        self._relied_on.pop(view.session_folder, None)
 
     def start(self, program: Program, cwd: Path | None, *, on_terminal: bool = False) -> Tree:
         self._is_spare = not self._views and not self.across_sessions
@@ -124,12 +128,14 @@ class Cell:
 
     def has_lost(self, session_folder: Path) -> bool:
         """Whether a session's folder was deleted. The process would never see its replacement."""
-        folders = {
-            folder
-            for view in self._views.get(session_folder, ())
-            for folder in (self._home, self._store, *view.own, *view.borrowed, *view.others)
-        }
-        return any(_inode(each) != self._shown[each] for each in folders if each in self._shown)
+        if (inodes := self._relied_on.get(session_folder)) is None:
+            inodes = self._relied_on[session_folder] = {
+                str(folder): self._shown[folder]
+                for view in self._views.get(session_folder, ())
+                for folder in (self._home, self._store, *view.own, *view.borrowed, *view.others)
+                if folder in self._shown
+            }
+        return [*map(_inode, inodes)] != [*inodes.values()]
 
     def close(self) -> None:
         self.network.close()
@@ -228,14 +234,15 @@ class Cell:
     def _note_shown(self, folders: list[Mount]) -> None:
         sources = [folder.source or folder.path for folder in folders]
         self._shown |= {source: _inode(source) for source in sources}
+        self._relied_on.clear()
 
 
 def _without(document: homes.Json, keys: tuple[str, ...]) -> homes.Json:
     return {key: value for key, value in document.items() if key not in keys}
 
 
-def _inode(path: Path) -> int | None:
+def _inode(path: Path | str) -> int | None:
     try:
-        return path.stat().st_ino
+        return os.stat(path).st_ino  # noqa: PTH116
     except OSError:
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -185,9 +186,10 @@ class Folders:
             readied, lane.readied = lane.readied, None
             if readied and readied[0] == seat.topic and readied[1].exists():
                 return readied[1]
+            is_whole = all(os.access(path, os.F_OK) for path in lane.needs)
+            if lane.cwd and not seat.topic.project and is_whole:
+                return lane.cwd
             with self._as_agent_error():
-                if lane.cwd and not seat.topic.project and all(map(Path.exists, lane.needs)):
-                    return lane.cwd
                 return await in_thread(self._prepare, lane, seat)
 
     async def export(self, seat: Seat) -> None:

@@ -26,6 +26,7 @@ _ALREADY_DONE = {("reactions.add", "already_reacted"), ("chat.delete", "message_
 class Api:
     def __init__(self, *, bot_token: str, app_token: str, url: str | None) -> None:
         self.url = URL(url or DEFAULT_URL)
+        self._methods = str(self.url).rstrip("/")
         self.scopes: list[str] | None = None
         """The bot's, as of the latest `auth.test`."""
         self._tokens = {"bot_token": bot_token, "app_token": app_token}
@@ -62,7 +63,10 @@ class Api:
     async def _request(self, method: str, token: TokenName, **body: Any) -> Json:
         with reaching("Slack"):
             async with self.session.post(
-                self.url / method, headers=self.authorization(token), allow_redirects=False, **body
+                f"{self._methods}/{method}",
+                headers=self.authorization(token),
+                allow_redirects=False,
+                **body,
             ) as response:
                 content = await response.read()
         check_status(method, response)

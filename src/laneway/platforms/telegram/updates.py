@@ -14,6 +14,11 @@ from laneway.platforms.telegram.entities import Bot, Reading
 
 PLATFORM = "telegram"
 SUBSCRIBED = ("message", "edited_message", "callback_query", "stopped_message_generation")
+# Most messages have no other fields, and are spared the search for twenty kinds of content.
+_OF_PLAIN_TEXT = {
+    *("message_id", "date", "chat", "from", "text", "entities"),
+    *("reply_to_message", "message_thread_id", "is_topic_message"),
+}
 
 
 class Moved(Struct, frozen=True):
@@ -102,6 +107,8 @@ class Translator(Struct, frozen=True):
         return checked(message)
 
     def _read(self, raw: Json) -> tuple[Reading, list[Attachment]]:
+        if raw.keys() <= _OF_PLAIN_TEXT:
+            return entities.read(raw.get("text", ""), raw.get("entities") or (), self.bot), []
         files = media.files_in(raw)
         if "rich_message" in raw:
             reading, embedded = rich.read(raw["rich_message"], self.bot)
