@@ -171,7 +171,7 @@ def _add_sessions(tx: Tx) -> None:
     tx.run(insert(tables.sessions).from_select(names, each.group_by(seat.session)))
 
 
-def _finish_postgresql(tx: Tx) -> None:
+def finish_postgresql(tx: Tx) -> None:
     for name in ("turns", "history"):
         tx.run(text(f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), max(id)) FROM {name}"))
     tx.run(text("ANALYZE"))
@@ -191,4 +191,4 @@ if __name__ == "__main__":
         seed(database, given.turns, given.sessions)
         if given.url:
             with database.transaction() as transaction:
-                _finish_postgresql(transaction)
+                finish_postgresql(transaction)

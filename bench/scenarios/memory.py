@@ -20,6 +20,7 @@ from laneway.store import tables
 from laneway.store.database import Database
 from laneway.store.talk import search_index
 from laneway.store.talk.recall import recall as recall_for
+from tests.support.postgres import Postgres
 
 _CHANNEL = "slack:work:chat:C0"
 _SETTINGS = Sessions()
@@ -38,22 +39,35 @@ async def recall(run):
 
 
 async def recall_time(run):
-    """CPU time of recall for a new thread, in one channel of 100,000 turns on SQLite.
+    """How long recall takes for a new thread, by the clock, in one channel of 100,000 turns.
 
     The words follow Zipf's law, as in `bench/seed.py`. A request has 10 of them, or 200.
     """
+    turns = run.size(100_000, 3000)
+    for case in _times(run.folder(), None, turns):
+        yield case
+    with Postgres() as server:
+        for case in _times(run.folder(), server.new_database(), turns):
+            yield case
+
+
+def _times(folder, url, turns):
     writer = seed.Writer(random.Random(0))
 
     def said(number):
         text, answer = (writer.sentence(words, korean=number % 5 == 0) for words in (10, 30))
         return labelled.Said(number // 4, "U0", text, answer)
 
-    with Database(run.folder(), None) as db:
-        store(db, map(said, range(run.size(100_000, 3000))))
+    with Database(folder, url) as db:
+        store(db, map(said, range(turns)))
+        if url:
+            with db.transaction() as tx:
+                seed.finish_postgresql(tx)
         for words in (10, 200):
             requests = [writer.sentence(words, korean=number % 5 == 0) for number in range(60)]
             times = sorted(prompts(db, request)[2] * 1000 for request in requests)
-            yield f"{words} words", {"median_ms": statistics.median(times), "p95_ms": times[56]}
+            figures = {"median_ms": statistics.median(times), "p95_ms": times[56]}
+            yield f"{'postgresql' if url else 'sqlite'}, {words} words", figures
 
 
 def evidence(new_folder, language, turns, *, held_out=True):
@@ -100,13 +114,13 @@ def store(db, conversation):
 
 
 def prompts(db, request):
-    """A new thread's prompt without recall and with it, and the CPU seconds that recall took."""
+    """A new thread's prompt without recall and with it, and the seconds that recall took."""
     address, place = Address("slack", "work", "C0", "new"), f"{_CHANNEL}:thread:new"
     turn = Turn("coder", _CHANNEL, "shared", place, 1, address, "U0", "U0", "U0", "m", request)
     with db.transaction(writing=False) as tx:
         briefing = rebuild(tx, _SETTINGS, turn)
-    recent, began = briefing.background, time.thread_time()
+    recent, began = briefing.background, time.perf_counter()
     with db.transaction(writing=False) as tx:
         recalled = recall_for(tx, turn, recent, briefing.seen_after, _SETTINGS.history_chars)
-    took = time.thread_time() - began
+    took = time.perf_counter() - began
     return compose_prompt(turn, recent), compose_prompt(turn, recalled), took

@@ -9,8 +9,8 @@ from sqlalchemy import update
 from bench.recall import Said
 from bench.scenarios import memory
 from laneway.domain.dates import dates_in
+from laneway.domain.excerpts import excerpt
 from laneway.domain.history import Entry
-from laneway.domain.relevance import excerpt
 from laneway.domain.terms import terms_in
 from laneway.store.tables import history
 from laneway.store.talk import search_index

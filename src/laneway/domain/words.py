@@ -29,7 +29,9 @@ def terms_of(text: str) -> set[str]:
     """What an index keeps of a text: its words, and each pair of syllables in dense scripts."""
     terms = set()
     for word in set(words_in(normalize("NFKC", text))):
-        if not word.isascii() and is_dense(word):
+        if word.isascii() and (word.islower() or word.isdigit()):
+            terms.add(word[:LONGEST_TERM])
+        elif is_dense(word):
             terms.update([word[at : at + 2] for at in range(len(word))])
         else:
             terms.update([part[:LONGEST_TERM] for part in with_parts(word)])

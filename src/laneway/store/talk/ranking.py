@@ -5,26 +5,29 @@ in no block yet, are read and scored in full.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cache
 from heapq import nlargest
 from itertools import islice, pairwise
+from math import sqrt
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, select
+from sqlalchemy import ColumnElement, select
 
+from laneway.domain.excerpts import excerpt, excerpts
 from laneway.domain.history import Entry, chars_of
-from laneway.domain.relevance import Phrase, Substance, Texts, Weights, excerpt, rarity
+from laneway.domain.relevance import Phrase, Substance, Texts, Weights, rarity
 from laneway.domain.terms import Term, names_in, terms_in
 from laneway.domain.words import lower
+from laneway.store.sql.lists import listed
+from laneway.store.sql.prepared import Prepared
 from laneway.store.tables import history
 from laneway.store.talk import search_index
-from laneway.store.talk.history import TOLD
-from laneway.store.transaction import AnyRow, Tx
+from laneway.store.talk.readable import Readable
 
 # Ranking reads this many candidates, and compares this much of their text. A longer history than
 # this takes more time to look through, so both shrink with it, down to a share.
-_CANDIDATES, _COMPARED_CHARS = 512, 120_000
+_CANDIDATES, _COMPARED_CHARS = 512, 300_000
 _SHORT_HISTORY, _LEAST_EFFORT = 3000, 1 / 8
 # More are waiting only while the index is being rebuilt.
 _MOST_UNINDEXED = 4 * search_index.BLOCK_ENTRIES
@@ -53,8 +56,13 @@ _SUBSTANCE_GAIN = 1.0
 # What two terms add by standing together, as a share of the most that they could.
 _PHRASE_SHARE = 0.5
 
+# Where substance is scarce, it is worth up to this share of the best score without any match.
+_SUBSTANCE_SHARE = 0.4
+# A long entry takes more room, and its excerpt may miss the point. Between these lengths, a score
+# falls with the square root of the length.
+_SHORT_CHARS, _LONG_CHARS = 300, 900
+
 _c = history.c
-_ENTRIES = select(*_c[tuple(TOLD)])
 
 
 def _beside(*same: str) -> list[ColumnElement[Any]]:
@@ -66,8 +74,8 @@ def _beside(*same: str) -> list[ColumnElement[Any]]:
     return [side.offset(step).scalar_subquery() for step in (0, 1) for side in (before, after)]
 
 
-_NEIGHBOURS = select(_c.id, *_beside("place", "chapter"), *_beside("audience")).where(
-    _c.id.in_(bindparam("ids"))
+_NEIGHBOURS = Prepared(
+    select(_c.id, *_beside("place", "chapter"), *_beside("audience")).where(listed(_c.id, "ids"))
 )
 
 
@@ -76,27 +84,23 @@ class Ranking:
 
     def __init__(
         self,
-        tx: Tx,
+        readable: Readable,
         shares: Weights,
         audiences: Sequence[str],
-        readable: ColumnElement[bool],
         also: Sequence[int] = (),
     ) -> None:
         """`also` are entries to rank that may belong to none of the audiences."""
-        self._tx, self._readable = tx, _ENTRIES.where(readable)
-        self._index = index = search_index.View(tx, audiences)
+        self._readable = readable
+        self._index = index = search_index.View(readable.tx, audiences)
         self._entries: dict[int, Entry] = {}
         self._texts: list[Texts] = []
         self._texts_scored = 0
-        self._matches: dict[int, float] = {}
+        self._scored: dict[int, float] = {}
         self._lifts: dict[int, float] = {}
-        self._substance: dict[int, float] = {}
 
-        waiting = self._readable.where(_c.audience.in_(audiences), _c.id > index.until)
-        rows = tx.run(waiting.order_by(_c.id.desc()).limit(_MOST_UNINDEXED)).all()
-        if more := {*also, *index.unseen[:_MOST_UNSEEN]} - {row.id for row in rows}:
-            rows = [*rows, *tx.run(self._readable.where(_c.id.in_(more)))]
-        self._unindexed = self._keep(rows)
+        waiting = readable.latest(index.until, _MOST_UNINDEXED)
+        more = {*also, *index.unseen[:_MOST_UNSEEN]} - {entry.id for entry in waiting}
+        self._unindexed = self._keep(waiting + readable.entries(more))
         self._total = index.entries + len(self._unindexed.entries)
         cost = len(self._unindexed.lowered) + _WORK_PER_BLOCK * index.blocks
         self._affordable = min(max(_WORK // (cost + 1), _FEWEST_TERMS), _MOST_TERMS)
@@ -116,41 +120,62 @@ class Ranking:
     def has_rare_match(self) -> bool:
         return any(weight >= self._rare_weight for weight in self._asked.values())
 
-    def best(self) -> list[tuple[float, Entry]]:
-        """Of two that match alike, the later comes first."""
-        if new := self._texts[self._texts_scored :]:
-            self._matches |= self._scores([*self._asked.items(), *self._phrases.items()], new)
-            self._texts_scored += len(new)
-        scores = dict(self._matches)
+    def best(self) -> list[Entry]:
+        """The entries that match."""
+        return self._in_order(self._with_gains(self._matches(), {}))
+
+    def recalled(self, budget: int) -> Iterator[Entry]:
+        """Excerpts of the matches, of what goes with them, and of what stands out from routine."""
+        matches = self._matches()
+        others = [entry for id_, entry in self._entries.items() if id_ not in matches]
+        substance = Substance(self.best() + others, int(self._effort * _COMPARED_CHARS))
+        self._lift_related(self._in_order(self._with_gains(matches, substance.by_id)), substance)
+
+        scores = dict(self._matches())
         for id_ in self._lifts.keys() & self._entries.keys():
             scores[id_] = scores.get(id_, 0) + self._lifts[id_]
-        is_named = cache(self._is_named)
+            substance.add(self._entries[id_])
+        scores = self._with_gains(scores, substance.by_id)
+        # A request in other words than the decision's matches nothing, but few turns decide.
+        if prior := _SUBSTANCE_SHARE * substance.scarcity * max(scores.values(), default=0):
+            for id_ in filter(substance.by_id.get, substance.by_id):
+                scores[id_] = scores.get(id_, 0) + prior * substance.by_id[id_]
         for id_ in scores:
-            scores[id_] *= 1 + _SUBSTANCE_GAIN * self._substance.get(id_, 0)
+            scores[id_] /= sqrt(min(max(chars_of(self._entries[id_]), _SHORT_CHARS), _LONG_CHARS))
+        return excerpts(self._in_order(scores), self.weights, substance, budget)
+
+    def _matches(self) -> dict[int, float]:
+        if new := self._texts[self._texts_scored :]:
+            self._scored |= self._scores([*self._asked.items(), *self._phrases.items()], new)
+            self._texts_scored += len(new)
+        return self._scored
+
+    def _with_gains(
+        self, scores: dict[int, float], substance: dict[int, float]
+    ) -> dict[int, float]:
+        gained, is_named = {}, cache(self._is_named)
+        for id_, score in scores.items():
+            gained[id_] = score * (1 + _SUBSTANCE_GAIN * substance.get(id_, 0))
             if is_named((entry := self._entries[id_]).speaker):
                 # The answer's words are not the speaker's.
-                scores[id_] *= 1 + _NAMED_GAIN * (1 - len(entry.answer) / chars_of(entry))
-        order = sorted(zip(scores.values(), scores, strict=True), reverse=True)
-        return [(score, self._entries[id_]) for score, id_ in order]
+                gained[id_] *= 1 + _NAMED_GAIN * (1 - len(entry.answer) / chars_of(entry))
+        return gained
 
-    def lift_related(self) -> None:
-        """Lift the matches that have substance, and what goes with them though it match nothing."""
-        substance = Substance(
-            (entry for _, entry in self.best()), int(self._effort * _COMPARED_CHARS)
-        )
-        self._substance = {entry.id: substance.of(entry) for entry in substance.compared}
-        best = self.best()
-        # A lifted entry gains by its own substance, not by that of the one that lifts it.
-        matches = self._matches
+    def _in_order(self, scores: dict[int, float]) -> list[Entry]:
+        """Of two that score alike, the later comes first."""
+        order = sorted(zip(scores.values(), scores, strict=True), reverse=True)
+        return [self._entries[id_] for _, id_ in order]
+
+    def _lift_related(self, best: list[Entry], substance: Substance) -> None:
+        # By the bare match, since a lifted entry gains by its own substance and speaker.
+        matches = self._matches()
         centres = best[: max(_CENTRES // 4, int(self._effort * _CENTRES))]
-        self._lift_neighbours({entry.id: matches[entry.id] for _, entry in centres})
+        self._lift_neighbours({entry.id: matches[entry.id] for entry in centres})
         leads = best[: min(_LEADS, max(1, self._affordable // _FEWEST_TERMS))]
         terms_each = max(self._affordable // max(1, len(leads)), _FEWEST_TERMS // 2)
-        for _, entry in leads:
-            self._lift_similar(entry, matches[entry.id], terms_each)
-        self._read(self._lifts)
-        for id_ in self._lifts.keys() & self._entries.keys() - self._substance.keys():
-            self._substance[id_] = substance.of(self._entries[id_])
+        for entry in leads:
+            part = excerpt(entry, self._asked, _LEAD_CHARS, substance)
+            self._lift_similar(part, matches[entry.id], terms_each)
 
     @property
     def _rare_weight(self) -> float:
@@ -161,7 +186,7 @@ class Ranking:
 
     def _lift_neighbours(self, centres: dict[int, float]) -> None:
         """A turn such as "yes, do that" means what the one before it said."""
-        for centre, *beside in self._tx.run(_NEIGHBOURS, ids=list(centres)).all():
+        for centre, *beside in self._readable.tx.run(_NEIGHBOURS, ids=list(centres)):
             # A turn that is a thread by itself has its neighbours in the channel.
             share, ids = _THREAD_SHARE, beside[: len(_NEARNESS)]
             if not any(ids):
@@ -173,10 +198,13 @@ class Ranking:
 
     def _lift_similar(self, lead: Entry, score: float, most_terms: int) -> None:
         """The turn that replaces Black need not say "formatter", but the one that chose it does."""
-        part = excerpt(lead, self._asked, _LEAD_CHARS)
-        text = f"{part.text}\n{part.answer}"
-        its = terms_in(text).items()
-        new = {t: share for t, share in its if t not in self._asked and not t.root.isdigit()}
+        text = f"{lead.text}\n{lead.answer}"
+        # A number of one or two digits means something else each time, unlike a port or a status.
+        new = {
+            term: share
+            for term, share in terms_in(text).items()
+            if term not in self._asked and (term.root[2:] or not term.root.isdigit())
+        }
         weights = self._look_up(self._rarest(new, most_terms, names_in(text)), 4 * _SIMILAR)
         # Common words make any two entries alike.
         least = self._rare_weight
@@ -208,9 +236,7 @@ class Ranking:
         self._read(first := [*islice(likely, candidates)])
         # The index doesn't know what is readable, so other agents' turns may have taken places.
         if (lost := len(set(first) - self._entries.keys())) and (rest := [*likely]):
-            ids = self._readable.with_only_columns(_c.id).where(_c.id.in_(rest))
-            readable = set(self._tx.run(ids).scalars())
-            self._read([id_ for id_ in rest if id_ in readable][:lost])
+            self._read(self._readable.among(rest)[:lost])
         return weights
 
     def _weigh_phrases(self, shares: Weights) -> dict[Phrase, float]:
@@ -234,10 +260,10 @@ class Ranking:
 
     def _read(self, ids: Iterable[int]) -> None:
         if new := set(ids) - self._entries.keys():
-            self._keep(self._tx.run(self._readable.where(_c.id.in_(new))).all())
+            self._keep(self._readable.entries(new))
 
-    def _keep(self, rows: Iterable[AnyRow]) -> Texts:
-        texts = Texts(Entry(*row) for row in rows)
+    def _keep(self, entries: list[Entry]) -> Texts:
+        texts = Texts(entries)
         self._entries |= {entry.id: entry for entry in texts.entries}
         self._texts.append(texts)
         return texts

@@ -3,19 +3,21 @@
 from collections.abc import Collection
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, bindparam, false, func, or_, select, true
+from sqlalchemy import Boolean, bindparam, func, not_, or_, select
 
 from laneway.domain.dates import dates_in
 from laneway.domain.history import Background
 from laneway.domain.recall import with_recalled
-from laneway.domain.relevance import Texts, excerpts
+from laneway.domain.relevance import Texts
 from laneway.domain.terms import Term, terms_in
 from laneway.domain.text import clip
 from laneway.domain.turns import FINISHED, Turn
+from laneway.store.sql.columns import among
 from laneway.store.sql.prepared import Prepared
 from laneway.store.tables import history
 from laneway.store.talk import search_index
 from laneway.store.talk.ranking import Ranking
+from laneway.store.talk.readable import Readable, Walls
 from laneway.store.transaction import Tx
 
 _REQUEST_CHARS = 4000
@@ -36,6 +38,30 @@ _UNINDEXED_WITH = Prepared(
     .where(func.lower(_c.speaker + " " + _c.text + " " + _c.answer).contains(bindparam("start")))
     .limit(1)
 )
+_FIRST_IN_LANE = Prepared(
+    select(func.min(_c.id)).where(
+        _c.place == bindparam("place"), _c.chapter == bindparam("chapter")
+    )
+)
+
+
+def _walls() -> Walls:
+    """All that `history` would have given the lane, had it been recent."""
+    in_audience = _c.audience == bindparam("audience")
+    in_place, in_usual_place = (_c.place == bindparam(name) for name in ("place", "usual_place"))
+    elsewhere = (
+        in_audience
+        & not_(in_place | in_usual_place)
+        & among(_c.outcome, FINISHED)
+        & ((_c.agent == bindparam("agent")) | bindparam("takes_over", type_=Boolean))
+        & (_c.visiting | bindparam("inherits", type_=Boolean))
+    )
+    here = in_place & (_c.chapter == bindparam("chapter"))
+    usual = in_usual_place & (_c.chapter == bindparam("usual_chapter"))
+    return Walls(in_audience, or_(elsewhere, here, usual) & (_c.id <= bindparam("until")))
+
+
+_WALLS = _walls()
 
 
 def recall(tx: Tx, turn: Turn, recent: Background, until: int, budget: int) -> Background:
@@ -48,13 +74,12 @@ def recall(tx: Tx, turn: Turn, recent: Background, until: int, budget: int) -> B
     if not (dates or recent.here or _may_match(tx, turn, terms, recent)):
         return replace(recent, is_partial=True)
     # Under `separate`, a thread's first turn belongs to the channel's session.
-    first = select(func.min(_c.id)).filter_by(place=turn.place, chapter=turn.chapter)
-    also = tx.run(first).scalars().all() if recent.here else ()
-    ranking = Ranking(tx, terms | dates, [turn.audience], _readable(turn) & (_c.id <= until), also)
+    first = tx.run(_FIRST_IN_LANE, place=turn.place, chapter=turn.chapter) if recent.here else ()
+    also = [id_ for (id_,) in first if id_]
+    ranking = Ranking(_readable(tx, turn, until), terms | dates, [turn.audience], also)
     if not ranking.tells_entries_apart():
         return replace(recent, is_partial=True)
-    ranking.lift_related()
-    found = excerpts((entry for _, entry in ranking.best()), ranking.weights, budget)
+    found = ranking.recalled(budget)
     background = with_recalled(turn, recent, found, budget, is_strong=ranking.has_rare_match())
     return replace(background, is_partial=True)
 
@@ -72,14 +97,17 @@ def _may_match(tx: Tx, turn: Turn, terms: Collection[Term], recent: Background) 
     return any(search_index.View(tx, [turn.audience]).holders(telling).values())
 
 
-def _readable(turn: Turn) -> ColumnElement[bool]:
-    """All that `history` would have given the lane, had it been recent."""
-    options, lanes = turn.options, {(turn.place, turn.chapter), turn.usual_lane}
-    elsewhere = (
-        (_c.audience == turn.audience)
-        & _c.place.not_in([place for place, _ in lanes])
-        & _c.outcome.in_(FINISHED)
-        & (true() if options.takes_over else _c.agent == turn.agent)
-        & (_c.visiting | (true() if options.inherits else false()))
-    )
-    return or_(elsewhere, *((_c.place == at) & (_c.chapter == number) for at, number in lanes))
+def _readable(tx: Tx, turn: Turn, until: int) -> Readable:
+    usual_place, usual_chapter = turn.usual_lane
+    values = {
+        "audience": turn.audience,
+        "agent": turn.agent,
+        "place": turn.place,
+        "chapter": turn.chapter,
+        "usual_place": usual_place,
+        "usual_chapter": usual_chapter,
+        "takes_over": turn.options.takes_over,
+        "inherits": turn.options.inherits,
+        "until": until,
+    }
+    return Readable(tx, _WALLS, values)

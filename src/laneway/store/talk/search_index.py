@@ -23,22 +23,23 @@ from sqlalchemy import ColumnElement, bindparam, delete, exists, func, insert, s
 from laneway.domain import words
 from laneway.domain.dates import date_words
 from laneway.domain.terms import Term
-from laneway.store.sql.prepared import Prepared
+from laneway.store.sql.lists import listed
+from laneway.store.sql.prepared import Prepared, Rows
 from laneway.store.sql.utf8 import Utf8
 from laneway.store.tables import history, search_blocks, search_terms
 from laneway.store.talk.transcripts import is_original
-from laneway.store.transaction import AnyRow, Tx
+from laneway.store.transaction import Tx
 
 # Together these bound the newest entries, which are in no block and which every search reads.
 BLOCK_ENTRIES = 1024
 _BLOCK_CHARS = 1_000_000
 
-_SHARDS = 128
+_SHARDS = 512
 _AUDIENCE_SHARDS = 16
 # For each entry that it proposes, a ranking scores this many.
 _SCORED_FOR_EACH = 16
 # It looks at about this many marks to tell how common a term is.
-_SAMPLE = 512
+_SAMPLE = 256
 # Marks are private-use characters, which no term holds.
 _FIRST_MARK = 0xE000
 _LINE = re.compile(rb"\n(\S+) (.*)")
@@ -47,18 +48,31 @@ _LINE_WITHOUT_MARKS = re.compile(r"\n\S+ (?=\n|$)")
 _h, _b, _t = history.c, search_blocks.c, search_terms.c
 _INDEXED_UNTIL = Prepared(select(_b.last).order_by(_b.first.desc()).limit(1))
 _BLOCKS = Prepared(select(_b.first, _b.last, _b.unseen).order_by(_b.first.desc()))
-_SHARDS_OF_BLOCKS = select(_t.block, _t.lines).where(
-    _t.shard.in_(bindparam("shards")), _t.block.in_(bindparam("blocks"))
-)
+_WANTED = listed(_t.shard, "shards"), listed(_t.block, "blocks")
+_SHARDS_OF_BLOCKS = Prepared(select(_t.block, _t.lines).where(*_WANTED))
 # Decoding whole shards, for a line of each, would take longer than reading them.
-_UNDECODED_SHARDS = _SHARDS_OF_BLOCKS.with_only_columns(_t.shard, _t.block, Utf8(_t.lines))
+_UNDECODED_SHARDS = Prepared(select(_t.shard, _t.block, Utf8(_t.lines)).where(*_WANTED))
+_waiting = (
+    select(_h.id, (func.length(_h.text) + func.length(_h.answer)).label("chars"))
+    .where(_h.id > bindparam("done"))
+    .order_by(_h.id)
+    .limit(bindparam("most"))
+)
+_WAITING = Prepared(_waiting)
+_each = _waiting.subquery().c
+_WAITING_IN_ALL = Prepared(select(func.min(_each.id), func.max(_each.id), func.sum(_each.chars)))
+_BATCH = Prepared(
+    select(*_h["id", "audience", "at", "speaker", "text", "answer"], is_original).where(
+        _h.id.between(bindparam("first"), bindparam("last"))
+    )
+)
 _THIS_SHARD = (_t.block == bindparam("in_block"), _t.shard == bindparam("number"))
 
 
 class Batch(Struct, frozen=True):
     first: int
     last: int
-    entries: Sequence[AnyRow]
+    entries: Rows
 
 
 class Block(Struct, frozen=True):
@@ -84,19 +98,22 @@ def next_batch(tx: Tx) -> Batch | None:
     """The entries of the next block, once enough are waiting."""
     if not (span := _next_span(tx)):
         return None
-    query = select(*_h["id", "audience", "at", "speaker", "text", "answer"], is_original)
-    return Batch(*span, tx.run(query.where(_within(*span))).all())
+    first, last = span
+    return Batch(first, last, tx.run(_BATCH, first=first, last=last))
 
 
 def build(batch: Batch) -> Block:
     first, unseen = batch.first, set(range(batch.first, batch.last + 1))
     marks: defaultdict[str, list[str]] = defaultdict(list)
+    # Most entries share these with many others.
+    label_terms, audience_term = cache(words.terms_of), cache(_audience_term)
     for entry, audience, at, speaker, text, answer, original in batch.entries:
         unseen.remove(entry)
         if original:
             mark = _mark(first, entry)
-            terms = words.terms_of(f"{speaker} {date_words(at)}\n{text}\n{answer}")
-            for term in (_audience_term(audience), *terms):
+            marks[audience_term(audience)].append(mark)
+            labels = label_terms(f"{speaker} {date_words(at)}")
+            for term in words.terms_of(f"{text}\n{answer}") | labels:
                 marks[term].append(mark)
         if entry % 16 == 0:
             # Yield the interpreter, so that the threads that carry turns needn't wait for it.
@@ -179,7 +196,7 @@ class View:
         shards: defaultdict[int, list[tuple[int, bytes]]] = defaultdict(list)
         if terms and self._own:
             wanted = {"shards": list({_shard(t.start) for t in terms}), "blocks": list(self._own)}
-            for shard, block, lines in self._tx.run(_UNDECODED_SHARDS, wanted).all():
+            for shard, block, lines in self._tx.run(_UNDECODED_SHARDS, wanted):
                 shards[shard].append((block, lines))
         return {term: _holders(term, shards[_shard(term.start)]) for term in terms}
 
@@ -252,17 +269,19 @@ def _common(some: str, others: str) -> str:
 
 def _next_span(tx: Tx) -> tuple[int, int] | None:
     done = indexed_until(tx)
-    size = func.length(_h.text) + func.length(_h.answer)
-    waiting = select(_h.id, size).where(_h.id > done).order_by(_h.id).limit(BLOCK_ENTRIES)
-    if not (rows := tx.run(waiting).all()):
+    # This runs twice a second beside busy turns, so as a rule it fetches one row.
+    ((oldest, newest, chars),) = tx.run(_WAITING_IN_ALL, done=done, most=BLOCK_ENTRIES)
+    if oldest is None:
         return None
     # Skip a long run of deleted ids, but leave room for ids that are not committed yet.
-    first = max(done + 1, rows[0].id - BLOCK_ENTRIES // 2)
+    first = max(done + 1, oldest - BLOCK_ENTRIES // 2)
     last = first + BLOCK_ENTRIES - 1
-    for row, chars in zip(rows, accumulate(size for _, size in rows), strict=True):
-        if row.id >= last or chars >= _BLOCK_CHARS:
-            return first, min(row.id, last)
-    return None
+    if chars >= _BLOCK_CHARS:
+        rows = tx.run(_WAITING, done=done, most=BLOCK_ENTRIES)
+        for (entry, _), so_far in zip(rows, accumulate(size for _, size in rows), strict=True):
+            if so_far >= _BLOCK_CHARS:
+                return first, min(entry, last)
+    return (first, last) if newest >= last else None
 
 
 def _remove_marks(tx: Tx, block: int, marks: str) -> None:

@@ -27,8 +27,9 @@ async def keep_indexed(db: Database) -> None:
 async def catch_up(db: Database, progress: Progress = unwatched) -> None:
     from laneway.store.talk import search_index
 
-    done, total = 0, await db.read(search_index.backlog)
-    while total and (batch := await db.read(search_index.next_batch)):
+    done = total = 0
+    while batch := await db.read(search_index.next_batch):
+        total = total or await db.read(search_index.backlog)
         progress("Indexing", done, total)
         await db.write(search_index.add_block, await asyncio.to_thread(search_index.build, batch))
         done += len(batch.entries)
