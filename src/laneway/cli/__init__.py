@@ -41,6 +41,8 @@ _COMMANDS = {
 def main() -> None:
     """An expected failure is a message and an exit code. Only a surprise shows a traceback."""
     gc.set_threshold(*GC_THRESHOLDS)
+    # Loading a command leaves no garbage. `_laneway` enables it again, before the command runs.
+    gc.disable()
     # The search for plugins reads every installed package, and a plugin would see the secrets.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     _prepare_streams()
@@ -94,3 +96,5 @@ def _laneway(
     ] = False,
 ) -> None:
     """A gateway between team chat and coding agents."""
+    gc.freeze()
+    gc.enable()

@@ -47,9 +47,10 @@ def named_in(command: Iterable[str]) -> frozenset[Path]:
 def links_in(folder: Path) -> Iterator[Path]:
     """Where the links in a folder lead, as far as they lead anywhere."""
     with suppress(OSError), os.scandir(folder) as entries:
+        real = folder.resolve()
         for entry in entries:
             if entry.is_symlink() and os.path.exists(entry):  # noqa: PTH110
-                yield _next_hop(Path(entry))
+                yield _next_hop(entry, real)
 
 
 @lru_cache(maxsize=32)
@@ -79,7 +80,7 @@ class _Search:
 
     def add_program(self, program: Path) -> None:
         if program.is_symlink() and os.path.exists(program):  # noqa: PTH110
-            self.add_program(_next_hop(program))
+            self.add_program(_next_hop(program, program.parent.resolve()))
         if str(program).startswith(_DISTRIBUTION) or not os.path.isfile(program):  # noqa: PTH113
             return
         if program.parent.name == "bin":
@@ -110,5 +111,6 @@ def _packages_around(path: Path) -> Path | None:
     return next((one for one in reversed(path.parents) if one.name == "node_modules"), None)
 
 
-def _next_hop(link: Path) -> Path:
-    return Path(os.path.normpath(link.parent.resolve() / link.readlink()))
+def _next_hop(link: os.PathLike[str], real_folder: Path) -> Path:
+    """With `os.path`, because a gateway's first turn waits for the thousand links of a system."""
+    return Path(os.path.normpath(os.path.join(real_folder, os.readlink(link))))  # noqa: PTH115, PTH118

@@ -14,7 +14,6 @@ from laneway.domain.work import Seat
 from laneway.store.chats import reuses, shown
 from laneway.store.sql.prepared import Upsert
 from laneway.store.tables import erased_files, files, history, lanes, outbox, questions, seats
-from laneway.store.talk import search_index
 from laneway.store.transaction import Tx
 
 _h = history.c
@@ -59,6 +58,8 @@ def remove(tx: Tx, gone: Sequence[Copy]) -> None:
     if ids := [copy.id for copy in gone]:
         shown.remove_for_entries(tx, ids)
         tx.run(delete(history).where(_h.id.in_(ids)))
+        from laneway.store.talk import search_index
+
         search_index.remove(tx, ids)
 
 
