@@ -7,10 +7,12 @@ may follow the number:
     ping N stream C SIZE     First say C chunks of SIZE characters.
     ping N work S ASKS       Say a word each second for S seconds, and if ASKS is 1, ask halfway.
                              The answer and the request say when they were ready.
+    ping N fetch C HOST/PATH First download that C times, through a tunnel if there is a proxy.
     ping N call TOOL JSON    First call one of the gateway's tools.
 """
 
 import json
+import os
 import re
 import sys
 import threading
@@ -101,6 +103,23 @@ def work(session, seconds, asks):
         time.sleep(1)
 
 
+def fetch(host, path):
+    from http.client import HTTPConnection
+
+    proxy = os.environ.get("HTTPS_PROXY", "").removeprefix("http://")
+    http = HTTPConnection(proxy or host)
+    if proxy:
+        http.set_tunnel(host)
+    http.request("GET", f"/{path}")
+    with http.getresponse() as response:
+        room = bytearray(min(response.length, 2**20))
+        while response.readinto(room):
+            pass
+        if response.status != 200 or response.length:
+            raise RuntimeError(f"status {response.status}, with {response.length} bytes missing")
+    http.close()
+
+
 def obey(request, number, order, tools):
     text = f"pong {number}"
     try:
@@ -116,6 +135,9 @@ def obey(request, number, order, tools):
             case ["work", seconds, asks]:
                 work(request["params"]["sessionId"], int(seconds), int(asks))
                 text += f" ready at {time.monotonic():.3f}"
+            case ["fetch", count, url]:
+                for _ in range(int(count)):
+                    fetch(*url.split("/"))
             case ["call", tool, arguments]:
                 tools.call(tool, json.loads(arguments))
     except Exception as error:

@@ -5,6 +5,7 @@ from bench.scenarios import (
     cluster,
     interfaces,
     memory,
+    network,
     peers,
     platforms,
     projects,
@@ -21,6 +22,7 @@ _ALL = [
     *(waiting.behind, waiting.hops, waiting.paced),
     *(memory.recall, memory.recall_time),
     cluster.cluster,
+    network.proxy,
     projects.checkouts,
     *(agents.new_thread, agents.first_request, agents.open_threads),
 ]

@@ -5,7 +5,7 @@ import logging
 import secrets
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 from laneway.config.schema import Config
@@ -29,7 +29,6 @@ from laneway.runtime.questions import Questions
 from laneway.runtime.registry import Registry
 from laneway.runtime.reloading import Parts, Reloader
 from laneway.runtime.tasks import Tasks, at_most, wait_for
-from laneway.runtime.tools.toolbox import Toolbox
 from laneway.runtime.turns.erasing import Eraser
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.runtime.turns.nudges import Nudges
@@ -45,6 +44,7 @@ if TYPE_CHECKING:
     from laneway.forges import Forge
     from laneway.runtime.publishing import Publishing
     from laneway.runtime.publishing.publisher import Publisher
+    from laneway.runtime.tools.toolbox import Toolbox
     from laneway.store.work.branches import Branch
 
 log = logging.getLogger(__name__)
@@ -106,9 +106,6 @@ class Gateway:
 
         self.schedules = Schedules(db, registry, lifecycle, health, tasks)
         self.webhooks = Webhooks(db, registry, lifecycle)
-        self.toolbox = Toolbox(
-            db, registry, lifecycle, delivery, tasks, self.schedules.wake, self._publisher
-        )
         self._commands = Commands(
             db,
             registry,
@@ -157,6 +154,13 @@ class Gateway:
     @property
     def config(self) -> Config:
         return self.registry.config
+
+    @cached_property
+    def toolbox(self) -> "Toolbox":
+        from laneway.runtime.tools.toolbox import Toolbox
+
+        parts = (self.db, self.registry, self.lifecycle, self.delivery, self.tasks)
+        return Toolbox(*parts, self.schedules.wake, self._publisher)
 
     async def __aenter__(self) -> Self:
         try:

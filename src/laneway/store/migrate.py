@@ -5,7 +5,6 @@ from pathlib import Path
 from sqlalchemy import Connection, inspect, text
 
 from laneway.domain.errors import StoreError
-from laneway.store.cluster.nodes import LEASE_SECONDS
 
 # Named here so that an up-to-date database opens without the cost of importing Alembic.
 HEAD = "0002"
@@ -40,6 +39,8 @@ def stored_format(connection: Connection) -> str | None:
 
 
 def is_postgresql_in_use(connection: Connection) -> bool:
+    from laneway.store.cluster.nodes import LEASE_SECONDS
+
     return bool(connection.scalar(_IN_USE, {"lease": LEASE_SECONDS}))
 
 

@@ -22,8 +22,9 @@ from laneway.domain.work import Choices, Seat
 from laneway.ports import AgentContext
 
 _MOST_SESSIONS_REMEMBERED = 256
-# A process that starts beside a lane's first prompt, or beside the gateway, slows that down.
+# A process that starts beside a lane's first turn, or beside the gateway, slows that down.
 _SPARE_AFTER = 1.5
+_SPARE_AFTER_TURN = 0.05
 # So that an agent which fails to start isn't tried without pause.
 _WARM_EVERY = 60
 
@@ -56,13 +57,13 @@ class AcpAgent:
         finally:
             instance.rest(session)
             if self._next_spare:
-                self._launch_spare()
+                self._plan_spare(_SPARE_AFTER_TURN)
 
     def warm(self) -> None:
         """An unused spare still closes in time, so the next has the operator's latest settings."""
         if time.monotonic() - self._warmed_at > _WARM_EVERY:
             self._warmed_at = time.monotonic()
-            self._plan_spare()
+            self._plan_spare(_SPARE_AFTER)
 
     def secrets(self) -> Collection[str]:
         return self._starter.secrets()
@@ -225,17 +226,17 @@ class AcpAgent:
         self._latest_commands[session.seat.session] = session.commands
         if len(self._latest_commands) > _MOST_SESSIONS_REMEMBERED:
             del self._latest_commands[next(iter(self._latest_commands))]
-        self._plan_spare()
+        self._plan_spare(_SPARE_AFTER)
 
-    def _plan_spare(self) -> None:
-        if self._next_spare is None:
-            loop = asyncio.get_running_loop()
-            self._next_spare = loop.call_later(_SPARE_AFTER, self._launch_spare)
+    def _plan_spare(self, within: float) -> None:
+        loop, planned = asyncio.get_running_loop(), self._next_spare
+        if planned is None or planned.when() > loop.time() + within:
+            if planned:
+                planned.cancel()
+            self._next_spare = loop.call_later(within, self._launch_spare)
 
     def _launch_spare(self) -> None:
-        if self._next_spare:
-            self._next_spare.cancel()
-            self._next_spare = None
+        self._next_spare = None
         if self._pool.keeps_spares and (self._spare is None or self._spare.closed):
             # If it can't start, the lane that needs it will hear why.
             with suppress(AgentError):

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -16,18 +16,7 @@ from laneway.domain.text import clip, one_line
 from laneway.domain.turns import OUR_FAULT
 from laneway.runtime import directory
 from laneway.runtime.background import BackgroundWatch
-from laneway.runtime.commands import (
-    answering,
-    choices,
-    control,
-    forgetting,
-    projects,
-    publishing,
-    remembering,
-    reports,
-    sessions,
-    standing,
-)
+from laneway.runtime.commands import answering
 from laneway.runtime.commands.call import Call, CommandError, Reply
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.directory import Resolution
@@ -64,9 +53,20 @@ class Commands:
     publisher: Callable[[], "Publisher"]
     watch: BackgroundWatch
 
-    def __post_init__(self) -> None:
-        # These run in the transaction that admits them, so the very next message sees their effect.
-        self._stored: dict[str, Callable[[Tx, Call], str | None]] = {
+    @cached_property
+    def _stored(self) -> dict[str, Callable[[Tx, Call], str | None]]:
+        """These run in the transaction that admits them, so the next message sees their effect."""
+        from laneway.runtime.commands import (
+            choices,
+            control,
+            forgetting,
+            remembering,
+            reports,
+            sessions,
+            standing,
+        )
+
+        return {
             "whoami": reports.whoami,
             "why": reports.why,
             "status": reports.status,
@@ -86,8 +86,13 @@ class Commands:
             "progress": choices.progress,
             "grants": standing.command,
         }
-        # These may take a while, so they follow beside the writer, on the node that has the lane.
-        self._slow: dict[str, Callable[[Call], Awaitable[str | Reply]]] = {
+
+    @cached_property
+    def _slow(self) -> dict[str, Callable[[Call], Awaitable[str | Reply]]]:
+        """These take a while, so they follow beside the writer, on the node that has the lane."""
+        from laneway.runtime.commands import choices, projects, publishing, reports, sessions
+
+        return {
             "sessions": lambda call: self.db.read(sessions.sessions, call),
             "help": partial(reports.help, self.registry),
             "effort": partial(choices.for_agent, self.db, self.registry, "effort"),

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from laneway.runtime.tasks import Tasks
 from laneway.runtime.turns.lifecycle import Lifecycle
-from laneway.store.cluster import holdings
 from laneway.store.database import Database
 from laneway.store.transaction import Tx
 from laneway.store.work import turns
@@ -38,6 +37,8 @@ class Nudges:
         ids = self._ids
         while ids or self._missed_some:
             if self._missed_some:
+                from laneway.store.cluster import holdings
+
                 self._missed_some = False
                 ids.extend(await self.db.read_in_order(holdings.open_turns, self.worker))
                 ids.extend(self.lifecycle.awaited)
