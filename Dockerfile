@@ -2,14 +2,14 @@
 
 FROM node:24-trixie-slim AS node
 
-FROM python:3.15-slim-trixie AS build
+FROM python:3.14-slim-trixie AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src
 RUN python -m venv /opt/laneway \
     && /opt/laneway/bin/pip install --no-cache-dir --constraint constraints.txt '.[matrix,postgres]'
 
-FROM python:3.15-slim-trixie
+FROM python:3.14-slim-trixie
 # PostgreSQL's client makes backups, also the one before an upgrade.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends bubblewrap curl git git-crypt git-lfs \

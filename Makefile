@@ -1,10 +1,11 @@
 # Everything is installed inside this folder: Python's packages in .venv, the agents, Synapse
 # and Gitea in .tools. The tested versions are in constraints.txt and tests/tools.
 
-# The newest tested Python that is here, since newer ones are faster.
-PYTHON ?= $(shell for python in python3.15 python3.14 python3.13 python3.12 python3 python3.11; do \
+# Newer Pythons are faster. 3.15 comes last while some dependencies have no wheels for it.
+PYTHON ?= $(shell for python in python3.14 python3.13 python3.12 python3 python3.11 python3.15; do \
 	$$python -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
+EXTRAS = matrix,postgres
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 PIP := $(BIN)/python $(INSTALL) --constraint constraints.txt
@@ -61,7 +62,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) --editable '.[matrix,postgres]'
+	$(PIP) --editable '.[$(EXTRAS)]'
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip

@@ -48,7 +48,7 @@ def test_ask_answers_after_an_install(source, tmp_path, origin):
     if origin == "wheel":
         run(programs / "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
         [requirement] = tmp_path.glob("*.whl")
-    run(programs / "pip", "install", "--no-compile", requirement)
+    run(programs / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", requirement)
     shutil.rmtree(source)
     home.mkdir()
 
