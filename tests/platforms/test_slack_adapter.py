@@ -81,9 +81,17 @@ class TestReceiving:
         first, second = await rig.say("one"), await rig.say("two")
         await rig.until(lambda: socket.acked == 4)
         for said in first, second:
-            one, other = rig.inbox.copies(said)
-            assert one == other
+            (one,) = set(rig.inbox.copies(said))
             assert (one.mentions_bot, one.sender_name) == (True, "user1")
+
+    async def test_twins_that_come_together_are_stored_once_and_then_both_acked(self, rig, socket):
+        rig.inbox.storing.clear()
+        said = await rig.say("hello")
+        await rig.adapter.send(rig.post("echo"))
+        await rig.until(lambda: socket.acked == 1)
+        assert (len(rig.inbox.copies(said)), len(socket.unacked)) == (1, 2)
+        rig.inbox.storing.set()
+        await rig.until(lambda: not socket.unacked)
 
     async def test_an_event_is_acked_only_once_it_is_stored(self, slack, rig, socket):
         rig.inbox.storing.clear()
@@ -123,7 +131,7 @@ class TestReceiving:
         await slack.unfurl(rig.bot, said, "https://example.com")
         await rig.adapter.edit(await rig.adapter.send(rig.post("working")), rig.post("done"))
         await rig.until(lambda: socket.acked == 5)
-        assert [message.edited for message in rig.inbox.messages] == [False, False]
+        assert {message.edited for message in rig.inbox.messages} == {False}
 
     async def test_a_group_dm_is_a_channel(self, slack, rig):
         message = await rig.hear("hello", chat=slack.channel("mpim"))
@@ -177,7 +185,7 @@ class TestNames:
         said = await rig.say("hello")
         await rig.until(lambda: not socket.unacked)
         # A missed deadline would have brought further copies.
-        assert [message.sender_name for message in rig.inbox.copies(said)] == ["", ""]
+        assert [message.sender_name for message in rig.inbox.copies(said)] == [""]
         release.set()
         await rig.adapter.send(rig.post("a round trip"))
         assert (await rig.hear("again")).sender_name == "user1"

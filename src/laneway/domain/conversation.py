@@ -21,8 +21,9 @@ class Address(Struct, frozen=True):
     thread: str | None = None
 
     def __str__(self) -> str:
-        chat = keys.join(self.platform, self.account, self.chat)
-        return chat if self.thread is None else f"{chat}:{keys.encode(self.thread)}"
+        if self.thread is None:
+            return keys.join(self.platform, self.account, self.chat)
+        return keys.join(self.platform, self.account, self.chat, self.thread)
 
     @classmethod
     def parse(cls, text: str) -> Self:

@@ -32,6 +32,7 @@ def split(key: str) -> list[str]:
     return [unquote(part) for part in key.split(":")]
 
 
+@_remembered
 def session_key(agent: str, audience: Audience) -> SessionKey:
     return SessionKey(f"agent:{encode(agent)}:{audience}")
 
@@ -41,10 +42,12 @@ def in_chapter(first: Audience, chapter: int) -> Audience:
     return first if chapter == 1 else Audience(f"{first}:new:{chapter}")
 
 
+@_remembered
 def first_chapter(audience: Audience) -> Audience:
     return Audience(_CHAPTER.sub("", audience))
 
 
+@_remembered
 def lane_key(agent: str, place: str) -> LaneKey:
     return LaneKey(f"lane:{encode(agent)}:{place}")
 

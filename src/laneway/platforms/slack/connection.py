@@ -47,6 +47,7 @@ class Connection:
         self._inbox = inbox
         self._latest: dict[str, asyncio.Event] = {}
         """For each chat with messages on their way: set once the last has reached the inbox."""
+        self._on_their_way: dict[Message, list[Ack]] = {}
         self._previews: dict[tuple[str, str], asyncio.Future[Message]] = {}
 
     async def run(self, url: str) -> NoReturn:
@@ -132,6 +133,19 @@ class Connection:
         return None
 
     async def _receive(self, message: Message, ack: Ack) -> None:
+        """A mention comes as two events. If they come together, one goes to the inbox for both."""
+        if acks := self._on_their_way.get(message):
+            acks.append(ack)
+            return
+        acks = self._on_their_way[message] = [ack]
+        try:
+            await self._hand_on(message)
+        finally:
+            del self._on_their_way[message]
+        for each in acks:
+            await each()
+
+    async def _hand_on(self, message: Message) -> None:
         # A lookup may hold a message up. Later ones of its chat wait for it, and no others do.
         chat = message.conversation.chat
         ahead = self._latest.get(chat)
@@ -145,7 +159,6 @@ class Connection:
             if self._latest.get(chat) is handed_on:
                 del self._latest[chat]
         await self._inbox.receive(message)
-        await ack()
 
     async def _previewed(self, message: Message) -> Message:
         """Slack may add a preview in an edit, which would come too late for the turn."""

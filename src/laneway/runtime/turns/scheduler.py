@@ -98,23 +98,32 @@ class Scheduler:
         if key in self._lanes and key not in self._closed_lanes:
             head = self._lanes[key][0]
             head.first_in_lane_at = monotonic()
+            if self.running < self.slots and not (self.paused or self._next_line()):
+                self._give_slot(head)
+                return
             self._queue_of(head).add(*head.party, head)
         self._dispatch()
 
     def _give_up_slot(self, live: OpenTurn) -> None:
         queue = self._queue_of(live)
-        queue.discard(*live.party, live)
-        self._resumed.discard(*live.party, live)
         if live.has_slot.is_set():
             live.has_slot.clear()
             self.running -= 1
             queue.send_back(*live.party)
+        else:
+            queue.discard(*live.party, live)
+            self._resumed.discard(*live.party, live)
 
     def _dispatch(self) -> None:
-        while self.running < self.slots:
-            queue = self._resumed or (not self.paused and (self._addressed or self._overheard))
-            if not queue:
-                return
-            live = queue.pop()
-            live.has_slot.set()
-            self.running += 1
+        while self.running < self.slots and (line := self._next_line()):
+            self._give_slot(line.pop())
+
+    def _next_line(self) -> SlotLine[OpenTurn]:
+        """It is empty if nobody waits who may have a slot."""
+        if self._resumed or self.paused:
+            return self._resumed
+        return self._addressed or self._overheard
+
+    def _give_slot(self, live: OpenTurn) -> None:
+        live.has_slot.set()
+        self.running += 1
