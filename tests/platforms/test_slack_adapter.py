@@ -86,10 +86,10 @@ class TestReceiving:
 
     async def test_twins_that_come_together_are_stored_once_and_then_both_acked(self, rig, socket):
         rig.inbox.storing.clear()
-        said = await rig.say("hello")
+        await rig.hear("hello")
         await rig.adapter.send(rig.post("echo"))
         await rig.until(lambda: socket.acked == 1)
-        assert (len(rig.inbox.copies(said)), len(socket.unacked)) == (1, 2)
+        assert (len(rig.inbox.messages), len(socket.unacked)) == (1, 2)
         rig.inbox.storing.set()
         await rig.until(lambda: not socket.unacked)
 

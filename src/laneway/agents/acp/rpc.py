@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 RequestId = int | str
+Reply = asyncio.Future[Json]
 
 METHOD_NOT_FOUND = -32601
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -48,15 +49,22 @@ class Rpc:
         self._write = write
         self._handler = handler
         self._ids = itertools.count()
-        self._pending: dict[int, asyncio.Future[Json]] = {}
+        self._pending: dict[int, tuple[Reply, Callable[[Reply], None] | None]] = {}
         self._failure: str | None = None
 
-    def request(self, method: str, params: Json) -> asyncio.Future[Json]:
-        """The result, or an `RpcError`, or an `AgentError` if the peer is gone."""
+    def request(
+        self, method: str, params: Json, on_reply: Callable[[Reply], None] | None = None
+    ) -> Reply:
+        """The result, or an `RpcError`, or an `AgentError` if the peer is gone.
+
+        The requester sees it before whatever follows it on the wire: through `on_reply`, or else
+        because reading pauses for a round of the event loop.
+        """
         if self._failure is not None:
             raise AgentError(self._failure)
         request_id = next(self._ids)
-        reply = self._pending[request_id] = asyncio.get_running_loop().create_future()
+        reply: Reply = asyncio.Future()
+        self._pending[request_id] = reply, on_reply
         self._send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
         return reply
 
@@ -74,22 +82,19 @@ class Rpc:
             except (ValueError, RecursionError):
                 continue  # Agents print banners and warnings among their messages.
             try:
-                settled = self._dispatch(message)
+                must_pause = self._dispatch(message)
             except Exception as error:
                 # Other lanes depend on this loop. The error's own text may quote the message.
                 log.warning("Skipped a message from an agent: %s", type(error).__name__)
                 continue
-            if settled:
-                # Let the requester see its reply before whatever follows it.
+            if must_pause:
                 await asyncio.sleep(0)
 
     def fail(self, reason: str) -> None:
         """Fail every request, open or still to come."""
         self._failure = reason
-        for reply in self._pending.values():
-            if not reply.done():
-                reply.set_exception(AgentError(reason))
-        self._pending.clear()
+        for request_id in list(self._pending):
+            self._settle(request_id, AgentError(reason))
 
     def _dispatch(self, message: object) -> bool:
         match message:
@@ -100,15 +105,23 @@ class Rpc:
             case {"method": str(method), "params": dict(params)}:
                 self._handler.notified(method, params)
             case {"id": int(request_id)} if request_id in self._pending:
-                reply = self._pending.pop(request_id)
-                if reply.cancelled():
-                    return False
                 if error := table(message, "error"):
-                    reply.set_exception(RpcError(error))
-                else:
-                    reply.set_result(table(message, "result"))
-                return True
+                    return self._settle(request_id, RpcError(error))
+                return self._settle(request_id, table(message, "result"))
         return False
+
+    def _settle(self, request_id: int, outcome: Json | Exception) -> bool:
+        """Whether the requester has yet to see it."""
+        reply, on_reply = self._pending.pop(request_id)
+        if reply.cancelled():
+            return False
+        if isinstance(outcome, Exception):
+            reply.set_exception(outcome)
+        else:
+            reply.set_result(outcome)
+        if on_reply:
+            on_reply(reply)
+        return on_reply is None
 
     def _send(self, message: Json) -> None:
         self._write(f"{_encode(message)}\n".encode())

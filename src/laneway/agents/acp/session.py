@@ -180,10 +180,10 @@ class Session:
             self._gate.begin(listener, restrained=self._is_restrained())
             self._meter.begin()
             params = {"sessionId": self.id, "prompt": blocks}
-            reply = self._reply = self._connection.rpc.request("session/prompt", params)
             # Apart from the reply, which must outlast a cancellation of this wait.
             replied: asyncio.Future[None] = asyncio.Future()
-            reply.add_done_callback(partial(self._replied, replied))
+            on_reply = partial(self._replied, replied)
+            reply = self._reply = self._connection.rpc.request("session/prompt", params, on_reply)
             try:
                 with self._network_for(prompt, listener):
                     await replied
