@@ -3,7 +3,7 @@ import gc
 
 from msgspec.structs import replace
 
-from laneway.domain.history import Entry
+from laneway.domain.history import Entry, _as_told
 from laneway.domain.progress import Activity
 from laneway.store.talk import sessions
 from laneway.store.work import turns
@@ -128,6 +128,8 @@ async def test_output_after_the_turn_goes_to_its_thread_and_not_into_the_next_an
 
 async def test_an_open_context_keeps_neither_the_briefing_nor_the_answer_of_its_last_turn(rig):
     def kept():
+        # This holds a fixed number of entries, however many lanes there are.
+        _as_told.cache_clear()
         gc.collect()
         everything = gc.get_objects()
         texts = [one.text for one in everything if type(one) in (Entry, Activity)]
