@@ -21,7 +21,7 @@ from laneway.store import migrate
 from laneway.store.cluster import receipts
 from laneway.store.sql import direct, engines
 from laneway.store.sql.writer import Job, Writer
-from laneway.store.transaction import PassingError, Tx
+from laneway.store.transaction import OvertakenError, PassingError, Tx
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Database:
                 on_failure.pop_all()
         except OSError as error:
             raise StoreError(f"can't use state_dir {self._state_dir}: {error.strerror}") from error
-        # On PostgreSQL a group would hold its locks for too long.
+        # On PostgreSQL, a slow operation would keep other nodes from its neighbours' locks.
         self._writer = Writer(self._commit, one_by_one=bool(self._url))
         return self
 
@@ -94,7 +94,8 @@ class Database:
         with self._connect(writing=writing) as connection:
             if writing:
                 engines.allow_pauses(connection)
-            yield Tx(connection, self.clock())
+            yield (tx := Tx(connection, self.clock()))
+            tx.finish()
 
     def write(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> asyncio.Future[T]:
         """Run an operation after all those asked for earlier. The future ends once it is durable.
@@ -115,6 +116,10 @@ class Database:
         It raises a `BrokenStoreError`, since no wait would mend that.
         """
         return await self._insist(operation, args)
+
+    async def insist_in_batch(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
+        """As `insist`, for a short operation of which many come at once."""
+        return await self._insist(operation, args, batched=True)
 
     async def insist_soon(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """As `insist`, for what can wait a moment to share the commit of the next write."""
@@ -184,7 +189,9 @@ class Database:
 
     def _run(self, writing: bool, operation: Callable[..., T], args: tuple[Any, ...]) -> T:
         with self._connect(writing=writing) as connection:
-            return operation(Tx(connection, self.clock()), *args)
+            result = operation(tx := Tx(connection, self.clock()), *args)
+            tx.finish()
+            return result
 
     def _commit(self, group: list[Job]) -> None:
         try:
@@ -201,12 +208,27 @@ class Database:
     def _try_commit(self, group: list[Job], number: int) -> None:
         writing = not all(job.changes_nothing for job in group)
         with self._connect(writing=writing, kept=True) as connection:
-            worker = self._worker if writing else None
-            if worker and not receipts.enter(Tx(connection, 0), worker, number):
+            tx, worker = Tx(connection, 0), self._worker if writing else None
+            if worker and not receipts.enter(tx, worker, number):
                 return
+            first, *others = group
             for job in group:
-                tx, job.effects = Tx(connection, self.clock()), None
-                job.result, job.effects = job.operation(tx, *job.args), tx.effects
+                job.effects = None
+            with engines.keeping_plans(connection):
+                effects = [self._perform(first, tx)]
+                if others:
+                    # They ask for locks in any order while the batch holds those of the earlier
+                    # ones. Rather than deadlock, it gives way, and each job then runs alone.
+                    with engines.impatient(connection):
+                        effects += [self._perform(job, tx) for job in others]
+                tx.finish()
+            for job, its_effects in zip(group, effects, strict=True):
+                job.effects = its_effects
+
+    def _perform(self, job: Job, tx: Tx) -> list[Callable[[], object]]:
+        tx.now, tx.effects = self.clock(), []
+        job.result = job.operation(tx, *job.args)
+        return tx.effects
 
     def _persist(self, attempt: Callable[[], T]) -> T:
         """A node tries again in place, so that its writes stay in order through an outage."""
@@ -218,8 +240,9 @@ class Database:
                 if not self._worker or time.monotonic() > deadline:
                     raise
                 log.debug("%s; trying again", error)
-                self._abandoned.wait(pause)
-                pause = 0.25
+                if not isinstance(error, OvertakenError):
+                    self._abandoned.wait(pause)
+                    pause = 0.25
 
     def _writers_connection(self) -> AbstractContextManager[Connection]:
         """It stays open, because going to the pool for each commit slows a lone message."""

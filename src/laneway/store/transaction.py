@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, TypeVarTuple, overload
+from typing import Any, Literal, Protocol, TypeVar, TypeVarTuple, overload
 
 from sqlalchemy import Connection, CursorResult, Executable, Row, text
 
@@ -22,20 +22,32 @@ class PassingError(StoreError):
     """A lost connection, or a race with another node: the same operation may work next time."""
 
 
+class OvertakenError(PassingError):
+    """Another node has committed what this transaction counted on. It runs again at once."""
+
+
+class LastStep(Protocol):
+    def finish(self, tx: "Tx") -> None: ...
+
+
+Step = TypeVar("Step", bound=LastStep)
+
+
 class Tx:
-    """One operation's share of a transaction.
+    """A transaction, which several operations may share, one after the other.
 
     An operation runs off the event loop, and may run again if its transaction fails. So it
     changes nothing but the database, and leaves all else to `after`.
     """
 
-    __slots__ = ("_connection", "_locked", "_plans", "effects", "now")
+    __slots__ = ("_connection", "_last_steps", "_locked", "_plans", "effects", "now")
 
     def __init__(self, connection: Connection, now: float) -> None:
         self._connection = connection
         # SQLAlchemy empties `info` when it reconnects, so no plan outlives its cursor.
         self._plans: dict[object, Plan] = connection.info
         self._locked: dict[str, Literal["shared", "exclusive"]] = {}
+        self._last_steps: dict[object, Any] = {}
         self.now = now
         self.effects: list[Callable[[], object]] = []
 
@@ -67,6 +79,17 @@ class Tx:
         if not (have == "exclusive" or (have and shared)):
             self.run(_SHARED_LOCK if shared else _LOCK, name=name)
             self._locked[name] = "shared" if shared else "exclusive"
+
+    def last_step(self, make: Callable[[], Step]) -> Step:
+        """Where operations leave what is done once for all of them, just before the commit."""
+        if make not in self._last_steps:
+            self._last_steps[make] = make()
+        step: Step = self._last_steps[make]
+        return step
+
+    def finish(self) -> None:
+        for step in self._last_steps.values():
+            step.finish(self)
 
     def after(self, effect: Callable[[*Args], object], *args: *Args) -> None:
         """Call this on the event loop once the commit is durable, in the order of commits."""

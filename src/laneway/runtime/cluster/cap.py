@@ -21,7 +21,7 @@ class Cap:
     _wanting: dict[int, asyncio.Future[None]] = field(default_factory=dict)
 
     def ask(self, tx: Tx, turn: Turn, *, resuming: bool) -> bool:
-        return slots.want(tx, turn, self.worker, self._size, resuming=resuming)
+        return tx.last_step(self._new_claims).want(tx, turn.id, resuming=resuming)
 
     async def take(self, turn: Turn, *, resuming: bool) -> None:
         granted: asyncio.Future[None] = asyncio.Future()
@@ -37,7 +37,7 @@ class Cap:
 
     def free(self, tx: Tx, turn: Turn) -> None:
         """Give up a turn's slot, or its position in line."""
-        self._announce(tx, slots.free(tx, turn, self._size))
+        tx.last_step(self._new_claims).free(turn.id)
         # Wake any `take` that still waits for this turn, or its future would leak.
         tx.after(self.grant, turn.id)
 
@@ -60,6 +60,9 @@ class Cap:
     @property
     def _size(self) -> int:
         return self.registry.config.turns.max_concurrent
+
+    def _new_claims(self) -> slots.Claims:
+        return slots.Claims(self.worker, self._size, self._announce)
 
     def _announce(self, tx: Tx, grants: slots.Grants) -> None:
         for worker, turn_id in grants:

@@ -259,7 +259,7 @@ class Lifecycle:
         if (waited := monotonic() - live.first_in_lane_at) > 0.05:
             live.trace["slot_wait"] = round(waited, 2)
         merged = midrun.collect(live, self._scheduler.lane(live.lane))
-        begun = await self.db.insist(self._start, live.turn, merged)
+        begun = await self.db.insist_in_batch(self._start, live.turn, merged)
         if isinstance(begun, tuple):
             # Only the stored request is sure to have every edit, and all that has joined it.
             live.turn, briefing = begun
@@ -275,10 +275,9 @@ class Lifecycle:
             self._end(tx, other, outcome)
         if refusal := budget.exhausted(tx, self.registry.config, turn):
             return Outcome("cancelled", refusal, "budget")
-        # This comes before the slot, because every node waits while this one has the cap locked.
-        briefing = self._brief(tx, turn)
         if not self.coordination.try_slot(tx, turn):
             return None
+        briefing = self._brief(tx, turn)
         if not (started := moves.start(tx, turn)):
             record = turns.find(tx, turn.id)
             return record.stop.outcome if record and record.stop else Outcome("cancelled")
@@ -441,7 +440,7 @@ class Lifecycle:
         """Gives the outcome that was stored, which is a failure if the true one couldn't be."""
         turn = live.turn
         try:
-            await self.db.insist(self._end_with_work, live, outcome)
+            await self.db.insist_in_batch(self._end_with_work, live, outcome)
             return outcome
         except Exception:
             log.exception("the end of turn %d can't be stored", turn.id)

@@ -1,52 +1,64 @@
 """The cap on running turns across all nodes: a semaphore with a line, kept in a table.
 
-Whoever frees a slot hands on the room that there is, so a newcomer has only to count.
+The table changes only under one lock, in a transaction's last step, so whoever has that lock
+waits for no other. Each change hands on the room that there is, so a newcomer has only to count.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 
 from sqlalchemy import (
+    ARRAY,
+    BigInteger,
     ColumnElement,
     Double,
     Integer,
     Text,
+    any_,
     bindparam,
     delete,
+    false,
     func,
     select,
     update,
 )
 
-from laneway.domain.turns import Turn
 from laneway.store.sql.prepared import Prepared, Upsert
 from laneway.store.tables import slots
-from laneway.store.transaction import Tx
+from laneway.store.transaction import OvertakenError, Tx
 
 # `SKIP LOCKED` alone holds no cap: two nodes could each count one free slot, and each take it.
 _LOCK = "slots"
 
 _c = slots.c
-_CAP = bindparam("cap", type_=Integer)
-_taken = select(func.count()).where(_c.held)
-_wanted = select(
-    bindparam("turn", type_=_c.turn_id.type),
-    bindparam("me", type_=Text),
-    bindparam("position", type_=Double),
-    _taken.scalar_subquery() < _CAP,
+_TURNS = bindparam("turns", type_=ARRAY(BigInteger))
+_THESE = _c.turn_id == any_(_TURNS)
+_LOOK = Prepared(
+    select(
+        func.count().filter(~_THESE),
+        func.count().filter(_c.held, _c.turn_id == bindparam("turn")),
+    )
 )
-_WANT = Upsert(
+_wanted = select(
+    func.unnest(_TURNS),
+    bindparam("me", type_=Text),
+    func.unnest(bindparam("ranks", type_=ARRAY(Double))),
+    false(),
+)
+_LINE_UP = Upsert(
     slots,
     lambda insert: (
         insert.from_select(list(_c), _wanted)
         .on_conflict_do_update(index_elements=[_c.turn_id], set_={"worker": insert.excluded.worker})
-        .returning(_c.held)
+        .returning(_c.turn_id, _c.held)
     ),
 )
 
 
 def _freeing(which: ColumnElement[bool]) -> Prepared:
     """One statement, whose other parts still see the rows that it deletes."""
-    room = func.greatest(_CAP - _taken.where(~which).scalar_subquery(), 0)
+    taken = select(func.count()).where(_c.held, ~which).scalar_subquery()
+    room = func.greatest(bindparam("cap", type_=Integer) - taken, 0)
     first_in_line = select(_c.turn_id).where(~_c.held, ~which).order_by(_c.rank).limit(room)
     return Prepared(
         update(slots)
@@ -57,23 +69,61 @@ def _freeing(which: ColumnElement[bool]) -> Prepared:
     )
 
 
-_FREE = _freeing(_c.turn_id == bindparam("turn"))
+_FREE = _freeing(_THESE)
 _FREE_ALL = _freeing(_c.worker == bindparam("whose"))
 
 Grants = list[tuple[str, int]]
 """The worker and id of each turn that has just been given a slot."""
 
 
-def want(tx: Tx, turn: Turn, worker: str, cap: int, *, resuming: bool) -> bool:
-    """True if the turn has a slot now. Otherwise it is in line for one."""
-    tx.lock(_LOCK)
-    rank = 0 if resuming else tx.now
-    return bool(tx.run(_WANT, turn=turn.id, me=worker, position=rank, cap=cap).scalar())
+@dataclass
+class Claims:
+    """The slots that one transaction takes and frees, which are stored as its last step.
 
+    Until then it counts without the lock. If another node takes the last slot meanwhile, the
+    transaction runs again, and finds the cap full.
+    """
 
-def free(tx: Tx, turn: Turn, cap: int) -> Grants:
-    tx.lock(_LOCK)
-    return tx.run(_FREE, turn=turn.id, cap=cap)
+    worker: str
+    cap: int
+    announce: Callable[[Tx, Grants], None]
+    _ranks: dict[int, float] = field(default_factory=dict)
+    """Of the turns that want a slot."""
+    _promised: set[int] = field(default_factory=set)
+    _freed: set[int] = field(default_factory=set)
+    _room: int = 0
+    """What is left of the slots that were free at the last count."""
+
+    def want(self, tx: Tx, turn_id: int, *, resuming: bool) -> bool:
+        """True if the turn has a slot from this commit on. Otherwise it is in line for one."""
+        self._freed.discard(turn_id)
+        self._ranks.pop(turn_id, None)
+        has_one = False
+        if self._room <= 0:
+            ours = [turn_id, *self._ranks, *self._freed]
+            ((others, has_one),) = tx.run(_LOOK, turn=turn_id, turns=ours)
+            self._room = self.cap - others - len(self._ranks)
+        if has_one or self._room > 0:
+            self._promised.add(turn_id)
+        self._room -= 1
+        self._ranks[turn_id] = 0 if resuming else tx.now
+        return turn_id in self._promised
+
+    def free(self, turn_id: int) -> None:
+        self._ranks.pop(turn_id, None)
+        self._promised.discard(turn_id)
+        self._freed.add(turn_id)
+
+    def finish(self, tx: Tx) -> None:
+        tx.lock(_LOCK)
+        have = set()
+        if self._ranks:
+            line = {"turns": list(self._ranks), "ranks": list(self._ranks.values())}
+            have = {turn for turn, is_held in tx.run(_LINE_UP, line, me=self.worker) if is_held}
+        grants = tx.run(_FREE, turns=list(self._freed), cap=self.cap)
+        if self._promised - have - {turn for _, turn in grants}:
+            raise OvertakenError("another node has taken the last slot")
+        self.announce(tx, [grant for grant in grants if grant[1] not in self._promised])
 
 
 def free_all_of(tx: Tx, worker: str, cap: int) -> Grants:

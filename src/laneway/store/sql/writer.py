@@ -15,7 +15,7 @@ from laneway.domain.errors import LeaseLostError
 log = logging.getLogger(__name__)
 
 _LARGEST_GROUP = 200
-_LARGEST_BATCH = 16
+_LARGEST_BATCH = 32
 _SECONDS_FOR_COMPANY = 0.003
 
 
@@ -31,7 +31,7 @@ class Job:
     """It may wait a moment for company, and so spare the disk a sync."""
     result: Any = None
     effects: list[Callable[[], object]] | None = None
-    """Set once the operation has run to its end, so that only the commit is left."""
+    """Set once all of its group have run to their end, so that only the commit is left."""
     error: Exception | None = None
 
 
