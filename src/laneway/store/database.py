@@ -94,8 +94,8 @@ class Database:
         with self._connect(writing=writing) as connection:
             if writing:
                 engines.allow_pauses(connection)
-            yield (tx := Tx(connection, self.clock()))
-            tx.finish()
+            with Tx(connection, self.clock()) as tx:
+                yield tx
 
     def write(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> asyncio.Future[T]:
         """Run an operation after all those asked for earlier. The future ends once it is durable.
@@ -188,10 +188,8 @@ class Database:
                 await asyncio.sleep(2)
 
     def _run(self, writing: bool, operation: Callable[..., T], args: tuple[Any, ...]) -> T:
-        with self._connect(writing=writing) as connection:
-            result = operation(tx := Tx(connection, self.clock()), *args)
-            tx.finish()
-            return result
+        with self._connect(writing=writing) as connection, Tx(connection, self.clock()) as tx:
+            return operation(tx, *args)
 
     def _commit(self, group: list[Job]) -> None:
         try:
@@ -208,20 +206,19 @@ class Database:
     def _try_commit(self, group: list[Job], number: int) -> None:
         writing = not all(job.changes_nothing for job in group)
         with self._connect(writing=writing, kept=True) as connection:
-            tx, worker = Tx(connection, 0), self._worker if writing else None
-            if worker and not receipts.enter(tx, worker, number):
-                return
             first, *others = group
-            for job in group:
-                job.effects = None
-            with engines.keeping_plans(connection):
+            worker = self._worker if writing else None
+            with Tx(connection, 0, runs_ahead=first.batched) as tx:
+                if worker and not receipts.enter(tx, worker, number):
+                    return
+                for job in group:
+                    job.effects = None
                 effects = [self._perform(first, tx)]
                 if others:
                     # They ask for locks in any order while the batch holds those of the earlier
-                    # ones. Rather than deadlock, it gives way, and each job then runs alone.
-                    with engines.impatient(connection):
+                    # ones. Rather than deadlock, it fails, and each job then runs alone.
+                    with tx.impatient():
                         effects += [self._perform(job, tx) for job in others]
-                tx.finish()
             for job, its_effects in zip(group, effects, strict=True):
                 job.effects = its_effects
 

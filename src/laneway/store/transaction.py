@@ -1,13 +1,14 @@
 """What every store function is given."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, Literal, Protocol, TypeVar, TypeVarTuple, overload
+from typing import Any, Literal, Protocol, Self, TypeVar, TypeVarTuple, overload
 
 from sqlalchemy import Connection, CursorResult, Executable, Row, text
 
 from laneway.domain.errors import StoreError
-from laneway.store.sql.prepared import Plan, Prepared, Rows
+from laneway.store.sql.prepared import Prepared, Rows, SqlitePlan
 
 Args = TypeVarTuple("Args")
 AnyRow = Row[*tuple[Any, ...]]
@@ -16,6 +17,8 @@ Values = Mapping[str, Any] | None
 
 _LOCK = Prepared(text("SELECT pg_advisory_xact_lock(hashtextextended(:name, 0))"))
 _SHARED_LOCK = Prepared(text("SELECT pg_advisory_xact_lock_shared(hashtextextended(:name, 0))"))
+_HURRY = Prepared(text("SET LOCAL lock_timeout = '10ms'"))
+_STOP_HURRYING = Prepared(text("SET LOCAL lock_timeout = DEFAULT"))
 
 
 class PassingError(StoreError):
@@ -40,16 +43,32 @@ class Tx:
     changes nothing but the database, and leaves all else to `after`.
     """
 
-    __slots__ = ("_connection", "_last_steps", "_locked", "_plans", "effects", "now")
-
-    def __init__(self, connection: Connection, now: float) -> None:
+    def __init__(self, connection: Connection, now: float, *, runs_ahead: bool = False) -> None:
+        """If it `runs_ahead` of PostgreSQL, a statement's error may be raised by a later one."""
         self._connection = connection
+        self._runs_ahead = runs_ahead
+        self._pipeline = None
+        self._new_plan: Callable[[Prepared, Connection, list[str]], Any] = SqlitePlan
+        if connection.dialect.name == "postgresql":
+            from laneway.store.sql.pipeline import Pipeline, PostgresqlPlan
+
+            self._pipeline, self._new_plan = Pipeline(connection), PostgresqlPlan
         # SQLAlchemy empties `info` when it reconnects, so no plan outlives its cursor.
-        self._plans: dict[object, Plan] = connection.info
+        self._plans: dict[object, Any] = connection.info
         self._locked: dict[str, Literal["shared", "exclusive"]] = {}
         self._last_steps: dict[object, Any] = {}
         self.now = now
         self.effects: list[Callable[[], object]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        """Leave nothing to do but to commit."""
+        if not failure:
+            for step in self._last_steps.values():
+                step.finish(self)
+            self._catch_up()
 
     @overload
     def run(self, statement: Prepared, values: Values = None, /, **more: Any) -> Rows: ...
@@ -62,13 +81,18 @@ class Tx:
     ) -> Rows | Result:
         given = {**values, **more} if values else more
         if not isinstance(statement, Prepared):
+            self._catch_up()
             return self._connection.execute(statement, given)
         if (plan := self._plans.get(key := (statement, *given))) is None:
-            plan = self._plans[key] = Plan(statement, self._connection, list(given))
-        return plan.run(self._connection, given)
+            plan = self._plans[key] = self._new_plan(statement, self._connection, list(given))
+        rows: Rows = plan.run(self._pipeline or self._connection, given)
+        if not self._runs_ahead:
+            self._catch_up()
+        return rows
 
     def run_each(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:
+            self._catch_up()
             self._connection.execute(statement, rows)
 
     def lock(self, name: str, *, shared: bool = False) -> None:
@@ -80,6 +104,15 @@ class Tx:
             self.run(_SHARED_LOCK if shared else _LOCK, name=name)
             self._locked[name] = "shared" if shared else "exclusive"
 
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        """Meanwhile, fail rather than wait more than a moment for any lock, a row's too."""
+        if self._pipeline:
+            self.run(_HURRY)
+        yield
+        if self._pipeline:
+            self.run(_STOP_HURRYING)
+
     def last_step(self, make: Callable[[], Step]) -> Step:
         """Where operations leave what is done once for all of them, just before the commit."""
         if make not in self._last_steps:
@@ -87,10 +120,10 @@ class Tx:
         step: Step = self._last_steps[make]
         return step
 
-    def finish(self) -> None:
-        for step in self._last_steps.values():
-            step.finish(self)
-
     def after(self, effect: Callable[[*Args], object], *args: *Args) -> None:
         """Call this on the event loop once the commit is durable, in the order of commits."""
         self.effects.append(partial(effect, *args))
+
+    def _catch_up(self) -> None:
+        if self._pipeline:
+            self._pipeline.catch_up()

@@ -3,8 +3,8 @@
 import os
 import socket
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -14,14 +14,12 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from laneway.domain.errors import BrokenStoreError, StoreError
 from laneway.store.sql.prepared import Prepared
-from laneway.store.transaction import OvertakenError, PassingError, Tx
+from laneway.store.transaction import PassingError, Tx
 
 SQLITE_FILE = "laneway.db"
 
 _BEGIN_READING = Prepared(text("BEGIN"))
 _BEGIN_WRITING = Prepared(text("BEGIN IMMEDIATE"))
-_HURRY = Prepared(text("SET LOCAL lock_timeout = '10ms'"))
-_STOP_HURRYING = Prepared(text("SET LOCAL lock_timeout = DEFAULT"))
 
 _SQLITE_SETTINGS = (
     "journal_mode = wal",
@@ -44,7 +42,6 @@ POSTGRESQL_SETTINGS: dict[str, Any] = {
 _PASSING = ("08", "25P03", "40", "57P")
 # A standby, a refused login, a full disk, a lock, a cancelled statement, and a failing disk.
 _POSTGRESQL_UNAVAILABLE = ("25006", "28", "53", "55P03", "57", "58")
-_LOCK_TIMED_OUT = "55P03"
 _POSTGRESQL_DAMAGED = ("XX001", "XX002")
 _SQLITE_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _SQLITE_UNAVAILABLE = (
@@ -105,38 +102,6 @@ def allow_pauses(connection: Connection, longest: str = "60s") -> None:
         connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{longest}'")
 
 
-class GaveWayError(StoreError):
-    """Another node has a lock for which the transaction wouldn't wait."""
-
-
-@contextmanager
-def impatient(connection: Connection) -> Iterator[None]:
-    """Meanwhile, wait only a moment for any lock, a row's too."""
-    if connection.dialect.name == "sqlite":
-        yield
-        return
-    tx = Tx(connection, 0)
-    tx.run(_HURRY)
-    try:
-        yield
-    except DBAPIError as error:
-        if getattr(error.orig, "sqlstate", None) == _LOCK_TIMED_OUT:
-            raise GaveWayError from error
-        raise
-    tx.run(_STOP_HURRYING)
-
-
-@contextmanager
-def keeping_plans(connection: Connection) -> Iterator[None]:
-    """Roll back after a clash with another node, past psycopg, which would drop every plan."""
-    try:
-        yield
-    except (GaveWayError, OvertakenError):
-        link: Any = connection.connection.driver_connection
-        link.pgconn.exec_(b"ROLLBACK")
-        raise
-
-
 def is_damage(error: BaseException | None) -> bool:
     """Of an error from either driver."""
     return (
@@ -182,7 +147,8 @@ def _postgresql(url: str) -> Engine:
     try:
         return create_engine(
             make_url(url).set(drivername="postgresql+psycopg"),
-            connect_args=POSTGRESQL_SETTINGS,
+            # If psycopg prepared statements too, it would drop ours with its own at a rollback.
+            connect_args=POSTGRESQL_SETTINGS | {"prepare_threshold": None},
             hide_parameters=True,
             # Otherwise a burst of reads could leave the lease without a connection.
             max_overflow=-1,

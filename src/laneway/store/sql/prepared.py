@@ -94,10 +94,7 @@ class Plan:
         dialect = connection.dialect
         statement = prepared.spelled_for(dialect)
         compiled = cast("SQLCompiler", statement.compile(dialect=dialect, column_keys=names))
-        self._sql = compiled.string
-        # psycopg keeps in a cursor how to convert its last statement's values.
-        self._cursor: Any = connection.connection.cursor()
-        self._arrange = _arranger(compiled.positiontup)
+        self._compiled = compiled
         binds = compiled.bind_names.items()
         # By name, because a name that a statement uses twice must be converted once.
         writers = {
@@ -111,26 +108,37 @@ class Plan:
             for bind, name in binds
             if not bind.required
         }
-        columns = list(getattr(statement, "exported_columns", ()))
-        self._gives_rows = bool(columns)
+        self._columns = list(getattr(statement, "exported_columns", ()))
+
+    def _bind(self, values: dict[str, Any]) -> dict[str, Any]:
+        bound = self._fixed | values
+        for name, write in self._writers:
+            bound[name] = write(bound[name])
+        return bound
+
+
+class SqlitePlan(Plan):
+    def __init__(self, prepared: Prepared, connection: Connection, names: list[str]) -> None:
+        super().__init__(prepared, connection, names)
+        dialect = connection.dialect
+        self._sql = self._compiled.string
+        self._cursor: Any = connection.connection.cursor()
+        self._arrange = _arranger(self._compiled.positiontup or ())
         self._readers = [
             (index, read)
-            for index, column in enumerate(columns)
-            if dialect.name == "sqlite"
-            and (read := column.type.dialect_impl(dialect).result_processor(dialect, None))
+            for index, column in enumerate(self._columns)
+            if (read := column.type.dialect_impl(dialect).result_processor(dialect, None))
         ]
 
     def run(self, connection: Connection, values: dict[str, Any]) -> Rows:
-        cursor, bound = self._cursor, self._fixed | values
-        for name, write in self._writers:
-            bound[name] = write(bound[name])
+        cursor, bound = self._cursor, self._bind(values)
         try:
             cursor.execute(self._sql, self._arrange(bound))
-            found = cursor.fetchall() if self._gives_rows else ()
+            found = cursor.fetchall() if self._columns else ()
         except connection.dialect.loaded_dbapi.Error as error:
-            raise self._wrapped(connection, error) from error
+            raise wrapped(connection, self._sql, error) from error
         rows = Rows(self._read(found) if found and self._readers else found)
-        rows.rowcount, rows.lastrowid = cursor.rowcount, getattr(cursor, "lastrowid", 0)
+        rows.rowcount, rows.lastrowid = cursor.rowcount, cursor.lastrowid
         return rows
 
     def _read(self, rows: Sequence[tuple[Any, ...]]) -> Iterable[tuple[Any, ...]]:
@@ -139,16 +147,15 @@ class Plan:
             columns[index] = map(read, columns[index])
         return zip(*columns, strict=True)
 
-    def _wrapped(self, connection: Connection, error: Any) -> Any:
-        dialect = connection.dialect
-        if lost := dialect.is_disconnect(error, connection.connection, None):
-            connection.invalidate(error)
-        base = dialect.loaded_dbapi.Error
-        return DBAPIError.instance(self._sql, None, error, base, connection_invalidated=lost)
+
+def wrapped(connection: Connection, sql: str, error: Any) -> Any:
+    """A driver's error, as SQLAlchemy would have raised it."""
+    dialect = connection.dialect
+    if not connection.invalidated and dialect.is_disconnect(error, connection.connection, None):
+        connection.invalidate(error)
+    base, lost = dialect.loaded_dbapi.Error, connection.invalidated
+    return DBAPIError.instance(sql, None, error, base, connection_invalidated=lost)
 
 
-def _arranger(order: Sequence[str] | None) -> Callable[[dict[str, Any]], object]:
-    """Values as the driver takes them: by name if it has no `order`."""
-    if order is None:
-        return dict
+def _arranger(order: Sequence[str]) -> Callable[[dict[str, Any]], object]:
     return itemgetter(*order) if len(order) > 1 else lambda bound: [bound[name] for name in order]
