@@ -21,7 +21,7 @@ run: .venv/.runtime
 	@$(BIN)/laneway serve --console $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 test-agents: .venv/.dev .tools/.installed .tools/synapse/.installed
 	$(BIN)/pytest -m real_agent $(ARGS)

@@ -1,16 +1,41 @@
-"""With LANEWAY_TEST_EVERYTHING=1, as in CI, a test that skips has failed."""
+"""How the suite runs. With LANEWAY_TEST_EVERYTHING=1, as in CI, a test that skips has failed."""
 
+import gc
 import os
 import re
 from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["tests.support.postgres", "tests.support.gitea", "tests.support.synapse"]
+from laneway.cli import GC_THRESHOLDS
+
+pytest_plugins = [
+    "tests.support.postgres",
+    "tests.support.gitea",
+    "tests.support.synapse",
+    "tests.support.properties",
+]
 
 # Recorded payloads and schemas lie beside the checkout, and no script can install them.
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 NEEDS_SHARED = re.compile("shared|recording|fixtures|schema")
+
+
+def pytest_xdist_auto_num_workers():
+    """Two for each core, since a test of the runtime spends about half of its time waiting."""
+    return 2 * os.cpu_count()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Modules and collected tests live to the end, so the garbage collector can pass them by."""
+    gc.set_threshold(*GC_THRESHOLDS)
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

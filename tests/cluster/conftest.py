@@ -9,7 +9,7 @@ from tests.cluster.rig import Nodes
 
 @pytest.fixture
 async def nodes(tmp_path, postgres, caplog):
-    nodes = Nodes(tmp_path, postgres.new_database())
+    nodes = Nodes(tmp_path, postgres.new_database(migrated=True))
     yield nodes
     await asyncio.gather(*map(nodes.remove, nodes.nodes))
     records = caplog.get_records("call") + caplog.get_records("teardown")

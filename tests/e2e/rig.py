@@ -1,12 +1,14 @@
 """One stand-in, one bot, and the real gateway process with the scripted agent."""
 
-from contextlib import asynccontextmanager
+import sqlite3
+from contextlib import asynccontextmanager, closing
 
+from laneway.store.sql.engines import SQLITE_FILE
 from tests.standins.discord import DiscordStandIn
 from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
 from tests.support import sandboxes, scripted_agent
-from tests.support.served import Served
+from tests.support.served import Served, eventually
 
 STANDINS = {"slack": SlackStandIn, "telegram": TelegramStandIn, "discord": DiscordStandIn}
 PROGRESS = "⏳"
@@ -92,6 +94,12 @@ class Office:
         said = await self.say(text, **where)
         assert place(await self.answer(f"echo: {text}")) == answer_place(said)
         return said
+
+    async def calm(self):
+        """Wait until no turn is open and no post is left to send or to close."""
+        unfinished = "SELECT 1 FROM turns WHERE ended_at IS NULL UNION SELECT 1 FROM outbox"
+        with closing(sqlite3.connect(self.served.state / SQLITE_FILE)) as db:
+            await eventually(lambda: not db.execute(unfinished).fetchall())
 
     def prompts(self):
         return prompts(self.folder)

@@ -81,6 +81,8 @@ async def test_it_takes_five_posts_with_no_long_paths(platform, tmp_path):
             await office.answer("echo: ready?", SLOW)
             plan_file = re.search(r"/[\w/.-]+/plans/[\w-]+\.md", str(model.requests[-1].body))[0]
             model.script = f"do: {' ; '.join(steps(cwd, plan_file))} ; say  The cache is in."
+            # No answer waits for its turn's progress, so that may still be on its way.
+            await office.calm()
             start = len(standin.posts)
 
             await office.say("Add a cache for the notes", **here)

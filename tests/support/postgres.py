@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -45,13 +46,22 @@ class Postgres:
     def stop(self):
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
-    def new_database(self):
+    def new_database(self, *, migrated=False):
         name = f"test_{secrets.token_hex(6)}"
-        self._execute(f"CREATE DATABASE {name}")
+        template = self._migrated if migrated else "template1"
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self._url(name)
 
     def drop_database(self, url):
         self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    @cached_property
+    def _migrated(self):
+        """The name of a database with laneway's tables. Copying it is quicker than migrating."""
+        from laneway.store.database import Database
+
+        with Database(self._folder / "state", url := self.new_database()):
+            return url.rpartition("/")[2]
 
     def _url(self, name):
         return f"postgresql://laneway@127.0.0.1:{self.port}/{name}"
@@ -82,12 +92,18 @@ def postgres():
         yield server
 
 
+@pytest.fixture
+def migrated():
+    """Whether `database_url` has its tables already. A folder of tests may override this."""
+    return False
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
-def database_url(request):
+def database_url(request, migrated):
     """None for SQLite. A test that takes this runs on both databases."""
     if request.param == "sqlite":
         yield None
         return
     server = request.getfixturevalue("postgres")
-    yield (url := server.new_database())
+    yield (url := server.new_database(migrated=migrated))
     server.drop_database(url)

@@ -5,7 +5,7 @@ import pytest
 from laneway import app
 from laneway.domain.conversation import TERMINAL_ACCOUNT
 from laneway.platforms.local.adapter import Terminals
-from tests.runtime.conftest import rig  # noqa: F401
+from tests.runtime.conftest import migrated, rig  # noqa: F401
 from tests.web.client import Api
 
 
