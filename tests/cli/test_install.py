@@ -43,12 +43,13 @@ def source(tmp_path):
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_ask_answers_after_an_install(source, tmp_path, origin):
     programs, home = tmp_path / "venv/bin", tmp_path / "home"
-    run(sys.executable, "-m", "venv", programs.parent)
+    run(sys.executable, "-m", "venv", "--without-pip", programs.parent)
+    pip = sys.executable, "-m", "pip", "--python", programs / "python"
     requirement = f"git+{source.as_uri()}"
     if origin == "wheel":
-        run(programs / "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
+        run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
         [requirement] = tmp_path.glob("*.whl")
-    run(programs / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", requirement)
+    run(*pip, "install", "--no-compile", "-c", ROOT / "constraints.txt", requirement)
     shutil.rmtree(source)
     home.mkdir()
 

@@ -6,6 +6,13 @@ import time
 import pytest
 
 import laneway.runtime.gateway  # noqa: F401
+from laneway.runtime import directory
+
+
+@pytest.fixture(autouse=True)
+def no_remembered_routes():
+    """Those of a test that planted a fault in routing would carry it into the next."""
+    directory._route.cache_clear()
 
 
 @pytest.fixture(autouse=True)

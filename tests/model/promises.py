@@ -191,7 +191,9 @@ class Promises:
     def check_queue(self, queued, waiting, running):
         """At rest: no slot is idle while a lane waits, and nobody waits out another's two turns."""
         under_way = [marks(run.request)[0] for run in running] + waiting
-        ready = [id_ for id_ in queued if self.lane(id_) not in map(self.lane, under_way)]
+        # A turn behind another in its lane can't have a slot yet, whoever it belongs to.
+        heads = {self.lane(id_): id_ for id_ in reversed(queued)}
+        ready = [id_ for lane, id_ in heads.items() if lane not in map(self.lane, under_way)]
         if ready:
             assert sum(not run.asking for run in running) == self.cap, "fairness: an idle slot"
         passed_over = []
