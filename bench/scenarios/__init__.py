@@ -23,7 +23,7 @@ _ALL = [
     *(memory.recall, memory.recall_time),
     cluster.cluster,
     network.proxy,
-    projects.checkouts,
+    *(projects.checkouts, projects.changes),
     *(agents.new_thread, agents.first_request, agents.open_threads),
 ]
 SCENARIOS = {scenario.__name__: scenario for scenario in _ALL}

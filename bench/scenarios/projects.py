@@ -5,6 +5,7 @@ import random
 import statistics
 import subprocess
 import time
+from functools import partial
 
 from bench.rig import INSTANT, serving
 from laneway.agents.workspaces.disk import size_of
@@ -56,12 +57,60 @@ async def checkouts(run):
         yield "disk", figures | {"ratio": kept / (each * threads)}
 
 
+async def changes(run):
+    """Turns and commands in one Slack thread on the project of `checkouts`, until their replies.
+
+    `!diff` finds some files changed and as many added. `!pr` pushes them, as one commit, to a
+    remote on this machine. Then the base moves, and another thread's turn follows it.
+    """
+    for files, branches in run.size([(500, 1000), (5000, 10_000)], [(100, 100)]):
+        remote = large_repository(run, branches)
+        project = {"url": str(remote), "setup": SETUP}
+        async with serving(run, "slack", projects={"app": project}) as (gateway, on):
+            seat, other = on.chats(2)
+            command = partial(_command, on, seat)
+            await until_reserve_has(1, gateway)
+            figures = {"new_thread_s": await on.load.ask(seat)}
+            (clone,) = (src.parent for src in gateway.state.glob("worktrees/[0-9a-f]*/*/*/*/src"))
+            await on.load.ask(other)
+            await until_reserve_has(2, gateway)
+            figures["turn_s"] = statistics.median([await on.load.ask(seat) for _ in range(5)])
+            figures["empty_diff_s"] = await command("!diff", "Nothing has changed")
+            for path in list(clone.glob("src/*/*.txt"))[:files]:
+                path.with_suffix(".new").write_text(text := path.read_text())
+                path.write_text(text[::-1])
+            figures["diff_s"] = await command("!diff", "files")
+            git(clone, "add", "--all")
+            git(clone, "commit", "--message", "Change")
+            figures["push_s"] = await command("!pr", "Pushed")
+            git(remote, "update-ref", "refs/heads/main", git(clone, "rev-parse", "HEAD"))
+            # Naming a branch has the gateway fetch at once.
+            await command("!project app topic/0", "topic/0")
+            figures["turn_on_new_base_s"] = await on.load.ask(other)
+            figures["picked_branch_s"] = await on.load.ask(seat)
+            figures["done_s"] = await _command(on, other, "!done", "I released")
+            began = time.monotonic()
+            await gateway.run("workspaces", "list")
+            figures["workspaces_list_s"] = time.monotonic() - began
+            yield f"{files:,} files, {branches:,} branches", figures
+
+
+async def _command(on, seat, text, expected):
+    """The seconds until its reply."""
+    posts, began = on.standin.posts, time.monotonic()
+    earlier = len(posts)
+    await on.standin.say(seat.bot, seat.chat, seat.user, text, thread=seat.thread)
+    (reply, *_) = await on.standin.until(lambda: [p for p in posts[earlier:] if not p.file], 600)
+    assert expected in reply.text, reply.text
+    return reply.at - began
+
+
 async def until_reserve_has(spares, gateway):
     notes = "worktrees/.reserve/*/*.note"
     await eventually(lambda: len([*gateway.state.glob(notes)]) >= spares, timeout=600)
 
 
-def large_repository(run):
+def large_repository(run, branches=0):
     """Files of about 1 KB, in 100 folders."""
     folder, files, chance = run.folder(), run.size(50_000, 2_000), random.Random(1)
     stream = [b"commit refs/heads/main\ncommitter a <a@example.com> 1 +0000\ndata 0\n"]
@@ -71,10 +120,14 @@ def large_repository(run):
         f"M 644 inline {path}\ndata {len(text)}\n{text}\n".encode()
         for path, text in contents.items()
     ]
+    stream += [
+        f"reset refs/heads/topic/{n}\nfrom refs/heads/main\n".encode() for n in range(branches)
+    ]
     git(folder, "init", "--bare", "--initial-branch=main")
     subprocess.run(
         ["git", "fast-import", "--quiet"], cwd=folder, input=b"".join(stream), check=True
     )
+    git(folder, "pack-refs", "--all")
     return folder
 
 
