@@ -119,7 +119,9 @@ async def standard_figures(run, gateway, on, seats):
         print(f"  loading process {gateway.pid}", file=sys.stderr)
         figures |= await load.throughput(seats, run.seconds, gateway.pid)
         figures["memory_after_load_mib"] = await settled_memory(run, gateway)
-        figures["idle_cpu_percent"] = await probes.idle_cpu_percent(gateway.pid, run.seconds)
+        # The median leaves out the daily check of the database, a minute after the start.
+        idle = [await probes.idle_cpu_percent(gateway.pid, run.seconds / 3) for _ in range(3)]
+        figures["idle_cpu_percent"] = statistics.median(idle)
         return figures
     except (AssertionError, TimeoutError) as error:
         error.add_note(gateway.log[-2000:])

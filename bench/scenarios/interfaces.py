@@ -70,7 +70,15 @@ async def reports(run):
         "huge session": f"/api/sessions/{huge}",
         "huge transcript": f"/api/sessions/{huge}/transcript",
     }
-    listings = ("sessions", "sessions?scope=shared", "turns", "status", "usage", "usage/people")
+    listings = (
+        "sessions",
+        "sessions?scope=shared",
+        "sessions?q=nobody",
+        "turns",
+        "status",
+        "usage",
+        "usage/people",
+    )
     listings += ("approvals", "pairings", "schedules", "chat/threads")
     paths |= {f"/api/{name}": f"/api/{name}" for name in listings} | {"/metrics": "/metrics"}
     commands = {

@@ -14,6 +14,7 @@ from tests.support.served import eventually
 
 # It installs a tenth as many files as the repository has, and leaves an ignored file behind.
 SETUP = "mkdir -p node_modules && cp -r src/1? node_modules && touch .coverage"
+_COMMITTER = "committer a <a@example.com> 1 +0000\ndata 0\n"
 
 
 async def checkouts(run):
@@ -63,7 +64,7 @@ async def changes(run):
     `!diff` finds some files changed and as many added. `!pr` pushes them, as one commit, to a
     remote on this machine. Then the base moves, and another thread's turn follows it.
     """
-    for files, branches in run.size([(500, 1000), (5000, 10_000)], [(100, 100)]):
+    for files, branches in run.size([(500, 200), (5000, 2000)], [(100, 20)]):
         remote = large_repository(run, branches)
         project = {"url": str(remote), "setup": SETUP}
         async with serving(run, "slack", projects={"app": project}) as (gateway, on):
@@ -111,9 +112,9 @@ async def until_reserve_has(spares, gateway):
 
 
 def large_repository(run, branches=0):
-    """Files of about 1 KB, in 100 folders."""
+    """Files of about 1 KB, in 100 folders. Each branch has one commit of its own."""
     folder, files, chance = run.folder(), run.size(50_000, 2_000), random.Random(1)
-    stream = [b"commit refs/heads/main\ncommitter a <a@example.com> 1 +0000\ndata 0\n"]
+    stream = [f"commit refs/heads/main\n{_COMMITTER}".encode()]
     contents = {".gitignore": "node_modules/\n.coverage\n"}
     contents |= {f"src/{n % 100}/{n}.txt": chance.randbytes(512).hex() for n in range(files)}
     stream += [
@@ -121,7 +122,9 @@ def large_repository(run, branches=0):
         for path, text in contents.items()
     ]
     stream += [
-        f"reset refs/heads/topic/{n}\nfrom refs/heads/main\n".encode() for n in range(branches)
+        f"commit refs/heads/topic/{n}\n{_COMMITTER}from refs/heads/main\n"
+        f"M 644 inline src/{n % 100}/topic.txt\ndata <<END\n{n}\nEND\n".encode()
+        for n in range(branches)
     ]
     git(folder, "init", "--bare", "--initial-branch=main")
     subprocess.run(

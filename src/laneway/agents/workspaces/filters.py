@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from laneway.agents.git import Git, hooks_off
+from laneway.agents.workspaces import objects
 
 _GIT_CRYPT = re.compile(r"git-crypt(?:-([\w-]+))?")
 _LFS = {
@@ -34,14 +35,19 @@ def has_lfs() -> bool:
     return shutil.which("git-lfs") is not None
 
 
-def named_in(git: Git, commits: Collection[str]) -> dict[str, set[str]]:
-    """For each commit, the filters that its attribute files ask for."""
-    search = ("grep", "-E", r"^[^#].*[[:space:]]filter=", *commits, "--", "**/.gitattributes")
-    globbing = git.adding({"GIT_LITERAL_PATHSPECS": "0", "GIT_GLOB_PATHSPECS": "1"})
-    named: dict[str, set[str]] = {commit: set() for commit in commits}
-    for line in globbing.lines(*search, empty_on=1) if commits else ():
-        named.get(line.partition(":")[0], set()).update(re.findall(r"\sfilter=(\S+)", line))
-    return named
+def named_in(git: Git, commits: Collection[str]) -> set[str]:
+    """The filters that these commits' attribute files ask for.
+
+    Branches share nearly all their folders, so each folder is looked into once, not each commit.
+    """
+    if not commits:
+        return set()
+    folders = objects.walk(git, commits, "--no-walk", "--filter=object:type=tree")
+    wanted = (f"{folder}:.gitattributes" for folder in folders)
+    found = git.lines("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=wanted)
+    files = {line.removesuffix(" blob") for line in found if line.endswith(" blob")}
+    search = ("grep", "-h", "-E", r"^[^#].*[[:space:]]filter=", *files, "--")
+    return set(re.findall(r"\sfilter=(\S+)", git.run(*search, empty_on=1) if files else ""))
 
 
 def for_agents(named: Iterable[str], operators: Mapping[str, str]) -> dict[str, str]:

@@ -195,9 +195,8 @@ class Mirror:
 
         # A partial clone may lack the files of its other branches, so no lane can work on those.
         unread = set() if source.is_partial else new | {*branches.values()} - old.tips
-        asked_for = filters.named_in(self.git, unread | {base} if base else unread)
-        named = sorted(set(old.filters).union(*asked_for.values()))
-        needs_lfs = bool(base and "lfs" in asked_for[base])
+        of_base = filters.named_in(self.git, [base] if base else [])
+        named = sorted({*old.filters, *of_base, *filters.named_in(self.git, unread - {base})})
         if new and (source.lfs_store / "objects").is_dir():
             self._link_large_files(gained)
         refs = {_HEADS + name: tip for name, tip in branches.items()}
@@ -209,7 +208,7 @@ class Mirror:
             base,
             base_branch,
             filters=named,
-            base_needs_lfs=needs_lfs,
+            base_needs_lfs="lfs" in of_base,
             shallow=sorted(shallow),
             outdated=sorted({*own.values()} - {*branches.values()}),
             held_back=held_back,

@@ -29,6 +29,7 @@ _IN_USE = (
 _CACHE_NAMES = frozenset({"__pycache__", "node_modules"})
 _CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 _SUBMODULE_MODE = "160000"
+_ORDINARY_FILE = "H 100"
 
 
 class Files(Struct, frozen=True, dict=True):
@@ -143,6 +144,8 @@ def fingerprint(path: Path) -> str:
 def _hides_changes(git: Git, judged_apart: Collection[Path]) -> bool:
     """`status` looks neither into submodules nor at files marked as unchanged."""
     for entry in git.entries("ls-files", "-v", "--stage"):
+        if entry.startswith(_ORDINARY_FILE):
+            continue
         facts, _, name = entry.partition("\t")
         tag, mode, *_ = facts.split()
         if tag != "H" and (git.cwd / name).exists():

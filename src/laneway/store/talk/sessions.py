@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import TypeVarTuple
 
-from sqlalchemy import select, tuple_
+from sqlalchemy import Select, select, tuple_
 
 from laneway.domain.keys import SessionKey
 from laneway.domain.turns import Turn
 from laneway.store.sql.prepared import Upsert
 from laneway.store.tables import seats, sessions
 from laneway.store.transaction import Tx
+
+Columns = TypeVarTuple("Columns")
 
 _c = sessions.c
 _READ_AT_ONCE = 2000
@@ -51,12 +54,7 @@ def listing(
     limit: int | None = None,
 ) -> list[Session]:
     """The most recently active first. `after` is the `last_active` and key that a page ended on."""
-    query = select(sessions).order_by(_c.last_active.desc(), _c.key.desc()).limit(limit)
-    if scope:
-        query = query.where(_c.scope == scope)
-    if after:
-        query = query.where(tuple_(_c.last_active, _c.key) < after)
-    return [Session(*row) for row in tx.run(query)]
+    return [Session(*row) for row in tx.run(_page(select(sessions), scope, after, limit))]
 
 
 def listing_where(
@@ -66,9 +64,19 @@ def listing_where(
     after: tuple[float, str] | None,
     limit: int,
 ) -> list[Session]:
-    """As `listing`. It reads on until it has enough, so a rare match takes longest."""
-    found: list[Session] = []
-    while len(found) < limit and (batch := listing(tx, scope, after, _READ_AT_ONCE)):
-        found += (session for session in batch if is_wanted(session.key))
+    """As `listing`. A rare match takes it through all the keys, which an index holds."""
+    keys, wanted = select(_c.last_active, _c.key), list[SessionKey]()
+    while len(wanted) < limit and (batch := tx.run(_page(keys, scope, after, _READ_AT_ONCE)).all()):
+        wanted += [key for _, key in batch if is_wanted(key)]
         after = batch[-1].last_active, batch[-1].key
-    return found[:limit]
+    found = {session.key: session for session in find_all(tx, wanted[:limit])}
+    return [found[key] for key in wanted[:limit] if key in found]
+
+
+def _page(
+    query: Select[*Columns], scope: str | None, after: tuple[float, str] | None, limit: int | None
+) -> Select[*Columns]:
+    query = query.order_by(_c.last_active.desc(), _c.key.desc()).limit(limit)
+    if scope:
+        query = query.where(_c.scope == scope)
+    return query.where(tuple_(_c.last_active, _c.key) < after) if after else query
