@@ -160,7 +160,7 @@ def main():
             else:
                 answer(request, f"pong {number}")
         elif method in ("session/new", "session/resume"):
-            session = params.get("sessionId") or str(time.monotonic_ns())
+            session = params.get("sessionId") or os.urandom(16).hex()
             for server in params.get("mcpServers", ()):
                 if server.get("type") == "http":
                     tools[session] = Tools(server)

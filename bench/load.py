@@ -43,12 +43,14 @@ class Load:
         self._waiting = {}
         standin.on_post = self._heard
 
-    async def ask(self, seat, order=""):
+    async def ask(self, seat, order="", files=()):
         """The seconds until the answer was posted."""
         number = str(next(self._numbers))
         answered = self._waiting[number] = asyncio.get_running_loop().create_future()
         text, began = f"ping {number} {order}".rstrip(), time.monotonic()
-        await self._standin.say(seat.bot, seat.chat, seat.user, text, thread=seat.thread)
+        await self._standin.say(
+            seat.bot, seat.chat, seat.user, text, thread=seat.thread, files=files
+        )
         try:
             async with asyncio.timeout(PATIENCE):
                 answered_at = await answered
@@ -58,6 +60,17 @@ class Load:
         if self._pause:
             await asyncio.sleep(self._pause)
         return answered_at - began
+
+    async def command(self, seat, text, expected):
+        """The seconds until its reply, which must hold what is `expected`."""
+        posts, began = self._standin.posts, time.monotonic()
+        earlier = len(posts)
+        await self._standin.say(seat.bot, seat.chat, seat.user, text, thread=seat.thread)
+        reply, *_ = await self._standin.until(
+            lambda: [post for post in posts[earlier:] if not post.file], PATIENCE
+        )
+        assert expected in reply.text, reply.text
+        return reply.at - began
 
     async def once_each(self, seats, at_once=50):
         async def work_through(remaining):

@@ -20,6 +20,7 @@ _ALL = [
     *(scale.history, scale.lanes, scale.bindings, scale.accounts, scale.schedules),
     *(interfaces.terminal, interfaces.api, interfaces.reports, interfaces.console),
     *(waiting.behind, waiting.hops, waiting.paced),
+    *(scale.erasure, sizes.attachments),
     *(memory.recall, memory.recall_time),
     cluster.cluster,
     network.proxy,

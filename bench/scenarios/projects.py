@@ -69,7 +69,7 @@ async def changes(run):
         project = {"url": str(remote), "setup": SETUP}
         async with serving(run, "slack", projects={"app": project}) as (gateway, on):
             seat, other = on.chats(2)
-            command = partial(_command, on, seat)
+            command = partial(on.load.command, seat)
             await until_reserve_has(1, gateway)
             figures = {"new_thread_s": await on.load.ask(seat)}
             (clone,) = (src.parent for src in gateway.state.glob("worktrees/[0-9a-f]*/*/*/*/src"))
@@ -89,21 +89,11 @@ async def changes(run):
             await command("!project app topic/0", "topic/0")
             figures["turn_on_new_base_s"] = await on.load.ask(other)
             figures["picked_branch_s"] = await on.load.ask(seat)
-            figures["done_s"] = await _command(on, other, "!done", "I released")
+            figures["done_s"] = await on.load.command(other, "!done", "I released")
             began = time.monotonic()
             await gateway.run("workspaces", "list")
             figures["workspaces_list_s"] = time.monotonic() - began
             yield f"{files:,} files, {branches:,} branches", figures
-
-
-async def _command(on, seat, text, expected):
-    """The seconds until its reply."""
-    posts, began = on.standin.posts, time.monotonic()
-    earlier = len(posts)
-    await on.standin.say(seat.bot, seat.chat, seat.user, text, thread=seat.thread)
-    (reply, *_) = await on.standin.until(lambda: [p for p in posts[earlier:] if not p.file], 600)
-    assert expected in reply.text, reply.text
-    return reply.at - began
 
 
 async def until_reserve_has(spares, gateway):

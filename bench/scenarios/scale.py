@@ -1,10 +1,13 @@
 """Many of one thing, each beside fewer: a turn should cost the same."""
 
+from functools import partial
 from itertools import cycle, islice
+from uuid import uuid4
 
 from bench import probes
 from bench.load import direct_chats
 from bench.rig import STANDINS, laneway, restart, serving, settled_memory, stage, standard_figures
+from tests.support.served import eventually
 
 
 async def history(run):
@@ -24,6 +27,33 @@ async def lanes(run):
         for step in _steps(run.size([1000, 10_000], [100, 1000])):
             seats = [oldest._replace(thread=None)] * len(step)
             yield f"{step.stop:,} lanes", await _grow(run, gateway, on, seats, step, oldest)
+
+
+async def erasure(run):
+    """`!forget` of a Slack message that 300 and 3,000 threads have since been told of.
+
+    The CPU time counts until the agent's transcripts, one for each thread, are gone and the gateway
+    is at rest. Before that, `!remember` keeps a note and `!memory` lists it.
+    """
+    for count in run.size([300, 1000], [100]):
+        async with serving(run, "slack") as (gateway, on):
+            (seat,) = on.chats(1)
+            said = await on.standin.say(on.bot, seat.chat, seat.user, "ping 0")
+            await on.standin.post_with("pong 0")
+            await on.load.once_each([seat._replace(thread=None)] * count)
+            (transcripts,) = gateway.state.glob("transcripts/*")
+            for _ in range(count):
+                (transcripts / f"{uuid4()}.jsonl").touch()
+            command = partial(on.load.command, seat)
+            figures = {"remember_ms": await command("!remember Tuesdays", "Kept") * 1000}
+            figures["memory_ms"] = await command("!memory", "Tuesdays") * 1000
+            link = f"https://team.slack.com/archives/{seat.chat}/p{said.id.replace('.', '')}"
+            with probes.cost(gateway.pid) as used:
+                figures["forget_ms"] = await command(f"!forget {link}", "Forgotten") * 1000
+                await eventually(lambda folder=transcripts: not any(folder.iterdir()), 600)
+                while await probes.idle_cpu_percent(gateway.pid, 0.5) > 5:
+                    pass
+            yield f"{count:,} threads", figures | {"cpu_s": used.cpu}
 
 
 def _steps(totals):

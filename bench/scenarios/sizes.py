@@ -66,3 +66,18 @@ async def answers(run):
                     await on.load.ask(seat, order)
                 figures = {"total_ms": used.seconds * 1000, "cpu_ms": used.cpu * 1000}
                 yield f"{platform}, {name}", figures | {"posts": len(on.standin.posts) - before}
+
+
+async def attachments(run):
+    """A message with ten files of 100 KB, and of 10 MB, until its answer."""
+    for platform in run.among(STANDINS):
+        async with serving(run, platform) as (gateway, on):
+            (seat,) = on.chats(1)
+            await on.load.ask(seat)
+            for name, size in {"100 KB": 10**5, "10 MB": 10**7}.items():
+                files = [(f"{n}.bin", "application/zip", bytes(size)) for n in range(10)]
+                with probes.cost(gateway.pid) as used:
+                    await on.load.ask(seat, files=files)
+                figures = {"total_ms": used.seconds * 1000, "cpu_ms": used.cpu * 1000}
+                memory = probes.memory_mib(probes.tree(gateway.pid)[:1])
+                yield f"{platform}, {name}", figures | {"memory_mib": memory}
