@@ -35,7 +35,7 @@ async def erasure(run):
     The CPU time counts until the agent's transcripts, one for each thread, are gone and the gateway
     is at rest. Before that, `!remember` keeps a note and `!memory` lists it.
     """
-    for count in run.size([300, 1000], [100]):
+    for count in run.size([300, 3000], [100]):
         async with serving(run, "slack") as (gateway, on):
             (seat,) = on.chats(1)
             said = await on.standin.say(on.bot, seat.chat, seat.user, "ping 0")

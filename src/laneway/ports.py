@@ -301,13 +301,17 @@ class Workspaces(Protocol):
     async def remove_files(self, seat: Seat, prefix: str) -> None:
         """Remove what `files` holds under names that start like this."""
 
-    async def remove_transcript(self, seat: Seat, saved: str) -> None:
-        """Remove what the agent has written down of a context, as far as that can be told."""
-
-    async def remove_former_transcripts(
-        self, seat: Seat, current: Collection[str], before: float
+    async def remove_transcripts(
+        self,
+        seats: Collection[Seat],
+        dropped: Collection[str],
+        current: Collection[str],
+        before: float,
     ) -> None:
-        """The same for all contexts of its session that ended before then and aren't `current`."""
+        """Remove what the agent has written down of the `dropped` contexts of these lanes.
+
+        Also of their sessions' other contexts that ended `before` then, and aren't `current`.
+        """
 
     async def clone(self, seat: Seat) -> Path | None:
         """The lane's own clone, if it has one now."""

@@ -2,12 +2,14 @@
 
 import os
 import time
+from unittest.mock import Mock
 from uuid import uuid4
 
 import pytest
 from msgspec.structs import replace
 from sqlalchemy import select
 
+from laneway.agents.workspaces import transcripts
 from laneway.agents.workspaces.layout import transcripts_in
 from laneway.domain.conversation import Attachment, Conversation, Deletion, Message, Quote
 from laneway.store.tables import metadata
@@ -201,6 +203,23 @@ async def test_the_agents_own_transcript_of_a_dropped_context_is_removed(rig):
         (store / f"rollout-{context}.jsonl").touch()
     await delete(rig, leak)
     await until(lambda: [path.name for path in store.iterdir()] == [f"rollout-{contexts[1]}.jsonl"])
+
+
+async def test_the_transcripts_are_searched_once_however_many_threads_were_told(rig, monkeypatch):
+    await rig.start()
+    leak = await rig.ask(SECRET)
+    for number in range(5):
+        await rig.ask(f"question {number}")
+    seat = (await rig.db.read(turns.find, 1)).turn.seat
+    store = transcripts_in(rig.gateway.registry.workspaces["coder"].session_folder(seat))
+    store.mkdir(exist_ok=True)
+    for one in rig.requests("session/prompt"):
+        (store / f"{one['session']}.jsonl").touch()
+    await until(lambda: not rig.gateway.lifecycle.queue.open_turns())
+    monkeypatch.setattr(transcripts, "remove", remove := Mock(wraps=transcripts.remove))
+    await delete(rig, leak)
+    await until(lambda: not any(store.glob("*.jsonl")))
+    assert [call.args[0] for call in remove.call_args_list].count(store) == 1
 
 
 async def test_a_retry_runs_the_wording_of_the_last_edit(rig):

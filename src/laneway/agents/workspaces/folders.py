@@ -6,10 +6,10 @@ import asyncio
 import os
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -104,23 +104,27 @@ class Folders:
                 for path in self.files(seat).glob(f"{prefix}*"):
                     await asyncio.to_thread(disk.remove, path)
 
-    async def remove_transcript(self, seat: Seat, saved: str) -> None:
-        if context := Saved.parse(saved):
-            await self._in_transcripts(seat, partial(transcripts.remove, context_id=context.id))
-
-    async def remove_former_transcripts(
-        self, seat: Seat, current: Collection[str], before: float
+    async def remove_transcripts(
+        self,
+        seats: Collection[Seat],
+        dropped: Collection[str],
+        current: Collection[str],
+        before: float,
     ) -> None:
-        ids = [context.id for saved in current if (context := Saved.parse(saved))]
-        remove = partial(transcripts.remove_former, current=ids, before=before)
-        await self._in_transcripts(seat, remove)
+        def remove() -> None:
+            state_dir = self._state_dir
+            sessions = {
+                layout.session_of(layout.lane_folder(state_dir, seat.session, seat.lane))
+                for seat in seats
+                if layout.has_folder(state_dir, seat.lane)
+            }
+            shared = [layout.shared_transcripts(state_dir, self._agent)] if sessions else []
+            gone, kept = _context_ids(dropped), _context_ids(current)
+            for folder in (*map(layout.transcripts_in, sessions), *shared):
+                transcripts.remove(folder, gone, kept, before)
 
-    async def _in_transcripts(self, seat: Seat, remove: Callable[[Path], None]) -> None:
-        if layout.has_folder(self._state_dir, seat.lane):
-            own = layout.transcripts_in(self.session_folder(seat))
-            with self._as_agent_error():
-                for folder in (own, layout.shared_transcripts(self._state_dir, self._agent)):
-                    await asyncio.to_thread(remove, folder)
+        with self._as_agent_error():
+            await asyncio.to_thread(remove)
 
     def view(self, seat: Seat) -> View:
         """Call `prepare` first, which makes these folders."""
@@ -436,3 +440,7 @@ class Folders:
             raise
         except (OSError, GitError) as error:
             raise AgentError(f"Can't use the workspace of agent {self._agent}: {error}") from error
+
+
+def _context_ids(saved: Iterable[str]) -> set[str]:
+    return {context.id for text in saved if (context := Saved.parse(text))}

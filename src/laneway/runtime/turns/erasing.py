@@ -5,6 +5,7 @@ that only had them as background stays, and its lane gets a new context.
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -14,6 +15,7 @@ from laneway.domain.conversation import Address
 from laneway.domain.errors import AgentError
 from laneway.domain.turns import HOLDS_LANE
 from laneway.domain.work import Seat
+from laneway.ports import Workspaces
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
@@ -94,27 +96,38 @@ class Eraser:
         """Remove from this node's folders the files that have been erased."""
         wanted = set(await self.db.read(erasing.files_to_remove))
         self._removed &= wanted
-        swept = set[keys.SessionKey]()
-        for files in sorted(wanted - self._removed, key=lambda files: -files.at):
-            seat, workspaces = files.seat, self.registry.workspaces.get(files.agent)
+        due = defaultdict[tuple[str, keys.SessionKey], list[ErasedFiles]](list)
+        for files in wanted - self._removed:
             # A running turn may still be using its transcript, and writing to it.
-            is_in_use = files.kind == "transcript" and self.lifecycle.queue.lane(seat.lane)
-            if workspaces is None or is_in_use:
-                continue
-            remove = (
-                workspaces.remove_files if files.kind == "files" else workspaces.remove_transcript
-            )
+            is_in_use = files.kind == "transcript" and self.lifecycle.queue.lane(files.seat.lane)
+            if not is_in_use:
+                due[files.agent, files.seat.session].append(files)
+        for (agent, _), of_session in due.items():
+            if workspaces := self.registry.workspaces.get(agent):
+                await self._remove_from_session(agent, workspaces, of_session)
+
+    async def _remove_from_session(
+        self, agent: str, workspaces: Workspaces, erased: Sequence[ErasedFiles]
+    ) -> None:
+        removed = set(erased)
+        for files in (files for files in erased if files.kind == "files"):
             try:
-                await remove(seat, files.name)
-                # Nothing says what a replaced context was told, and none can be resumed.
-                if seat.session not in swept:
-                    current = await self.db.read(erasing.current_contexts, files.agent)
-                    await workspaces.remove_former_transcripts(seat, current, files.at)
-                    swept.add(seat.session)
+                await workspaces.remove_files(files.seat, files.name)
             except AgentError as error:
-                log.error("erased files of %s are still there: %s", seat.lane, error)
-            else:
-                self._removed.add(files)
+                log.error("erased files of %s are still there: %s", files.seat.lane, error)
+                removed.remove(files)
+        seats = [files.seat for files in erased]
+        dropped = [files.name for files in erased if files.kind == "transcript"]
+        # Nothing says what a replaced context was told, and none can be resumed.
+        current = await self.db.read(erasing.current_contexts, agent)
+        try:
+            await workspaces.remove_transcripts(
+                seats, dropped, current, max(one.at for one in erased)
+            )
+        except AgentError as error:
+            log.error("erased transcripts of %s are still there: %s", seats[0].session, error)
+        else:
+            self._removed |= removed
 
     def _drop_contexts(self, tx: Tx, spread: _Spread) -> None:
         given = [

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import bindparam, delete, null, select, update
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address
@@ -12,12 +12,16 @@ from laneway.domain.keys import Audience, LaneKey, SessionKey
 from laneway.domain.turns import FINISHED, Turn
 from laneway.domain.work import Seat
 from laneway.store.chats import reuses, shown
-from laneway.store.sql.prepared import Upsert
+from laneway.store.sql.prepared import Prepared, Upsert
 from laneway.store.tables import erased_files, files, history, lanes, outbox, questions, seats
 from laneway.store.transaction import Tx
 
 _h = history.c
 _NOTE_FILES = Upsert.updating(erased_files, "at")
+# One erasure can run these for every lane of a channel, while no other write gets through.
+_THE_LANE = lanes.c.key == bindparam("lane")
+_CONTEXT = Prepared(select(*lanes.c["agent", "session", "saved"]).where(_THE_LANE))
+_DROP_CONTEXT = Prepared(update(lanes).where(_THE_LANE).values(saved=null(), seen=null()))
 
 
 class Copy(NamedTuple):
@@ -135,11 +139,10 @@ def note_files(tx: Tx, agent: str, seat: Seat, prefix: str) -> None:
 
 def drop_contexts(tx: Tx, dropped: Collection[LaneKey]) -> None:
     """The next turn of each lane gets an empty context, and the old one's transcript goes."""
-    c = lanes.c
     for lane in sorted(dropped):
-        if row := tx.run(select(c.agent, c.session, c.saved).where(c.key == lane)).first():
+        if row := tx.run(_CONTEXT, lane=lane).first():
             agent, session, saved = row
-            tx.run(update(lanes).where(c.key == lane).values(saved=None, seen=None))
+            tx.run(_DROP_CONTEXT, lane=lane)
             if saved:
                 where = {"agent": agent, "session": session, "lane": lane}
                 tx.run(_NOTE_FILES, where, kind="transcript", name=saved, at=tx.now)
