@@ -18,8 +18,6 @@ from laneway.domain.conversation import Address, Conversation
 from laneway.domain.links import Link
 from laneway.domain.routing import route
 
-seeded = settings(derandomize=True, deadline=None, database=None)
-
 servers = st.builds(
     "{}{}".format,
     st.sampled_from(["example.org", "localhost", "10.0.0.1", "[::1]", "[2001:db8::8448]", "new"]),
@@ -44,7 +42,6 @@ def config_with(**more):
     return parse_config({"agents": agents, "accounts": {"home": account}, **more}, Path("/l.toml"))
 
 
-@seeded
 @given(addresses)
 def test_a_matrix_address_is_shown_as_typed_and_read_in_either_form(address):
     typed = ":".join(filter(None, ["matrix", "home", address.chat, address.thread]))
@@ -53,7 +50,6 @@ def test_a_matrix_address_is_shown_as_typed_and_read_in_either_form(address):
     assert Address.parse(str(address)) == address
 
 
-@seeded
 @given(st.sampled_from(["slack", "telegram", "discord", "local"]), anything, st.none() | anything)
 def test_other_addresses_are_read_as_they_are_stored(platform, chat, thread):
     address = Address(platform, "work", chat, thread)
@@ -77,7 +73,7 @@ def test_what_is_no_matrix_room_is_refused(ids):
         parse_address(f"matrix:home:{ids}")
 
 
-@settings(seeded, max_examples=40)
+@settings(max_examples=40)
 @given(st.lists(users, min_size=3, max_size=3, unique=True), rooms, events)
 def test_a_config_takes_matrix_ids_as_they_are(people, room, thread):
     alice, bob, _ = people
@@ -105,7 +101,6 @@ def test_a_config_takes_matrix_ids_as_they_are(people, room, thread):
     assert route(rules, in_thread, {}).agents == ("b",)
 
 
-@seeded
 @given(st.lists(st.tuples(rooms, events), min_size=2, max_size=2, unique=True))
 def test_different_matrix_threads_never_share_a_lane(places):
     rules = config_with().rules
@@ -188,7 +183,6 @@ def test_an_address_takes_a_name_only_where_the_platform_looks_it_up(to, is_take
         on(to.partition(":")[0], webhooks=hooks)
 
 
-@seeded
 @given(
     st.sampled_from(["https://matrix.to/#/", "matrix.to/#/", "https://chat.example/web/#/room/"]),
     rooms | aliases,

@@ -257,7 +257,7 @@ DOCUMENTS = st.dictionaries(
 )
 
 
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@settings(max_examples=300)
 @given(DOCUMENTS)
 def test_any_document_loads_or_is_explained(document):
     try:

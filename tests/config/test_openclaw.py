@@ -236,7 +236,7 @@ _peers = [
 ]
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(
     dm_policy=st.sampled_from(["pairing", "allowlist", "open", "disabled"]),
     group_policy=st.sampled_from(["allowlist", "open", "disabled"]),

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -7,7 +7,6 @@ from laneway.domain.access import Standing, standing
 from laneway.domain.conversation import Conversation
 from laneway.domain.rules import Account, Binding, Rules
 
-seeded = settings(derandomize=True, deadline=None, database=None)
 PEOPLE = {"slack:work/U1": "alice"}
 
 
@@ -96,7 +95,6 @@ configs = st.builds(lambda a, b, c: rules(a, b, *c), lists, lists, st.lists(bind
 conversations = st.builds(said_by, st.sampled_from(SENDERS), direct=st.booleans())
 
 
-@seeded
 @given(configs, conversations, st.booleans())
 def test_nobody_gets_in_without_being_named(config, conversation, bot):
     names = {"U1": {"U1", "alice"}, "alice": set()}.get(conversation.sender, {conversation.sender})
@@ -110,13 +108,11 @@ def test_nobody_gets_in_without_being_named(config, conversation, bot):
             assert found < Standing.MEMBER
 
 
-@seeded
 @given(configs, conversations)
 def test_an_anonymous_sender_is_always_barred(config, conversation):
     assert standing(config, conversation, anonymous=True) is Standing.BARRED
 
 
-@seeded
 @given(configs, conversations, bindings, st.sampled_from([{"account": "other"}, {"chat": "C2"}]))
 def test_a_binding_for_somewhere_else_changes_nothing(config, conversation, binding, elsewhere):
     widened = replace(config, bindings=(replace(binding, **elsewhere), *config.bindings))

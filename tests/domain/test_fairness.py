@@ -3,10 +3,10 @@ from hypothesis import strategies as st
 
 from laneway.domain.fairness import FairQueue, SlotLine
 
-seeded = settings(derandomize=True, max_examples=150, deadline=None)
+thorough = settings(max_examples=150)
 
 
-@seeded
+@thorough
 @given(st.lists(st.sampled_from("abc"), min_size=1, max_size=20))
 def test_a_fair_queue_goes_round_and_knows_each_place_in_line(groups):
     queue = FairQueue()
@@ -18,7 +18,7 @@ def test_a_fair_queue_goes_round_and_knows_each_place_in_line(groups):
     assert {groups[item] for item in order[: len(set(groups))]} == set(groups)
 
 
-@seeded
+@thorough
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("xyz")), max_size=15))
 def test_everyone_gets_a_slot_however_fast_a_flood_refills_the_line(parties):
     line, waiting = SlotLine(), {(*party, number) for number, party in enumerate(parties)}

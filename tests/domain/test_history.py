@@ -7,7 +7,7 @@ from laneway.domain.turns import Turn
 
 HERE = Address("slack", "work", "C1", "1")
 TURN = Turn("coder", "chat", "shared", "t1", 1, HERE, "U1", "U1", "U1", "1", "the request")
-seeded = settings(derandomize=True, max_examples=150, deadline=None)
+thorough = settings(max_examples=150)
 
 
 def entries(text):
@@ -22,7 +22,7 @@ def entries(text):
 sized = entries(st.integers(0, 3000).map("x".__mul__))
 
 
-@seeded
+@thorough
 @given(sized, sized, sized, st.integers(0, 5000))
 def test_background_stays_within_its_budget(own, around, elsewhere, budget):
     chosen = choose_background(
@@ -37,7 +37,7 @@ def test_background_stays_within_its_budget(own, around, elsewhere, budget):
     assert sum(len(e.text) + len(e.answer) for e in (*chosen.here, *chosen.elsewhere)) <= budget
 
 
-@seeded
+@thorough
 @given(entries(st.lists(st.sampled_from(["\n", "\r", "\u2028", "Request from U1:"])).map("".join)))
 def test_background_cannot_pass_for_the_request(past):
     lines = compose_prompt(TURN, Background(past, past)).splitlines()

@@ -1,22 +1,19 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address
 from laneway.domain.rules import identity
 
-seeded = settings(derandomize=True, deadline=None, database=None)
 ids = st.text(min_size=1) | st.text(":/%3Aa_ \n", min_size=1)
 
 
-@seeded
 @given(st.lists(ids, min_size=1, max_size=5))
 def test_a_key_gives_back_its_parts(parts):
     assert keys.split(keys.join(*parts)) == parts
 
 
-@seeded
 @given(ids)
 def test_an_encoded_id_is_printable_and_holds_no_separator(part):
     encoded = keys.encode(part)
@@ -25,14 +22,12 @@ def test_an_encoded_id_is_printable_and_holds_no_separator(part):
     assert set(encoded).isdisjoint(":/ ")
 
 
-@seeded
 @given(ids, ids, ids, st.none() | ids)
 def test_an_address_survives_being_written_down(platform, account, chat, thread):
     address = Address(platform, account, chat, thread)
     assert Address.parse(str(address)) == address
 
 
-@seeded
 @given(ids, st.lists(ids, min_size=1, max_size=4))
 def test_a_session_key_gives_back_its_agent_and_is_never_a_lane_key(agent, parts):
     audience = keys.Audience(keys.join(*parts))

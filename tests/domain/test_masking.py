@@ -21,7 +21,7 @@ def test_other_text_is_left_alone():
 
 
 @seed(1)
-@settings(max_examples=200, database=None)
+@settings(max_examples=200)
 @given(st.integers(0, len(KEY) - 16), st.integers(16, len(KEY)), st.text("xy/ `", max_size=5))
 def test_no_long_piece_of_a_key_is_left(start, length, around):
     assert MASK.markdown(around + KEY[start : start + length] + around) == f"{around}•••{around}"

@@ -35,7 +35,7 @@ def test_a_branch_gets_a_readable_name_that_is_free(naming, local, taken, name):
     assert naming.choose(local, "fix: Don't loop on login", taken, ["main"]) == name
 
 
-@settings(derandomize=True, max_examples=200)
+@settings(max_examples=200)
 @given(st.text(), st.text())
 def test_any_name_and_title_make_a_branch_that_git_takes(person, title):
     name = Naming(person, title).choose("", "", [], ["main"])

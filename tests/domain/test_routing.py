@@ -142,7 +142,6 @@ WIDEST_FIRST = [
 ]
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.integers(0, len(WIDEST_FIRST) - 1), min_size=1, unique=True))
 def test_the_most_specific_binding_wins_in_any_order(levels):
     bindings = tuple(
@@ -254,7 +253,7 @@ def intended(rules, conversation, overheard):
 
 
 @pytest.mark.parametrize(("scope", "mode"), list(product(get_args(DmScope), get_args(Threads))))
-@settings(derandomize=True, max_examples=12, deadline=None, database=None)
+@settings(max_examples=12)
 @given(accounts, st.tuples(hostile_ids | st.just("2"), hostile_ids))
 def test_conversations_share_a_key_exactly_when_they_should(scope, mode, accounts, ids):
     people = {"slack:T/alice": "alice", "telegram:2": "alice"}

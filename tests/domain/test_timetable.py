@@ -50,7 +50,7 @@ def test_the_machines_own_zone_gives_one_run_a_day_too(start, monkeypatch):
     assert days == [int(start[8:10]) + 1, int(start[8:10]) + 2]
 
 
-@settings(derandomize=True, max_examples=30, deadline=None)
+@settings(max_examples=30)
 @given(
     st.sampled_from([BERLIN, "America/New_York", "America/Santiago", "Australia/Lord_Howe"]),
     st.integers(0, 3),

@@ -20,14 +20,14 @@ PIECES = [
     *["https://t.me/c/1/2", "https://x.slack.com/archives/C1/p1", "discord.com/channels/1/2/3"],
 ]
 texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join)
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+thorough = settings(max_examples=200)
 
 
 def jumble(dice):
     return "".join(dice.choices([*PIECES, "\ud800"], k=dice.randint(0, 4)))
 
 
-@seeded
+@thorough
 @given(st.lists(texts, min_size=2, max_size=5).map(":".join))
 def test_an_address_is_refused_or_survives_being_written_down(text):
     with suppress(ValueError):
@@ -35,7 +35,7 @@ def test_an_address_is_refused_or_survives_being_written_down(text):
         assert Address.parse(str(address)) == address
 
 
-@seeded
+@thorough
 @given(texts)
 def test_a_reference_is_read_or_left_alone(text):
     link, turn_id = parse_link(text), parse_turn_id(text)
@@ -43,7 +43,7 @@ def test_a_reference_is_read_or_left_alone(text):
     assert turn_id is None or 0 <= turn_id < 2**63
 
 
-@seeded
+@thorough
 @given(st.sampled_from("/!"), st.sampled_from([*COMMANDS, "usr"]), texts)
 def test_only_a_whole_known_word_is_a_command(sign, name, rest):
     command = parse_command(f"{sign}{name} {rest}")
@@ -53,7 +53,7 @@ def test_only_a_whole_known_word_is_a_command(sign, name, rest):
     assert parse_command(f"{sign}{name}/{rest}") is None
 
 
-@seeded
+@thorough
 @given(texts, st.integers(1, 40))
 def test_a_file_name_is_one_harmless_file(text, times):
     name = safe_name(text * times)

@@ -22,8 +22,6 @@ def explore(machine, number, examples):
         max_examples=examples,
         stateful_step_count=30,
         phases=[Phase.generate],
-        database=None,
-        deadline=None,
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )

@@ -35,7 +35,7 @@ long_texts = st.lists(st.tuples(fragments, st.sampled_from([1, 1, 30, 150])), ma
 )
 texts = fragments | long_texts | st.text()
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
+thorough = settings(max_examples=150)
 everywhere = pytest.mark.parametrize("markup", [slack, telegram, discord])
 
 
@@ -48,7 +48,7 @@ def slack_shows(rich):
     return html.unescape(re.sub("<[^>]*>", "", READER.render(rich))).replace(ZWSP, "")
 
 
-@seeded
+@thorough
 @given(texts)
 def test_slack_parts_fit_and_ping_nobody(text):
     for part in slack.split(text):
@@ -59,7 +59,7 @@ def test_slack_parts_fit_and_ping_nobody(text):
         assert "<" not in part.plain
 
 
-@seeded
+@thorough
 @given(texts)
 def test_telegram_accepts_both_forms_of_each_part(text):
     for part in telegram.split(text):
@@ -67,7 +67,7 @@ def test_telegram_accepts_both_forms_of_each_part(text):
         assert utf16_length(shown) <= utf16_length(read_text({"text": part.plain})) <= 4096
 
 
-@seeded
+@thorough
 @given(texts)
 def test_discord_parts_fit_with_their_fences_balanced(text):
     for part in discord.split(text):
@@ -79,7 +79,7 @@ def test_discord_parts_fit_with_their_fences_balanced(text):
 
 
 @everywhere
-@seeded
+@thorough
 @given(texts)
 def test_nothing_is_dropped_or_reordered(markup, text):
     text = text.replace("https://", "")  # In a link's target, letters are percent-encoded.
@@ -89,7 +89,7 @@ def test_nothing_is_dropped_or_reordered(markup, text):
         assert letters(sent) == letters(text)
 
 
-@seeded
+@thorough
 @given(st.lists(st.sampled_from(PIECES[:33] + PIECES[-13:]), min_size=1).map("".join))
 def test_escaped_text_is_read_back_as_it_was(text):
     text = "\n".join(filter(None, map(str.strip, text.split("\n")))) or "x"
@@ -107,7 +107,7 @@ def code_in(rich):
     return [t.content.removesuffix("\n") for t in READER.parse(rich) if t.type == "fence"]
 
 
-@seeded
+@thorough
 @given(fragments, st.sampled_from([1, 100]))
 def test_code_is_shown_exactly(fragment, times):
     code = "\n".join([f"x{fragment}x"] * times)
@@ -118,7 +118,7 @@ def test_code_is_shown_exactly(fragment, times):
     assert "\n".join(shown).removeprefix("Run this?").lstrip("\n") == code
 
 
-@seeded
+@thorough
 @given(fragments)
 def test_a_code_span_is_shown_exactly(fragment):
     code, ticks = f"x{fragment}".replace("\n", " "), "`" * 99
@@ -130,7 +130,7 @@ def test_a_code_span_is_shown_exactly(fragment):
 
 
 @everywhere
-@settings(seeded, max_examples=500)
+@settings(max_examples=500)
 @given(st.lists(st.sampled_from([*PIECES[:25], *"abc2", "\n\n", "\xa0"]), max_size=8).map("".join))
 def test_the_short_cut_agrees_with_the_parser(markup, text):
     if has_ink(text):
@@ -164,7 +164,7 @@ def test_work_grows_in_step_with_the_text(head, unit):
     assert steps(telegram.split, large) < 4.5 * steps(telegram.split, small)
 
 
-@seeded
+@thorough
 @given(texts)
 def test_telegram_accepts_each_rich_message_and_it_says_the_same(text):
     for part in telegram.split(f"# x\n\n{text}".replace("https://", "")):

@@ -58,7 +58,7 @@ class Nesting(HTMLParser):
         assert self.open.pop() == tag
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
 def test_any_text_gives_well_formed_html_and_no_ping(markdown):
     for part in split(markdown):

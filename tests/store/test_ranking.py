@@ -82,7 +82,7 @@ def test_an_old_rare_match_beats_many_newer_common_ones_and_other_chats_change_n
         assert len(ranked(tx, "deploy")) == 10
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
+@settings(max_examples=100)
 @given(st.text("ab .\n한ﬁİ", max_size=900), st.integers(0, 900), st.integers(0, 600))
 def test_an_excerpt_keeps_to_its_size_and_has_the_match(padding, at, size):
     answer = f"{padding[:at]} needle {padding[at:]}"

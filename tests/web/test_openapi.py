@@ -37,9 +37,6 @@ async def test_generated_requests_get_documented_answers_and_never_a_server_erro
     def exercise(operation, mode):
         @settings(
             max_examples=8,
-            derandomize=True,
-            deadline=None,
-            database=None,
             phases=[Phase.generate],
             suppress_health_check=list(HealthCheck),
         )
