@@ -228,3 +228,12 @@ def test_another_servers_tool_is_not_taken_for_the_shell():
     question = describe(call | {"rawInput": {"command": "ls", "host": "db"}}, "/app")
     assert [scope.kind for scope in question.scopes] == ["call"]
     assert '"host": "db"' in question.detail
+
+
+def test_an_edit_all_over_a_large_file_shows_each_changed_line_and_no_other():
+    old = [f"value \0 é {number % 150}" for number in range(40_000)]
+    new = [f"{line}!" if number % 10 == 0 else line for number, line in enumerate(old)]
+    diff = {"type": "diff", "path": "a", "oldText": "\n".join(old), "newText": "\n".join(new)}
+    shown = describe({"kind": "edit", "content": [diff]}, "/work").detail.split("\n")[2:]
+    assert [line[1:] for line in shown if line.startswith("-")] == old[::10]
+    assert [line[1:] for line in shown if line.startswith("+")] == new[::10]

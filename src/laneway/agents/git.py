@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import dropwhile
 from pathlib import Path
 from typing import IO, Self
 
@@ -186,6 +187,18 @@ def _drain(
                     raise TooMuchOutputError(f"{name} gave more than {limit / 2**20:g} MiB.")
     process.wait(deadline - time.monotonic())
     return errors
+
+
+def hunks(old: Iterable[str], new: Iterable[str]) -> list[str]:
+    """A unified diff of these lines, with no heading. `difflib` takes minutes for a lock file."""
+    with tempfile.TemporaryDirectory(prefix="laneway-git-") as folder:
+        for name, lines in (("old", old), ("new", new)):
+            Path(folder, name).write_bytes(terminated(lines, "\n"))
+        # Git finds no repository and no settings there, which could change what is shown.
+        places = dict.fromkeys(("GIT_DIR", "HOME", "XDG_CONFIG_HOME"), folder)
+        git = Git(Path(folder), places | {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"})
+        patch = git.lines("diff", "--no-index", "--text", "old", "new", empty_on=1)
+    return list(dropwhile(lambda line: not line.startswith("@@"), patch))
 
 
 def hooks_off(config: Iterable[str]) -> dict[str, str]:

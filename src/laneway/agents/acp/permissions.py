@@ -1,7 +1,6 @@
 """Answering one session's requests: for a permission, for a plan's approval, and for a form."""
 
 import asyncio
-import difflib
 import json
 import logging
 import shlex
@@ -15,6 +14,7 @@ from laneway.agents.acp import forms
 from laneway.agents.acp.plans import plan_in
 from laneway.agents.acp.rpc import Json, RequestId, table, tables, text_of
 from laneway.agents.acp.updates import kind_of, relative
+from laneway.agents.git import hunks
 from laneway.domain import scopes
 from laneway.domain.questions import Question
 from laneway.domain.work import Permissions, ToolServer
@@ -212,5 +212,4 @@ def _unified(diff: Json, path: str) -> Iterator[str]:
     old, new = (text_of(diff.get(key)) for key in ("oldText", "newText"))
     yield f"--- {'/dev/null' if diff.get('oldText') is None else path}"
     yield f"+++ {path}"
-    hunks = difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="")
-    yield from list(hunks)[2:]
+    yield from hunks(old.splitlines(), new.splitlines())
