@@ -37,6 +37,9 @@ def git(config: Config) -> list[Finding]:
     have = f"git {'.'.join(map(str, version))} is installed" if version else "git isn't installed"
     if version >= _OLDEST_GIT:
         return [Finding("ok", have)]
+    if not version:
+        text = f"{have}, so no agent can have a clone, or ask to edit a file"
+        return [Finding("problem", text, "Install git 2.32 or later.")]
     text = f"{have}, and a clone for each lane needs 2.32 or later"
     fix = 'Install a recent git, or set workspace = "shared" for agents in a repository.'
     return [Finding("problem" if needed else "warning", text, fix)]
