@@ -36,6 +36,13 @@ async def test_a_new_thread_recalls_a_decision_and_then_its_change(rig):
     assert await rig.prompt_for("formatter?", root) == "Request from ann:\nformatter?"
 
 
+async def test_a_request_of_one_word_recalls_it_in_any_case(rig):
+    await rig.start(sessions=SMALL)
+    await rig.ask("do: say We chose KESTREL")
+    await bury(rig)
+    assert "We chose KESTREL" in await rig.prompt_for("kestrel?")
+
+
 async def test_a_rebuilt_lane_recalls_its_own_past_but_not_from_before_new(rig):
     await rig.start(sessions=SMALL | {"threads": "separate"})
     root = await rig.ask("do: say the formatter is Black")

@@ -39,9 +39,10 @@ def git(config: Config) -> list[Finding]:
         return [Finding("ok", have)]
     if not version:
         text = f"{have}, so no agent can have a clone, or ask to edit a file"
-        return [Finding("problem", text, "Install git 2.32 or later.")]
-    text = f"{have}, and a clone for each lane needs 2.32 or later"
-    fix = 'Install a recent git, or set workspace = "shared" for agents in a repository.'
+        fix = "Install git 2.32 or later."
+    else:
+        text = f"{have}, and a clone for each lane needs 2.32 or later"
+        fix = 'Install a recent git, or set workspace = "shared" for agents in a repository.'
     return [Finding("problem" if needed else "warning", text, fix)]
 
 

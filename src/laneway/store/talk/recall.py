@@ -13,6 +13,7 @@ from laneway.domain.terms import Term, terms_in
 from laneway.domain.text import clip
 from laneway.domain.turns import FINISHED, Turn
 from laneway.store.sql.columns import among
+from laneway.store.sql.like import Like
 from laneway.store.sql.prepared import Prepared
 from laneway.store.tables import history
 from laneway.store.talk import search_index
@@ -35,7 +36,7 @@ _BEYOND = Prepared(
 _UNINDEXED_WITH = Prepared(
     select(_c.id)
     .where(_c.audience == bindparam("audience"), _c.id > bindparam("indexed"))
-    .where(func.lower(_c.speaker + " " + _c.text + " " + _c.answer).contains(bindparam("start")))
+    .where(or_(*(Like(text, bindparam("pattern")) for text in _c["speaker", "text", "answer"])))
     .limit(1)
 )
 _FIRST_IN_LANE = Prepared(
@@ -92,7 +93,7 @@ def _may_match(tx: Tx, turn: Turn, terms: Collection[Term], recent: Background) 
     latest = Texts(recent.elsewhere[:_ROUTINE_ENTRIES])
     telling = [term for term in terms if latest.holders(term) < _ROUTINE_ENTRIES]
     where = {"audience": turn.audience, "indexed": search_index.indexed_until(tx)}
-    if any(tx.run(_UNINDEXED_WITH, where, start=term.start) for term in telling):
+    if any(tx.run(_UNINDEXED_WITH, where, pattern=f"%{term.start}%") for term in telling):
         return True
     return any(search_index.View(tx, [turn.audience]).holders(telling).values())
 
