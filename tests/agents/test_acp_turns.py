@@ -108,7 +108,8 @@ async def test_stop_reasons(rig, reason, ending):
 
 async def test_late_output_goes_to_the_turn_that_caused_it(rig):
     lane, first = Lane(rig.agent()), Ears()
-    await lane.run("say now ; late 0.05 later", first)
+    await lane.run(f"say now ; later {rig.root / 'ended'} say later", first)
+    (rig.root / "ended").touch()
     await until(lambda: first.text == "now\n\nlater")
     assert await lane.run("say next") == "next"
     assert first.text == "now\n\nlater"

@@ -154,9 +154,10 @@ async def test_a_spare_that_died_is_not_used(rig):
 
 
 async def test_the_spare_goes_when_its_agent_is_out_of_use(rig):
-    rig.new_pool(spare=True, close_after=1)
+    pool = rig.new_pool(spare=True)
     await Lane(rig.agent()).run("nothing")
     await until(lambda: len(rig.started()) == 2)
+    pool.adjust(size=8, close_after=0.2, spare=True)
     await gone(*rig.started())
 
 

@@ -121,7 +121,8 @@ async def test_an_empty_or_cut_off_turn_is_reported(rig):
 
 async def test_output_after_the_turn_goes_to_its_thread_and_not_into_the_next_answer(rig):
     await rig.start(sessions={"threads": "serial"})
-    message = await rig.ask("do: late 0.1 afterwards ; say now")
+    message = await rig.ask(f"do: later {rig.folder / 'ended'} say afterwards ; say now")
+    rig.release("ended")
     await until(lambda: rig.texts(message) == ["now", "afterwards"])
     assert await rig.reply_to("next") == "echo: next"
 
@@ -205,7 +206,8 @@ async def test_oversized_input_and_output_are_refused_plainly(rig):
 
 async def test_output_after_the_turn_is_kept_in_history(rig):
     await rig.start()
-    message = await rig.ask("do: late 0.1 afterwards ; say now")
+    message = await rig.ask(f"do: later {rig.folder / 'ended'} say afterwards ; say now")
+    rig.release("ended")
     await until(lambda: "afterwards" in rig.texts(message))
     rig.skip(100 * 3600)
     assert "answering ann:\n> afterwards" in await rig.prompt_for("next", message)

@@ -71,7 +71,7 @@ async def test_an_option_can_be_for_admins_alone(rig):
 
 
 async def test_an_expiry_is_stored_as_the_result(rig):
-    _, card, asking = await put(rig, Question("text", "Why?"), approval_timeout=0.3)
+    _, card, asking = await put(rig, Question("text", "Why?"), approval_timeout=2)
     assert await asking == Answer(missing="expired")
     stored = await rig.db.read(questions.answer_to, card.post.key.partition("-")[0])
     assert stored == Answer(missing="expired")

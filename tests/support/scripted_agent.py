@@ -30,7 +30,6 @@ In TEXT, `\\n` stands for a line break.
     env                 Say the environment, as a JSON object.
     pid                 Say this process's id.
     child               Start a child that sleeps for five minutes, and say its pid.
-    late S TEXT         Say TEXT in S seconds, without holding up the turn.
     later PATH STEP     Do STEP once the file exists, without holding up the turn.
     usage IN OUT COST   Report the turn's tokens in its result. As real agents do, report the
                         cost in a `usage_update`, as the session's total in this process.
@@ -368,10 +367,6 @@ class Turn:
         sleeper = [sys.executable, "-I", "-S", "-c", f"import time; time.sleep({LONGEST_LIFE})"]
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         self.say(str(outer_pid(subprocess.Popen(sleeper, **quiet).pid)))
-
-    async def do_late(self, rest):
-        seconds, _, text = rest.partition(" ")
-        asyncio.get_running_loop().call_later(float(seconds), self.say, unescape(text))
 
     async def do_later(self, rest):
         path, _, step = rest.partition(" ")
