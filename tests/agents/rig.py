@@ -167,9 +167,9 @@ def alive(pid):
 
 
 def working_in(folder):
-    """The live processes whose working directory is in the folder, sandboxed or not."""
-    everyone = psutil.process_iter(["cwd"])
-    return [one for one in everyone if Path(one.info["cwd"] or "/").is_relative_to(folder)]
+    """The names of the live processes that work in the folder, sandboxed or not."""
+    everyone = [process.info for process in psutil.process_iter(["cwd", "name"])]
+    return [one["name"] for one in everyone if Path(one["cwd"] or "/").is_relative_to(folder)]
 
 
 async def until(condition, seconds=15):

@@ -10,6 +10,7 @@ from laneway.agents.git import Git, GitError
 from laneway.agents.launch import Mount
 from laneway.agents.workspaces import changes, receiving
 from laneway.domain.errors import AgentError
+from tests.agents.rig import gone
 from tests.support import sandboxes
 from tests.support.repositories import (
     Project,
@@ -162,7 +163,7 @@ async def test_a_folder_replaced_by_a_link_is_refused(project, tmp_path, which):
     assert (cwd / "notes.txt").exists()
 
 
-def test_a_command_that_takes_too_long_is_ended_with_its_children(tmp_path, monkeypatch):
+async def test_a_command_that_takes_too_long_is_ended_with_its_children(tmp_path, monkeypatch):
     monkeypatch.setattr(running, "TIMEOUT", 0.3)
     alias = {"alias.wait": "!sleep 987.65"}
     waiting = Git(tmp_path, {}, alias, sandboxes.launcher(), (Mount(tmp_path),))
@@ -170,7 +171,7 @@ def test_a_command_that_takes_too_long_is_ended_with_its_children(tmp_path, monk
         waiting.run("wait")
     everyone = psutil.process_iter(["cmdline"])
     sleepers = [one for one in everyone if one.info["cmdline"] == ["sleep", "987.65"]]
-    assert all(one.status() == "zombie" for one in psutil.wait_procs(sleepers, 2)[1])
+    await gone(*(one.pid for one in sleepers))
 
 
 async def test_output_is_read_only_up_to_a_limit(project, monkeypatch):

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.agents.rig import until
+from tests.agents.rig import alive, until
 from tests.cli.harness import Tty, eventually, finish
 from tests.support import real_agents, sandboxes, scripted_agent
 from tests.support.model_stub import ModelStub
@@ -81,7 +81,7 @@ def test_it_waits_for_a_running_turn_and_frees_the_lane_however_it_ends(desk, en
         interface = psutil.Process(terminal.process.pid).children(recursive=True)[-1]
         terminal.process.send_signal(ending)
         assert desk.run(*ASK, "do: say free").stdout == "free\n"
-        eventually(lambda: not interface.is_running() or interface.status() == "zombie")
+        eventually(lambda: not alive(interface.pid))
 
 
 def test_the_checkout_comes_back_for_the_terminal_and_stays_while_it_is_open(desk):

@@ -144,7 +144,7 @@ async def test_background_work_is_listed_and_stopped_and_the_agent_stays(rig, mo
     assert ": `sleep 91`\n" in await rig.reply_to("!status", message)
     await rig.ask("!stop", message)
     assert "Ended `sleep 91`, which ran in the background." in rig.texts(message)
-    await until(lambda: not any(one.name() == "sleep" for one in working_in(rig.folder)))
+    await until(lambda: "sleep" not in working_in(rig.folder))
     await finished(rig, await rig.say("still there", message))
     # Claude also remarks on the end of its job.
     assert any(text.endswith("echo: still there") for text in rig.texts(message))

@@ -63,7 +63,7 @@ async def test_it_ends_with_its_idle_lane_in_a_process_that_stays(rig):
     message = await rig.ask("do: tool serve ; sh sleep 300 >/dev/null 2>&1 & echo started")
     await until(lambda: "pool.close_after" in rig.texts(message)[-1])
     assert rig.texts(message)[-1].startswith("I ended `sleep 300`")
-    await until(lambda: not any(one.name() == "sleep" for one in working_in(rig.folder)))
+    await until(lambda: "sleep" not in working_in(rig.folder))
     rig.release("busy")
 
 
