@@ -81,13 +81,14 @@ def small_talk(new_folder, layout, shuffles=3):
 
 
 def _shares(new_folder, trials):
-    found = defaultdict(list)
+    found, times = defaultdict(list), []
     for conversation, questions in trials:
         baseline = Baseline(conversation)
         with Database(new_folder(), None) as db:
             store(db, conversation)
             for question in questions:
-                recent, recalled, _ = prompts(db, question.text)
+                recent, recalled, took = prompts(db, question.text)
+                times.append(took)
                 plain = baseline.prompt(question.text, _SETTINGS.history_chars)
                 there = [answer in recalled for answer in question.evidence]
                 found["evidence"] += there
@@ -95,7 +96,10 @@ def _shares(new_folder, trials):
                 found["both_of_a_change"] += [all(there)] * question.changed
                 found["plain_bm25"] += [answer in plain for answer in question.evidence]
                 found["without_recall"] += [answer in recent for answer in question.evidence]
-    return {f"{name}_percent": 100 * statistics.mean(hits) for name, hits in found.items() if hits}
+    shares = {
+        f"{name}_percent": 100 * statistics.mean(hits) for name, hits in found.items() if hits
+    }
+    return shares | {"median_ms": 1000 * statistics.median(times)}
 
 
 def store(db, conversation):

@@ -92,6 +92,33 @@ def test_an_excerpt_keeps_to_its_size_and_has_the_match(padding, at, size):
     assert size < 40 or "needle" in part
 
 
+def test_an_excerpt_is_whole_passages_that_say_where_text_is_missing():
+    log = "The build is green. " * 20
+    answer = f"{log}\n\nWe use Black. It has no options.\n\n{log}\n\nBlack runs on save."
+    entry = Entry(1, 0, "", "", True, "", "coder", answer, "answered", False)
+    assert excerpt(entry, terms_in("black"), 150).answer == (
+        "[…] We use Black. It has no options.\n\n[…] Black runs on save."
+    )
+
+
+@pytest.mark.parametrize("routine", [True, False])
+def test_a_turn_that_matches_nothing_is_recalled_only_if_it_stands_out(db, monkeypatch, routine):
+    monkeypatch.undo()
+    dice = random.Random(0)
+
+    def report():
+        words = ("".join(dice.choices("bcdfg", k=9)) for _ in range(30))
+        return "The tests pass. " * 50 if routine else " ".join(words)
+
+    texts = [report() for _ in range(120)]
+    texts[5] = f"{report()}\n\nSecrets go in Vault, and rotate monthly.\n\n{report()}"
+    texts[60] = "The credentials page loads"
+    memory.store(db, [Said(n // 2, "Ann", "Go on", text) for n, text in enumerate(texts)])
+    _, recalled, _ = memory.prompts(db, "Where do credentials belong?")
+    assert ("> […] Secrets go in Vault, and rotate monthly. […]\n" in recalled) == routine
+    assert ("Vault" in recalled) == routine
+
+
 def test_most_of_the_evidence_in_the_tuning_half_reaches_the_prompt(tmp_path_factory, monkeypatch):
     monkeypatch.undo()
     figures = memory.evidence(lambda: tmp_path_factory.mktemp("db"), "korean", 300, held_out=False)

@@ -43,6 +43,11 @@ def excerpts(
         yield excerpt(entry, weights, min(_BEST_CHARS, budget // 3), substance)
 
 
+def is_long(entry: Entry) -> bool:
+    """Whether it is cut unless it is among the best."""
+    return max(len(entry.text), len(entry.answer)) > _WHOLE_CHARS
+
+
 def excerpt(entry: Entry, weights: Weights, size: int, substance: Substance | None = None) -> Entry:
     """The entry within a size, with those parts of its request and its answer that match."""
     if chars_of(entry) <= size:

@@ -2,8 +2,8 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, chain, islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, islice
 from math import log
 from typing import NamedTuple
 from unicodedata import normalize
@@ -18,11 +18,14 @@ Weights = Mapping[Term, float]
 
 # BM25's k1 and b, at their usual values.
 _SATURATION, _LENGTH_MATTERS = 1.2, 0.75
-# A request names its subject, while an answer mentions much in passing.
-_FIELD_WORTH = (2, 1)
-# An entry has substance in full with this many words that at most so many entries have.
-_OWN_WORDS, _SHARED_BY = 4, 2
+# Where answers are the longer, a word of the request is worth more, up to this many times: it names
+# the subject, while the answer mentions much in passing.
+_REQUEST_WORTH = 2
+# An entry has substance in full with this many words that at most two entries have.
+_OWN_WORDS = 4
 _SUBSTANCE_CHARS = 4000
+# This much text is compared. If most of it is routine, the exceptions are sought in this much more.
+_COMPARED_CHARS, _SOUGHT_CHARS = 100_000, 600_000
 _LETTERS_ONLY = bytes(b if b > 127 or chr(b).isalpha() else 32 for b in range(256)).lower()
 # The terms of a phrase start within this many characters of each other.
 _NEAR = 20
@@ -75,11 +78,13 @@ class Texts:
     ) -> dict[int, float]:
         """By id, for the entries that have any of them."""
         scores: defaultdict[int, float] = defaultdict(float)
+        request, answer = usual_lengths
+        field_worth = min(max(answer / (request or 1), 1), _REQUEST_WORTH), 1
         for sought, weight in weights:
             frequencies: defaultdict[int, float] = defaultdict(float)
             for field, count in self._count(sought).items():
                 excess = self._lengths[field] / usual_lengths[field % 2] - 1
-                worth = _FIELD_WORTH[field % 2] / (1 + _LENGTH_MATTERS * excess)
+                worth = field_worth[field % 2] / (1 + _LENGTH_MATTERS * excess)
                 frequencies[field // 2] += count * worth
             for number, frequency in frequencies.items():
                 scores[self.entries[number].id] += weight * frequency / (frequency + _SATURATION)
@@ -111,21 +116,16 @@ class Texts:
 class Substance:
     """How much a text says that other entries don't. Thanks and routine reports say little."""
 
-    def __init__(self, entries: Iterable[Entry], chars: int) -> None:
-        """It compares the first entries, up to some characters in all."""
-        compared: dict[int, set[bytes]] = {}
-        for entry in entries:
-            if chars <= 0:
-                break
-            text = clip(f"{entry.text} {entry.answer}", _SUBSTANCE_CHARS)
-            chars -= len(text)
-            compared[entry.id] = _plain_words(text)
-        holders = Counter(chain.from_iterable(compared.values()))
-        self._common = {word for word, count in holders.items() if count > _SHARED_BY}
-        self.by_id = {id_: self._share(its) for id_, its in compared.items()}
-        """Of the entries that were compared, or added since."""
-        self.scarcity = max(0, 1 - 2 * sum(self.by_id.values()) / (len(compared) or 1))
-        """From 1 where nearly all is routine, to 0 where half of the entries have substance."""
+    def __init__(self, entries: Iterable[Entry], effort: float) -> None:
+        """It compares the first entries, and more of them with an `effort` nearer to 1."""
+        self._compared: dict[int, set[bytes]] = {}
+        self._once: set[bytes] = set()
+        self._twice: set[bytes] = set()
+        self._common: set[bytes] = set()
+        rest = iter(entries)
+        self._compare(rest, effort * _COMPARED_CHARS)
+        if self.scarcity:
+            self._compare(rest, effort * _SOUGHT_CHARS)
 
     def add(self, entry: Entry) -> None:
         if entry.id not in self.by_id:
@@ -134,6 +134,19 @@ class Substance:
     def of(self, text: str) -> float:
         """From 0 to 1."""
         return self._share(_plain_words(clip(text, _SUBSTANCE_CHARS)))
+
+    def _compare(self, entries: Iterator[Entry], chars: float) -> None:
+        while chars > 0 and (entry := next(entries, None)):
+            text = clip(f"{entry.text} {entry.answer}", _SUBSTANCE_CHARS)
+            chars -= len(text)
+            its = self._compared[entry.id] = _plain_words(text) - self._common
+            self._common |= its & self._twice
+            self._twice |= its & self._once
+            self._once |= its
+        self.by_id = {id_: self._share(its) for id_, its in self._compared.items()}
+        """Of the entries that were compared, or added since."""
+        self.scarcity = max(0, 1 - 2 * sum(self.by_id.values()) / (len(self.by_id) or 1))
+        """From 1 where nearly all is routine, to 0 where half of the entries have substance."""
 
     def _share(self, its_words: set[bytes]) -> float:
         return min(1, len(its_words - self._common) / _OWN_WORDS)

@@ -9,12 +9,11 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cache
 from heapq import nlargest
 from itertools import islice, pairwise
-from math import sqrt
 from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
-from laneway.domain.excerpts import excerpt, excerpts
+from laneway.domain.excerpts import excerpt, excerpts, is_long
 from laneway.domain.history import Entry, chars_of
 from laneway.domain.relevance import Phrase, Substance, Texts, Weights, rarity
 from laneway.domain.terms import Term, names_in, terms_in
@@ -25,9 +24,9 @@ from laneway.store.tables import history
 from laneway.store.talk import search_index
 from laneway.store.talk.readable import Readable
 
-# Ranking reads this many candidates, and compares this much of their text. A longer history than
-# this takes more time to look through, so both shrink with it, down to a share.
-_CANDIDATES, _COMPARED_CHARS = 512, 300_000
+# Ranking reads this many candidates. A history that isn't short takes more time to look through,
+# so the effort spent on its candidates shrinks with its length, down to a share.
+_CANDIDATES = 512
 _SHORT_HISTORY, _LEAST_EFFORT = 3000, 1 / 8
 # More are waiting only while the index is being rebuilt.
 _MOST_UNINDEXED = 4 * search_index.BLOCK_ENTRIES
@@ -55,12 +54,10 @@ _NAMED_GAIN = 0.5
 _SUBSTANCE_GAIN = 1.0
 # What two terms add by standing together, as a share of the most that they could.
 _PHRASE_SHARE = 0.5
-
 # Where substance is scarce, it is worth up to this share of the best score without any match.
-_SUBSTANCE_SHARE = 0.4
-# A long entry takes more room, and its excerpt may miss the point. Between these lengths, a score
-# falls with the square root of the length.
-_SHORT_CHARS, _LONG_CHARS = 300, 900
+_SUBSTANCE_SHARE = 0.6
+# A long entry keeps this share of its score, since its excerpt may miss the point.
+_LONG_SHARE = 0.6
 
 _c = history.c
 
@@ -128,7 +125,7 @@ class Ranking:
         """Excerpts of the matches, of what goes with them, and of what stands out from routine."""
         matches = self._matches()
         others = [entry for id_, entry in self._entries.items() if id_ not in matches]
-        substance = Substance(self.best() + others, int(self._effort * _COMPARED_CHARS))
+        substance = Substance(self.best() + others, self._effort)
         self._lift_related(self._in_order(self._with_gains(matches, substance.by_id)), substance)
 
         scores = dict(self._matches())
@@ -141,7 +138,7 @@ class Ranking:
             for id_ in filter(substance.by_id.get, substance.by_id):
                 scores[id_] = scores.get(id_, 0) + prior * substance.by_id[id_]
         for id_ in scores:
-            scores[id_] /= sqrt(min(max(chars_of(self._entries[id_]), _SHORT_CHARS), _LONG_CHARS))
+            scores[id_] *= _LONG_SHARE if is_long(self._entries[id_]) else 1
         return excerpts(self._in_order(scores), self.weights, substance, budget)
 
     def _matches(self) -> dict[int, float]:

@@ -25,7 +25,6 @@ from laneway.domain.dates import date_words
 from laneway.domain.terms import Term
 from laneway.store.sql.lists import listed
 from laneway.store.sql.prepared import Prepared, Rows
-from laneway.store.sql.utf8 import Utf8
 from laneway.store.tables import history, search_blocks, search_terms
 from laneway.store.talk.transcripts import is_original
 from laneway.store.transaction import Tx
@@ -42,16 +41,17 @@ _SCORED_FOR_EACH = 16
 _SAMPLE = 256
 # Marks are private-use characters, which no term holds.
 _FIRST_MARK = 0xE000
-_LINE = re.compile(rb"\n(\S+) (.*)")
+_LINE = re.compile(r"\n(\S+) (.*)")
 _LINE_WITHOUT_MARKS = re.compile(r"\n\S+ (?=\n|$)")
 
 _h, _b, _t = history.c, search_blocks.c, search_terms.c
 _INDEXED_UNTIL = Prepared(select(_b.last).order_by(_b.first.desc()).limit(1))
 _BLOCKS = Prepared(select(_b.first, _b.last, _b.unseen).order_by(_b.first.desc()))
-_WANTED = listed(_t.shard, "shards"), listed(_t.block, "blocks")
-_SHARDS_OF_BLOCKS = Prepared(select(_t.block, _t.lines).where(*_WANTED))
-# Decoding whole shards, for a line of each, would take longer than reading them.
-_UNDECODED_SHARDS = Prepared(select(_t.shard, _t.block, Utf8(_t.lines)).where(*_WANTED))
+_SHARDS_OF_BLOCKS = Prepared(
+    select(_t.shard, _t.block, _t.lines).where(
+        listed(_t.shard, "shards"), listed(_t.block, "blocks")
+    )
+)
 _waiting = (
     select(_h.id, (func.length(_h.text) + func.length(_h.answer)).label("chars"))
     .where(_h.id > bindparam("done"))
@@ -193,10 +193,10 @@ class View:
 
     def holders(self, terms: Collection[Term]) -> dict[Term, Marks]:
         """The entries, of any audience, that hold a form of each term."""
-        shards: defaultdict[int, list[tuple[int, bytes]]] = defaultdict(list)
+        shards: defaultdict[int, list[tuple[int, str]]] = defaultdict(list)
         if terms and self._own:
             wanted = {"shards": list({_shard(t.start) for t in terms}), "blocks": list(self._own)}
-            for shard, block, lines in self._tx.run(_UNDECODED_SHARDS, wanted):
+            for shard, block, lines in self._tx.run(_SHARDS_OF_BLOCKS, wanted):
                 shards[shard].append((block, lines))
         return {term: _holders(term, shards[_shard(term.start)]) for term in terms}
 
@@ -232,15 +232,15 @@ class View:
         return (_id(block, mark) for _, block, mark in best)
 
 
-def _holders(term: Term, shards: Iterable[tuple[int, bytes]]) -> Marks:
-    start = f"\n{term.start}".encode()
-    accepts = cache(lambda form: term.accepts(form.decode()))
+def _holders(term: Term, shards: Iterable[tuple[int, str]]) -> Marks:
+    start = f"\n{term.start}"
+    accepts = cache(term.accepts)
     found: Marks = {}
     for block, lines in shards:
         at = 0
         while (at := lines.find(start, at)) >= 0 and (line := _LINE.match(lines, at)):
             if accepts(line[1]):
-                found[block] = found.get(block, "") + line[2].decode()
+                found[block] = found.get(block, "") + line[2]
             at = line.end()
     return found
 
@@ -256,7 +256,7 @@ class _Sieve:
     def marks(self, tx: Tx, blocks: list[int]) -> dict[int, str]:
         found: defaultdict[int, str] = defaultdict(str)
         if blocks and self._shards:
-            for block, lines in tx.run(_SHARDS_OF_BLOCKS, shards=self._shards, blocks=blocks):
+            for _, block, lines in tx.run(_SHARDS_OF_BLOCKS, shards=self._shards, blocks=blocks):
                 if marks := "".join(self._find(lines)):
                     found[block] += marks
         return found
