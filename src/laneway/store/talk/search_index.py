@@ -36,7 +36,7 @@ _BLOCK_CHARS = 1_000_000
 _SHARDS = 512
 _AUDIENCE_SHARDS = 16
 # For each entry that it proposes, a ranking scores this many.
-_SCORED_FOR_EACH = 16
+_SCORED_FOR_EACH = 8
 # It looks at about this many marks to tell how common a term is.
 _SAMPLE = 256
 # Marks are private-use characters, which no term holds.
