@@ -36,6 +36,7 @@ OLD_TURN = {
 def store_in_format(version, folder, url, *rows):
     engine = engines.connect(folder, url)
     with engine.begin() as connection:
+        engines.allow_pauses(connection)
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(migrate.SCRIPTS))
         command.upgrade(config, version)

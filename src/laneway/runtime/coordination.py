@@ -22,8 +22,6 @@ class Coordination(Protocol):
     """This process, as the owner of turns and letters."""
     node: str
     """Whose disk the agents' contexts are on. Empty on SQLite."""
-    shares_cap: bool
-    """Whether other workers take from the same slots."""
     lost: asyncio.Event
     """Set when others may have taken over. This worker is then finished for good."""
 
@@ -54,6 +52,9 @@ class Coordination(Protocol):
         """Whether a signal would get there. A standalone terminal hears none but its own."""
 
     def signal(self, tx: Tx, worker: str, signal: Signal) -> None: ...
+
+    def has_room(self, tx: Tx) -> bool:
+        """If so, this transaction's next `try_slot` succeeds."""
 
     def try_slot(self, tx: Tx, turn: Turn) -> bool:
         """Take room under the cap that all workers share, or else get in line for `take_slot`."""
@@ -95,8 +96,6 @@ class Duties(Protocol):
 
 class Alone(Coordination):
     """The scheduler is the only cap, and every turn runs here."""
-
-    shares_cap = False
 
     def __init__(
         self, worker: str, node: str, db: Database, registry: Registry, duties: Duties
@@ -144,6 +143,9 @@ class Alone(Coordination):
     def signal(self, tx: Tx, worker: str, signal: Signal) -> None:
         if worker == self.worker:
             tx.after(self._duties.hear, signal)
+
+    def has_room(self, tx: Tx) -> bool:
+        return True
 
     def try_slot(self, tx: Tx, turn: Turn) -> bool:
         return True

@@ -57,6 +57,7 @@ class Tx:
         self._plans: dict[object, Any] = connection.info
         self._locked: dict[str, Literal["shared", "exclusive"]] = {}
         self._last_steps: dict[object, Any] = {}
+        self._required: list[tuple[Rows, str]] = []
         self.now = now
         self.effects: list[Callable[[], object]] = []
 
@@ -69,6 +70,9 @@ class Tx:
             for step in self._last_steps.values():
                 step.finish(self)
             self._catch_up()
+            for rows, otherwise in self._required:
+                if not rows.rowcount:
+                    raise OvertakenError(otherwise)
 
     @overload
     def run(self, statement: Prepared, values: Values = None, /, **more: Any) -> Rows: ...
@@ -94,6 +98,10 @@ class Tx:
         if rows:
             self._catch_up()
             self._connection.execute(statement, rows)
+
+    def require_change(self, rows: Rows, otherwise: str) -> None:
+        """Commit only if that statement has changed a row. Asking now would wait for the server."""
+        self._required.append((rows, otherwise))
 
     def lock(self, name: str, *, shared: bool = False) -> None:
         """Until the commit, keep out other nodes that ask for this name. SQLite has one writer."""

@@ -20,6 +20,9 @@ class Cap:
     signal: Callable[[Tx, str, Signal], None]
     _wanting: dict[int, asyncio.Future[None]] = field(default_factory=dict)
 
+    def has_room(self, tx: Tx) -> bool:
+        return tx.last_step(self._new_claims).has_room(tx)
+
     def ask(self, tx: Tx, turn: Turn, *, resuming: bool) -> bool:
         return tx.last_step(self._new_claims).want(tx, turn.id, resuming=resuming)
 

@@ -30,8 +30,6 @@ _BETWEEN_ATTEMPTS = 0.5
 
 
 class Cluster(Coordination):
-    shares_cap = True
-
     def __init__(
         self,
         worker: str,
@@ -117,6 +115,9 @@ class Cluster(Coordination):
             tx.after(self._hear, signal)
         else:
             signals.send(tx, worker, signal)
+
+    def has_room(self, tx: Tx) -> bool:
+        return self._cap.has_room(tx)
 
     def try_slot(self, tx: Tx, turn: Turn) -> bool:
         return self._cap.ask(tx, turn, resuming=False)

@@ -112,29 +112,35 @@ class Lifecycle:
 
         One that has nothing to wait for is stored as running, which spares it a commit.
         """
-        config, worker = self.registry.config, self.coordination.worker
-        must_queue = self._scheduler.paused or self.coordination.shares_cap
-        slots = 0 if must_queue else self._scheduler.slots
-        backlog = turns.count_open(tx, turn, worker, up_to=slots)
+        config, here = self.registry.config, self.coordination.worker
+        slots = 0 if self._scheduler.paused else self._scheduler.slots
+        # Before the count, or another node could queue a turn in a lane that we have found idle.
+        tx.lock(turn.audience)
+        backlog = turns.count_open(tx, turn, here, up_to=slots)
         if refusal := budget.queue_full(config, turn, backlog):
             return refusal
-        has_room = backlog.in_lane == 0 and backlog.of_worker < slots
-        if has_room and not budget.exhausted(tx, config, turn):
+        worker = self.coordination.assign(tx, turn)
+        is_next = worker == here and backlog.in_lane == 0 and backlog.of_worker < slots
+        if is_next and self.coordination.has_room(tx) and not budget.exhausted(tx, config, turn):
             turn = moves.add(tx, turn, worker, "running")
+            self.coordination.try_slot(tx, turn)
             sessions.count_turn(tx, turn)
             tx.after(self._launch, turn, self._brief(tx, turn))
         else:
-            self.submit(tx, turn)
+            self._enqueue(tx, turn, worker)
         return None
 
     def submit(self, tx: Tx, turn: Turn, *, retry_of: Turn | None = None) -> Turn:
         """Queue a turn, and give it back with its id."""
-        worker = self.coordination.assign(tx, turn)
-        turn = moves.add(tx, turn, worker)
-        sessions.count_turn(tx, turn)
+        turn = self._enqueue(tx, turn, self.coordination.assign(tx, turn))
         if retry_of:
             moves.mark_retried(tx, retry_of, turn)
             reuses.add_turn(tx, retry_of, turn, "retried")
+        return turn
+
+    def _enqueue(self, tx: Tx, turn: Turn, worker: str) -> Turn:
+        turn = moves.add(tx, turn, worker)
+        sessions.count_turn(tx, turn)
         self._dispatch(tx, turn, worker)
         return turn
 
@@ -152,6 +158,8 @@ class Lifecycle:
             live = OpenTurn(turn, run)
             if isinstance(head_start, Untold):
                 live.enter("waiting")
+            elif head_start:
+                live.enter("running")
             self._scheduler.join(live)
             self.changes.note()
 

@@ -85,7 +85,7 @@ class Progress:
             news.append(refusals(hosts))
         if live.activity.workspace:
             news.append(live.activity.workspace)
-        await self.db.insist(close_progress, self.delivery, live.turn, state, facts + news)
+        await self.db.insist_in_batch(close_progress, self.delivery, live.turn, state, facts + news)
         # A draft leaves nothing behind, so what no other post says gets a line of its own.
         if self._is_draft and (news or state == "silent"):
             line = closing_line(live.turn, state, facts + news)

@@ -17,6 +17,8 @@ class Scheduler:
         self._lanes: dict[LaneKey, deque[OpenTurn]] = {}
         self._by_id: dict[int, OpenTurn] = {}
         self._closed_lanes: set[LaneKey] = set()
+        self._reserved: set[OpenTurn] = set()
+        """Counted as running, though a turn that has ended or a reclaiming still has the lane."""
         self.paused = False
         # In order of precedence.
         self._resumed: SlotLine[OpenTurn] = SlotLine()
@@ -26,6 +28,11 @@ class Scheduler:
     def join(self, live: OpenTurn) -> None:
         """Queue a turn. Its `has_slot` is set once it is first in its lane and may run."""
         self._by_id[live.turn.id] = live
+        if live.phase == "running":
+            # It has its slot under the cluster's cap. A turn that overtook it here could end up
+            # waiting for that one, while holding the slot that it waits for.
+            self._reserved.add(live)
+            self.running += 1
         lane = self._lanes.setdefault(live.lane, deque())
         if lane:
             live.trace["behind"] = lane[-1].turn.id
@@ -43,6 +50,10 @@ class Scheduler:
         lane.remove(live)
         if not lane:
             del self._lanes[live.lane]
+        if live in self._reserved:
+            self._reserved.remove(live)
+            self.running -= 1
+            self._dispatch()
         if was_first:
             self._give_up_slot(live)
             self._offer_head(live.lane)
@@ -101,7 +112,11 @@ class Scheduler:
             if self.running < self.slots and not (self.paused or self._next_line()):
                 self._give_slot(head)
                 return
-            self._queue_of(head).add(*head.party, head)
+            if head in self._reserved:
+                self._reserved.remove(head)
+                head.has_slot.set()
+            else:
+                self._queue_of(head).add(*head.party, head)
         self._dispatch()
 
     def _give_up_slot(self, live: OpenTurn) -> None:

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, bindparam, exists, func, select, update
 from laneway.domain.conversation import Address, Message
 from laneway.store.sql.prepared import Prepared, Upsert
 from laneway.store.tables import history, messages
-from laneway.store.transaction import PassingError, Tx
+from laneway.store.transaction import Tx
 
 Verdict = Literal[
     "turn",
@@ -87,8 +87,7 @@ def record(
         edited_at=message.edited_at,
         received_at=tx.now,
     )
-    if not recorded.rowcount:
-        raise PassingError("another node has just taken the same message")
+    tx.require_change(recorded, "another node has just taken the same message")
 
 
 def find(tx: Tx, chat: Address, message_id: str) -> Known | None:

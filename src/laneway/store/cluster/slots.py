@@ -33,12 +33,8 @@ _LOCK = "slots"
 _c = slots.c
 _TURNS = bindparam("turns", type_=ARRAY(BigInteger))
 _THESE = _c.turn_id == any_(_TURNS)
-_LOOK = Prepared(
-    select(
-        func.count().filter(~_THESE),
-        func.count().filter(_c.held, _c.turn_id == bindparam("turn")),
-    )
-)
+_COUNT_OTHERS = Prepared(select(func.count()).where(~_THESE))
+_HELD = Prepared(select(_c.turn_id).where(_c.held, _THESE))
 _wanted = select(
     func.unnest(_TURNS),
     bindparam("me", type_=Text),
@@ -94,18 +90,19 @@ class Claims:
     _room: int = 0
     """What is left of the slots that were free at the last count."""
 
+    def has_room(self, tx: Tx) -> bool:
+        """Whether a slot is left even if all who are in line get theirs."""
+        if self._room <= 0:
+            others = tx.run(_COUNT_OTHERS, turns=[*self._ranks, *self._freed]).scalar()
+            self._room = self.cap - others - len(self._ranks)
+        return self._room > 0
+
     def want(self, tx: Tx, turn_id: int, *, resuming: bool) -> bool:
         """True if the turn has a slot from this commit on. Otherwise it is in line for one."""
-        self._freed.discard(turn_id)
-        self._ranks.pop(turn_id, None)
-        has_one = False
-        if self._room <= 0:
-            ours = [turn_id, *self._ranks, *self._freed]
-            ((others, has_one),) = tx.run(_LOOK, turn=turn_id, turns=ours)
-            self._room = self.cap - others - len(self._ranks)
-        if has_one or self._room > 0:
+        if self.has_room(tx) or held(tx, [turn_id]):
             self._promised.add(turn_id)
         self._room -= 1
+        self._freed.discard(turn_id)
         self._ranks[turn_id] = 0 if resuming else tx.now
         return turn_id in self._promised
 
@@ -115,6 +112,8 @@ class Claims:
         self._freed.add(turn_id)
 
     def finish(self, tx: Tx) -> None:
+        if not (self._ranks or self._freed):
+            return
         tx.lock(_LOCK)
         have = set()
         if self._ranks:
@@ -132,4 +131,4 @@ def free_all_of(tx: Tx, worker: str, cap: int) -> Grants:
 
 
 def held(tx: Tx, turn_ids: Collection[int]) -> list[int]:
-    return list(tx.run(select(_c.turn_id).where(_c.held, _c.turn_id.in_(turn_ids))).scalars())
+    return [turn_id for (turn_id,) in tx.run(_HELD, turns=list(turn_ids))]
