@@ -1,11 +1,12 @@
 """What every store function is given."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Literal, Protocol, Self, TypeVar, TypeVarTuple, overload
 
 from sqlalchemy import Connection, CursorResult, Executable, Row, text
+from sqlalchemy.exc import DBAPIError
 
 from laneway.domain.errors import StoreError
 from laneway.store.sql.prepared import Prepared, Rows, SqlitePlan
@@ -65,14 +66,14 @@ class Tx:
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        """Leave nothing to do but to commit."""
-        if not failure:
-            for step in self._last_steps.values():
-                step.finish(self)
-            self._catch_up()
-            for rows, otherwise in self._required:
-                if not rows.rowcount:
-                    raise OvertakenError(otherwise)
+        """Leave nothing to do but to commit, or to roll back."""
+        try:
+            if not failure:
+                self._finish()
+        finally:
+            # Answers are left only after an error, which theirs must not hide.
+            with suppress(DBAPIError):
+                self._catch_up()
 
     @overload
     def run(self, statement: Prepared, values: Values = None, /, **more: Any) -> Rows: ...
@@ -131,6 +132,14 @@ class Tx:
     def after(self, effect: Callable[[*Args], object], *args: *Args) -> None:
         """Call this on the event loop once the commit is durable, in the order of commits."""
         self.effects.append(partial(effect, *args))
+
+    def _finish(self) -> None:
+        for rows, otherwise in self._required:
+            if not rows.rowcount:
+                raise OvertakenError(otherwise)
+        for step in self._last_steps.values():
+            step.finish(self)
+        self._catch_up()
 
     def _catch_up(self) -> None:
         if self._pipeline:

@@ -12,8 +12,8 @@ needs one under the cap that all nodes share, which `coordination` keeps.
 Nothing else changes a turn's row, its position in a lane, or its slot. A method that takes a `Tx`
 is part of its caller's transaction, and reaches memory only after the commit.
 
-On PostgreSQL, every move first locks the turn's audience, and only then the cap. So a stop can't
-miss a turn that is being started for its chain, and no two nodes wait for each other.
+On PostgreSQL, every move first locks the turn's audience, so a stop can't miss a turn that is being
+started for its chain. The cap is locked last, just before the commit.
 """
 
 import asyncio

@@ -1,15 +1,13 @@
-"""Prepared statements on PostgreSQL. One that gives no rows travels with the next that does.
+"""Prepared statements on PostgreSQL. The server works on one while the next is being made.
 
-psycopg has a pipeline of its own, but that sends each statement as part of an unfinished request,
-and in the middle of a request no timeout ends a frozen node's transaction. Here, nothing leaves
-until its request is whole.
+psycopg has a pipeline of its own, but between statements that leaves the server in the middle of
+a request, where no timeout ends a frozen node's transaction. Here each statement is a whole one.
 """
 
 import itertools
 import select
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
@@ -18,95 +16,84 @@ from psycopg.pq import ConnStatus, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 from sqlalchemy import Connection
 
-from laneway.store.sql.prepared import Plan, Prepared, Rows, wrapped
-
-# libpq starts to send by itself at 8 KiB.
-_LARGEST_REQUEST = 6000
-_BYTES_BESIDE_VALUES = 300
+from laneway.store.sql.prepared import Plan, Prepared, Rows, arranger, wrapped
 
 _numbers = itertools.count()
 
 
+class Request(NamedTuple):
+    sql: str
+    results: list[PGresult]
+    """Empty until the pipeline has caught up."""
+
+
 class Pipeline:
-    """What has yet to be sent on a connection. Nothing else may use that until `catch_up`."""
+    """The requests on a connection, which nothing else may use until `catch_up` has returned."""
 
     def __init__(self, connection: Connection) -> None:
         link: Any = connection.connection.driver_connection
         self._connection = connection
         self._link: psycopg.Connection[Any] = link
         self._line = self._link.pgconn
-        self._unsent: list[tuple[str, Callable[[], None]]] = []
-        self._size = 0
-        self._results: list[PGresult] = []
-        """Of the statements that are unsent now, once they have been answered."""
+        self._unanswered: list[Request] = []
 
     def prepare(self, sql: str, types: tuple[int, ...]) -> bytes:
         """Gives a name for the statement, which lasts as long as the connection."""
         name = f"laneway_{next(_numbers)}".encode()
-        self.catch_up()
-        self._unsent.append((sql, partial(self._line.send_prepare, name, sql.encode(), types)))
+        self._send(sql, self._line.send_prepare, name, sql.encode(), types)
         self.catch_up()
         return name
 
-    def execute(self, sql: str, name: bytes, values: Any, formats: Any) -> Callable[[], PGresult]:
-        """Gives a way to wait for the result."""
-        size = _BYTES_BESIDE_VALUES + sum(map(len, filter(None, values)))
-        if self._size + size > _LARGEST_REQUEST:
-            self.catch_up()
-        is_outside = not self._unsent and self._line.transaction_status == TransactionStatus.IDLE
-        if is_outside and not self._link.autocommit:
-            self._unsent.append(("BEGIN", partial(self._line.send_query_params, b"BEGIN", None)))
-        self._unsent.append((sql, partial(self._line.send_query_prepared, name, values, formats)))
-        self._size += size
-        return partial(self._result, self._results, len(self._unsent) - 1)
+    def execute(self, sql: str, name: bytes, values: object, formats: object) -> Request:
+        has_begun = self._unanswered or self._line.transaction_status != TransactionStatus.IDLE
+        if not (has_begun or self._link.autocommit):
+            self._send("BEGIN", self._line.send_query_params, b"BEGIN", None)
+        return self._send(sql, self._line.send_query_prepared, name, values, formats)
 
     def catch_up(self) -> None:
-        """Send the statements as one request, wait for the answers, and raise the first error."""
-        if not self._unsent:
+        """Wait until the server has answered every request, and raise the first error."""
+        if not self._unanswered:
             return
-        statements, results = self._unsent, self._results
-        self._unsent, self._results, self._size = [], [], 0
-        failure: tuple[str, BaseException] | None = None
+        requests, self._unanswered = self._unanswered, []
+        failure: tuple[str, psycopg.Error] | None = None
         try:
-            self._send(statements)
-            for result in self._answers():
-                if result.status == ExecStatus.FATAL_ERROR and not failure:
-                    sql, _ = statements[min(len(results), len(statements) - 1)]
-                    failure = sql, error_from_result(result)
-                results.append(result)
+            for sql, results in requests:
+                while (result := self._next_result()).status != ExecStatus.PIPELINE_SYNC:
+                    if result.status == ExecStatus.FATAL_ERROR:
+                        failure = failure or (sql, error_from_result(result))
+                    results.append(result)
+            self._line.exit_pipeline_mode()
         except BaseException as error:
             self._connection.invalidate(error)
             if not isinstance(error, psycopg.Error):
                 raise
             # The server may have said why it hung up.
-            failure = failure or (statements[0][0], error)
+            failure = failure or (requests[0].sql, error)
         if failure:
             raise wrapped(self._connection, *failure)
 
-    def _result(self, results: list[PGresult], index: int) -> PGresult:
-        self.catch_up()
-        return results[index]
+    def _send(self, sql: str, send: Callable[..., None], *arguments: object) -> Request:
+        try:
+            self._line.enter_pipeline_mode()
+            send(*arguments)
+            self._line.pipeline_sync()
+            while self._line.flush():
+                self._wait_for(select.POLLIN | select.POLLOUT)
+        except psycopg.Error as error:
+            self._unanswered.clear()
+            self._connection.invalidate(error)
+            raise wrapped(self._connection, sql, error) from error
+        self._unanswered.append(request := Request(sql, []))
+        return request
 
-    def _send(self, statements: list[tuple[str, Callable[[], None]]]) -> None:
-        self._line.enter_pipeline_mode()
-        for _, send in statements:
-            send()
-        self._line.pipeline_sync()
-        while self._line.flush():
-            self._wait_for(select.POLLIN | select.POLLOUT)
-
-    def _answers(self) -> Iterator[PGresult]:
+    def _next_result(self) -> PGresult:
         while True:
-            while self._line.is_busy():
+            if self._line.is_busy():
                 self._wait_for(select.POLLIN)
-            if (result := self._line.get_result()) is None:
-                if self._line.status == ConnStatus.BAD:
-                    raise psycopg.OperationalError("the connection is lost")
-            elif result.status == ExecStatus.PIPELINE_SYNC:
-                self._line.exit_pipeline_mode()
-                return
-            else:
-                yield result
+            elif result := self._line.get_result():
+                return result
+            elif self._line.status == ConnStatus.BAD:
+                raise psycopg.OperationalError("the connection is lost")
 
     def _wait_for(self, events: int) -> None:
         socket = select.poll()
@@ -121,6 +108,7 @@ class PostgresqlPlan(Plan):
         self._order = list(dict.fromkeys(self._compiled.bind_names.values()))
         places = {name: f"${place}" for place, name in enumerate(self._order, 1)}
         self._sql = self._compiled.string % places
+        self._arrange = arranger(self._order)
         self._formats = [PyFormat.AUTO] * len(self._order)
         self._convert = Transformer(connection.connection.driver_connection)
         self._names: dict[tuple[int, ...], bytes] = {}
@@ -128,15 +116,16 @@ class PostgresqlPlan(Plan):
 
     def run(self, pipeline: Pipeline, values: dict[str, Any]) -> Rows:
         """It waits only for a statement that gives rows."""
-        bound, convert = self._bind(values), self._convert
-        dumped = convert.dump_sequence([bound[name] for name in self._order], self._formats)
+        convert = self._convert
+        dumped = convert.dump_sequence(self._arrange(self._bind(values)), self._formats)
         if (types := convert.types or ()) not in self._names:
             self._names[types] = pipeline.prepare(self._sql, types)
-        result = pipeline.execute(self._sql, self._names[types], dumped, convert.formats)
+        request = pipeline.execute(self._sql, self._names[types], dumped, convert.formats)
         if not self._columns:
-            return _Unread(result)
-        convert.set_pgresult(found := result())
-        rows = Rows(convert.load_rows(0, found.ntuples, tuple))
+            return _Unread(pipeline, request)
+        pipeline.catch_up()
+        convert.set_pgresult(result := request.results[0])
+        rows = Rows(convert.load_rows(0, result.ntuples, tuple))
         rows.rowcount = len(rows)
         return rows
 
@@ -144,9 +133,10 @@ class PostgresqlPlan(Plan):
 class _Unread(Rows):
     """Of a statement that gives no rows. Only asking how many it has changed waits for it."""
 
-    def __init__(self, result: Callable[[], PGresult]) -> None:
-        self._result = result
+    def __init__(self, pipeline: Pipeline, request: Request) -> None:
+        self._pipeline, self._request = pipeline, request
 
     @property
     def rowcount(self) -> int:  # type: ignore[override]
-        return self._result().command_tuples or 0
+        self._pipeline.catch_up()
+        return self._request.results[0].command_tuples or 0

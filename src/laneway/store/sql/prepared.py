@@ -70,15 +70,15 @@ class Upsert(Prepared):
 
     @classmethod
     def updating(
-        cls, table: Table, *replace: str, add: tuple[str, ...] = (), returning: str | None = None
+        cls, table: Table, *replace: str, add: tuple[str, ...] = (), **computed: ClauseElement
     ) -> "Upsert":
         """Replace some columns of the row that is there, and add to others."""
 
         def build(insert: "Insert") -> ClauseElement:
             changes: dict[str, Any] = {name: insert.excluded[name] for name in replace}
             changes |= {name: table.c[name] + insert.excluded[name] for name in add}
-            upsert = insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
-            return upsert.returning(table.c[returning]) if returning else upsert
+            row = insert.values(computed) if computed else insert
+            return row.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
 
         return cls(table, build)
 
@@ -123,7 +123,7 @@ class SqlitePlan(Plan):
         dialect = connection.dialect
         self._sql = self._compiled.string
         self._cursor: Any = connection.connection.cursor()
-        self._arrange = _arranger(self._compiled.positiontup or ())
+        self._arrange = arranger(self._compiled.positiontup or ())
         self._readers = [
             (index, read)
             for index, column in enumerate(self._columns)
@@ -157,5 +157,5 @@ def wrapped(connection: Connection, sql: str, error: Any) -> Any:
     return DBAPIError.instance(sql, None, error, base, connection_invalidated=lost)
 
 
-def _arranger(order: Sequence[str]) -> Callable[[dict[str, Any]], object]:
+def arranger(order: Sequence[str]) -> Callable[[dict[str, Any]], Sequence[Any]]:
     return itemgetter(*order) if len(order) > 1 else lambda bound: [bound[name] for name in order]

@@ -15,7 +15,7 @@ from laneway.domain.errors import LeaseLostError
 log = logging.getLogger(__name__)
 
 _LARGEST_GROUP = 200
-_LARGEST_BATCH = 32
+_LARGEST_BATCH = 64
 _SECONDS_FOR_COMPANY = 0.003
 
 

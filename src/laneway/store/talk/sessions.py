@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TypeVarTuple
 
-from sqlalchemy import Select, select, tuple_
+from sqlalchemy import Select, bindparam, func, select, tuple_
 
 from laneway.domain.keys import SessionKey
 from laneway.domain.turns import Turn
@@ -16,8 +16,13 @@ Columns = TypeVarTuple("Columns")
 
 _c = sessions.c
 _READ_AT_ONCE = 2000
-_ADD_SEAT = Upsert.updating(seats, "last_active", add=("turns",), returning="turns")
-_ADD_TO_SESSION = Upsert.updating(sessions, "last_active", add=("lanes", "turns"))
+_ADD_SEAT = Upsert.updating(seats, "last_active", add=("turns",))
+_new_seats = select(func.count()).where(
+    seats.c.session == bindparam("session"), seats.c.lane == bindparam("lane"), seats.c.turns == 1
+)
+_ADD_TO_SESSION = Upsert.updating(
+    sessions, "last_active", add=("lanes", "turns"), lanes=_new_seats.scalar_subquery()
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +39,8 @@ class Session:
 def count_turn(tx: Tx, turn: Turn) -> None:
     key = turn.session
     both = {"agent": turn.agent, "scope": turn.scope, "turns": 1, "last_active": tx.now}
-    is_new = tx.run(_ADD_SEAT, both, session=key, lane=turn.lane).scalar() == 1
-    tx.run(_ADD_TO_SESSION, both, key=key, lanes=int(is_new))
+    tx.run(_ADD_SEAT, both, session=key, lane=turn.lane)
+    tx.run(_ADD_TO_SESSION, both, key=key, session=key, lane=turn.lane)
 
 
 def find(tx: Tx, key: SessionKey) -> Session | None:
