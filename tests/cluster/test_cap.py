@@ -1,6 +1,11 @@
 import asyncio
+import threading
 from contextlib import suppress
 
+from msgspec import json
+
+from laneway.store.cluster.signals import SlotGranted
+from laneway.store.cluster.slots import Claims
 from tests.runtime.rig import until
 
 
@@ -25,3 +30,33 @@ async def test_a_wait_that_is_cancelled_at_once_gets_back_in_line_for_the_cap(no
     await until(lambda: nodes.sql("SELECT 1 FROM slots WHERE turn_id = 1 AND NOT held"))
     await asyncio.sleep(0.2)
     assert (live.phase, nodes.states()) == ("resuming", ["waiting"])
+
+
+async def test_a_grant_that_overtakes_the_commit_of_the_wait_still_starts_the_turn(
+    nodes, monkeypatch
+):
+    nodes.settings = {"turns": {"progress": "quiet", "max_concurrent": 1}}
+    gateway = (await nodes.add("a")).gateway
+    nodes.sql("INSERT INTO slots SELECT 900, worker, 1, true FROM nodes")
+    finish, asked, heard = Claims.finish, [], threading.Event()
+    hear = gateway.hear
+
+    def note(signal):
+        hear(signal)
+        if isinstance(signal, SlotGranted):
+            heard.set()
+
+    def hand_on_first(claims, tx):
+        asked.append(claims)
+        # The message finds no room, its start gets in line, and the third commit waits there.
+        if len(asked) == 3:
+            nodes.sql("DELETE FROM slots WHERE held")
+            nodes.sql("UPDATE slots SET held = true")
+            grant = json.encode(SlotGranted(1)).decode()
+            nodes.sql("SELECT pg_notify('laneway_' || worker, %s) FROM nodes", grant)
+            heard.wait(3)
+        finish(claims, tx)
+
+    monkeypatch.setattr(gateway, "hear", note)
+    monkeypatch.setattr(Claims, "finish", hand_on_first)
+    await nodes.answered("heron")

@@ -208,7 +208,7 @@ class Database:
         with self._connect(writing=writing, kept=True) as connection:
             first, *others = group
             worker = self._worker if writing else None
-            with Tx(connection, 0, runs_ahead=first.batched) as tx:
+            with Tx(connection, 0, is_batch=first.batched) as tx:
                 if worker and not receipts.enter(tx, worker, number):
                     return
                 for job in group:

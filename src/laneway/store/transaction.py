@@ -44,10 +44,10 @@ class Tx:
     changes nothing but the database, and leaves all else to `after`.
     """
 
-    def __init__(self, connection: Connection, now: float, *, runs_ahead: bool = False) -> None:
-        """If it `runs_ahead` of PostgreSQL, a statement's error may be raised by a later one."""
+    def __init__(self, connection: Connection, now: float, *, is_batch: bool = False) -> None:
+        """A batch runs ahead of PostgreSQL, so a later statement may raise an earlier's error."""
         self._connection = connection
-        self._runs_ahead = runs_ahead
+        self._is_batch = is_batch
         self._pipeline = None
         self._new_plan: Callable[[Prepared, Connection, list[str]], Any] = SqlitePlan
         if connection.dialect.name == "postgresql":
@@ -91,7 +91,7 @@ class Tx:
         if (plan := self._plans.get(key := (statement, *given))) is None:
             plan = self._plans[key] = self._new_plan(statement, self._connection, list(given))
         rows: Rows = plan.run(self._pipeline or self._connection, given)
-        if not self._runs_ahead:
+        if not self._is_batch:
             self._catch_up()
         return rows
 
@@ -108,6 +108,8 @@ class Tx:
         """Until the commit, keep out other nodes that ask for this name. SQLite has one writer."""
         if self._connection.dialect.name == "sqlite":
             return
+        # Two batches that shared a lock would deadlock if each then wanted it for itself.
+        shared = shared and not self._is_batch
         have = self._locked.get(name)
         if not (have == "exclusive" or (have and shared)):
             self.run(_SHARED_LOCK if shared else _LOCK, name=name)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from laneway.domain.turns import Turn
 from laneway.runtime.registry import Registry
+from laneway.runtime.tasks import Tasks
 from laneway.store.cluster import slots
 from laneway.store.cluster.signals import Signal, SlotGranted
 from laneway.store.database import Database
@@ -17,6 +18,7 @@ class Cap:
     worker: str
     db: Database
     registry: Registry
+    tasks: Tasks
     signal: Callable[[Tx, str, Signal], None]
     _wanting: dict[int, asyncio.Future[None]] = field(default_factory=dict)
 
@@ -51,14 +53,23 @@ class Cap:
         if granted := self._wanting.pop(turn_id, None):
             granted.set_result(None)
 
+    def hear_of_grant(self, turn_id: int) -> None:
+        if turn_id in self._wanting:
+            self.grant(turn_id)
+        else:
+            # The signal may have overtaken the commit with which the turn begins to wait.
+            self.tasks.spawn(self._look([turn_id]))
+
     async def look_for_grants(self) -> None:
         """After signals may have been lost."""
+        await self._look(list(self._wanting))
 
-        def look(tx: Tx, wanting: list[int]) -> None:
-            for turn_id in slots.held(tx, wanting):
+    async def _look(self, turn_ids: list[int]) -> None:
+        def look(tx: Tx) -> None:
+            for turn_id in slots.held(tx, turn_ids):
                 tx.after(self.grant, turn_id)
 
-        await self.db.read_in_order(look, list(self._wanting))
+        await self.db.read_in_order(look)
 
     @property
     def _size(self) -> int:

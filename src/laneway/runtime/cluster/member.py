@@ -48,7 +48,7 @@ class Cluster(Coordination):
         self._tasks = tasks
         self._changes = changes
         self._lease = Lease(worker, db, tasks, self.lost)
-        self._cap = Cap(worker, db, registry, self.signal)
+        self._cap = Cap(worker, db, registry, tasks, self.signal)
         self._assigner = Assigner(worker, delivery)
         self._rounds = Rounds(worker, db, registry, duties, delivery, self._assigner, self._cap)
 
@@ -143,7 +143,7 @@ class Cluster(Coordination):
     def _hear(self, signal: Signal) -> None:
         match signal:
             case SlotGranted(turn):
-                self._cap.grant(turn)
+                self._cap.hear_of_grant(turn)
             case RosterChanged():
                 self._rounds.wake()
             case MissedSome():
