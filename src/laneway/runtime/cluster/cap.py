@@ -37,7 +37,7 @@ class Cap:
             if self.ask(tx, turn, resuming=resuming):
                 tx.after(self.grant, turn.id)
 
-        await self.db.insist(want)
+        await self.db.insist_in_batch(want)
         await asyncio.shield(granted)
 
     def free(self, tx: Tx, turn: Turn) -> None:
