@@ -10,6 +10,7 @@ from laneway.agents.pool import Pool
 from laneway.agents.unconfined import Unconfined
 from laneway.domain.questions import Answer
 from laneway.domain.work import Prompt, Text, Usage
+from tests.agents.rig import until
 from tests.support import real_agents, sandboxes
 from tests.support.repositories import Project, seat
 
@@ -83,6 +84,8 @@ class Gateway:
                 turn.ending = await context.prompt(Prompt(text, **fields), turn)
             finally:
                 self.saved[lane.lane] = context.saved
+        # So that the next lane finds the spare, which starts a moment after a turn.
+        await until(lambda: self.agent._next_spare is None)
         return turn
 
     def billed_once(self, *turns):
