@@ -102,8 +102,7 @@ def test_an_excerpt_is_whole_passages_that_say_where_text_is_missing():
 
 
 @pytest.mark.parametrize("routine", [True, False])
-def test_a_turn_that_matches_nothing_is_recalled_only_if_it_stands_out(db, monkeypatch, routine):
-    monkeypatch.undo()
+def test_a_turn_that_matches_nothing_is_recalled_only_if_it_stands_out(db, routine):
     dice = random.Random(0)
 
     def report():
@@ -172,6 +171,7 @@ def test_a_routine_request_is_not_ranked_unless_it_has_a_word_of_its_own(db, mon
 
 def test_other_agents_turns_do_not_crowd_out_the_candidates(db, monkeypatch):
     monkeypatch.setattr("laneway.store.talk.ranking._CANDIDATES", 8)
+    monkeypatch.setattr("laneway.store.talk.ranking._READ_WHOLE", 0)
     texts = ["canary first", *["canary"] * 40, *["filler"] * 79]
     memory.store(db, [Said(n, "Ann", text, "ok") for n, text in enumerate(texts)])
     with db.transaction() as tx:

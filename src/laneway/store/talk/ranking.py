@@ -28,6 +28,8 @@ from laneway.store.talk.readable import Readable
 # so the effort spent on its candidates shrinks with its length, down to a share.
 _CANDIDATES = 512
 _SHORT_HISTORY, _LEAST_EFFORT = 3000, 1 / 8
+# Recall reads a history of up to this many entries whole, however much of it is indexed.
+_READ_WHOLE = 1024
 # More are waiting only while the index is being rebuilt.
 _MOST_UNINDEXED = 4 * search_index.BLOCK_ENTRIES
 _MOST_UNSEEN = 64
@@ -123,6 +125,8 @@ class Ranking:
 
     def recalled(self, budget: int) -> Iterator[Entry]:
         """Excerpts of the matches, of what goes with them, and of what stands out from routine."""
+        if self._total <= _READ_WHOLE:
+            self._read(self._index.ids())
         matches = self._matches()
         others = [entry for id_, entry in self._entries.items() if id_ not in matches]
         substance = Substance(self.best() + others, self._effort)

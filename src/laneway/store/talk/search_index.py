@@ -191,6 +191,9 @@ class View:
         self.unseen = [_id(first, mark) for first, _, unseen in blocks for mark in unseen]
         self.blocks, self.entries = len(self._own), sum(map(len, self._own.values()))
 
+    def ids(self) -> Iterator[int]:
+        return (_id(block, mark) for block, marks in self._own.items() for mark in marks)
+
     def holders(self, terms: Collection[Term]) -> dict[Term, Marks]:
         """The entries, of any audience, that hold a form of each term."""
         shards: defaultdict[int, list[tuple[int, str]]] = defaultdict(list)
