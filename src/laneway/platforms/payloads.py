@@ -3,9 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import repeat
-from operator import is_not
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -20,7 +18,6 @@ T = TypeVar("T", Message, Deletion, Press)
 MISREADINGS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 """What reading raises when a payload has a shape that it doesn't expect."""
 ODD_PART = Attachment.unreadable("a part of the message")
-_is_given = partial(is_not, None)
 
 
 @contextmanager
@@ -48,7 +45,8 @@ def checked(item: T) -> T:
         _check_ids([item.chat, item.id])
         return item
     at = item.conversation
-    ids = [at.chat, at.sender, *filter(_is_given, (at.thread, at.opens, at.category))]
+    optional = (at.thread, at.opens, at.category)
+    ids: list[Any] = [at.chat, at.sender, *(id_ for id_ in optional if id_ is not None)]
     texts = [item.sender_name]
     if isinstance(item, Press):
         texts.append(item.data)
