@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from laneway.agents.git import Git
 from laneway.agents.workspaces import filters
 from laneway.domain.errors import AgentError
 from tests.support.released_worktrees import make_worktree
@@ -308,6 +309,15 @@ async def test_a_worktree_that_was_unlocked_stays_so(project):
     git(cwd, "restore", "a.secret")
     await round_trip(project, await project.folders.prepare(seat()), "done.secret")
     assert "done\n" not in all_objects(cwd)
+
+
+def test_a_filter_is_found_in_any_folder_of_any_branch(project):
+    repository, rule = project.repository, "*.key filter=cipher\n"
+    commit(repository, {"a.template": rule, "z/.gitattributes": "# * filter=off\n"})
+    base = git(repository, "rev-parse", "HEAD")
+    commit(repository, {"b/c/.gitattributes": rule})
+    assert filters.named_in(Git(repository), [base]) == set()
+    assert filters.named_in(Git(repository), [base, "HEAD"]) == {"cipher"}
 
 
 async def test_no_other_required_filter_is_skipped_in_silence(project):
