@@ -109,12 +109,11 @@ class Scheduler:
         if key in self._lanes and key not in self._closed_lanes:
             head = self._lanes[key][0]
             head.first_in_lane_at = monotonic()
-            if self.running < self.slots and not (self.paused or self._next_line()):
-                self._give_slot(head)
-                return
             if head in self._reserved:
                 self._reserved.remove(head)
                 head.has_slot.set()
+            elif self.running < self.slots and not (self.paused or self._next_line()):
+                self._give_slot(head)
             else:
                 self._queue_of(head).add(*head.party, head)
         self._dispatch()

@@ -13,7 +13,7 @@ import psycopg
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.errors import error_from_result
 from psycopg.pq import ConnStatus, ExecStatus, TransactionStatus
-from psycopg.pq.abc import PGresult
+from psycopg.pq.abc import PGconn, PGresult
 from sqlalchemy import Connection
 
 from laneway.store.sql.prepared import Plan, Prepared, Rows, arranger, wrapped
@@ -34,7 +34,7 @@ class Pipeline:
         link: Any = connection.connection.driver_connection
         self._connection = connection
         self._link: psycopg.Connection[Any] = link
-        self._line = self._link.pgconn
+        self._line: PGconn = self._link.pgconn
         self._unanswered: list[Request] = []
 
     def prepare(self, sql: str, types: tuple[int, ...]) -> bytes:
