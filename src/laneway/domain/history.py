@@ -17,8 +17,7 @@ from laneway.domain.turns import FINISHED, Turn
 # A digest is for knowing that something was settled, so many short entries beat one long one.
 DIGEST_ENTRY_CHARS = 400
 _SMALLEST_USEFUL = 40
-# What a prompt spends on a heading, and on the tag of an entry's thread.
-_HEADING_CHARS, _TAG_CHARS = 27, 5
+_HEADING_CHARS = 27
 # All that one message can hold on Telegram or Discord.
 _QUOTE_CHARS = 6000
 _when = attrgetter("at", "id")
@@ -60,14 +59,16 @@ class Background(Struct, frozen=True):
 class Budget:
     """Characters to spend on entries, as the prompt shows them: quoted, labelled and headed."""
 
-    def __init__(self, chars: int, reader: str, heading: Callable[[Entry], str]) -> None:
-        self.left, self._reader, self._heading = chars, reader, heading
+    def __init__(self, chars: int, turn: Turn, heading: Callable[[Entry], str]) -> None:
+        self.left, self._heading = chars, heading
+        self._reader, self._here = turn.agent, str(turn.address)
         self.chosen: dict[int, Entry] = {}
         self._headings: set[str] = set()
 
     def cost(self, entry: Entry) -> int:
         lines = len(_as_told(entry, self._reader)) + 1
-        return lines + _TAG_CHARS + (self._heading(entry) not in self._headings) * _HEADING_CHARS
+        tag = _tag(entry, self._here, len(self.chosen) + 1)
+        return lines + len(tag) + (self._heading(entry) not in self._headings) * _HEADING_CHARS
 
     def take(self, entries: Iterable[Entry], most: int, longest: int) -> list[Entry]:
         """Those that aren't chosen yet, in their order, until `most` is spent."""
@@ -109,7 +110,7 @@ def choose_background(
     visits = [entry for entry in elsewhere if entry.visiting]
     others = [entry for entry in elsewhere if not entry.visiting]
     longest = history_chars // 3
-    budget = Budget(history_chars, turn.agent, lambda entry: entry.address)
+    budget = Budget(history_chars, turn, lambda entry: entry.address)
 
     # However long the lane's own past, the thread's latest words get a share.
     kept_back = min(longest, sum(map(budget.cost, around)))
@@ -209,15 +210,22 @@ def _by_place(turn: Turn, entries: list[Entry]) -> list[str]:
 
 def _by_time(turn: Turn, entries: list[Entry]) -> list[str]:
     """Whichever thread a decision was changed in, the change comes after it."""
-    tags = {str(turn.address): "here"}
+    here = str(turn.address)
+    numbers = {here: 0}
     sections = ["Excerpts, the oldest first, each with its [thread]. A later one may overrule."]
     for day, run in groupby(sorted(entries, key=_when), lambda entry: day_of(entry.at)):
         lines = [f"## {day}"]
         for entry in run:
-            tag = tags.setdefault(entry.address, "terminal" if entry.visiting else str(len(tags)))
-            lines.append(entry_text(entry, turn.agent, f"[{tag}] "))
+            number = numbers.setdefault(entry.address, len(numbers))
+            lines.append(entry_text(entry, turn.agent, _tag(entry, here, number)))
         sections.append("\n".join(lines))
     return sections
+
+
+def _tag(entry: Entry, here: str, thread_number: int) -> str:
+    if entry.address == here:
+        return "[here] "
+    return "[terminal] " if entry.visiting else f"[{thread_number}] "
 
 
 def _section(title: str, entries: Iterable[Entry], agent: str) -> str:

@@ -22,7 +22,7 @@ def with_recalled(
     around = [entry for entry in recent.here if entry.agent != turn.agent]
     visits = [entry for entry in recent.elsewhere if entry.visiting]
     latest = [entry for entry in recent.elsewhere if not entry.visiting][:_LATEST]
-    budget = Budget(chars, turn.agent, lambda entry: day_of(entry.at))
+    budget = Budget(chars, turn, lambda entry: day_of(entry.at))
 
     budget.take([*own[:_LATEST], *visits[:_LATEST]], chars // 2, chars)
     # A thread that is too long to be given whole is better given by its matching parts.
