@@ -75,6 +75,18 @@ async def test_the_cache_of_setup_is_begun_afresh_after_a_month(team):
     assert new != old
 
 
+@sandboxes.needs_sandbox
+async def test_a_thread_gets_what_setup_has_put_in_the_fresh_cache_at_the_same_commit(team):
+    setup = "mkdir target && echo ok > $(mktemp ~/tool.XXXX) && (cd && ls tool.*) > target/needs"
+    for lane in (seat(), seat("2")):
+        team.configure(setup=setup)
+        await team.fill_reserve()
+        await team.turn(lane)
+        assert await team.sh(lane, "cat ~/$(cat target/needs)") == "ok"
+        (begun,) = team.state.glob("worktrees/.reserve/*/home.begun")
+        os.utime(begun, (0, 0))
+
+
 async def test_no_spare_is_made_while_a_new_threads_agent_starts(team, monkeypatch):
     monkeypatch.setattr("laneway.agents.workspaces.reserve._HEAD_START", 3600)
     team.configure(sandboxed=False)

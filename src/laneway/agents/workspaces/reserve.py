@@ -37,6 +37,7 @@ _MOST_SPARES = 3
 _HEAD_START = 1.5
 _HOME_KEPT_FOR = 30 * 86400
 _HOME = "home"
+_HOME_BEGUN = f"{_HOME}.begun"
 _GIT_DIRS = "[0-9a-f]*/*.git"
 
 
@@ -73,8 +74,9 @@ class Spare:
     @property
     def version(self) -> str:
         """Spares with the same one have had the same installed."""
-        prepared = self.prepared
-        return layout.digest(f"{prepared.commit} {prepared.recipe} {prepared.failure}", 12)
+        # In a new HOME, the same setup at the same commit may pick newer tools.
+        prepared, begun = self.prepared, _written_at(self.folder.with_name(_HOME_BEGUN))
+        return layout.digest(f"{prepared.commit} {prepared.recipe} {prepared.failure} {begun}", 12)
 
     def update(self, *, retry: bool) -> str | None:
         """Bring its files to the base. Gives that commit, unless it was prepared there already."""
@@ -260,7 +262,7 @@ class Reserve:
                     self._discard(spare.folder)
 
     def _find(self, locks: ExitStack, besides: Collection[Path] = ()) -> Spare | None:
-        """The newest whole spare that nobody holds. With none, those left half made are removed."""
+        """The newest whole spare that nobody holds. If there is none, remove the half-made ones."""
         folders = {git_dir.parent for git_dir in self._folder.glob(_GIT_DIRS)}.difference(besides)
         for folder in sorted(folders, key=_finished_at, reverse=True):
             with suppress(Timeout), ExitStack() as held:
@@ -279,7 +281,7 @@ class Reserve:
 
     def _renew_home(self) -> None:
         """Package caches only grow, so now and then `setup` starts again from an empty HOME."""
-        begun = self._folder / f"{_HOME}.begun"
+        begun = self._folder / _HOME_BEGUN
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         if not begun.exists():
             begun.touch()
@@ -308,8 +310,12 @@ def _lock(spare: Path) -> FileLock:
 
 
 def _finished_at(spare: Path) -> float:
+    return _written_at(spare.with_suffix(".note"))
+
+
+def _written_at(file: Path) -> float:
     with suppress(FileNotFoundError):
-        return spare.with_suffix(".note").stat().st_mtime
+        return file.stat().st_mtime
     return 0
 
 
