@@ -1,5 +1,6 @@
 import asyncio
 import gc
+from uuid import uuid4
 
 from msgspec.structs import replace
 
@@ -134,11 +135,12 @@ async def test_an_open_context_keeps_neither_the_briefing_nor_the_answer_of_its_
         gc.collect()
         everything = gc.get_objects()
         texts = [one.text for one in everything if type(one) in (Entry, Activity)]
-        return [text for text in texts if "kestrel" in text]
+        return [text for text in texts if marker in text]
 
     await rig.start()
-    await rig.ask("the kestrel")
-    assert "the kestrel" in await rig.prompt_for("and then?")
+    # Earlier tests may have left objects in this process.
+    await rig.ask(marker := uuid4().hex)
+    assert marker in await rig.prompt_for("and then?")
     await until(lambda: not rig.gateway.lifecycle.queue.open_turns())
     assert not rig.requests("session/close")
     assert not kept()
