@@ -1,5 +1,7 @@
 """An install takes tested versions, from whichever registry the user has."""
 
+import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -25,3 +27,9 @@ def test_no_pin_names_a_registry():
     for name in ("constraints.txt", "tests/tools/synapse.txt"):
         assert "://" not in (ROOT / name).read_text()
     assert '"resolved"' not in (ROOT / "tests/tools/package-lock.json").read_text()
+
+
+def test_the_image_has_the_tested_version_of_its_agent():
+    tested = json.loads((ROOT / "tests/tools/package.json").read_text())["dependencies"]
+    name, version = re.search(r'ARG AGENTS="(.+)@(.+)"', (ROOT / "Dockerfile").read_text()).groups()
+    assert tested[name] == version
