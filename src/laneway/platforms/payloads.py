@@ -45,8 +45,8 @@ def checked(item: T) -> T:
         _check_ids([item.chat, item.id])
         return item
     at = item.conversation
-    optional = (at.thread, at.opens, at.category)
-    ids: list[Any] = [at.chat, at.sender, *(id_ for id_ in optional if id_ is not None)]
+    ids = [at.chat, at.sender]
+    ids += [id_ for id_ in (at.thread, at.opens, at.category) if id_ is not None]
     texts = [item.sender_name]
     if isinstance(item, Press):
         texts.append(item.data)
