@@ -79,6 +79,15 @@ def test_an_upgrade_leaves_a_backup_in_the_old_format(tmp_path, database_url, re
     assert not list(other.glob("before-*"))
 
 
+async def test_the_first_formats_search_index_hides_nothing_after_the_upgrade(tmp_path):
+    """Its terms lay in other shards, so a block that was kept would seem to hold none."""
+    load(DUMPS[0], state := tmp_path / "state", None)
+    with closing(sqlite3.connect(state / "laneway.db")) as old, old:
+        old.execute("INSERT INTO search_blocks SELECT 1, max(id), '' FROM history")
+    with Database(state, None) as db:
+        assert await db.read(search.search, "금요일", None, 5)
+
+
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 def test_there_is_no_upgrade_without_a_backup_unless_asked(tmp_path, database_url, monkeypatch):
     load(DUMPS[0], state := tmp_path / "state", database_url)
