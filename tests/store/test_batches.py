@@ -110,6 +110,20 @@ async def test_a_freed_slot_goes_to_the_line_before_a_newcomer_of_the_same_commi
     assert await db.read(stored_slots) == {2: True, 3: False}
 
 
+async def test_a_turn_that_resumes_takes_no_slot_that_the_same_commit_has_promised(open_db):
+    db = open_db()
+
+    def new_claims():
+        return slots.Claims("a", 1, lambda *_: None)
+
+    def want_both(tx):
+        claims = tx.last_step(new_claims)
+        return claims.want(tx, 1, resuming=False), claims.want(tx, 2, resuming=True)
+
+    assert await db.write(want_both) == (True, False)
+    assert await db.read(stored_slots) == {1: True, 2: False}
+
+
 async def test_a_node_that_freezes_with_statements_unanswered_loses_its_locks(open_db, monkeypatch):
     other, is_frozen, thaw = open_db(), threading.Event(), threading.Event()
     impatient = "-c idle_in_transaction_session_timeout=300ms"

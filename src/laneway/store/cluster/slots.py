@@ -29,6 +29,8 @@ from laneway.store.transaction import OvertakenError, Tx
 
 # `SKIP LOCKED` alone holds no cap: two nodes could each count one free slot, and each take it.
 _LOCK = "slots"
+# Ranks in the line. A turn that is neither of these has the time at which it asked.
+_PROMISED, _RESUMING = -1.0, 0.0
 
 _c = slots.c
 _TURNS = bindparam("turns", type_=ARRAY(BigInteger))
@@ -45,7 +47,13 @@ _LINE_UP = Upsert(
     slots,
     lambda insert: (
         insert.from_select(list(_c), _wanted)
-        .on_conflict_do_update(index_elements=[_c.turn_id], set_={"worker": insert.excluded.worker})
+        .on_conflict_do_update(
+            index_elements=[_c.turn_id],
+            set_={
+                "worker": insert.excluded.worker,
+                "rank": func.least(_c.rank, insert.excluded.rank),
+            },
+        )
         .returning(_c.turn_id, _c.held)
     ),
 )
@@ -85,7 +93,6 @@ class Claims:
     announce: Callable[[Tx, Grants], None]
     _ranks: dict[int, float] = field(default_factory=dict)
     """Of the turns that want a slot."""
-    _promised: set[int] = field(default_factory=set)
     _freed: set[int] = field(default_factory=set)
     _room: int = 0
     """What is left of the slots that were free at the last count."""
@@ -100,15 +107,16 @@ class Claims:
     def want(self, tx: Tx, turn_id: int, *, resuming: bool) -> bool:
         """True if the turn has a slot from this commit on. Otherwise it is in line for one."""
         if self.has_room(tx) or held(tx, [turn_id]):
-            self._promised.add(turn_id)
+            # Or a later turn of this transaction could get the slot, however often it ran again.
+            self._ranks[turn_id] = _PROMISED
+        else:
+            self._ranks.setdefault(turn_id, _RESUMING if resuming else tx.now)
         self._room -= 1
         self._freed.discard(turn_id)
-        self._ranks[turn_id] = 0 if resuming else tx.now
-        return turn_id in self._promised
+        return self._ranks[turn_id] == _PROMISED
 
     def free(self, turn_id: int) -> None:
         self._ranks.pop(turn_id, None)
-        self._promised.discard(turn_id)
         self._freed.add(turn_id)
 
     def finish(self, tx: Tx) -> None:
@@ -120,9 +128,10 @@ class Claims:
             line = {"turns": list(self._ranks), "ranks": list(self._ranks.values())}
             have = {turn for turn, is_held in tx.run(_LINE_UP, line, me=self.worker) if is_held}
         grants = tx.run(_FREE, turns=list(self._freed), cap=self.cap)
-        if self._promised - have - {turn for _, turn in grants}:
+        promised = {turn for turn, rank in self._ranks.items() if rank == _PROMISED}
+        if promised - have - {turn for _, turn in grants}:
             raise OvertakenError("another node has taken the last slot")
-        self.announce(tx, [grant for grant in grants if grant[1] not in self._promised])
+        self.announce(tx, [grant for grant in grants if grant[1] not in promised])
 
 
 def free_all_of(tx: Tx, worker: str, cap: int) -> Grants:
