@@ -28,6 +28,15 @@ async def test_a_burst_is_stored_as_running_only_as_far_as_there_are_slots(rig):
     assert await rig.db.read(turns.count_running) == 2
 
 
+async def test_a_turn_that_is_stored_as_running_takes_one_slot(rig):
+    await rig.start(turns={"max_concurrent": 2})
+    await rig.hold("first")
+    await rig.hold("second")
+    third = await rig.say("third")
+    rig.release("second")
+    await until(lambda: "echo: third" in rig.texts(third))
+
+
 async def test_thirty_threads_are_one_session(rig):
     await rig.start()
     asked = await asyncio.gather(*(rig.ask(f"question {n}") for n in range(30)))
