@@ -5,9 +5,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sqlalchemy import text
 
 from laneway.domain.errors import LanewayError, LeaseLostError
 from laneway.store.chats import accounts, messages
+from laneway.store.cluster import receipts
 from laneway.store.database import Database
 from tests.runtime.rig import Rig, until
 
@@ -29,6 +31,28 @@ async def test_a_commit_whose_outcome_is_unknown_takes_effect_once(nodes, proxy,
     assert nodes.states() == ["answered"]
     assert [sent.post.kind for sent in nodes.posts(root)] == ["question", "answer"]
     assert len(nodes.prompts()) == 1
+
+
+async def test_a_commit_stays_in_doubt_while_a_standby_answers(nodes, proxy, monkeypatch):
+    db = (await nodes.add("a", database=proxy.url)).db
+    enter, refused, steps = receipts.enter, [], []
+
+    def meet_a_standby_once(tx, worker, number):
+        if proxy.commits_lost and not refused:
+            refused.append(number)
+            tx.run(text("SET TRANSACTION READ ONLY"))
+        return enter(tx, worker, number)
+
+    def write(tx):
+        steps.append("ran")
+        tx.run(text("SELECT 'heron'"))
+        tx.after(steps.append, "took effect")
+
+    monkeypatch.setattr(receipts, "enter", meet_a_standby_once)
+    proxy.lose_commit(b"heron", applied=True)
+    await db.insist(write)
+    assert refused
+    assert steps == ["ran", "took effect"]
 
 
 async def test_two_nodes_that_admit_one_message_make_one_turn(nodes, monkeypatch):

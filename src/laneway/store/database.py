@@ -192,11 +192,26 @@ class Database:
             return operation(tx, *args)
 
     def _commit(self, group: list[Job]) -> None:
+        number, last = next(self._write_numbers), group[-1]
+        last.effects = None
+
+        def attempt() -> None:
+            unconfirmed = last.effects
+            try:
+                self._try_commit(group, number)
+            except LeaseLostError:
+                raise
+            except StoreError as error:
+                # A commit was cut off, and now a standby, say, won't tell whether it went through.
+                if unconfirmed is not None and last.effects is unconfirmed:
+                    raise PassingError(str(error)) from error
+                raise
+
         try:
-            self._persist(partial(self._try_commit, group, next(self._write_numbers)))
+            self._persist(attempt)
         except StoreError as error:
             # A node that can't learn whether it has committed no longer knows what work it has.
-            in_doubt = isinstance(error, PassingError) and group[-1].effects is not None
+            in_doubt = isinstance(error, PassingError) and last.effects is not None
             if self._worker and (in_doubt or isinstance(error, LeaseLostError)):
                 if not self._abandoned.is_set():
                     self._on_lease_lost()
