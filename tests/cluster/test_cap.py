@@ -2,9 +2,10 @@ import asyncio
 import threading
 from contextlib import suppress
 
+import pytest
 from msgspec import json
 
-from laneway.store.cluster.signals import SlotGranted
+from laneway.store.cluster.signals import MissedSome, SlotGranted
 from laneway.store.cluster.slots import Claims
 from tests.runtime.rig import until
 
@@ -32,8 +33,9 @@ async def test_a_wait_that_is_cancelled_at_once_gets_back_in_line_for_the_cap(no
     assert (live.phase, nodes.states()) == ("resuming", ["waiting"])
 
 
+@pytest.mark.parametrize("news", [SlotGranted(1), MissedSome()], ids=["heard", "missed"])
 async def test_a_grant_that_overtakes_the_commit_of_the_wait_still_starts_the_turn(
-    nodes, monkeypatch
+    nodes, monkeypatch, news
 ):
     nodes.settings = {"turns": {"progress": "quiet", "max_concurrent": 1}}
     gateway = (await nodes.add("a")).gateway
@@ -43,8 +45,8 @@ async def test_a_grant_that_overtakes_the_commit_of_the_wait_still_starts_the_tu
 
     def note(signal):
         hear(signal)
-        if isinstance(signal, SlotGranted):
-            heard.set()
+        if signal == news and len(asked) == 3:
+            asyncio.get_running_loop().call_soon(heard.set)
 
     def hand_on_first(claims, tx):
         asked.append(claims)
@@ -52,7 +54,7 @@ async def test_a_grant_that_overtakes_the_commit_of_the_wait_still_starts_the_tu
         if len(asked) == 3:
             nodes.sql("DELETE FROM slots WHERE held")
             nodes.sql("UPDATE slots SET held = true")
-            grant = json.encode(SlotGranted(1)).decode()
+            grant = json.encode(news).decode()
             nodes.sql("SELECT pg_notify('laneway_' || worker, %s) FROM nodes", grant)
             heard.wait(3)
         finish(claims, tx)

@@ -58,15 +58,13 @@ class Cap:
             self.grant(turn_id)
         else:
             # The signal may have overtaken the commit with which the turn begins to wait.
-            self.tasks.spawn(self._look([turn_id]))
+            self.tasks.spawn(self.look_for_grants())
 
     async def look_for_grants(self) -> None:
-        """After signals may have been lost."""
-        await self._look(list(self._wanting))
+        """In the order of commits, so that it also finds a turn that is just beginning to wait."""
 
-    async def _look(self, turn_ids: list[int]) -> None:
         def look(tx: Tx) -> None:
-            for turn_id in slots.held(tx, turn_ids):
+            for turn_id in slots.held_by(tx, self.worker):
                 tx.after(self.grant, turn_id)
 
         await self.db.read_in_order(look)

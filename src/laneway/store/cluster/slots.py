@@ -4,7 +4,7 @@ The table changes only under one lock, in a transaction's last step, so whoever 
 waits for no other. Each change hands on the room that there is, so a newcomer has only to count.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sqlalchemy import (
@@ -36,7 +36,8 @@ _c = slots.c
 _TURNS = bindparam("turns", type_=ARRAY(BigInteger))
 _THESE = _c.turn_id == any_(_TURNS)
 _COUNT_OTHERS = Prepared(select(func.count()).where(~_THESE))
-_HELD = Prepared(select(_c.turn_id).where(_c.held, _THESE))
+_IS_HELD = Prepared(select(_c.held).where(_c.turn_id == bindparam("turn")))
+_HELD_BY = Prepared(select(_c.turn_id).where(_c.held, _c.worker == bindparam("whose")))
 _wanted = select(
     func.unnest(_TURNS),
     bindparam("me", type_=Text),
@@ -106,7 +107,7 @@ class Claims:
 
     def want(self, tx: Tx, turn_id: int, *, resuming: bool) -> bool:
         """True if the turn has a slot from this commit on. Otherwise it is in line for one."""
-        if self.has_room(tx) or held(tx, [turn_id]):
+        if self.has_room(tx) or tx.run(_IS_HELD, turn=turn_id).scalar():
             # Or a later turn of this transaction could get the slot, however often it ran again.
             self._ranks[turn_id] = _PROMISED
         else:
@@ -139,5 +140,5 @@ def free_all_of(tx: Tx, worker: str, cap: int) -> Grants:
     return tx.run(_FREE_ALL, whose=worker, cap=cap)
 
 
-def held(tx: Tx, turn_ids: Collection[int]) -> list[int]:
-    return [turn_id for (turn_id,) in tx.run(_HELD, turns=list(turn_ids))]
+def held_by(tx: Tx, worker: str) -> list[int]:
+    return [turn_id for (turn_id,) in tx.run(_HELD_BY, whose=worker)]
