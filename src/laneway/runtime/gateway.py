@@ -205,7 +205,7 @@ class Gateway:
                 self.tasks.spawn(self.db.insist(self._commands.take_up_waiting))
             case signals.Merged():
                 self.tasks.spawn(self._publish().feedback.note_merged(signal), at=signal.address)
-            case signals.News():
+            case signals.ConsoleChanged():
                 self.changes.pass_on()
             case signals.RosterChanged():
                 # The node that knew of the next schedule may be the one that has gone.

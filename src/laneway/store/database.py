@@ -62,7 +62,7 @@ class Database:
                 on_failure.pop_all()
         except OSError as error:
             raise StoreError(f"can't use state_dir {self._state_dir}: {error.strerror}") from error
-        # On PostgreSQL, a slow operation would keep other nodes from its neighbours' locks.
+        # On PostgreSQL, one slow operation in a group would prolong the locks of all the others.
         self._writer = Writer(self._commit, one_by_one=bool(self._url))
         return self
 

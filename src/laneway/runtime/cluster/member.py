@@ -168,5 +168,5 @@ class Cluster(Coordination):
         """So that every node's console shows this node's changes."""
         while await self._changes.made_here.wait():
             self._changes.made_here.clear()
-            await self._db.insist(signals.send, EVERY_NODE, signals.News())
+            await self._db.insist(signals.send, EVERY_NODE, signals.ConsoleChanged())
             await asyncio.sleep(_BETWEEN_BROADCASTS)

@@ -25,7 +25,7 @@ from laneway.store.chats import addresses, messages
 from laneway.store.database import Database
 from laneway.store.talk import history, news, notes
 from laneway.store.talk.lanes import Lane
-from laneway.store.talk.news import News
+from laneway.store.talk.news import LaneNews
 from laneway.store.transaction import Tx
 from laneway.store.work import hosts
 
@@ -72,7 +72,7 @@ def rebuild(tx: Tx, settings: Sessions, turn: Turn) -> Briefing:
     return _gather(tx, settings, turn, news.find(tx, turn), None)
 
 
-def _gather(tx: Tx, settings: Sessions, turn: Turn, found: News, told: Lane | None) -> Briefing:
+def _gather(tx: Tx, settings: Sessions, turn: Turn, found: LaneNews, told: Lane | None) -> Briefing:
     """`told` says what the context knows already. It is None for an empty one."""
     saved, seen = (told.saved, told.seen) if told else (None, None)
     background = _unseen(tx, settings, turn, found, seen)
@@ -84,7 +84,7 @@ def _gather(tx: Tx, settings: Sessions, turn: Turn, found: News, told: Lane | No
     return Briefing(background, saved, seen, found.last_entry, open_hosts, found.edition_of_notes)
 
 
-def _notes(tx: Tx, turn: Turn, found: News, told: Lane | None) -> list[Note] | None:
+def _notes(tx: Tx, turn: Turn, found: LaneNews, told: Lane | None) -> list[Note] | None:
     """None if the context has them as they are."""
     has_changed = found.edition_of_notes != ((told and told.noted) or 0)
     if told and not has_changed:
@@ -96,7 +96,9 @@ def _notes(tx: Tx, turn: Turn, found: News, told: Lane | None) -> list[Note] | N
     return (notes.of(tx, *audiences) or None) if len(audiences) > 1 else None
 
 
-def _unseen(tx: Tx, settings: Sessions, turn: Turn, found: News, seen: int | None) -> Background:
+def _unseen(
+    tx: Tx, settings: Sessions, turn: Turn, found: LaneNews, seen: int | None
+) -> Background:
     fresh = seen is None
     if not (fresh or found.is_behind_here or found.is_behind_elsewhere or turn.options.usual_place):
         return _NOTHING_NEW

@@ -18,7 +18,7 @@ class Scheduler:
         self._by_id: dict[int, OpenTurn] = {}
         self._closed_lanes: set[LaneKey] = set()
         self._reserved: set[OpenTurn] = set()
-        """Counted as running, though a turn that has ended or a reclaiming still has the lane."""
+        """Stored and counted as running, while their lanes are still being left or reclaimed."""
         self.paused = False
         # In order of precedence.
         self._resumed: SlotLine[OpenTurn] = SlotLine()
@@ -29,8 +29,8 @@ class Scheduler:
         """Queue a turn. Its `has_slot` is set once it is first in its lane and may run."""
         self._by_id[live.turn.id] = live
         if live.phase == "running":
-            # It has its slot under the cluster's cap. A turn that overtook it here could end up
-            # waiting for that one, while holding the slot that it waits for.
+            # It already has a slot under the cluster's cap, so it gets one here too. Otherwise
+            # another turn could take ours and wait for the cap's, and neither would ever run.
             self._reserved.add(live)
             self.running += 1
         lane = self._lanes.setdefault(live.lane, deque())

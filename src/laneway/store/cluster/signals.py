@@ -55,7 +55,7 @@ class RosterChanged(Struct, frozen=True, tag=True):
     """A node has come, gone, or changed what it does."""
 
 
-class News(Struct, frozen=True, tag=True):
+class ConsoleChanged(Struct, frozen=True, tag=True):
     """Another node has done something that a console shows."""
 
 
@@ -75,7 +75,7 @@ Signal = (
     | Merged
     | SlotGranted
     | RosterChanged
-    | News
+    | ConsoleChanged
     | TakenBack
     | MissedSome
 )

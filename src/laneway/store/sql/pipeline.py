@@ -34,21 +34,21 @@ class Pipeline:
         link: Any = connection.connection.driver_connection
         self._connection = connection
         self._link: psycopg.Connection[Any] = link
-        self._line: PGconn = self._link.pgconn
+        self._libpq: PGconn = self._link.pgconn
         self._unanswered: list[Request] = []
 
     def prepare(self, sql: str, types: tuple[int, ...]) -> bytes:
         """Gives a name for the statement, which lasts as long as the connection."""
         name = f"laneway_{next(_numbers)}".encode()
-        self._send(sql, self._line.send_prepare, name, sql.encode(), types)
+        self._send(sql, self._libpq.send_prepare, name, sql.encode(), types)
         self.catch_up()
         return name
 
     def execute(self, sql: str, name: bytes, values: object, formats: object) -> Request:
-        has_begun = self._unanswered or self._line.transaction_status != TransactionStatus.IDLE
+        has_begun = self._unanswered or self._libpq.transaction_status != TransactionStatus.IDLE
         if not (has_begun or self._link.autocommit):
-            self._send("BEGIN", self._line.send_query_params, b"BEGIN", None)
-        return self._send(sql, self._line.send_query_prepared, name, values, formats)
+            self._send("BEGIN", self._libpq.send_query_params, b"BEGIN", None)
+        return self._send(sql, self._libpq.send_query_prepared, name, values, formats)
 
     def catch_up(self) -> None:
         """Wait until the server has answered every request, and raise the first error."""
@@ -62,7 +62,7 @@ class Pipeline:
                     if result.status == ExecStatus.FATAL_ERROR:
                         failure = failure or (sql, error_from_result(result))
                     results.append(result)
-            self._line.exit_pipeline_mode()
+            self._libpq.exit_pipeline_mode()
         except BaseException as error:
             self._connection.invalidate(error)
             if not isinstance(error, psycopg.Error):
@@ -74,10 +74,10 @@ class Pipeline:
 
     def _send(self, sql: str, send: Callable[..., None], *arguments: object) -> Request:
         try:
-            self._line.enter_pipeline_mode()
+            self._libpq.enter_pipeline_mode()
             send(*arguments)
-            self._line.pipeline_sync()
-            while self._line.flush():
+            self._libpq.pipeline_sync()
+            while self._libpq.flush():
                 self._wait_for(select.POLLIN | select.POLLOUT)
         except psycopg.Error as error:
             self._unanswered.clear()
@@ -88,18 +88,18 @@ class Pipeline:
 
     def _next_result(self) -> PGresult:
         while True:
-            if self._line.is_busy():
+            if self._libpq.is_busy():
                 self._wait_for(select.POLLIN)
-            elif result := self._line.get_result():
+            elif result := self._libpq.get_result():
                 return result
-            elif self._line.status == ConnStatus.BAD:
+            elif self._libpq.status == ConnStatus.BAD:
                 raise psycopg.OperationalError("the connection is lost")
 
     def _wait_for(self, events: int) -> None:
         socket = select.poll()
-        socket.register(self._line.socket, events)
+        socket.register(self._libpq.socket, events)
         socket.poll()
-        self._line.consume_input()
+        self._libpq.consume_input()
 
 
 class PostgresqlPlan(Plan):

@@ -1,4 +1,4 @@
-"""One statement's worth of what a lane may have to be told. As a rule there is nothing."""
+"""Whether a lane has anything to be told. As a rule it hasn't, so one statement asks it all."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from laneway.store.work import hosts
 _c = history.c
 
 
-class News(NamedTuple):
+class LaneNews(NamedTuple):
     lane: Lane | None
     last_entry: int
     is_behind_here: bool
@@ -50,9 +50,9 @@ _FIND = Prepared(
 )
 
 
-def find(tx: Tx, turn: Turn) -> News:
-    # Or the lane's context could be dropped before its turn starts, and an entry with a lower id
-    # than `last_entry` could commit later, so that the lane would never get it.
+def find(tx: Tx, turn: Turn) -> LaneNews:
+    # Without the lock, the lane's context could be dropped before its turn starts. And an entry
+    # with a lower id than `last_entry` could commit later, so that the lane would never get it.
     tx.lock(turn.audience, shared=True)
     ((last, here, elsewhere, edition, a_host, *of_lane),) = tx.run(
         _FIND,
@@ -65,4 +65,4 @@ def find(tx: Tx, turn: Turn) -> News:
         usual_place=turn.usual_lane[0],
     )
     lane = None if of_lane[0] is None else Lane(*of_lane)
-    return News(lane, last or 0, bool(here), bool(elsewhere), edition or 0, bool(a_host))
+    return LaneNews(lane, last or 0, bool(here), bool(elsewhere), edition or 0, bool(a_host))
