@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import logging
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -296,11 +297,11 @@ def platform_for(name: str, account: schema.AnyAccount, state_dir: Path) -> Plat
 @contextmanager
 def alone_in(state_dir: Path, advice: str) -> Iterator[None]:
     """Hold the lock that allows one gateway on a state folder."""
-    from filelock import FileLock, Timeout
-
-    try:
-        held = FileLock(state_dir / "serve.lock", mode=0o600).acquire(blocking=False)
-    except Timeout:
-        raise LanewayError(f"Another `laneway serve` is running on {state_dir}. {advice}") from None
-    with held:
+    (path := state_dir / "serve.lock").touch(0o600)
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            text = f"Another `laneway serve` is running on {state_dir}. {advice}"
+            raise LanewayError(text) from None
         yield

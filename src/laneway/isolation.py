@@ -6,7 +6,6 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -149,8 +148,7 @@ def _try_sandbox() -> str | SandboxError:
         return error
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Guarded:
+class _Guarded(Struct, frozen=True, eq=False):
     """Any process can pair someone at any time, so the people are counted before each turn."""
 
     agent: Agent

@@ -9,10 +9,10 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 import psutil
+from msgspec import Struct, field
 
 from laneway.agents.warden import GRACE
 from laneway.domain.work import Closing
@@ -21,8 +21,7 @@ _SHELLS = ("sh", "bash", "dash", "zsh", "fish")
 _BETWEEN_LOOKS = 2.0
 
 
-@dataclass(eq=False)
-class Job:
+class Job(Struct, eq=False):
     """The processes of one command."""
 
     id: int
@@ -50,8 +49,7 @@ class Job:
                 yield from member.children(recursive=True)
 
 
-@dataclass(eq=False)
-class Jobs:
+class Jobs(Struct, eq=False):
     """Those of one turn. This is the port `BackgroundWork`."""
 
     jobs: list[Job]

@@ -27,6 +27,11 @@ from laneway.values import Section
 Preset = Literal["claude", "codex", "gemini", "opencode", "demo"]
 
 
+def _table(description: str | None = None) -> Any:
+    """Left out, it counts as empty. With its class as the default, its model is built twice."""
+    return Field(default_factory=dict, validate_default=True, description=description)
+
+
 class Turns(Section):
     max_concurrent: values.Positive = Field(default=4, description="Turns that may run at once.")
     mid_run: MidRun = Field(
@@ -75,7 +80,7 @@ class DailyLimit(Section):
 
 
 class Limits(Section):
-    person_daily: DailyLimit = Field(default_factory=DailyLimit, description="For each person.")
+    person_daily: DailyLimit = _table("For each person.")
     person_queue: values.Positive = Field(default=1000, description="Open turns of one person.")
     lane_queue: values.Positive = Field(default=500, description="Open turns in one lane.")
 
@@ -123,7 +128,7 @@ class Agent(Section):
     lanes_per_process: values.Positive | None = Field(
         default=None, description="Let this many lanes share a process, across sessions."
     )
-    daily: DailyLimit = Field(default_factory=DailyLimit, description="For this agent.")
+    daily: DailyLimit = _table("For this agent.")
     model: values.Id | None = Field(default=None, description="Unset, the agent's own default.")
     effort: values.Id | None = Field(default=None, description="How hard its model thinks.")
     mcp: dict[str, McpServer] = Field(default={}, description="More servers of tools, by name.")
@@ -224,14 +229,14 @@ class Config(Section):
     database: values.DatabaseUrl | None = Field(
         default=None, description="A PostgreSQL URL. Unset, SQLite in state_dir."
     )
-    server: Server = Field(default_factory=Server)
-    node: Node = Field(default_factory=Node)
-    sessions: Sessions = Field(default_factory=Sessions)
-    turns: Turns = Field(default_factory=Turns)
-    chains: Chains = Field(default_factory=Chains)
-    pool: Pool = Field(default_factory=Pool)
-    files: Files = Field(default_factory=Files)
-    limits: Limits = Field(default_factory=Limits)
+    server: Server = _table()
+    node: Node = _table()
+    sessions: Sessions = _table()
+    turns: Turns = _table()
+    chains: Chains = _table()
+    pool: Pool = _table()
+    files: Files = _table()
+    limits: Limits = _table()
     projects: dict[str, Project] = Field(
         default={}, description="The first is the default for agents with no cwd."
     )

@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import field
 
 from laneway.domain.text import code
 from laneway.domain.turns import Turn
 from laneway.domain.work import Closing
 from laneway.ports import BackgroundWork, KeepsProcess
 from laneway.runtime import standalone
+from laneway.runtime.component import Component
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.tasks import Tasks
@@ -27,8 +29,7 @@ _BECAUSE: dict[Closing | None, str] = {
 }
 
 
-@dataclass
-class BackgroundWatch:
+class BackgroundWatch(Component):
     db: Database
     coordination: Coordination
     delivery: Delivery

@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from laneway.domain import cards
@@ -13,6 +12,7 @@ from laneway.domain.questions import FOR_THREAD, REVISE, Answer, Question
 from laneway.domain.turns import Turn
 from laneway.domain.work import PLAN_MODE
 from laneway.runtime.changes import Changes
+from laneway.runtime.component import Component
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.outbound.delivery import Delivery, is_on_a_screen, letter_from, who_answers
 from laneway.runtime.outbound.open_posts import close_question
@@ -50,8 +50,7 @@ class Answerer(Struct, frozen=True):
         return self.admin or self.person == asked.owner
 
 
-@dataclass
-class Questions:
+class Questions(Component):
     """Each method that takes an answer gives the reason if it counts for nothing, or else None."""
 
     db: Database

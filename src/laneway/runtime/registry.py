@@ -1,8 +1,9 @@
 """The config in force, and the agents and outlets that it names: all that a reload changes."""
 
 import math
-from dataclasses import dataclass, field
 from time import monotonic
+
+from msgspec import Struct, field
 
 from laneway.config.schema import Config
 from laneway.domain.errors import AgentError
@@ -18,8 +19,7 @@ _SECONDS_BETWEEN_LOOKS = 1
 _MOST_FORMER_SECRETS = 100
 
 
-@dataclass(slots=True)
-class Registry:
+class Registry(Struct, eq=False):
     config: Config
     outlets: dict[str, Outlet] = field(default_factory=dict)
     agents: dict[str, Agent] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from laneway.config.schema import AnyAccount, Config
 from laneway.domain.errors import LanewayError
 from laneway.ports import Agent, Platform, Workspaces
+from laneway.runtime.component import Component
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.inbound.account import Connections
 from laneway.runtime.outbound.delivery import Delivery
@@ -66,8 +67,7 @@ class Reloaded:
         return f"{text}; only a restart changes: {waiting}" if waiting else text
 
 
-@dataclass
-class Reloader:
+class Reloader(Component):
     db: Database
     registry: Registry
     coordination: Coordination

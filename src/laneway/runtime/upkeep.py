@@ -3,13 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import partial
 
 from laneway.domain.errors import AgentError, DamagedStoreError
 from laneway.domain.keys import LaneKey
 from laneway.ports import Workspaces
 from laneway.runtime import standalone
+from laneway.runtime.component import Component
 from laneway.runtime.registry import Registry
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.runtime.turns.releasing import release
@@ -31,8 +31,7 @@ _LONGEST_TRUSTED_STEP = 86400
 _WAIT_AFTER_STEP = 86400
 
 
-@dataclass
-class Upkeep:
+class Upkeep(Component):
     db: Database
     registry: Registry
     node: str

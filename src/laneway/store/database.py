@@ -1,6 +1,7 @@
 """The open database: reads, and writes that are durable and in order."""
 
 import asyncio
+import fcntl
 import itertools
 import logging
 import threading
@@ -12,7 +13,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, TypeVarTuple
 
-from filelock import FileLock
 from sqlalchemy import Connection
 from sqlalchemy.exc import DatabaseError, DataError, IntegrityError, InterfaceError
 
@@ -56,7 +56,8 @@ class Database:
             self._engine = engines.connect(self._state_dir, self._url)
             self._hang_up = engines.watch_connections(self._engine)
             # Terminals and nodes that start together must not each create the tables.
-            with FileLock(self._state_dir / "migrate.lock"), ExitStack() as on_failure:
+            with (self._state_dir / "migrate.lock").open("a") as lock, ExitStack() as on_failure:
+                fcntl.flock(lock, fcntl.LOCK_EX)
                 on_failure.callback(self._engine.dispose)
                 self._migrate()
                 on_failure.pop_all()

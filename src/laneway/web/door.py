@@ -6,8 +6,9 @@ import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from laneway import atomic
 from laneway.config.schema import Config, Server
@@ -20,8 +21,7 @@ _LOOPBACK = "127.0.0.1"
 _REACHED_AT = {"0.0.0.0": _LOOPBACK, "::": "::1"}
 
 
-@dataclass(frozen=True, slots=True)
-class Door:
+class Door(Struct, frozen=True):
     """A bound socket. Connections queue on it until a server takes them."""
 
     listener: socket.socket

@@ -1,12 +1,11 @@
 """A session's model, mode and effort: what is on offer, what is in force, and how to change it."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from laneway.agents.acp.rpc import Json, table, tables, text_of
 
 
-@dataclass(slots=True)
-class Setting:
+class Setting(Struct):
     """Agents offer one as a config option, or through an older method of its own."""
 
     name: str

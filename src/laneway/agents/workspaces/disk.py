@@ -7,15 +7,19 @@ import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-
-from filelock import FileLock
+from typing import TYPE_CHECKING
 
 from laneway import atomic
 from laneway.agents.git import TIMEOUT
 
+if TYPE_CHECKING:
+    from filelock import FileLock
 
-def lock(path: Path, timeout: float = TIMEOUT) -> FileLock:
+
+def lock(path: Path, timeout: float = TIMEOUT) -> "FileLock":
     """Keeps out other processes, and the thread of a call that was cancelled."""
+    from filelock import FileLock  # Slow to import, and only repositories need it.
+
     return FileLock(path, timeout=timeout, poll_interval=0.01)
 
 

@@ -8,11 +8,11 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from laneway.agents.acp.saved import Saved
@@ -37,8 +37,7 @@ if TYPE_CHECKING:
 _LANES_REMEMBERED = 2048
 
 
-@dataclass(slots=True)
-class _Lane:
+class _Lane(Struct):
     key: LaneKey
     folder: Path
     session_folder: Path

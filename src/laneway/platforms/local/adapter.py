@@ -7,8 +7,8 @@ import secrets
 import socket
 import time
 from collections.abc import Coroutine, Sequence
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from laneway.domain.conversation import (
@@ -27,8 +27,7 @@ from laneway.ports import Inbox
 log = logging.getLogger(__name__)
 
 
-@dataclass(eq=False)
-class _Terminal:
+class _Terminal(Struct, eq=False):
     link: Link
     receipts: dict[int, asyncio.Future[bool]] = field(default_factory=dict)
     """For each post on its way: whether the terminal showed it."""

@@ -2,10 +2,9 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from laneway.domain.commands import COMMANDS
 from laneway.domain.text import fenced, quoted
@@ -20,8 +19,7 @@ class Bot(Struct, frozen=True):
         return handle.removeprefix("@").lower() == self.username.lower()
 
 
-@dataclass(slots=True)
-class Reading:
+class Reading(Struct):
     text: str
     mentions_bot: bool = False
     mentioned: list[str] = field(default_factory=list)

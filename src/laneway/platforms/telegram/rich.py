@@ -1,8 +1,9 @@
 """A rich message's blocks as Markdown. Clients send lists, tables and formatted pastes this way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from laneway.domain.conversation import Attachment
 from laneway.domain.text import fenced, quoted
@@ -27,8 +28,7 @@ def read(message: Json, bot: Bot) -> tuple[Reading, list[Attachment]]:
     return reader.reading, reader.files
 
 
-@dataclass
-class _Reader:
+class _Reader(Struct):
     bot: Bot
     reading: Reading = field(default_factory=lambda: Reading(""))
     files: list[Attachment] = field(default_factory=list)

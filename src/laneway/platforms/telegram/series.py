@@ -1,9 +1,9 @@
 """One message that arrives as several, with no end marker: an album, or a text that was cut."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from laneway.domain.commands import parse_command
@@ -22,8 +22,7 @@ _MAY_BE_CUT = LONGEST_TEXT // 2
 _MOST_REMEMBERED = 500
 
 
-@dataclass(slots=True)
-class _Series:
+class _Series(Struct):
     first_update: int
     last_update: int = 0
     last_at: float = 0.0

@@ -1,12 +1,12 @@
 """Telling people when a schedule fails, without one message for every failure."""
 
 import logging
-from dataclasses import dataclass
 
 from laneway.config.platforms import as_typed
 from laneway.domain.access import admin_ids
 from laneway.domain.text import as_plain, literal
 from laneway.domain.turns import FINISHED, Outcome, Turn
+from laneway.runtime.component import Component
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
@@ -21,8 +21,7 @@ log = logging.getLogger(__name__)
 _REPEATED = 3
 
 
-@dataclass
-class ScheduleHealth:
+class ScheduleHealth(Component):
     db: Database
     registry: Registry
     delivery: Delivery

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -17,6 +16,7 @@ from laneway.runtime import directory
 from laneway.runtime.automation import unprompted
 from laneway.runtime.automation.schedule_edits import from_config
 from laneway.runtime.automation.schedule_health import ScheduleHealth
+from laneway.runtime.component import Component
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks, wait_for
 from laneway.runtime.turns.lifecycle import Lifecycle
@@ -31,8 +31,7 @@ log = logging.getLogger(__name__)
 _LONGEST_SLEEP = 60
 
 
-@dataclass
-class Schedules:
+class Schedules(Component):
     db: Database
     registry: Registry
     lifecycle: Lifecycle

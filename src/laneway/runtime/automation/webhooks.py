@@ -1,13 +1,13 @@
 """A signed request from outside becomes a turn. The web server has checked the signature."""
 
 import asyncio
-from dataclasses import dataclass
 
 from laneway.domain.conversation import Conversation
 from laneway.domain.errors import UnreachableError
 from laneway.domain.text import clip, fenced
 from laneway.runtime import directory
 from laneway.runtime.automation import unprompted
+from laneway.runtime.component import Component
 from laneway.runtime.registry import Registry
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.chats import messages
@@ -19,8 +19,7 @@ _LONGEST_PAYLOAD = 100_000
 _SECONDS_TO_LOCATE = 8
 
 
-@dataclass
-class Webhooks:
+class Webhooks(Component):
     db: Database
     registry: Registry
     lifecycle: Lifecycle

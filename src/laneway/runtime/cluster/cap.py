@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import field
 
 from laneway.domain.turns import Turn
+from laneway.runtime.component import Component
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
 from laneway.store.cluster import slots
@@ -13,8 +15,7 @@ from laneway.store.database import Database
 from laneway.store.transaction import Tx
 
 
-@dataclass
-class Cap:
+class Cap(Component):
     worker: str
     db: Database
     registry: Registry

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
 
 from laneway.domain.conversation import Address
 from laneway.domain.errors import LeaseLostError, StoreError
@@ -12,6 +11,7 @@ from laneway.runtime.cluster import agreement
 from laneway.runtime.cluster.assigning import Assigner
 from laneway.runtime.cluster.cap import Cap
 from laneway.runtime.cluster.lease import BEAT
+from laneway.runtime.component import Component
 from laneway.runtime.coordination import Duties
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
@@ -29,8 +29,7 @@ log = logging.getLogger(__name__)
 _BATCH = 100
 
 
-@dataclass
-class Rounds:
+class Rounds(Component):
     worker: str
     db: Database
     registry: Registry

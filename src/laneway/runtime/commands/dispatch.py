@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -18,6 +17,7 @@ from laneway.runtime import directory
 from laneway.runtime.background import BackgroundWatch
 from laneway.runtime.commands import answering
 from laneway.runtime.commands.call import Call, CommandError, Reply
+from laneway.runtime.component import Component
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.directory import Resolution
 from laneway.runtime.outbound.delivery import Delivery
@@ -40,8 +40,7 @@ log = logging.getLogger(__name__)
 _LONGEST_ARGUMENT = 300
 
 
-@dataclass
-class Commands:
+class Commands(Component):
     db: Database
     registry: Registry
     coordination: Coordination

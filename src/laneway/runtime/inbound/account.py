@@ -4,9 +4,9 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
 from time import monotonic
 
+from msgspec import field
 from msgspec.structs import replace
 
 from laneway.domain.backoff import backoff
@@ -23,6 +23,7 @@ from laneway.domain.errors import (
 from laneway.domain.turns import OUR_FAULT
 from laneway.ports import CatchesUp, FindsDeletions, StandsBy
 from laneway.runtime.changes import Changes
+from laneway.runtime.component import Component
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.inbound.intake import Intake
 from laneway.runtime.inbound.naming import Naming
@@ -50,8 +51,7 @@ _BETWEEN_MARKS = 60
 _BETWEEN_STANDBYS = 600
 
 
-@dataclass
-class AccountInbox:
+class AccountInbox(Component):
     db: Database
     registry: Registry
     coordination: Coordination
@@ -222,8 +222,7 @@ class AccountInbox:
             log.warning("account %s can't look for deleted messages: %s", self.name, error)
 
 
-@dataclass
-class Connections:
+class Connections(Component):
     """The accounts that this worker keeps connected."""
 
     registry: Registry

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -24,6 +23,7 @@ from laneway.domain.turns import OUR_FAULT, Turn
 from laneway.runtime import directory
 from laneway.runtime.changes import Changes
 from laneway.runtime.commands.dispatch import Commands
+from laneway.runtime.component import Component
 from laneway.runtime.directory import Resolution
 from laneway.runtime.inbound import edits
 from laneway.runtime.inbound.drafting import draft, draft_overheard, draft_watch, visiting
@@ -47,8 +47,7 @@ _QUOTING = ("remember", "memory", "sessions", "switch", "why", "status", "queue"
 _EDITABLE: tuple[Verdict, ...] = ("turn", "not_addressed", "denied")
 
 
-@dataclass
-class Intake:
+class Intake(Component):
     registry: Registry
     lifecycle: Lifecycle
     commands: Commands

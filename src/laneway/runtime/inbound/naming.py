@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
 
 from cachetools import TTLCache
 
@@ -12,6 +11,7 @@ from laneway.domain.names import key_of_chat
 from laneway.domain.text import one_line
 from laneway.ports import NamesChats
 from laneway.runtime.changes import Changes
+from laneway.runtime.component import Component
 from laneway.runtime.registry import Registry
 from laneway.store.chats import names
 from laneway.store.database import Database
@@ -25,8 +25,7 @@ _FRESH_FOR = 86400
 _BETWEEN_ROUNDS = 2
 
 
-@dataclass
-class Naming:
+class Naming(Component):
     db: Database
     registry: Registry
     changes: Changes

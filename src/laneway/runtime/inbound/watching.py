@@ -1,7 +1,8 @@
 """Trying a watch on a message, and telling the operator of a pattern that is too slow."""
 
 import logging
-from dataclasses import dataclass, field
+
+from msgspec import field
 
 from laneway.config.platforms import as_typed
 from laneway.domain.access import admin_ids
@@ -10,6 +11,7 @@ from laneway.domain.conversation import Message
 from laneway.domain.patterns import SECONDS_TO_MATCH
 from laneway.domain.rules import Watch
 from laneway.domain.text import literal
+from laneway.runtime.component import Component
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
 from laneway.store.transaction import Tx
@@ -17,8 +19,7 @@ from laneway.store.transaction import Tx
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class Watcher:
+class Watcher(Component):
     registry: Registry
     delivery: Delivery
     _reported: set[tuple[str, str]] = field(default_factory=set)

@@ -3,9 +3,8 @@
 import asyncio
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from laneway.domain.posts import Button, Part
 from laneway.store.chats.outbox import Letter
@@ -30,8 +29,7 @@ class Parcel(Struct, eq=False):
     """Its text once it is split, which is slow for a long one."""
 
 
-@dataclass(slots=True)
-class Line:
+class Line(Struct, eq=False):
     parcels: deque[Parcel] = field(default_factory=deque)
     rest: asyncio.TimerHandle | None = None
     """Set while the chat keeps the bot out, until the next attempt."""

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from laneway.domain.conversation import Address
 from laneway.domain.errors import BadFormatError, RefusedError
@@ -15,8 +16,7 @@ from laneway.runtime.tasks import Tasks
 log = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
-class _Thread:
+class _Thread(Struct):
     title: str
     turns: dict[int, Status] = field(default_factory=dict)
     shown: Status | None = None

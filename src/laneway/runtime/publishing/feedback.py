@@ -8,7 +8,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -24,6 +23,7 @@ from laneway.domain.turns import Origin, Turn
 from laneway.forges import Forge, ForgeError, PassingForgeError
 from laneway.runtime import directory
 from laneway.runtime.automation import unprompted
+from laneway.runtime.component import Component
 from laneway.runtime.directory import Resolution
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.publishing.clients import Clients, source_of
@@ -51,8 +51,7 @@ _FAILURES_BEFORE_TELLING = 10
 _WITHOUT_PULL_REQUEST_FOR = 7 * 86400
 
 
-@dataclass
-class Feedback:
+class Feedback(Component):
     db: Database
     registry: Registry
     lifecycle: Lifecycle

@@ -7,10 +7,9 @@ the branch's pull request before one is opened. So a retry after a crash makes n
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from laneway.domain import authors, feedback, pushes
@@ -24,6 +23,7 @@ from laneway.domain.turns import Turn
 from laneway.domain.work import Seat
 from laneway.forges import Forge, ForgeError
 from laneway.ports import Listener, Workspaces
+from laneway.runtime.component import Component
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.publishing.clients import Clients, source_of, what_is_missing
@@ -64,8 +64,7 @@ class _Plan(Struct, frozen=True):
     forge: Forge | None
 
 
-@dataclass
-class Publisher:
+class Publisher(Component):
     db: Database
     registry: Registry
     coordination: Coordination

@@ -1,11 +1,11 @@
 """`request_access`: asking the turn's owner to open hosts to the agent's sandbox."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from laneway.domain.hosts import grantable
 from laneway.domain.questions import DENY, Option, Question
 from laneway.domain.text import one_line
+from laneway.runtime.component import Component
 from laneway.runtime.tools.caller import Caller, ToolError
 from laneway.store.database import Database
 from laneway.store.work import hosts
@@ -14,8 +14,7 @@ _HERE = Option("here", "Allow in this conversation", "Allowed in this conversati
 _ALWAYS = Option("always", "Always (admin)", "Allowed for good", "♾️", admins_only=True)
 
 
-@dataclass
-class Access:
+class Access(Component):
     db: Database
 
     async def request(self, caller: Caller, wanted: Sequence[str], reason: str) -> str:

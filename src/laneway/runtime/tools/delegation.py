@@ -3,13 +3,13 @@
 import asyncio
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from laneway.domain.conversation import LONGEST_MESSAGE
 from laneway.domain.text import literal
 from laneway.domain.turns import FINISHED, Turn
+from laneway.runtime.component import Component
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.tasks import Tasks
 from laneway.runtime.tools.caller import Caller, ToolError
@@ -20,8 +20,7 @@ from laneway.store.transaction import Tx
 from laneway.store.work import turns
 
 
-@dataclass
-class Delegation:
+class Delegation(Component):
     db: Database
     lifecycle: Lifecycle
     delivery: Delivery

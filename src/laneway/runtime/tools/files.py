@@ -7,7 +7,6 @@ import os
 import stat
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 from laneway.domain.conversation import Attachment
 from laneway.domain.text import one_line
 from laneway.ports import CarriesFiles
+from laneway.runtime.component import Component
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
 from laneway.runtime.tools.caller import Caller, ToolError
@@ -30,8 +30,7 @@ _PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOL
 NamedBytes = tuple[str, bytes]
 
 
-@dataclass
-class Files:
+class Files(Component):
     db: Database
     registry: Registry
     delivery: Delivery

@@ -1,6 +1,5 @@
 """`sessions_list`, `sessions_history` and `sessions_search`: what this audience may see."""
 
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from laneway.config.platforms import as_typed
@@ -9,6 +8,7 @@ from laneway.domain.history import Entry, as_background, entry_text
 from laneway.domain.keys import Audience, SessionKey
 from laneway.domain.text import clip, counted
 from laneway.domain.timetable import moment
+from laneway.runtime.component import Component
 from laneway.runtime.tools.caller import Caller, ToolError, colleagues
 from laneway.store.database import Database
 from laneway.store.talk import chapters, erasing, sessions, transcripts
@@ -20,8 +20,7 @@ _PAGE_CHARS = 30_000
 _NO_SUCH_SESSION = "No session that you may read has that key. sessions_list gives them."
 
 
-@dataclass
-class Reading:
+class Reading(Component):
     db: Database
 
     async def listing(self, caller: Caller) -> str:

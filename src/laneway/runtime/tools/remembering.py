@@ -1,12 +1,11 @@
 """`remember`: an agent's note, which the people in its thread always get to see."""
 
-from dataclasses import dataclass
-
 from msgspec.structs import replace
 
 from laneway.domain.notes import LONGEST_NOTE, Note, NoteError, audience_of
 from laneway.domain.text import literal
 from laneway.domain.turns import Turn
+from laneway.runtime.component import Component
 from laneway.runtime.outbound.delivery import Delivery, letter_from
 from laneway.runtime.tools.caller import Caller, ToolError
 from laneway.store.database import Database
@@ -15,8 +14,7 @@ from laneway.store.transaction import Tx
 from laneway.store.work import turns
 
 
-@dataclass
-class Remembering:
+class Remembering(Component):
     db: Database
     delivery: Delivery
 

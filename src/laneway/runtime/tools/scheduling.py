@@ -1,12 +1,12 @@
 """The `schedule` tool. What it makes belongs to the turn's owner, at the turn's address."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from laneway.domain import keys
 from laneway.domain.text import literal, one_line
 from laneway.domain.timetable import Timetable, moment
 from laneway.runtime.automation.schedule_edits import LONGEST_PROMPT
+from laneway.runtime.component import Component
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.tools.caller import Caller, ToolError
 from laneway.store.database import Database
@@ -19,8 +19,7 @@ _SHORTEST_INTERVAL = 60
 _NOBODY_LATER = "A terminal won't be there later. `laneway schedule add` posts to a chat."
 
 
-@dataclass
-class Scheduling:
+class Scheduling(Component):
     db: Database
     delivery: Delivery
     on_new: Callable[[], None]

@@ -8,11 +8,11 @@ import secrets
 import signal
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from laneway.domain.conversation import FROM_A_STRANGER, Attachment, Conversation
@@ -45,8 +45,7 @@ _ATTEMPTS = 3
 _LONGEST_WAIT = 300
 
 
-@dataclass(slots=True)
-class Received:
+class Received(Struct):
     images: list[Image] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """For the agent. They name every file, so one that takes no images can still find them."""

@@ -9,10 +9,9 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from laneway.domain import cards
@@ -21,6 +20,7 @@ from laneway.domain.questions import FOR_THREAD, Answer, Exchange, Question
 from laneway.domain.text import literal, one_line
 from laneway.domain.trace import MOST_TRACED
 from laneway.ports import AgentContext, KeepsProcess
+from laneway.runtime.component import Component
 from laneway.runtime.questions import Questions
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
@@ -49,8 +49,7 @@ class _Prompt(Struct, frozen=True):
     over: asyncio.Future[None]
 
 
-@dataclass
-class Dialogue:
+class Dialogue(Component):
     db: Database
     registry: Registry
     questions: Questions

@@ -7,8 +7,9 @@ that only had them as background stays, and its lane gets a new context.
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
 from itertools import product
+
+from msgspec import Struct, field
 
 from laneway.domain import keys
 from laneway.domain.conversation import Address
@@ -16,6 +17,7 @@ from laneway.domain.errors import AgentError
 from laneway.domain.turns import HOLDS_LANE
 from laneway.domain.work import Seat
 from laneway.ports import Workspaces
+from laneway.runtime.component import Component
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
@@ -39,8 +41,7 @@ _STOPPED_TOGETHER = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _Spread:
+class _Spread(Struct, frozen=True):
     """Where a message's words have gone."""
 
     requests: list[Record]
@@ -57,8 +58,7 @@ class _Spread:
         return {*of_turns, *(copy.audience for copy in self.copies + self.replies)}
 
 
-@dataclass
-class Eraser:
+class Eraser(Component):
     db: Database
     registry: Registry
     coordination: Coordination

@@ -21,7 +21,6 @@ import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from time import monotonic
 
@@ -53,6 +52,7 @@ from laneway.domain.turns import (
 from laneway.domain.work import Usage
 from laneway.runtime import directory, standalone
 from laneway.runtime.changes import Changes
+from laneway.runtime.component import Component
 from laneway.runtime.coordination import Assign, Coordination
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.outbound.open_posts import close_abandoned
@@ -86,8 +86,7 @@ _MOST_RESUMES = 3
 _NOTHING_USED = Usage()
 
 
-@dataclass
-class Lifecycle:
+class Lifecycle(Component):
     db: Database
     registry: Registry
     coordination: Coordination

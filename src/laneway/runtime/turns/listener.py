@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from time import monotonic
 from typing import Self
 
@@ -16,6 +15,7 @@ from laneway.domain.trouble import WORDS
 from laneway.domain.turns import Outcome, Remark
 from laneway.domain.work import RefusedHost, Text, Update, Usage
 from laneway.ports import AgentContext
+from laneway.runtime.component import Component
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.registry import Registry
 from laneway.runtime.tasks import Tasks
@@ -29,8 +29,7 @@ from laneway.store.work import turns, usage
 _LATE_OUTPUT_GATHERS_FOR = 1.5
 
 
-@dataclass
-class TurnListener:
+class TurnListener(Component):
     db: Database
     registry: Registry
     delivery: Delivery

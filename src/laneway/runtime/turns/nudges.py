@@ -2,8 +2,10 @@
 
 import asyncio
 import heapq
-from dataclasses import dataclass, field
 
+from msgspec import field
+
+from laneway.runtime.component import Component
 from laneway.runtime.tasks import Tasks
 from laneway.runtime.turns.lifecycle import Lifecycle
 from laneway.store.database import Database
@@ -13,8 +15,7 @@ from laneway.store.work import turns
 _AT_ONCE = 500
 
 
-@dataclass
-class Nudges:
+class Nudges(Component):
     db: Database
     lifecycle: Lifecycle
     tasks: Tasks

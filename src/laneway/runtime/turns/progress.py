@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import secrets
-from dataclasses import dataclass
 from time import monotonic
 from typing import NoReturn
 
@@ -15,6 +14,7 @@ from laneway.domain.progress import details, refusals, tail
 from laneway.domain.text import counted, duration, literal
 from laneway.domain.trouble import WORDS
 from laneway.domain.turns import State
+from laneway.runtime.component import Component
 from laneway.runtime.outbound.delivery import Delivery, letter_from
 from laneway.runtime.outbound.open_posts import close_progress, closing_line
 from laneway.runtime.outbound.outlet import Outlet
@@ -37,8 +37,7 @@ _QUEUE_RECOUNT = 3
 _LAST_EDIT_WITHIN = 2
 
 
-@dataclass
-class Progress:
+class Progress(Component):
     live: OpenTurn
     queue: Queue
     db: Database

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,6 +20,7 @@ from laneway.domain.turns import Outcome, Turn, outcome_of
 from laneway.domain.work import Ending, Prompt, Seat, Thought, Usage
 from laneway.ports import Agent, AgentContext, KeepsProcess, Workspaces
 from laneway.runtime.background import BackgroundWatch
+from laneway.runtime.component import Component
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.outbound.delivery import Delivery
 from laneway.runtime.questions import Questions
@@ -73,8 +73,7 @@ class _Material(Struct, frozen=True):
     hosts: tuple[str, ...]
 
 
-@dataclass
-class Prompter:
+class Prompter(Component):
     db: Database
     registry: Registry
     coordination: Coordination

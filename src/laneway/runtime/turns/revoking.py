@@ -1,9 +1,9 @@
 """Ending the turns and the grants of those who are no longer allowed."""
 
-from dataclasses import dataclass
 from functools import cache, partial
 
 from laneway.runtime import directory
+from laneway.runtime.component import Component
 from laneway.runtime.coordination import Coordination
 from laneway.runtime.registry import Registry
 from laneway.runtime.turns.lifecycle import Lifecycle
@@ -13,8 +13,7 @@ from laneway.store.transaction import Tx
 from laneway.store.work import standing, turns
 
 
-@dataclass
-class Revoker:
+class Revoker(Component):
     registry: Registry
     coordination: Coordination
     lifecycle: Lifecycle

@@ -3,7 +3,8 @@
 import logging
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from laneway.domain.turns import EndState, Turn
 from laneway.domain.work import Usage
@@ -13,8 +14,7 @@ log = logging.getLogger(__name__)
 BUCKET_SECONDS = (0.1, 1, 5, 15, 30, 60, 120, 300, 900, 3600, float("inf"))
 
 
-@dataclass(slots=True)
-class Totals:
+class Totals(Struct):
     outcomes: Counter[EndState] = field(default_factory=Counter)
     durations: Counter[int] = field(default_factory=Counter)
     """By the index of the first bucket that is long enough."""

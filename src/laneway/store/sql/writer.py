@@ -5,10 +5,11 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import groupby, islice
 from queue import Empty, SimpleQueue
 from typing import Any
+
+from msgspec import Struct
 
 from laneway.domain.errors import LeaseLostError
 
@@ -19,8 +20,7 @@ _LARGEST_BATCH = 64
 _SECONDS_FOR_COMPANY = 0.003
 
 
-@dataclass(slots=True)
-class Job:
+class Job(Struct, eq=False):
     operation: Callable[..., Any]
     args: tuple[Any, ...]
     done: asyncio.Future[Any]
