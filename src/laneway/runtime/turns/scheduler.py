@@ -112,8 +112,6 @@ class Scheduler:
             if head in self._reserved:
                 self._reserved.remove(head)
                 head.has_slot.set()
-            elif self.running < self.slots and not (self.paused or self._next_line()):
-                self._give_slot(head)
             else:
                 self._queue_of(head).add(*head.party, head)
         self._dispatch()
@@ -130,14 +128,11 @@ class Scheduler:
 
     def _dispatch(self) -> None:
         while self.running < self.slots and (line := self._next_line()):
-            self._give_slot(line.pop())
+            line.pop().has_slot.set()
+            self.running += 1
 
     def _next_line(self) -> SlotLine[OpenTurn]:
         """It is empty if nobody waits who may have a slot."""
         if self._resumed or self.paused:
             return self._resumed
         return self._addressed or self._overheard
-
-    def _give_slot(self, live: OpenTurn) -> None:
-        live.has_slot.set()
-        self.running += 1
