@@ -14,7 +14,7 @@ from msgspec import Struct
 from laneway.agents.git import checkout_around
 from laneway.agents.launch import Launcher
 from laneway.agents.sandbox.bubblewrap import Bubblewrap, find_bwrap, remedy
-from laneway.agents.sandbox.files import OutOfSight, SandboxError
+from laneway.agents.sandbox.files import OutOfSight, SandboxError, for_root_alone
 from laneway.agents.unconfined import Unconfined
 from laneway.config.checks import who_may_write
 from laneway.domain.access import EVERYONE
@@ -100,6 +100,8 @@ class Isolation:
         """A terminal's own gateway serves the operator alone, whomever the config admits."""
         self._config = config
         self._terminal_only = terminal_only
+        # In the trial's thread, each of this search's system calls would interrupt the imports.
+        for_root_alone()
         self._trial = asyncio.get_running_loop().run_in_executor(None, _try_sandbox)
         self._fault: str | None = None
         self._pairings: list[Pairing] = []

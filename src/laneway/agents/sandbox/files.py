@@ -41,7 +41,7 @@ def plan(launch: Launch, out_of_sight: OutOfSight) -> list[Mount | Cover | Link]
     """What to mount, outermost first."""
     private = {folder.resolve() for folder in out_of_sight.private if folder.is_dir()}
     operators = {folder.resolve() for folder in out_of_sight.operators if folder.is_dir()}
-    shown: dict[Path, Mount | Cover] = {cover.path: cover for cover in _for_root_alone()}
+    shown: dict[Path, Mount | Cover] = {cover.path: cover for cover in for_root_alone()}
 
     def show(mount: Mount, hidden: Iterable[Path]) -> None:
         shown[mount.path], real = mount, _real(mount)
@@ -123,8 +123,11 @@ def _pins(shown: dict[Path, Mount | Cover]) -> set[Mount]:
     }
 
 
-def _for_root_alone() -> list[Cover]:
-    """Root owns /etc/shadow and the machine's keys, and so needs no capability to read them."""
+def for_root_alone() -> list[Cover]:
+    """Root owns /etc/shadow and the machine's keys, and so needs no capability to read them.
+
+    Only the first call searches for them.
+    """
     covers = _closed_in_etc() if os.geteuid() == 0 else []
     return [cover for cover in covers if cover.path.exists()]
 
