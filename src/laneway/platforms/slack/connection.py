@@ -6,6 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from socket import IPPROTO_TCP, TCP_NODELAY
 from typing import NoReturn
 
 import aiohttp
@@ -73,6 +74,9 @@ class Connection:
             socket = await self._api.session.ws_connect(
                 url, heartbeat=HEARTBEAT, timeout=aiohttp.ClientWSTimeout(ws_close=1)
             )
+        if tcp := socket.get_extra_info("socket"):
+            # Acks are many, tiny and in no hurry, so the system may send several in one packet.
+            tcp.setsockopt(IPPROTO_TCP, TCP_NODELAY, False)
         reason, now = "no hello", asyncio.get_running_loop().time
         try:
             async with asyncio.timeout(HELLO_WITHIN) as deadline, asyncio.TaskGroup() as tasks:
