@@ -1,6 +1,7 @@
 import asyncio
 
 from laneway.platforms.local.folder import Folder, ThreadInUseError
+from laneway.store.talk import terminal_threads
 from laneway.web import open_threads
 from tests.runtime.rig import until
 from tests.web.client import sqlite_only
@@ -70,6 +71,29 @@ async def test_every_follower_sees_progress_and_then_the_answer(rig, api):
         rig.release("gate")
         for follower in (one, other):
             await first_where(follower, lambda update: ("answer", "so far!") in said(update))
+
+
+async def test_a_thread_is_read_on_from_where_it_was_left(rig, api, monkeypatch):
+    await rig.start()
+    await api.post("/api/chat", text="do: say first", thread="t", wait=True)
+    monkeypatch.delattr(terminal_threads, "page")
+    numbers = []
+    for text, kind in [("do: say 1", "answer"), ("/help", "notice"), ("do: say 2", "answer")]:
+        update = await api.post("/api/chat", text=text, thread="t", wait=True)
+        request, (replied, _) = said(update)
+        assert (request, replied) == (("request", text), kind)
+        numbers += [message["number"] for message in update["messages"]]
+    assert numbers == [3, 4, 5, 6, 7, 8]
+
+
+@sqlite_only
+async def test_a_new_follower_is_not_sent_what_was_erased(rig, api):
+    await rig.start()
+    for text in ("/remember the password is swordfish", "/forget 1"):
+        await api.post("/api/chat", text=text, thread="t", wait=True)
+    async with api.events("/api/chat/threads/t/events") as next_event:
+        texts = [text for _, text in said(await next_event())]
+    assert texts == ["/forget 1", "Note 1 is removed."]
 
 
 @sqlite_only

@@ -3,8 +3,9 @@
 import asyncio
 import dataclasses
 import time
-from collections.abc import AsyncGenerator
-from contextlib import ExitStack, closing, suppress
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -17,11 +18,14 @@ from laneway.platforms.local.wire import Link, Posted
 from laneway.runtime.gateway import Gateway
 from laneway.store.talk import terminal_threads
 from laneway.store.talk.record import Kind, Said
+from laneway.store.talk.terminal_threads import Bookmark
 from laneway.store.transaction import Tx
 
 CHAT = Address(TERMINAL_PLATFORM, TERMINAL_ACCOUNT, "main")
 OPERATOR = "operator"
 _EARLIER_TURNS = 50
+# A follower that falls further behind than this misses the oldest.
+_MOST_KEPT = 200
 # Long enough to outlast a page's reload, and short enough not to keep a terminal out.
 LINGER_SECONDS = 15
 
@@ -62,7 +66,7 @@ def masked(gateway: Gateway, messages: list[Said]) -> list[Said]:
 class OpenThread:
     """It stays open for as long as it is busy or anyone follows it.
 
-    Its messages are those of the stored record. A post only tells it to read that again.
+    Its messages are those of the stored record. A post only tells it to read on.
     """
 
     def __init__(self, gateway: Gateway, client: Client, thread: Thread) -> None:
@@ -70,9 +74,9 @@ class OpenThread:
         self._client = client
         self._thread = thread
         self._address = replace(CHAT, thread=thread.name)
-        self._messages: dict[str, ChatMessage] = {}
-        self._count = 0
-        self._latest_turn: int | None = None
+        self._numbers: dict[str, int] = {}
+        self._latest: deque[ChatMessage] = deque(maxlen=_MOST_KEPT)
+        self._bookmark: Bookmark | None = None
         self._followers: set[asyncio.Event] = set()
         self._last_change = time.monotonic()
         self._reading = asyncio.Lock()
@@ -81,79 +85,94 @@ class OpenThread:
         self._unsent: str | None = None
         self._over = False
 
-    async def say(self, text: str, agent: str | None) -> int:
-        """Return once it is stored, with the number of the last message before it."""
+    async def say(self, text: str, agent: str | None, *, wait: bool) -> ChatUpdate:
+        """The messages from this one on, once it is stored or, with `wait`, all is answered."""
         await self._catch_up()
-        before, admitted, self._unsent = self._count, self._admitted, None
+        before, self._unsent = len(self._numbers), None
         self._client.visitor = replace(self._client.visitor, agent=agent)
         self._client.say(self._thread, text)
-        async with self._gateway.changes.subscribe() as changed:
-            self._followers.add(changed)
-            try:
-                while not self._over and self._admitted == admitted:
-                    await changed.wait()
-                    changed.clear()
-                    self._is_stale = True
-                    await self._catch_up()
-                    if self._unsent:
-                        raise StoreError(self._unsent)
-                    if not self._busy:
-                        break
-            finally:
-                self._followers.discard(changed)
+        await self._until(lambda: not self._thread.unreceived)
+        if self._unsent:
+            raise StoreError(self._unsent)
+        self._is_stale = True
         self._note_change()
-        return before
-
-    def since(self, number: int) -> ChatUpdate:
-        messages = [message for message in self._messages.values() if message.number > number]
-        progress = [*self._thread.progress.values()]
-        return ChatUpdate(self._thread.name, str(self._address), messages, progress, self._busy)
+        if wait:
+            await self._until(lambda: not self._thread.busy)
+        await self._catch_up()
+        return self._since(before)
 
     async def follow(self) -> AsyncGenerator[ChatUpdate]:
-        """All that the thread holds, and then each change."""
-        self._followers.add(changed := asyncio.Event())
-        try:
-            seen = 0
+        """The thread's last turns, and then each change."""
+        with self._following() as changed:
+            # Read afresh, since a message that is kept here may have been erased.
+            async with self._reading:
+                busy = self._thread.busy
+                messages, self._busy = await self._read(None), busy
+            update = self._update(messages)
             while not self._over:
-                changed.clear()
-                await self._catch_up()
-                update, seen = self.since(seen), self._count
+                seen = len(self._numbers)
                 yield update
                 await changed.wait()
+                changed.clear()
+                await self._catch_up()
+                update = self._since(seen)
+
+    @contextmanager
+    def _following(self) -> Iterator[asyncio.Event]:
+        self._followers.add(changed := asyncio.Event())
+        try:
+            yield changed
         finally:
             self._followers.discard(changed)
             self._last_change = time.monotonic()
 
-    @property
-    def _admitted(self) -> tuple[int | None, str | None]:
-        """It changes with each admission. A turn that joins another leaves no request behind."""
-        requests = (key for key, one in reversed(self._messages.items()) if one.kind == "request")
-        return self._latest_turn, next(requests, None)
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        with self._following() as changed:
+            while not (condition() or self._over):
+                await changed.wait()
+                changed.clear()
+
+    def _since(self, number: int) -> ChatUpdate:
+        return self._update([message for message in self._latest if message.number > number])
+
+    def _update(self, messages: list[ChatMessage]) -> ChatUpdate:
+        progress = [*self._thread.progress.values()]
+        return ChatUpdate(self._thread.name, str(self._address), messages, progress, self._busy)
 
     async def _catch_up(self) -> None:
         async with self._reading:
             # Noted before the read, or a thread could seem idle with its last answer missing.
             busy = self._thread.busy
             if self._is_stale or (self._busy and not busy):
-                self._is_stale = False
-                try:
-                    self._latest_turn, said = await self._gateway.db.read(self._read)
-                except BaseException:
-                    self._is_stale = True
-                    raise
-                self._messages = {one.key: self._numbered(one) for one in said}
+                await self._read(self._bookmark)
             self._busy = busy
 
-    def _read(self, tx: Tx) -> tuple[int | None, list[Said]]:
-        latest = terminal_threads.latest_turn(tx, self._address)
-        page = terminal_threads.page(tx, self._address, None, _EARLIER_TURNS)
-        return latest, masked(self._gateway, page.messages)
+    async def _read(self, bookmark: Bookmark | None) -> list[ChatMessage]:
+        """What follows the bookmark, or with none the last turns."""
+
+        def read(tx: Tx) -> tuple[Bookmark, list[Said]]:
+            if bookmark:
+                now, said = terminal_threads.after(tx, self._address, bookmark)
+            else:
+                now = terminal_threads.bookmark(tx, self._address)
+                said = terminal_threads.page(tx, self._address, None, _EARLIER_TURNS).messages
+            return now, masked(self._gateway, said)
+
+        self._is_stale = False
+        try:
+            self._bookmark, said = await self._gateway.db.read(read)
+        except BaseException:
+            self._is_stale = True
+            raise
+        return [*map(self._numbered, said)]
 
     def _numbered(self, said: Said) -> ChatMessage:
-        if known := self._messages.get(said.key):
-            return known
-        self._count += 1
-        return ChatMessage(self._count, said.kind, said.text, said.speaker)
+        is_new = said.key not in self._numbers
+        number = self._numbers.setdefault(said.key, len(self._numbers) + 1)
+        message = ChatMessage(number, said.kind, said.text, said.speaker)
+        if is_new:
+            self._latest.append(message)
+        return message
 
     async def run(self) -> None:
         """Return once the thread has been left alone for a while, or the gateway has gone."""

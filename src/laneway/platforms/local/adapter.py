@@ -21,7 +21,7 @@ from laneway.domain.conversation import (
 from laneway.domain.errors import LanewayError, RateLimitedError, UnreachableError
 from laneway.domain.keys import SessionKey
 from laneway.domain.posts import Action, Part, Post, Rate
-from laneway.platforms.local.wire import Link, Open, Posted, Say, Settled, Shown
+from laneway.platforms.local.wire import Link, Open, Posted, Received, Say, Settled, Shown
 from laneway.ports import Inbox
 
 log = logging.getLogger(__name__)
@@ -180,6 +180,7 @@ async def _receive(link: Link, inbox: Inbox, say: Say) -> None:
         await inbox.receive(message)
     except LanewayError as error:
         link.send(Posted(say.thread, message.id, "failure", f"Not sent: {error}"))
+    link.send(Received(say.thread))
 
 
 async def _settle(link: Link, inbox: Inbox, address: Address) -> None:

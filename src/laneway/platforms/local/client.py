@@ -15,7 +15,7 @@ from laneway.domain.conversation import LONGEST_MESSAGE
 from laneway.domain.errors import LanewayError
 from laneway.domain.questions import APPROVE, SKIP
 from laneway.platforms.local.folder import Folder
-from laneway.platforms.local.wire import Link, Open, Posted, Say, Settled, Shown
+from laneway.platforms.local.wire import Link, Open, Posted, Received, Say, Settled, Shown
 
 ANSWERS = ("allow", "deny", "answer")
 # People read and retype a thread's name, so no two of these look alike.
@@ -40,6 +40,7 @@ class Thread:
     name: str
     started: bool
     """False until the message that opens it."""
+    unreceived: int = 0
     unsettled: int = 0
     progress: dict[str, str] = field(default_factory=dict)
     """The text of each progress post, oldest turn first."""
@@ -114,6 +115,7 @@ class Client:
             thread.answered += 1
         opens = not thread.started and (top_level or not command)
         thread.started |= opens
+        thread.unreceived += 1
         who = self.visitor
         self._request(
             thread, Say(who.chat, thread.name, who.sender, text, opens, who.agent, who.session)
@@ -143,6 +145,8 @@ class Client:
         """
         async for frame in self._link.frames():
             match frame:
+                case Received():
+                    self.threads[frame.thread].unreceived -= 1
                 case Settled():
                     self.threads[frame.thread].settle()
                 case Posted(kind="progress"):

@@ -51,13 +51,19 @@ class Posted(Struct, frozen=True):
     serial: int = 0
 
 
+class Received(Struct, frozen=True):
+    """One for each `Say`, once it is stored or a failure has been posted for it."""
+
+    thread: str
+
+
 class Settled(Struct, frozen=True):
     """One for each `Open` and `Say`, once nothing more is to come in its thread."""
 
     thread: str
 
 
-Frame = Open | Say | Shown | Posted | Settled
+Frame = Open | Say | Shown | Posted | Received | Settled
 _FRAMES = {frame.__name__: frame for frame in get_args(Frame)}
 
 

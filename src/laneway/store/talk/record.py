@@ -63,6 +63,14 @@ def of_entry(row: AnyRow) -> Iterator[Said]:
         yield Said(f"answer {row.turn_id}", at, "answer", row.answer, row.agent, *turn)
 
 
+def of_aside(row: AnyRow) -> Said:
+    """From a row of `shown`."""
+    key = request_key(row.message_id, None) if row.kind == "request" else f"shown {row.id}"
+    asked = row.kind == "question"
+    kind: Kind = "notice" if asked else row.kind
+    return Said(key, row.at, kind, row.text, row.speaker, row.turn_id, asked=asked)
+
+
 def request_key(message_id: str | None, turn_id: int | None) -> str:
     """All the turns that come of one message have the same."""
     return f"message {message_id}" if message_id else f"turn {turn_id}"
@@ -102,11 +110,4 @@ def in_order(said: Iterable[Said], retryable: Collection[int]) -> list[Said]:
 def _asides(tx: Tx, *where: ColumnElement[bool]) -> list[tuple[str, Said]]:
     query = select(shown).where(*where).order_by(_s.id.desc()).limit(_MOST_ASIDES)
     rows: Sequence[AnyRow] = tx.run(query).all()
-    return [(row.address, _aside(row)) for row in reversed(rows)]
-
-
-def _aside(row: AnyRow) -> Said:
-    key = request_key(row.message_id, None) if row.kind == "request" else f"shown {row.id}"
-    asked = row.kind == "question"
-    kind: Kind = "notice" if asked else row.kind
-    return Said(key, row.at, kind, row.text, row.speaker, row.turn_id, asked=asked)
+    return [(row.address, of_aside(row)) for row in reversed(rows)]

@@ -1,16 +1,19 @@
 """The terminal's threads, as the console's chat lists and reopens them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
 from laneway.domain.conversation import Address
+from laneway.store.sql.prepared import Prepared
 from laneway.store.tables import (
     addresses,
     history,
     is_open,
     is_terminal_thread,
     said_at_terminal,
+    shown,
     turns,
 )
 from laneway.store.talk import record
@@ -18,7 +21,23 @@ from laneway.store.talk.record import Said
 from laneway.store.transaction import Tx
 from laneway.store.work.activity import title
 
-_h, _t, _a = history.c, turns.c, addresses.c
+_h, _t, _a, _s = history.c, turns.c, addresses.c, shown.c
+
+_ENDED_HERE = (said_at_terminal, _h.address == bindparam("at"), _h.agent.is_not(None))
+_SHOWN_HERE = _s.address == bindparam("at")
+_OPEN = Prepared(
+    select(*_t["id", "message_id", "created_at", "text", "speaker"])
+    .where(_t.address == bindparam("at"), is_open, _t.erased.is_(None))
+    .order_by(_t.id)
+)
+_LAST_IDS = Prepared(
+    select(
+        select(func.max(_h.id)).where(*_ENDED_HERE).scalar_subquery(),
+        select(func.max(_s.id)).where(_SHOWN_HERE).scalar_subquery(),
+    )
+)
+_NEW_ENTRIES = select(*record.ENTRY).where(*_ENDED_HERE, _h.id > bindparam("after")).order_by(_h.id)
+_NEW_ASIDES = select(shown).where(_SHOWN_HERE, _s.id > bindparam("after")).order_by(_s.id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +51,13 @@ class Page:
     messages: list[Said]
     earlier: int | None
     """The `before` of the preceding page."""
+
+
+class Bookmark(NamedTuple):
+    """How far a thread's record has been read, in each of its two tables."""
+
+    entry: int
+    aside: int
 
 
 def threads(tx: Tx, chat: Address, limit: int, offset: int) -> list[ThreadSummary]:
@@ -55,9 +81,8 @@ def page(tx: Tx, address: Address, before: int | None, limit: int) -> Page:
     at = str(address)
     # First, so that a turn which ends between the two queries is found by one of them.
     still_open = [] if before else _open_requests(tx, at)
-    here = (said_at_terminal, _h.address == at, _h.agent.is_not(None))
-    query = select(*record.ENTRY).where(*here, *([_h.id < before] if before else []))
-    rows = tx.run(query.order_by(_h.id.desc()).limit(limit + 1)).all()
+    query = select(*record.ENTRY).where(*_ENDED_HERE, *([_h.id < before] if before else []))
+    rows = tx.run(query.order_by(_h.id.desc()).limit(limit + 1), at=at).all()
     ended, has_earlier = rows[:limit][::-1], len(rows) > limit
 
     said = [one for row in ended for one in record.of_entry(row)]
@@ -71,14 +96,24 @@ def page(tx: Tx, address: Address, before: int | None, limit: int) -> Page:
     return Page(messages, ended[0].id if has_earlier else None)
 
 
-def latest_turn(tx: Tx, address: Address) -> int | None:
-    return tx.run(select(func.max(_t.id)).where(_t.address == str(address))).scalar()
+def bookmark(tx: Tx, address: Address) -> Bookmark:
+    """Take it before reading, so that nothing is missed which comes meanwhile."""
+    ((entry, aside),) = tx.run(_LAST_IDS, at=str(address))
+    return Bookmark(entry or 0, aside or 0)
+
+
+def after(tx: Tx, address: Address, read: Bookmark) -> tuple[Bookmark, list[Said]]:
+    """What a thread has been shown since, with the requests that are still open."""
+    at = str(address)
+    still_open, now = _open_requests(tx, at), bookmark(tx, address)
+    asides = tx.run(_NEW_ASIDES, at=at, after=read.aside).all() if now.aside > read.aside else []
+    ended = tx.run(_NEW_ENTRIES, at=at, after=read.entry).all() if now.entry > read.entry else []
+    said = [one for row in ended for one in record.of_entry(row)]
+    return now, record.in_order([*map(record.of_aside, asides), *said, *still_open], ())
 
 
 def _open_requests(tx: Tx, at: str) -> list[Said]:
-    query = select(*_t["id", "message_id", "created_at", "text", "speaker"])
-    rows = tx.run(query.where(_t.address == at, is_open, _t.erased.is_(None)).order_by(_t.id))
     return [
         Said(record.request_key(message_id, id_), asked_at, "request", text, speaker, id_)
-        for id_, message_id, asked_at, text, speaker in rows
+        for id_, message_id, asked_at, text, speaker in tx.run(_OPEN, at=at)
     ]

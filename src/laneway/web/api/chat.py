@@ -49,13 +49,7 @@ async def send_message(here: Here, saying: Saying) -> ChatUpdate:
     if saying.agent and saying.agent not in agents:
         raise HTTPException(422, unknown("agent", saying.agent, agents))
     opened = await here.threads.open(saying.thread)
-    before = await opened.say(saying.text, saying.agent)
-    if saying.wait:
-        async with aclosing(opened.follow()) as updates:
-            async for update in updates:
-                if not update.busy:
-                    break
-    return opened.since(before)
+    return await opened.say(saying.text, saying.agent, wait=saying.wait)
 
 
 @router.get("/threads")
