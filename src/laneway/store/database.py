@@ -127,7 +127,7 @@ class Database:
         return await self._insist(operation, args, batched=True, patient=True)
 
     async def read_in_order(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
-        """As `insist`, for an operation that has effects but only reads. It waits for no disk."""
+        """As `insist`, for a brief operation that only reads. It waits for no disk."""
         return await self._insist(operation, args, changes_nothing=True)
 
     async def read(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:

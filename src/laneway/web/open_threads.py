@@ -158,9 +158,10 @@ class OpenThread:
                 said = terminal_threads.page(tx, self._address, None, _EARLIER_TURNS).messages
             return now, masked(self._gateway, said)
 
-        self._is_stale = False
+        db, self._is_stale = self._gateway.db, False
         try:
-            self._bookmark, said = await self._gateway.db.read(read)
+            # Reading on is so brief that a thread of its own would cost more than the query.
+            self._bookmark, said = await (db.read_in_order if bookmark else db.read)(read)
         except BaseException:
             self._is_stale = True
             raise
