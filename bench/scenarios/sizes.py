@@ -5,6 +5,7 @@ import time
 from importlib import import_module
 
 from bench import probes
+from bench.load import PATIENCE
 from bench.rig import STANDINS, serving
 from laneway.cli import GC_THRESHOLDS
 
@@ -49,7 +50,10 @@ def _cpu_ms(split, size):
 
 
 async def answers(run):
-    """A 1 MB answer, and 10,000 chunks of 20 characters, from the question to the last post."""
+    """A 1 MB answer, and 10,000 chunks of 20 characters, from the question to the last post.
+
+    Each is so long that it is posted as its opening and a file.
+    """
     orders = {
         "100 KB": "stream 1 100000",
         "1 MB": "stream 1 1000000",
@@ -61,11 +65,16 @@ async def answers(run):
             (seat,) = on.chats(1)
             await on.load.ask(seat, "stream 1 100")
             for name, order in orders.items():
-                before = len(on.standin.posts)
                 with probes.cost(gateway.pid) as used:
-                    await on.load.ask(seat, order)
+                    await _ask_for_a_file(on.standin, seat, order)
                 figures = {"total_ms": used.seconds * 1000, "cpu_ms": used.cpu * 1000}
-                yield f"{platform}, {name}", figures | {"posts": len(on.standin.posts) - before}
+                yield f"{platform}, {name}", figures | {"posts": len(on.standin.posts)}
+
+
+async def _ask_for_a_file(standin, seat, order):
+    standin.posts.clear()
+    await standin.say(seat.bot, seat.chat, seat.user, f"ping 0 {order}", thread=seat.thread)
+    await standin.until(lambda: any("answer.md" in post.text for post in standin.posts), PATIENCE)
 
 
 async def attachments(run):
