@@ -1,9 +1,11 @@
 import asyncio
 
+from laneway.domain.errors import StoreError
 from laneway.platforms.local.folder import Folder, ThreadInUseError
 from laneway.store.talk import terminal_threads
 from laneway.web import open_threads
 from tests.runtime.rig import until
+from tests.runtime.team import do, gate, reach, send, start
 from tests.web.client import sqlite_only
 
 
@@ -87,13 +89,66 @@ async def test_a_thread_is_read_on_from_where_it_was_left(rig, api, monkeypatch)
 
 
 @sqlite_only
-async def test_a_new_follower_is_not_sent_what_was_erased(rig, api):
+async def test_what_was_erased_reaches_no_waiting_sender_and_no_new_follower(rig, api):
     await rig.start()
+    script = do(gate(rig, "go"), "say done")
+    waiting = asyncio.create_task(api.post("/api/chat", text=script, thread="t", wait=True))
+    await until(rig.prompts)
     for text in ("/remember the password is swordfish", "/forget 1"):
-        await api.post("/api/chat", text=text, thread="t", wait=True)
+        await api.post("/api/chat", text=text, thread="t")
+    rig.release("go")
+    left = [script, "/forget 1", "Note 1 is removed.", "done"]
+    assert [text for _, text in said(await waiting)] == left
     async with api.events("/api/chat/threads/t/events") as next_event:
-        texts = [text for _, text in said(await next_event())]
-    assert texts == ["/forget 1", "Note 1 is removed."]
+        assert [text for _, text in said(await next_event())] == left
+
+
+@sqlite_only
+async def test_an_answer_that_is_posted_long_after_its_turn_ended_is_news(rig, api):
+    await start(rig, "coder", "critic", turns={"max_concurrent": 1})
+    script = do(send("critic", gate(rig, "critic"), "say verdict"))
+    await api.post("/api/chat", text=script, thread="t", agent="coder")
+    await reach(rig, coder="waiting", critic="running")
+    await rig.say(do(gate(rig, "hog")))
+    await api.until("/api/turns", lambda turns: len(turns) == 3)
+    rig.release("critic")
+    await api.until("/api/turns", lambda turns: "answered" in [turn["state"] for turn in turns])
+    await api.post("/api/chat", text="/whoami", thread="t")
+    update = await api.post("/api/chat", text="/stop", thread="t", wait=True)
+    assert ("answer", "verdict") in said(update)
+    rig.release("hog")
+
+
+@sqlite_only
+async def test_each_message_is_refused_while_the_database_is_away(rig, api, monkeypatch):
+    def away(**_):
+        raise StoreError("it is away")
+
+    await rig.start()
+    await api.post("/api/chat", text="hi", thread="t", wait=True)
+    with monkeypatch.context() as outage:
+        outage.setattr(rig.gateway.db, "_connect", away)
+        for text in ("one", "two"):
+            await api.post("/api/chat", 503, text=text, thread="t")
+    assert len(await api.get("/api/turns")) == 1
+
+
+@sqlite_only
+async def test_only_the_sender_whose_message_was_not_stored_is_told_so(rig, api, monkeypatch):
+    async def refuse_one(operation, message):
+        if message.text == "unlucky":
+            began.set()
+            await asyncio.sleep(0.2)
+            raise StoreError("the disk is full")
+        return await write(operation, message)
+
+    await rig.start()
+    began, write = asyncio.Event(), rig.gateway.db.write_in_batch
+    monkeypatch.setattr(rig.gateway.db, "write_in_batch", refuse_one)
+    unlucky = asyncio.create_task(api.post("/api/chat", 503, text="unlucky", thread="t"))
+    await began.wait()
+    assert said(await api.post("/api/chat", text="lucky", thread="t"))[0] == ("request", "lucky")
+    assert "disk is full" in (await unlucky)["detail"]
 
 
 @sqlite_only

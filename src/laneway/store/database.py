@@ -127,8 +127,12 @@ class Database:
         return await self._insist(operation, args, batched=True, patient=True)
 
     async def read_in_order(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
-        """As `insist`, for a brief operation that only reads. It waits for no disk."""
+        """As `insist`, for an operation that has effects but only reads. It waits for no disk."""
         return await self._insist(operation, args, changes_nothing=True)
+
+    def glance(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> asyncio.Future[T]:
+        """Run a query on the writer, where it is so brief that `read` would cost more."""
+        return self._queue(operation, args, changes_nothing=True)
 
     async def read(self, operation: Callable[[Tx, *Args], T], *args: *Args) -> T:
         """Run a query beside the writer, so that a slow one holds up no message."""

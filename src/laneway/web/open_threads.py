@@ -3,10 +3,10 @@
 import asyncio
 import dataclasses
 import time
-from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,8 +24,6 @@ from laneway.store.transaction import Tx
 CHAT = Address(TERMINAL_PLATFORM, TERMINAL_ACCOUNT, "main")
 OPERATOR = "operator"
 _EARLIER_TURNS = 50
-# A follower that falls further behind than this misses the oldest.
-_MOST_KEPT = 200
 # Long enough to outlast a page's reload, and short enough not to keep a terminal out.
 LINGER_SECONDS = 15
 
@@ -49,6 +47,13 @@ class ChatUpdate:
     busy: bool
 
 
+class _Stamp(NamedTuple):
+    """Taken before a read, or a thread could seem idle with its last answer missing."""
+
+    news: int
+    busy: bool
+
+
 def masked(gateway: Gateway, messages: list[Said]) -> list[Said]:
     """As they were posted, which is without the config's secrets."""
     mask = gateway.registry.mask().markdown
@@ -66,7 +71,7 @@ def masked(gateway: Gateway, messages: list[Said]) -> list[Said]:
 class OpenThread:
     """It stays open for as long as it is busy or anyone follows it.
 
-    Its messages are those of the stored record. A post only tells it to read on.
+    Its messages are those of the stored record. A post only tells it to read that again.
     """
 
     def __init__(self, gateway: Gateway, client: Client, thread: Thread) -> None:
@@ -75,47 +80,55 @@ class OpenThread:
         self._thread = thread
         self._address = replace(CHAT, thread=thread.name)
         self._numbers: dict[str, int] = {}
-        self._latest: deque[ChatMessage] = deque(maxlen=_MOST_KEPT)
-        self._bookmark: Bookmark | None = None
         self._followers: set[asyncio.Event] = set()
         self._last_change = time.monotonic()
+        self._news = 0
+        """Counts what may have added to the record."""
+        self._last_read: _Stamp | None = None
+        self._bookmark: Bookmark | None = None
+        """As of the last read."""
         self._reading = asyncio.Lock()
-        self._is_stale = True
-        self._busy = True
+        self._saying = asyncio.Lock()
         self._unsent: str | None = None
         self._over = False
 
     async def say(self, text: str, agent: str | None, *, wait: bool) -> ChatUpdate:
         """The messages from this one on, once it is stored or, with `wait`, all is answered."""
-        await self._catch_up()
-        before, self._unsent = len(self._numbers), None
-        self._client.visitor = replace(self._client.visitor, agent=agent)
-        self._client.say(self._thread, text)
-        await self._until(lambda: not self._thread.unreceived)
-        if self._unsent:
-            raise StoreError(self._unsent)
-        self._is_stale = True
+        async with self._saying:
+            # What came earlier gets the earlier numbers.
+            if self._last_read != self._stamp:
+                await self._read(self._bookmark)
+            bookmark, before, self._unsent = self._bookmark, len(self._numbers), None
+            self._client.visitor = replace(self._client.visitor, agent=agent)
+            self._client.say(self._thread, text)
+            await self._until(lambda: not self._thread.unreceived)
+            if self._unsent:
+                raise StoreError(self._unsent)
+        self._news += 1
         self._note_change()
         if wait:
             await self._until(lambda: not self._thread.busy)
-        await self._catch_up()
-        return self._since(before)
+        stamp = self._stamp
+        return self._update(await self._read(bookmark), before, stamp)
 
     async def follow(self) -> AsyncGenerator[ChatUpdate]:
         """The thread's last turns, and then each change."""
+        seen, stamp = 0, None
         with self._following() as changed:
-            # Read afresh, since a message that is kept here may have been erased.
-            async with self._reading:
-                busy = self._thread.busy
-                messages, self._busy = await self._read(None), busy
-            update = self._update(messages)
             while not self._over:
-                seen = len(self._numbers)
+                changed.clear()
+                former, stamp = stamp, self._stamp
+                if stamp == former:
+                    update = self._update([], seen, stamp)
+                else:
+                    update = self._update(await self._read(None), seen, stamp)
+                    seen = len(self._numbers)
                 yield update
                 await changed.wait()
-                changed.clear()
-                await self._catch_up()
-                update = self._since(seen)
+
+    @property
+    def _stamp(self) -> _Stamp:
+        return _Stamp(self._news, self._thread.busy)
 
     @contextmanager
     def _following(self) -> Iterator[asyncio.Event]:
@@ -132,48 +145,32 @@ class OpenThread:
                 await changed.wait()
                 changed.clear()
 
-    def _since(self, number: int) -> ChatUpdate:
-        return self._update([message for message in self._latest if message.number > number])
-
-    def _update(self, messages: list[ChatMessage]) -> ChatUpdate:
+    def _update(self, messages: list[ChatMessage], seen: int, stamp: _Stamp) -> ChatUpdate:
+        new = [message for message in messages if message.number > seen]
         progress = [*self._thread.progress.values()]
-        return ChatUpdate(self._thread.name, str(self._address), messages, progress, self._busy)
-
-    async def _catch_up(self) -> None:
-        async with self._reading:
-            # Noted before the read, or a thread could seem idle with its last answer missing.
-            busy = self._thread.busy
-            if self._is_stale or (self._busy and not busy):
-                await self._read(self._bookmark)
-            self._busy = busy
+        return ChatUpdate(self._thread.name, str(self._address), new, progress, stamp.busy)
 
     async def _read(self, bookmark: Bookmark | None) -> list[ChatMessage]:
-        """What follows the bookmark, or with none the last turns."""
+        """What follows the bookmark, or with none the last turns. No text is kept here."""
 
-        def read(tx: Tx) -> tuple[Bookmark, list[Said]]:
+        def read(tx: Tx) -> tuple[Bookmark | None, list[Said]]:
+            # First, so that whatever the read misses comes after it.
+            next_bookmark = terminal_threads.bookmark(tx, self._address)
             if bookmark:
-                now, said = terminal_threads.after(tx, self._address, bookmark)
+                said = terminal_threads.after(tx, self._address, bookmark)
             else:
-                now = terminal_threads.bookmark(tx, self._address)
                 said = terminal_threads.page(tx, self._address, None, _EARLIER_TURNS).messages
-            return now, masked(self._gateway, said)
+            return next_bookmark, masked(self._gateway, said)
 
-        db, self._is_stale = self._gateway.db, False
-        try:
-            # Reading on is so brief that a thread of its own would cost more than the query.
-            self._bookmark, said = await (db.read_in_order if bookmark else db.read)(read)
-        except BaseException:
-            self._is_stale = True
-            raise
-        return [*map(self._numbered, said)]
+        async with self._reading:
+            db, stamp = self._gateway.db, self._stamp
+            self._bookmark, said = await (db.glance(read) if bookmark else db.read(read))
+            self._last_read = stamp
+            return [*map(self._numbered, said)]
 
     def _numbered(self, said: Said) -> ChatMessage:
-        is_new = said.key not in self._numbers
         number = self._numbers.setdefault(said.key, len(self._numbers) + 1)
-        message = ChatMessage(number, said.kind, said.text, said.speaker)
-        if is_new:
-            self._latest.append(message)
-        return message
+        return ChatMessage(number, said.kind, said.text, said.speaker)
 
     async def run(self) -> None:
         """Return once the thread has been left alone for a while, or the gateway has gone."""
@@ -201,7 +198,7 @@ class OpenThread:
             self._note_change()
 
     async def _show(self, _: Thread, post: Posted) -> None:
-        self._is_stale = True
+        self._news += 1
         # What comes from the outbox has a serial. This failure is of the admission itself.
         if post.kind == "failure" and not post.serial:
             self._unsent = post.text

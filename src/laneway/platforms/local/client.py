@@ -41,6 +41,7 @@ class Thread:
     started: bool
     """False until the message that opens it."""
     unreceived: int = 0
+    """How many of our messages the gateway has not yet stored or refused."""
     unsettled: int = 0
     progress: dict[str, str] = field(default_factory=dict)
     """The text of each progress post, oldest turn first."""

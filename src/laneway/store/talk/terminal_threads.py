@@ -25,15 +25,17 @@ _h, _t, _a, _s = history.c, turns.c, addresses.c, shown.c
 
 _ENDED_HERE = (said_at_terminal, _h.address == bindparam("at"), _h.agent.is_not(None))
 _SHOWN_HERE = _s.address == bindparam("at")
+_OPEN_HERE = (_t.address == bindparam("at"), is_open)
 _OPEN = Prepared(
     select(*_t["id", "message_id", "created_at", "text", "speaker"])
-    .where(_t.address == bindparam("at"), is_open, _t.erased.is_(None))
+    .where(*_OPEN_HERE, _t.erased.is_(None))
     .order_by(_t.id)
 )
 _LAST_IDS = Prepared(
     select(
         select(func.max(_h.id)).where(*_ENDED_HERE).scalar_subquery(),
         select(func.max(_s.id)).where(_SHOWN_HERE).scalar_subquery(),
+        select(_t.id).where(*_OPEN_HERE).exists(),
     )
 )
 _NEW_ENTRIES = select(*record.ENTRY).where(*_ENDED_HERE, _h.id > bindparam("after")).order_by(_h.id)
@@ -54,7 +56,7 @@ class Page:
 
 
 class Bookmark(NamedTuple):
-    """How far a thread's record has been read, in each of its two tables."""
+    """Where a thread's record ended while it had no open turn, in each of its two tables."""
 
     entry: int
     aside: int
@@ -79,7 +81,6 @@ def threads(tx: Tx, chat: Address, limit: int, offset: int) -> list[ThreadSummar
 def page(tx: Tx, address: Address, before: int | None, limit: int) -> Page:
     """A thread's last `limit` ended turns before an entry, and all that was shown among them."""
     at = str(address)
-    # First, so that a turn which ends between the two queries is found by one of them.
     still_open = [] if before else _open_requests(tx, at)
     query = select(*record.ENTRY).where(*_ENDED_HERE, *([_h.id < before] if before else []))
     rows = tx.run(query.order_by(_h.id.desc()).limit(limit + 1), at=at).all()
@@ -96,23 +97,24 @@ def page(tx: Tx, address: Address, before: int | None, limit: int) -> Page:
     return Page(messages, ended[0].id if has_earlier else None)
 
 
-def bookmark(tx: Tx, address: Address) -> Bookmark:
-    """Take it before reading, so that nothing is missed which comes meanwhile."""
-    ((entry, aside),) = tx.run(_LAST_IDS, at=str(address))
-    return Bookmark(entry or 0, aside or 0)
+def bookmark(tx: Tx, address: Address) -> Bookmark | None:
+    """None while a turn is open, since that may yet post the answer of an earlier entry."""
+    ((entry, aside, is_busy),) = tx.run(_LAST_IDS, at=str(address))
+    return None if is_busy else Bookmark(entry or 0, aside or 0)
 
 
-def after(tx: Tx, address: Address, read: Bookmark) -> tuple[Bookmark, list[Said]]:
-    """What a thread has been shown since, with the requests that are still open."""
+def after(tx: Tx, address: Address, mark: Bookmark) -> list[Said]:
+    """What a thread has been shown since, in the order of `page`."""
     at = str(address)
-    still_open, now = _open_requests(tx, at), bookmark(tx, address)
-    asides = tx.run(_NEW_ASIDES, at=at, after=read.aside).all() if now.aside > read.aside else []
-    ended = tx.run(_NEW_ENTRIES, at=at, after=read.entry).all() if now.entry > read.entry else []
+    still_open = _open_requests(tx, at)
+    ended = tx.run(_NEW_ENTRIES, at=at, after=mark.entry).all()
+    asides = map(record.of_aside, tx.run(_NEW_ASIDES, at=at, after=mark.aside).all())
     said = [one for row in ended for one in record.of_entry(row)]
-    return now, record.in_order([*map(record.of_aside, asides), *said, *still_open], ())
+    return record.in_order([*asides, *said, *still_open], ())
 
 
 def _open_requests(tx: Tx, at: str) -> list[Said]:
+    """Ask for these before the ended turns, so that one which ends meanwhile is found."""
     return [
         Said(record.request_key(message_id, id_), asked_at, "request", text, speaker, id_)
         for id_, message_id, asked_at, text, speaker in tx.run(_OPEN, at=at)
