@@ -2,12 +2,11 @@
 
 import gc
 import os
-import re
-from pathlib import Path
 
 import pytest
 
 from laneway.cli import GC_THRESHOLDS
+from tests.support import outside
 
 pytest_plugins = [
     "tests.support.postgres",
@@ -15,10 +14,6 @@ pytest_plugins = [
     "tests.support.synapse",
     "tests.support.properties",
 ]
-
-# Recorded payloads and schemas lie beside the checkout, and no script can install them.
-SHARED = Path(__file__).resolve().parents[2] / "shared"
-NEEDS_SHARED = re.compile("shared|recording|fixtures|schema")
 
 
 def pytest_xdist_auto_num_workers():
@@ -39,8 +34,11 @@ def pytest_collection():
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_makereport():
-    return _fail_if_skipped((yield))
+def pytest_runtest_makereport(item):
+    report = yield
+    if outside.needs_outside_data.mark in item.iter_markers() and not outside.FOLDER.is_dir():
+        return report
+    return _fail_if_skipped(report)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -52,7 +50,6 @@ def _fail_if_skipped(report):
     everything = os.environ.get("LANEWAY_TEST_EVERYTHING") == "1"
     if everything and report.skipped and not hasattr(report, "wasxfail"):
         _, _, reason = report.longrepr
-        if SHARED.is_dir() or not NEEDS_SHARED.search(reason):
-            report.outcome = "failed"
-            report.longrepr = f"LANEWAY_TEST_EVERYTHING allows no skip. {reason}"
+        report.outcome = "failed"
+        report.longrepr = f"LANEWAY_TEST_EVERYTHING allows no skip. {reason}"
     return report

@@ -9,8 +9,9 @@ from tests.platforms.discord_rig import running
 from tests.standins.discord_api import Interaction
 from tests.standins.discord_guild import PUBLIC_THREAD, TEXT
 from tests.standins.discord_rules import FIXTURES
+from tests.support.outside import needs_outside_data
 
-pytestmark = pytest.mark.skipif(not FIXTURES.exists(), reason="the Discord recordings are absent")
+pytestmark = needs_outside_data
 
 BOT, ROLE, USER = "1457469483726668048", "1457473602180878604", "1033044521375764530"
 CHAT, THREAD = "1457510428359004343", "1457536551830421524"

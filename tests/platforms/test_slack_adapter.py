@@ -27,6 +27,7 @@ from tests.platforms.rig import rigged
 from tests.standins.base import Fault, Said
 from tests.standins.slack import SlackStandIn
 from tests.standins.slack_rules import SlackError, methods
+from tests.support.outside import needs_outside_data
 
 DAY = 24 * 3600
 
@@ -546,7 +547,7 @@ async def test_no_token_and_no_text_reaches_the_log(slack, idle, caplog):
     assert not re.search("secret|private words", caplog.text + str(raised.value))
 
 
-@pytest.mark.skipif(not methods(), reason="Slack's method data is not beside this checkout")
+@needs_outside_data
 def test_the_manifest_asks_for_just_the_scopes_that_the_adapter_needs():
     package = files("laneway.platforms.slack")
     source = "".join(file.read_text() for file in package.iterdir() if file.name.endswith(".py"))

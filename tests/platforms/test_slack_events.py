@@ -10,6 +10,7 @@ from laneway.platforms.forwarding import LABEL, PREVIEW
 from laneway.platforms.payloads import ODD_PART
 from laneway.platforms.slack.events import NO_PREVIEW, Reader
 from tests.standins.slack_rules import FIXTURES
+from tests.support.outside import needs_outside_data
 
 READER = Reader("work", "UBOT", "BBOT")
 USER, CHANNEL = "U00FAKEUSER1", "C00FAKECHAN1"
@@ -238,17 +239,13 @@ RECORDED = {
     ),
 }
 
-needs_recordings = pytest.mark.skipif(
-    not FIXTURES.exists(), reason="the recorded Slack payloads are not beside this checkout"
-)
 
-
-@needs_recordings
+@needs_outside_data
 def test_every_recording_has_an_expected_translation():
     assert {path.stem for path in FIXTURES.glob("*.json")} - {"methods"} == set(RECORDED)
 
 
-@needs_recordings
+@needs_outside_data
 @pytest.mark.parametrize("name", RECORDED)
 def test_recorded_payloads(name):
     bot_user, expected = RECORDED[name]

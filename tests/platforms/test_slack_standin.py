@@ -6,7 +6,7 @@ from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.web.async_client import AsyncWebClient
 
 from tests.standins.slack import SlackStandIn
-from tests.standins.slack_rules import methods
+from tests.support.outside import needs_outside_data
 
 
 @pytest.fixture
@@ -34,11 +34,7 @@ def client(bot):
         ({"text": " "}, "no_text"),
         ({"text": "a", "blocks": [{"type": "actions", "elements": []}]}, "invalid_blocks"),
         ({"text": "a", "metadata": {"event_type": "a.b"}}, "invalid_metadata_schema"),
-        pytest.param(
-            {"text": "a", "thread": "1.1"},
-            "invalid_arguments",
-            marks=pytest.mark.skipif(not methods(), reason="Slack's method data is absent"),
-        ),
+        pytest.param({"text": "a", "thread": "1.1"}, "invalid_arguments", marks=needs_outside_data),
     ],
 )
 async def test_a_bad_post_is_refused_and_noted(slack, client, arguments, error):

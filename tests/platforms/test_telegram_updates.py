@@ -12,6 +12,7 @@ from laneway.platforms.telegram.entities import Bot
 from laneway.platforms.telegram.series import Gatherer, merge
 from laneway.platforms.telegram.updates import Moved, Piece, Translator
 from tests.standins.telegram_rules import FIXTURES, utf16_length
+from tests.support.outside import needs_outside_data
 
 BOT = Bot(8765336106, "vercelchatsdkbot")
 
@@ -22,8 +23,6 @@ def translate(update):
 
 
 def recorded():
-    if not FIXTURES.exists():
-        pytest.skip("the recorded Telegram payloads are absent")
     basic, photo, samples = (
         json.loads((FIXTURES / f"{name}.json").read_text())
         for name in ("chat-basic", "chat-photo", "teloxide-samples")
@@ -99,11 +98,13 @@ EXPECTED = {
 }
 
 
+@needs_outside_data
 @pytest.mark.parametrize("name", EXPECTED)
 def test_recorded_payload(name):
     assert translate(recorded()[name]) == EXPECTED[name]
 
 
+@needs_outside_data
 def test_every_recorded_payload_is_covered():
     assert recorded().keys() == EXPECTED.keys()
 
@@ -286,8 +287,6 @@ def test_a_rich_message_is_markdown_and_can_mention_the_bot():
 
 
 def schema():
-    if not FIXTURES.exists():
-        pytest.skip("Telegram's schema is absent")
     return json.loads((FIXTURES / "bot-api-schema.json").read_text())["types"]
 
 
@@ -306,6 +305,7 @@ def sample(types, kind, words):
     return {field["name"]: sample(types, field["types"][0], words) for field in wanted}
 
 
+@needs_outside_data
 def test_no_kind_of_rich_block_or_text_in_the_schema_loses_its_words():
     types = schema()
     for kind in [*types["RichBlock"]["subtypes"], *types["RichText"]["subtypes"]]:
@@ -315,6 +315,7 @@ def test_no_kind_of_rich_block_or_text_in_the_schema_loses_its_words():
         assert all(word in text for word in words), kind
 
 
+@needs_outside_data
 def test_every_kind_of_content_in_the_schema_is_read_or_named():
     types = schema()
     # A reply to another chat lists just the kinds that people can send.

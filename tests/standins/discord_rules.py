@@ -4,9 +4,10 @@ import json
 import re
 import time
 from functools import cache
-from pathlib import Path
 
-FIXTURES = Path(__file__).parents[3] / "shared" / "fixtures" / "discord"
+from tests.support import outside
+
+FIXTURES = outside.FOLDER / "discord"
 
 _CODE_OR_ESCAPE = re.compile(r"\\([^\w\s]|_)|(`+).+?\2", re.DOTALL)
 

@@ -4,9 +4,10 @@ import json
 import re
 import time
 from functools import cache
-from pathlib import Path
 
-FIXTURES = Path(__file__).parents[3] / "shared" / "fixtures" / "slack"
+from tests.support import outside
+
+FIXTURES = outside.FOLDER / "slack"
 
 TAKES_JSON = {
     "agents.sessions.rename",

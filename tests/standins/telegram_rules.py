@@ -5,11 +5,12 @@ import re
 from collections import defaultdict, deque
 from functools import cache
 from html import unescape
-from pathlib import Path
 
 from aiohttp import web
 
-FIXTURES = Path(__file__).parents[3] / "shared" / "fixtures" / "telegram"
+from tests.support import outside
+
+FIXTURES = outside.FOLDER / "telegram"
 
 TAGS = {"b", "strong", "i", "em", "u", "ins", "s", "strike", "del", "a", "code", "pre"}
 TAGS |= {"blockquote", "tg-spoiler", "span", "tg-emoji"}
