@@ -9,11 +9,11 @@ from tests.standins.matrix import MatrixStandIn
 from tests.support import real_agents, sandboxes
 from tests.support.gitea import WORKFLOW
 from tests.support.model_stub import ModelStub
+from tests.support.projects import in_lanes
 
 pytestmark = [pytest.mark.real_agent, pytest.mark.timeout(400)]
 
 SLOW = 120
-CHECKOUTS = "state/worktrees/[!.]*/*/*/*/greet.sh"
 FILES = {
     "greet.sh": "echo helo\n",
     "test.sh": '[ "$(sh greet.sh)" = hello ] && echo tests-$((40 + 2))-passed\n',
@@ -83,10 +83,10 @@ async def test_a_change_goes_from_a_request_to_the_base_branch(synapse, gitea, t
             await office.answer("writer approved")
             repository.merge(1)
             await office.answer("was merged into")
-            assert [*tmp_path.glob(CHECKOUTS)]
+            assert in_lanes(tmp_path / "state", "greet.sh")
             await office.say("!done", thread=asked.answer_thread)
             assert "It held no work" in (await office.answer("checkout. ")).text
-            assert not [*tmp_path.glob(CHECKOUTS)]
+            assert not in_lanes(tmp_path / "state", "greet.sh")
 
     (pull,) = repository.pulls()
     assert (pull["title"], pull["body"], pull["merged"]) == (*wish.values(), True)

@@ -15,6 +15,7 @@ from laneway.store.upkeep import maintenance
 from laneway.store.upkeep.forgetting import delete_session
 from tests.runtime.rig import until
 from tests.store.samples import converse
+from tests.support.projects import in_lanes
 from tests.support.repositories import Project
 
 DAY = 86400
@@ -113,9 +114,9 @@ async def test_only_a_clone_with_unsaved_work_stays(rig):
     await rig.start(agents={"coder": rig.agent(cwd=project.repository)})
     await rig.ask("clean")
     worktrees = homes(rig)[0].parents[1] / "worktrees"
-    (clean,) = worktrees.glob("*/*/*/*/.git")
+    (clean,) = in_lanes(worktrees.parent, ".git")
     await rig.ask("dirty")
-    (dirty,) = {*worktrees.glob("*/*/*/*/.git")} - {clean}
+    (dirty,) = {*in_lanes(worktrees.parent, ".git")} - {clean}
     (dirty.parent / "draft.txt").write_text("unsaved")
     (homes(rig)[0] / "lanes" / dirty.parents[1].name / "files").mkdir(exist_ok=True)
 

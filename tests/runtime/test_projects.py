@@ -5,6 +5,7 @@ import pytest
 from laneway.runtime import upkeep
 from tests.runtime.rig import until
 from tests.support import sandboxes, scripted_agent
+from tests.support.projects import in_lanes
 from tests.support.repositories import commit, git, make_repository
 
 
@@ -29,7 +30,7 @@ async def sh(rig, line, to=None, **more):
 
 
 def checkouts(rig):
-    return [*rig.folder.glob("state/worktrees/[0-9a-f]*/*/*/*/notes.txt")]
+    return in_lanes(rig.folder / "state", "notes.txt")
 
 
 async def test_a_thread_works_on_the_default_project_and_its_first_status_says_so(rig, app):
@@ -131,7 +132,7 @@ async def test_after_a_restart_idle_lanes_give_up_their_checkouts(rig, app):
     rig.skip(73 * 3600)
     await rig.gateway.upkeep.reclaim_idle_lanes()
     assert checkouts(rig) == []
-    assert len([*rig.folder.glob("state/worktrees/[0-9a-f]*/*/*/*/draft")]) == 1
+    assert len(in_lanes(rig.folder / "state", "draft")) == 1
 
 
 async def test_a_failed_setup_shows_the_end_of_its_output_once(rig, app):

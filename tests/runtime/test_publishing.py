@@ -12,6 +12,7 @@ from tests.runtime.rig import until
 from tests.runtime.team import do, mcp
 from tests.standins.github import TOKEN
 from tests.support import sandboxes
+from tests.support.projects import in_lanes
 from tests.support.repositories import git
 
 
@@ -46,7 +47,7 @@ async def test_one_approval_pushes_what_it_showed_and_opens_the_pull_request(rig
     assert [button.label for button in card.post.buttons] == ["Allow", "Deny"]
     assert branches(github) == ["main"]
 
-    (clone,) = (rig.folder / "state/worktrees").glob("*/*/*/*/fix.txt")
+    (clone,) = in_lanes(rig.folder / "state", "fix.txt")
     git(clone.parent, "commit", "--allow-empty", "-m", "Slipped in")
     assert "Only the person" in await rig.press(card, "Allow", by="bob")
     await rig.say("!pr", thread, by="bob")
@@ -204,7 +205,7 @@ async def test_work_before_a_merge_is_noticed_gets_a_new_branch_without_the_old_
 
     assert "This work is merged" in await rig.reply_to("!pr", thread)
     # Not by a turn, which would start from the new base if a poll had seen the merge by then.
-    (fix,) = (rig.folder / "state/worktrees").glob("*/*/*/*/fix.txt")
+    (fix,) = in_lanes(rig.folder / "state", "fix.txt")
     fix.with_name("other.txt").write_text("Tidy\n")
     git(fix.parent, "add", "other.txt")
     git(fix.parent, "commit", "-m", "Tidy up")

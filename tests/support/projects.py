@@ -18,6 +18,11 @@ from tests.support import sandboxes
 from tests.support.repositories import git, make_repository
 
 
+def in_lanes(state, name):
+    """That file in each lane's clone. Those in the reserve or the trash come and go unasked."""
+    return [*state.glob(f"worktrees/[!.]*/*/*/*/{name}")]
+
+
 class Team:
     """`remote` is the repository that colleagues push to."""
 
